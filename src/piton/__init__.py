@@ -1,0 +1,1 @@
+"""Piton runs graphs of commands, coding agents and approvals, and survives crashes."""

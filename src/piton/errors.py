@@ -1,0 +1,71 @@
+"""The conditions that Piton reports. Each message names the cause and the next step."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class PitonError(Exception):
+    """Something the user can act on. Any other exception is a fault in Piton."""
+
+    exit_code = 2
+
+
+class Problem(NamedTuple):
+    """One thing wrong with a file, and where it is."""
+
+    message: str
+    file: str = ""
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        return f"{place}: {self.message}" if place else self.message
+
+
+class InvalidGraph(PitonError):
+    """A graph, its inputs or its config cannot be used. Holds every problem found."""
+
+    def __init__(self, problems: Iterable[Problem], exit_code: int = 2) -> None:
+        self.problems = tuple(problems)
+        self.exit_code = exit_code
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class NotFound(PitonError):
+    """No run, node or file has that name."""
+
+
+class Refused(PitonError):
+    """The request does not fit the state of the run. Nothing was changed."""
+
+
+class Unavailable(PitonError):
+    """A disk, server or program that Piton needs is out of order. The run can be resumed."""
+
+    exit_code = 1
+
+
+class RunBusy(PitonError):
+    """Another runner owns the run."""
+
+    exit_code = 19
+
+
+class JournalDamaged(PitonError):
+    """The journal is not what was written. Nothing runs and nothing is overwritten."""
+
+    exit_code = 20
+
+
+class GraphChanged(PitonError):
+    """The graph differs from the one that the run sealed."""
+
+    exit_code = 21
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence naming the nearest of `known`, with a leading space; empty if none is near."""
+    import difflib
+
+    near = difflib.get_close_matches(word, list(known), n=1)
+    return f' Did you mean "{near[0]}"?' if near else ""

@@ -1,0 +1,112 @@
+"""What an executor is asked to do, and the interface that every executor has."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from piton.folder import RunFolder
+from piton.graph.config import Agent, Config
+from piton.graph.model import Brief, Frozen, Isolation, Kind, Node, Workspace
+from piton.graph.results import Changes, Evidence, Purpose, Ref, Result
+
+
+class Upstream(Frozen, frozen=True):
+    """An earlier node's result, for a prompt."""
+
+    node: str
+    kind: Kind
+    status: str
+    result: Result | None = None
+    # Whether the prompt already holds this output, by way of an expression.
+    quoted: bool = False
+
+
+class Expected(Frozen, frozen=True):
+    """A file that an earlier node left as evidence. It must still be as it was."""
+
+    node: str
+    evidence: Evidence
+
+
+class Order(Frozen, frozen=True, kw_only=True):
+    run: str
+    # Unique to this run among all runs anywhere, which its id is not.
+    token: str
+    # The sequence number and hash of the event that ordered this launch.
+    launch: int
+    seal: str
+    purpose: Purpose = "work"
+    # The instance, such as `test[api]`, and its node with every template rendered.
+    address: str
+    node: Node
+    attempt: int = 1
+    # The real path of the folder in which the run began.
+    workspace: str
+    # Piton's own variables and the node's `env`. The executor adds PITON_OUTPUT and whatever is
+    # inherited, secrets included, so that no order holds a secret.
+    env: dict[str, str] = {}
+    base_env: tuple[str, ...] | None = None
+    # Every secret name in the run: their values are masked even where they were not passed.
+    masked: tuple[str, ...] = ()
+    expects: tuple[Expected, ...] = ()
+
+    agent: Agent | None = None
+    goal: str = ""
+    brief: Brief | None = None
+    language: str = "en"
+    upstream: tuple[Upstream, ...] = ()
+    # Why the last attempt or round failed, or the failure that a repair is to mend.
+    feedback: str = ""
+    # What `send` said since the last launch.
+    messages: tuple[str, ...] = ()
+    # The earlier launch whose conversation this one continues, where the backend can.
+    continues: int | None = None
+    budget_usd: float | None = None
+
+    # For a turn: the file to write, and on `accept` the copy that was handed in.
+    file: str | None = None
+    submitted: Ref | None = None
+
+    isolation: Isolation = "none"
+    worktrees: Workspace = Workspace()
+    sandbox: bool = False
+    # A proof reports the tree that it checked.
+    proof: bool = False
+    # On `merge`, the work to merge. On `accept`, what `open` saw.
+    changes: Changes | None = None
+    # Paths outside the scope that earlier attempts changed -> the tree that holds them unchanged.
+    strays: dict[str, str] = {}
+    # The tree before an earlier attempt of this instance, so that the patch covers them all.
+    since: str | None = None
+
+
+class Executor(Protocol):
+    """Runs orders somewhere. One thread calls it, and no call waits for an attempt.
+
+    Each launch that is started or attached gives exactly one result. A method raises
+    `Unavailable` when the place where orders run cannot be reached; the run stays resumable.
+    """
+
+    def start(self, order: Order) -> None:
+        """Start a launch. Starting the same launch twice starts one process."""
+
+    def attach(self, launch: int) -> None:
+        """Adopt a launch that an earlier runner ordered, whether it still runs or not.
+
+        `lost` and `unstarted` are reported only once nothing of it runs or can still start.
+        """
+
+    def stop(self, launch: int, *, force: bool = False) -> None:
+        """Signal a launch once and kill it after a grace period; with `force`, kill it now."""
+
+    def fileno(self) -> int:
+        """A descriptor that is readable when `results` may have something. It may change."""
+
+    def results(self) -> list[tuple[int, Result]]:
+        """The launches that have ended since the last call. Never blocks."""
+
+    def close(self) -> None:
+        """Let go. Whatever still runs carries on."""
+
+
+# Called with the run's folder, its token and its config.
+ExecutorFactory = Callable[[RunFolder, str, Config], Executor]

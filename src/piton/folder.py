@@ -1,0 +1,95 @@
+"""Where things are in a run's folder, and the content that is kept there by digest."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from piton.errors import Unavailable
+from piton.graph.results import INLINE_BYTES, Ref
+
+SUMMARY_CHARS = 200
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.journal = path / "journal.db"
+        self.lock = path / "runner.lock"
+        self.receipts = path / "receipts.jsonl"
+        self.logs = path / "logs"
+
+    def stdout(self, launch: int) -> Path:
+        """A command's output or an agent's transcript. Absent until something is written."""
+        return self.logs / f"{launch}.out"
+
+    def stderr(self, launch: int) -> Path:
+        return self.logs / f"{launch}.err"
+
+    def attempt(self, launch: int) -> Path:
+        """The folder of a launch that is more than a plain command."""
+        return self.path / "attempts" / str(launch)
+
+    def prompt(self, launch: int) -> Path:
+        """The whole prompt of an agent, or the work order of a turn."""
+        return self.attempt(launch) / "prompt.md"
+
+    def inbox(self, launch: int) -> Path:
+        """Messages for a running agent: one JSON string a line."""
+        return self.attempt(launch) / "inbox.jsonl"
+
+    def channel(self, name: str) -> Path:
+        """Where a socket or pipe of this run goes.
+
+        Not in the run's folder, which must stay easy to copy and may be too deep for a socket.
+        Not under $TMPDIR either, since every process has to arrive at the same place.
+        """
+        home = Path(f"/tmp/piton-{os.getuid()}")
+        home.mkdir(mode=0o700, exist_ok=True)
+        found = home.lstat()
+        if found.st_uid != os.getuid() or found.st_mode & 0o077:
+            raise Unavailable(f"{home} is not private to you. Remove it and try again.")
+        run = self.path.stat()
+        return home / f"{run.st_dev:x}-{run.st_ino:x}.{name}"
+
+    def store(self, data: bytes, *, json: bool = False) -> Ref:
+        """Keep bytes durably, so that the journal can point at them."""
+        digest = hashlib.sha256(data).hexdigest()
+        target = self.path / "content" / digest
+        target.parent.mkdir(exist_ok=True)
+        draft = target.with_suffix(f".{os.getpid()}")
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+        summary = data[: SUMMARY_CHARS * 4].decode(errors="replace")[:SUMMARY_CHARS]
+        return Ref(f"content/{digest}", len(data), digest, summary, json)
+
+    def keep(self, value: Any) -> tuple[Any, Ref | None]:
+        """An output as the journal holds it: itself if it is small, else a reference."""
+        data = _encode(value)
+        if len(data) <= INLINE_BYTES:
+            return value, None
+        return None, self.store(data, json=not isinstance(value, str))
+
+    def load(self, ref: Ref) -> Any:
+        """The whole output behind a reference. Raises ValueError if it is not what was kept."""
+        try:
+            with (self.path / ref.path).open("rb") as file:
+                data = file.read(ref.size)
+        except OSError as error:
+            raise ValueError(f"{self.path / ref.path} cannot be read: {error.strerror}") from None
+        if hashlib.sha256(data).hexdigest() != ref.sha256:
+            raise ValueError(f"{self.path / ref.path} has changed since it was recorded")
+        return msgspec.json.decode(data) if ref.json else data.decode(errors="replace")
+
+    def file(self, value: Any, ref: Ref | None) -> str:
+        """The path of a file that holds a whole output."""
+        return str(self.path / (ref or self.store(_encode(value))).path)
+
+
+def _encode(value: Any) -> bytes:
+    return value.encode() if isinstance(value, str) else msgspec.json.encode(value)

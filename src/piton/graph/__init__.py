@@ -1,0 +1,1 @@
+"""The frozen graph model and what can be worked out from it alone."""

@@ -1,0 +1,91 @@
+"""Which program and model serve an agent node. A run seals its config along with its graph."""
+
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from piton.errors import NotFound, did_you_mean
+from piton.graph.model import Command, Frozen, Node, Tier, Tool
+
+HookEvent = Literal["approval", "node_failed", "run_parked", "run_ended"]
+
+
+class Agent(Frozen, frozen=True):
+    """A named agent. One with no `backend` is a role, played by the tier's or the default agent."""
+
+    backend: str | None = None
+    command: tuple[str, ...] = ()
+    model: str | None = None
+    instructions: str = ""
+    tools: tuple[Tool, ...] | None = None
+    base_url: str | None = None
+    # The name of the variable that holds the key. Keys themselves are never stored.
+    api_key_env: str | None = None
+    env: dict[str, str] = {}
+    secrets: tuple[str, ...] = ()
+    # Whether the repository's own agent hooks run.
+    hooks: bool = False
+    # Settings that only this backend understands.
+    options: dict[str, Any] = {}
+
+    @property
+    def provider(self) -> str:
+        """Agents that share this name share a quota and a login."""
+        return " ".join(filter(None, (self.backend, *self.command, self.base_url)))
+
+
+class TierChoice(Frozen, frozen=True):
+    agent: str | None = None
+    model: str | None = None
+
+
+class Config(Frozen, frozen=True):
+    """The merged layers, with the built-in agents and roles already among `agents`."""
+
+    agent: str | None = None
+    model: str | None = None
+    agents: dict[str, Agent] = {}
+    tiers: dict[Tier, TierChoice] = {}
+    language: str = "en"
+    hooks: dict[HookEvent, Command] = {}
+    # A quota wait longer than this many seconds parks the run.
+    quota_wait: float = 300.0
+    # The executor that serves nodes with a `queue`, and each executor's own settings.
+    executor: str = "temporal"
+    executors: dict[str, dict[str, Any]] = {}
+    store: str | None = None
+    # Set by `--agent`: this agent serves every node, whatever the node or its tier names.
+    only: str | None = None
+
+    def resolve(self, node: Node) -> Agent:
+        """The agent for a node. Its model is the tier's, else its own, else the default."""
+        tier = self.tiers.get(node.tier, TierChoice()) if node.tier else TierChoice()
+        role = self._named(node.use) if node.use else Agent()
+        name = self.only or (node.use if role.backend else tier.agent or self.agent)
+        if name is None:
+            raise NotFound(
+                f'node "{node.id}" needs an agent, but none is configured and no agent program '
+                "is on PATH. Run `piton doctor`, or pass `--agent host` to do the work yourself."
+            )
+        agent = self._named(name)
+        # A model belongs to the agent that it was chosen for: "opus" means nothing to another.
+        models = (
+            tier.model if tier.agent in (None, name) else None,
+            None if role.backend else role.model,
+            agent.model,
+            self.model if name == self.agent else None,
+        )
+        return replace(
+            agent,
+            model=next(filter(None, models), None),
+            instructions=role.instructions or agent.instructions,
+            tools=agent.tools if role.tools is None else role.tools,
+        )
+
+    def _named(self, name: str) -> Agent:
+        if name not in self.agents:
+            raise NotFound(
+                f'there is no agent "{name}".{did_you_mean(name, self.agents)} '
+                f"Add [agents.{name}] to .piton/config.toml."
+            )
+        return self.agents[name]

@@ -1,0 +1,132 @@
+"""What an attempt leaves behind. Executors make these values and the journal stores them."""
+
+from typing import Any, Literal
+
+from piton.graph.model import Frozen
+
+INLINE_BYTES = 64 << 10
+
+# What one launch of a process is for. `open` hands a turn out and `accept` takes it back.
+Purpose = Literal["work", "reconcile", "merge", "open", "accept"]
+
+Outcome = Literal[
+    "passed",
+    "failed",
+    "blocked",  # it needs an answer: an agent's question, or a turn now handed out
+    "interrupted",  # it was stopped on request
+    "lost",  # it started, and nobody saw it end
+    "unstarted",  # it is certain that no process was started
+]
+
+FailureClass = Literal[
+    "exit",  # a non-zero exit, a signal or an exception
+    "start",  # the program or folder is missing, or a worktree could not be prepared
+    "timeout",
+    "check",
+    "output",  # empty, not JSON, against its schema, or with no verdict
+    "route_required",
+    "evidence",  # a promised file is missing or empty, or has changed since it was recorded
+    "scope",
+    "conflict",
+    "agent",  # any other error of an agent program or its provider
+    "auth",
+    "quota",
+    "lost",
+    "expression",
+    "rejected",
+    "denied",
+    "exhausted",
+]
+
+
+class Ref(Frozen, frozen=True):
+    """Content kept in the run's folder. `path` is relative to that folder."""
+
+    path: str
+    size: int
+    sha256: str
+    summary: str = ""
+    json: bool = False
+
+
+class Failure(Frozen, frozen=True):
+    kind: FailureClass
+    message: str
+    # The last lines of output, at most 4 KiB, with secrets masked.
+    tail: str = ""
+    # For `quota`: the time at which the provider said it would serve again.
+    retry_at: float | None = None
+
+
+class Evidence(Frozen, frozen=True):
+    """A fact that Piton observed itself."""
+
+    kind: Literal["check", "file", "handoff"]
+    # The command of a check; else the file's path, relative to the workspace where it is inside.
+    name: str
+    exit_code: int | None = None
+    size: int | None = None
+    sha256: str | None = None
+    # A check's output, or a copy of the handoff.
+    ref: Ref | None = None
+
+
+class Usage(Frozen, frozen=True):
+    """What one launch spent. An unknown cost is None, never 0."""
+
+    tokens: int = 0
+    cost_usd: float | None = None
+
+
+class Changes(Frozen, frozen=True):
+    """How git saw the workspace change during an attempt. Paths are relative to the workspace."""
+
+    before: str = ""
+    after: str = ""
+    # Changed paths inside the node's scope, and their patch.
+    files: tuple[str, ...] = ()
+    patch: Ref | None = None
+    # Changed paths outside it. The kernel decides whose they are.
+    outside: tuple[str, ...] = ()
+    unattributed: tuple[str, ...] = ()
+    # Set while the work is not in the workspace: the git ref that holds it, to be merged.
+    unmerged: str | None = None
+    conflicts: tuple[str, ...] = ()
+    # Why nothing could be checked, such as a folder outside git.
+    unchecked: str = ""
+
+
+class Result(Frozen, frozen=True):
+    outcome: Outcome
+    failure: Failure | None = None
+    exit_code: int | None = None
+    # Up to INLINE_BYTES. Anything larger is in `ref`, and then this is None.
+    output: Any = None
+    ref: Ref | None = None
+    # A gate's verdict or the chosen route.
+    verdict: str | None = None
+    question: str | None = None
+    evidence: tuple[Evidence, ...] = ()
+    changes: Changes | None = None
+    # The git tree that a proof checked.
+    tree: str | None = None
+    # A JSON mapping of path to digest, for the files in `reads` when the attempt ended.
+    reads: Ref | None = None
+    usage: Usage | None = None
+    model: str | None = None
+    # Seconds on a clock that stands still while the machine sleeps.
+    duration: float = 0.0
+    # The worker that ran it, if it was not this machine.
+    host: str | None = None
+
+
+class Past(Frozen, frozen=True):
+    """One finished attempt, or one answered approval, from another system's record of a run."""
+
+    node: str
+    result: Result
+    by: str = ""
+
+
+def failed(kind: FailureClass, message: str, tail: str = "") -> Result:
+    return Result("failed", Failure(kind, message, tail))
