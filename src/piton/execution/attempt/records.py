@@ -1,0 +1,45 @@
+"""The files in a launch's folder through which the child and its executor talk."""
+
+import os
+from typing import TypeVar
+
+import msgspec
+
+from piton.execution.order import Order
+from piton.folder import RunFolder
+from piton.graph.model import Frozen
+from piton.graph.results import Changes, Result, Usage
+
+
+class Progress(Frozen, frozen=True):
+    """What is known so far, saved as it is learned so that a SIGKILL does not lose it."""
+
+    usage: Usage | None = None
+    model: str | None = None
+    conversation: str | None = None
+    changes: Changes | None = None
+
+
+Record = TypeVar("Record", Order, Progress, Result)
+_NAMES = {Order: "order.json", Progress: "progress.json", Result: "result.json"}
+
+
+def read_record(folder: RunFolder, launch: int, kind: type[Record]) -> Record | None:
+    """None if the file is absent, or was cut short by a crash of the machine."""
+    try:
+        return msgspec.json.decode((folder.attempt(launch) / _NAMES[kind]).read_bytes(), type=kind)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+
+
+def write_record(folder: RunFolder, launch: int, record: Order | Progress | Result) -> None:
+    """Replace the file at once. Only a result is worth the wait for the disk."""
+    target = folder.attempt(launch) / _NAMES[type(record)]
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_suffix(".draft")
+    with draft.open("wb") as file:
+        file.write(msgspec.json.encode(record))
+        if isinstance(record, Result):
+            file.flush()
+            os.fsync(file.fileno())
+    draft.replace(target)
