@@ -1,0 +1,1 @@
+"""Git snapshots, scope checks, worktrees, merges and the sandbox."""
