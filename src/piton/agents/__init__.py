@@ -1,0 +1,88 @@
+"""Agent backends by name. Each is imported only when it is asked for."""
+
+from fnmatch import fnmatchcase
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from piton.errors import NotFound, did_you_mean
+from piton.graph.config import Agent
+
+if TYPE_CHECKING:
+    from piton.agents.protocol import Backend
+
+ENTRY_POINTS = "piton.backends"
+BUILT_IN = {
+    "claude": "Claude",
+    "codex": "Codex",
+    "acp": "Acp",
+    "chat": "Chat",
+    "command": "Command",
+}
+# Not a backend that runs: its nodes are handed to the caller as turns.
+HOST = "host"
+
+
+class Variables(NamedTuple):
+    """What an agent's program needs from the user's environment. Both hold names or globs."""
+
+    inherited: tuple[str, ...]
+    secret: tuple[str, ...]
+
+    def is_secret(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.secret)
+
+
+@cache
+def backend(name: str) -> "Backend":
+    """The backend of that name: a built-in one, else one that an installed package offers."""
+    made: Backend
+    if name in BUILT_IN:
+        made = getattr(import_module(f"{__name__}.{name}"), BUILT_IN[name])()
+        return made
+
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=ENTRY_POINTS, name=name):
+        try:
+            made = entry.load()()
+        except Exception as error:
+            raise NotFound(
+                f'the backend "{name}" ({entry.value}) cannot be loaded: {error}. '
+                "Reinstall the package that offers it."
+            ) from error
+        return made
+    raise NotFound(
+        f'there is no backend "{name}".{did_you_mean(name, backend_names())} '
+        f"The backends are {', '.join(backend_names())}."
+    )
+
+
+def backend_names() -> list[str]:
+    from importlib.metadata import entry_points
+
+    return list(dict.fromkeys([*BUILT_IN, HOST, *sorted(entry_points(group=ENTRY_POINTS).names)]))
+
+
+def can_steer(agent: Agent) -> bool:
+    """Whether a message can reach this agent while it runs."""
+    found = _backend_of(agent)
+    return found is not None and found.steers
+
+
+def can_resume(agent: Agent) -> bool:
+    """Whether this agent can carry on the conversation of an earlier launch."""
+    found = _backend_of(agent)
+    return found is not None and found.resumes
+
+
+def provider_variables(agent: Agent) -> Variables:
+    found = _backend_of(agent)
+    own = (*agent.secrets, *filter(None, [agent.api_key_env]))
+    if found is None:
+        return Variables(own, own)
+    return Variables((*found.variables, *found.secrets, *own), (*found.secrets, *own))
+
+
+def _backend_of(agent: Agent) -> "Backend | None":
+    return None if agent.backend in (None, HOST) else backend(str(agent.backend))

@@ -1,0 +1,138 @@
+"""What an agent backend is asked, and what it answers. This module is public.
+
+A backend is a subclass of `Backend`, named in the entry point group `piton.backends`. It runs
+inside the process of one attempt. It keeps no clock: on a timeout or a cancel that process gets
+SIGTERM, and everything it started is ended with it. It does not judge the answer either: Piton
+writes the prompt, checks the schema and reads the workspace itself.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol
+
+from msgspec import UNSET, Struct
+
+from piton.graph.config import Agent
+from piton.graph.model import Tool
+from piton.graph.results import Usage
+
+__all__ = [
+    "Agent",
+    "AgentError",
+    "Answer",
+    "Backend",
+    "Caller",
+    "Progress",
+    "Request",
+    "Resume",
+    "Sandbox",
+    "Usage",
+]
+
+# Given a command and the folders in which the program keeps its own state, returns the command
+# that runs it confined to the workspace and those folders.
+Sandbox = Callable[[Sequence[str], Sequence[Path]], Sequence[str]]
+
+
+class Resume(Struct, frozen=True):
+    """An earlier conversation to carry on."""
+
+    # The last `Progress.conversation` that was reported.
+    conversation: str
+    # Sent in place of the prompt. If the conversation is gone, a new one gets the prompt.
+    message: str
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    # Whole, with the agent's `instructions`. The backend adds only the project's instruction file.
+    prompt: str
+    agent: Agent
+    # The top of the workspace or worktree, and the folder under it in which the agent starts.
+    root: Path
+    cwd: Path
+    # The complete environment of the agent's program, with `agent.env` in it.
+    env: Mapping[str, str]
+    # An empty folder outside the run's, removed afterwards. A sandbox leaves it writable.
+    scratch: Path
+    # Folders in which the agent may change files. None at all makes it read-only.
+    writable: tuple[Path, ...] = ()
+    # Folders outside `root` that it must be able to read.
+    readable: tuple[Path, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    # Passed on where the program can enforce one. The prompt must ask for it as well.
+    schema: dict[str, Any] | None = None
+    budget_usd: float | None = None
+    resume: Resume | None = None
+    sandbox: Sandbox | None = None
+
+
+class Answer(Struct, frozen=True):
+    """The agent's last message, which may be empty."""
+
+    text: str
+    # Set if the program returned a structured value apart from the text. It is not yet checked.
+    value: Any = UNSET
+
+
+class Progress(Struct, frozen=True):
+    """All that is known so far. Each report replaces the one before it."""
+
+    # Whatever the backend needs to carry this conversation on. It is stored, so it holds no key.
+    conversation: str | None = None
+    # Spent since `Backend.run` was called, follow-ups included.
+    usage: Usage | None = None
+    # The model that really ran.
+    model: str | None = None
+
+
+class AgentError(Exception):
+    """The agent gave no answer.
+
+    `auth` stops further launches on the provider. `quota` makes the provider wait, until the Unix
+    time `retry_at` if that is known, and uses no attempt. `start` means that the program could not
+    be run at all, and `agent` is anything else.
+    """
+
+    def __init__(
+        self,
+        kind: Literal["auth", "quota", "start", "agent"],
+        message: str,
+        retry_at: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.message = message
+        self.retry_at = retry_at
+
+
+class Caller(Protocol):
+    """Piton's side of a conversation. Call it from the thread that called `Backend.run`."""
+
+    def say(self, text: str) -> None:
+        """Append to the transcript. The text carries its own line ends."""
+
+    def report(self, progress: Progress) -> None:
+        """Save progress at once, so that it outlasts a kill."""
+
+    def messages(self) -> Sequence[str]:
+        """What `piton send` has said since the last call. Never blocks; poll it while waiting."""
+
+    def follow_up(self, answer: Answer) -> str | None:
+        """Offer an answer. None accepts it; text is to be sent next, in the same conversation."""
+
+
+class Backend(ABC):
+    # Whether it takes `Caller.messages` while it runs, and whether it honours `Request.resume`.
+    steers: ClassVar[bool] = False
+    resumes: ClassVar[bool] = False
+    # Names or globs of the provider's variables, and those among them whose values are secret.
+    variables: ClassVar[tuple[str, ...]] = ()
+    secrets: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def run(self, request: Request, caller: Caller) -> Answer:
+        """Hold one conversation, and return the answer that `caller.follow_up` accepted.
+
+        Raises `AgentError`. However it ends, it leaves no program running.
+        """
