@@ -1,0 +1,68 @@
+"""Files to graphs. Each format is a front end that compiles to the one graph model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
+
+from piton.errors import Problem
+from piton.graph.model import Graph
+
+if TYPE_CHECKING:
+    from piton.formats.document import Document
+    from piton.graph.config import Config
+    from piton.graph.results import Past
+
+# Modules of this package, asked in this order. None is imported for a file in Piton's own format.
+FRONT_ENDS: tuple[str, ...] = (
+    # One line for each front end.
+)
+
+# Gives the file of a library name, or None.
+Find = Callable[[str], Path | None]
+
+
+class History(NamedTuple):
+    """Another system's record of a run. The kernel replays each `Past` in order."""
+
+    past: tuple[Past, ...]
+    source: str
+    notes: tuple[str, ...] = ()
+
+
+class Loaded(NamedTuple):
+    graph: Graph
+    format: str
+    warnings: tuple[Problem, ...] = ()
+    # Set where the file names its run.
+    run_id: str | None = None
+    # Reads the other system's record of this run, given the user's `--runs-root` or None.
+    history: Callable[[Path | None], History | None] | None = None
+
+
+class FrontEnd(Protocol):
+    def recognises(self, document: Document) -> bool: ...
+
+    def compile(self, document: Document, path: Path) -> Loaded: ...
+
+
+def load(path: Path, *, find: Find | None = None, config: Config | None = None) -> Loaded:
+    """Read and check a graph in any known format, or raise InvalidGraph with every problem.
+
+    `find` resolves the library names of inner graphs. With a `config`, the agents that nodes
+    name are checked too.
+    """
+    from piton.formats.native.sources import Sources
+
+    return Sources(find, config).load(path)
+
+
+def front_end_for(document: Document) -> FrontEnd | None:
+    """The front end of another system that takes this document for its own."""
+    for name in FRONT_ENDS:
+        front_end = cast(FrontEnd, import_module(f"{__name__}.{name}"))
+        if front_end.recognises(document):
+            return front_end
+    return None

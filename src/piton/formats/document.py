@@ -1,0 +1,252 @@
+"""One reader of YAML and JSON for every front end, within the limits on size and nesting.
+
+A document is read without positions. Lines are found by a second pass, and only when there is a
+problem to report, so that a sound file pays nothing for them.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from piton.errors import InvalidGraph, Problem
+from piton.graph.model import MAX_FILE_BYTES, MAX_NESTING
+
+# The keys and indexes that lead from the top of a document to one value.
+Where = tuple[str | int, ...]
+
+TOO_DEEP = f"values are nested deeper than the limit of {MAX_NESTING} levels. Flatten them."
+_SQLITE = b"SQLite format 3\0"
+
+
+class Scalar(NamedTuple):
+    """A number, boolean or null, with its spelling: a text field wants `1.30`, not 1.3."""
+
+    text: str
+    value: bool | int | float | None
+
+
+class Unreadable(Exception):
+    """The text is not a document. Holds a message and a line."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        self.message = message
+        self.line = line
+
+
+class Document:
+    """A parsed file. A database has no text: its `tree` and `data` are None."""
+
+    def __init__(
+        self,
+        path: Path,
+        syntax: Literal["yaml", "json", "sqlite"],
+        text: str = "",
+        tree: Any = None,
+        repeats_keys: bool = False,
+    ) -> None:
+        self.path = path
+        self.syntax = syntax
+        self.text = text
+        # Made of dict, list, str and Scalar. Keys are text; of repeated ones the last counts.
+        self.tree = tree
+        self._repeats_keys = repeats_keys
+
+    @cached_property
+    def data(self) -> Any:
+        """The content as `json.loads` would give it. In YAML `no`, `on` and `010` stay text."""
+        return plain(self.tree)
+
+    @property
+    def keys(self) -> frozenset[str]:
+        """The top-level keys, by which a format is recognised."""
+        return frozenset(self.tree if isinstance(self.tree, dict) else ())
+
+    def problem(self, message: str, *where: str | int) -> Problem:
+        """A problem at the line of `where`, or of the nearest thing around it that is written."""
+        while where and where not in self._lines:
+            where = where[:-1]
+        return Problem(message, str(self.path), self._lines[where] if where else None)
+
+    def duplicates(self) -> list[Problem]:
+        """A problem for each key that a mapping holds twice."""
+        if not self._repeats_keys:
+            return []
+        problems = []
+        # The keys seen so far in each mapping that is open, by depth.
+        seen: list[dict[str | int, int]] = []
+        for where, line in self._positions():
+            del seen[len(where) :]
+            if len(seen) < len(where):
+                seen.append({})
+            if (key := where[-1]) in seen[-1]:
+                message = (
+                    f'duplicate key "{key}": it is already on line {seen[-1][key]}. '
+                    "Rename or remove one."
+                )
+                problems.append(Problem(message, str(self.path), line))
+            seen[-1].setdefault(key, line)
+        return problems
+
+    @cached_property
+    def _lines(self) -> dict[Where, int]:
+        return dict(self._positions())
+
+    def _positions(self) -> Iterator[tuple[Where, int]]:
+        if self.syntax == "yaml":
+            from piton.formats.yaml_text import positions
+
+            return positions(self.text)
+        return _json_positions(self.text)
+
+
+def read_document(path: Path) -> Document:
+    """Parse a file as JSON or YAML, whichever it holds, or raise InvalidGraph."""
+    try:
+        content = _read_bytes(path)
+        if content.startswith(_SQLITE):
+            return Document(path, "sqlite")
+        return parse_document(_decode(content), path)
+    except Unreadable as error:
+        raise InvalidGraph([Problem(error.message, str(path), error.line)]) from None
+
+
+def parse_document(text: str, path: Path) -> Document:
+    """Parse text, or raise Unreadable."""
+    if re.match(r"\s*[{\[]", text):
+        try:
+            return Document(path, "json", text, *_parse_json(text))
+        except json.JSONDecodeError as error:
+            # YAML may open with a bracket too.
+            if path.suffix.lower() == ".json":
+                message = f"this is not valid JSON: {error.msg} (column {error.colno})."
+                raise Unreadable(message, error.lineno) from None
+    from piton.formats.yaml_text import parse
+
+    return Document(path, "yaml", text, *parse(text))
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file's text with plain newlines, or raise Unreadable."""
+    return _decode(_read_bytes(path))
+
+
+def plain(tree: Any) -> Any:
+    """A tree with each Scalar replaced by its value."""
+    if isinstance(tree, dict):
+        return {key: plain(value) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [plain(value) for value in tree]
+    return tree.value if isinstance(tree, Scalar) else tree
+
+
+def number(text: str) -> Scalar | str:
+    """A decimal numeral as a Scalar. One too large to compute with stays text."""
+    value = float(text)
+    if math.isinf(value):
+        return text
+    return Scalar(text, int(text) if text.lstrip("+-").isdigit() else value)
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except FileNotFoundError:
+        raise Unreadable("there is no such file. Check the path.") from None
+    except IsADirectoryError:
+        raise Unreadable("this is a folder. Name a file in it.") from None
+    except (OSError, ValueError) as error:
+        raise Unreadable(f"cannot read it: {getattr(error, 'strerror', error)}.") from None
+
+
+def _decode(content: bytes) -> str:
+    if len(content) > MAX_FILE_BYTES:
+        raise Unreadable(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB. Split it.")
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Unreadable("this is not UTF-8 text. Save the file as UTF-8.", line) from None
+
+
+_JSON_WORDS = {
+    True: Scalar("true", True),
+    False: Scalar("false", False),
+    None: Scalar("null", None),
+}
+
+
+def _parse_json(text: str) -> tuple[Any, bool]:
+    repeats_keys = False
+
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        nonlocal repeats_keys
+        result = dict(pairs)
+        repeats_keys |= len(result) < len(pairs)
+        return result
+
+    def refuse(word: str) -> None:
+        raise Unreadable(f"this is not valid JSON: {word} is not a number. Put it in quotes.")
+
+    numerals = _Numerals().__getitem__
+    try:
+        tree = json.loads(
+            text,
+            object_pairs_hook=mapping,
+            parse_int=numerals,
+            parse_float=numerals,
+            parse_constant=refuse,
+        )
+    except RecursionError:
+        raise Unreadable(TOO_DEEP) from None
+    _spell_words(tree, 1)
+    if re.search(r"\\u[dD][89a-fA-F]", text):
+        try:
+            json.dumps(tree, ensure_ascii=False).encode()
+        except UnicodeEncodeError as error:
+            half = f"\\u{ord(error.object[error.start]):04x}"
+            raise Unreadable(f"{half} is half of a character. Complete or remove it.") from None
+    return tree, repeats_keys
+
+
+class _Numerals(dict[str, Scalar | str]):
+    """Shares one Scalar among equal numerals."""
+
+    def __missing__(self, text: str) -> Scalar | str:
+        return self.setdefault(text, number(text))
+
+
+def _spell_words(tree: Any, depth: int) -> None:
+    """Make Scalars of true, false and null, for which the JSON parser has no hook."""
+    if depth > MAX_NESTING:
+        raise Unreadable(TOO_DEEP)
+    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        if value is None or isinstance(value, bool):
+            tree[key] = _JSON_WORDS[value]
+        elif isinstance(value, dict | list):
+            _spell_words(value, depth + 1)
+
+
+def _json_positions(text: str) -> Iterator[tuple[Where, int]]:
+    """The line of each key and list item of valid JSON, in the order written."""
+    where: list[str | int] = []
+    line, before = 1, ""
+    for match in re.finditer(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{},:]+|[\n\[\]{},:]', text):
+        token = match[0]
+        if token == "\n":
+            line += 1
+            continue
+        if token in "]}":
+            where.pop()
+        elif before in ("[", "{", ","):
+            where[-1] = where[-1] + 1 if isinstance(where[-1], int) else json.loads(token)
+            yield tuple(where), line
+        if token in "[{":
+            where.append(-1 if token == "[" else "")
+        before = token
