@@ -130,6 +130,14 @@ class Backend(ABC):
     variables: ClassVar[tuple[str, ...]] = ()
     secrets: ClassVar[tuple[str, ...]] = ()
 
+    def problems(self, agent: Agent) -> Sequence[str]:
+        """What is wrong with an agent's settings. Asked when the config is read."""
+        return ()
+
+    def missing(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+        """What must be installed or set before this agent can run here. Asked by `piton doctor`."""
+        return None
+
     @abstractmethod
     def run(self, request: Request, caller: Caller) -> Answer:
         """Hold one conversation, and return the answer that `caller.follow_up` accepted.

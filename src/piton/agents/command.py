@@ -1,0 +1,114 @@
+"""Any program as an agent: the prompt on standard input, the answer on standard output."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from piton.agents import failures, program, settings
+from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Progress, Request
+from piton.graph.results import Usage
+
+# EX_TEMPFAIL and EX_NOPERM of sysexits.h.
+EXIT_QUOTA = 75
+EXIT_AUTH = 77
+
+
+class Options(msgspec.Struct):
+    # Folders that stay writable in the sandbox.
+    state: tuple[str, ...] = ()
+
+
+class Report(msgspec.Struct):
+    """What the program may write to the file $PITON_AGENT_REPORT."""
+
+    tokens: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    cost_usd: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    model: str | None = None
+    retry_at: float | None = None
+
+
+class Command(Backend):
+    def problems(self, agent: Agent) -> Sequence[str]:
+        needed = [] if agent.command else ['it needs a command, such as command = ["./my-agent"].']
+        return needed + settings.option_problems(agent, Options)
+
+    def missing(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+        return program.not_found(agent.command[0], root, env) or settings.unset_key(agent, env)
+
+    def run(self, request: Request, caller: Caller) -> Answer:
+        prompt = settings.with_instructions(request)
+        reports: list[Report] = []
+        while True:
+            answer = _ask(request, prompt, reports, caller)
+            if (follow_up := caller.follow_up(answer)) is None:
+                return answer
+            # The program remembers nothing, so it is told the conversation so far.
+            prompt += f"\n\n---\n\nYou answered:\n\n{answer.text}\n\n---\n\n{follow_up}"
+
+
+def _ask(request: Request, prompt: str, reports: list[Report], caller: Caller) -> Answer:
+    name = request.agent.command[0]
+    state = msgspec.convert(request.agent.options, Options).state
+    folders = [request.root / Path(folder).expanduser() for folder in state]
+    argv = program.command_line(request, request.agent.command, folders)
+    report_file = request.scratch / f"report-{len(reports)}.json"
+    lines = []
+    with program.Program(argv, request.cwd, _environment(request, report_file)) as child:
+        child.write(prompt)
+        child.end_input()
+        for line in filter(None, child.lines()):
+            lines.append(line)
+            caller.say(line)
+    if lines and not lines[-1].endswith("\n"):
+        caller.say("\n")
+    if child.errors:
+        caller.say(f"{child.errors}\n")
+    reports.append(report := _read(report_file))
+    caller.report(Progress(usage=_total(reports), model=report.model or request.agent.model))
+
+    text = "".join(lines).strip()
+    if child.process.returncode == EXIT_AUTH:
+        raise AgentError("auth", child.ended(name))
+    if child.process.returncode == EXIT_QUOTA:
+        retry_at = report.retry_at or failures.reset_time(child.errors)
+        raise AgentError("quota", child.ended(name), retry_at)
+    failures.refuse_notice(text, report.retry_at)
+    if child.process.returncode:
+        failures.refuse_notice(child.errors, report.retry_at)
+        raise AgentError("agent", child.ended(name))
+    return Answer(text)
+
+
+def _environment(request: Request, report_file: Path) -> dict[str, str]:
+    settings.api_key(request)
+    schema_file = request.scratch / "schema.json"
+    if request.schema is not None:
+        schema_file.write_text(json.dumps(request.schema))
+    told = {
+        "REPORT": report_file,
+        "ACCESS": "write" if request.writable else "read",
+        "TOOLS": ",".join(request.tools),
+        "MODEL": request.agent.model,
+        "BASE_URL": request.agent.base_url,
+        "BUDGET_USD": request.budget_usd,
+        "SCHEMA": None if request.schema is None else schema_file,
+    }
+    given = {f"PITON_AGENT_{name}": str(value) for name, value in told.items() if value is not None}
+    return {**request.env, **given}
+
+
+def _read(report_file: Path) -> Report:
+    try:
+        return msgspec.json.decode(report_file.read_bytes(), type=Report)
+    except FileNotFoundError:
+        return Report()
+    except (OSError, msgspec.DecodeError) as error:
+        raise AgentError("agent", f"$PITON_AGENT_REPORT is not a valid report: {error}") from None
+
+
+def _total(reports: list[Report]) -> Usage:
+    costs = [report.cost_usd for report in reports if report.cost_usd is not None]
+    return Usage(sum(report.tokens or 0 for report in reports), sum(costs) if costs else None)

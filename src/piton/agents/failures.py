@@ -1,0 +1,69 @@
+"""Tell a provider's refusals apart: a bad login, a quota to wait for, or anything else."""
+
+import re
+import time
+
+from piton.agents.protocol import AgentError
+
+_STATUS = r"(?i)\b(?:status(?: code)?|http|api error)\W{0,3}([45]\d\d)\b"
+_AUTH = (
+    r"(?i)unauthori[sz]ed|authentication|(?:invalid|incorrect|missing)\W(?:x-)?api\W?key"
+    r"|api key is (?:missing|invalid)|not logged in|(?:log|sign) ?in again|run /login"
+    r"|token (?:has )?(?:expired|been revoked)"
+)
+_QUOTA = (
+    r"(?i)rate\W?limit|too many requests|usage\Wlimit|quota|overloaded|at capacity|high demand"
+    r"|hit your [\w -]{0,20}limit|credit balance is too low"
+)
+# Programs have printed these as if they were the model's answer, and then exited 0.
+_NOTICE = (
+    r"(?i)(?:claude (?:ai )?usage limit reached|you['’]ve (?:hit|reached) your [\w -]{0,30}limit"
+    r"|you['’]re out of extra usage|(?:\d+-hour|weekly|session) limit reached)[^\n]{0,250}"
+)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def classify(
+    message: str, status: int | None = None, *, retry_at: float | None = None, login: str = ""
+) -> AgentError:
+    """The error for a provider's complaint. `login` says how to mend a refused login."""
+    if status is None and (found := re.search(_STATUS, message)):
+        status = int(found[1])
+    if status in (402, 429, 503, 529) or (status != 401 and re.search(_QUOTA, message)):
+        return AgentError("quota", message, retry_at or reset_time(message))
+    if status in (401, 403) or re.search(_AUTH, message):
+        return AgentError("auth", f"{message.rstrip('. ')}. {login}".strip())
+    return AgentError("agent", message)
+
+
+def refuse_notice(text: str, retry_at: float | None = None) -> None:
+    """Raise if an answer is nothing but a usage-limit notice."""
+    if re.fullmatch(_NOTICE, text.strip()):
+        raise AgentError("quota", text.strip(), retry_at or reset_time(text))
+
+
+def reset_time(message: str) -> float | None:
+    """When a message says that the provider will serve again."""
+    if found := re.search(r"\|(\d{10})\b", message):
+        return float(found[1])
+    if found := re.search(r"(?i)(?:again|retry|resets?) (?:in|after) (\d[\w. ,]*)", message):
+        spans = re.findall(r"(\d+(?:\.\d+)?) ?(ms|[smhd])", found[1].lower())
+        if spans:
+            return time.time() + sum(float(count) * _SECONDS[unit] for count, unit in spans)
+    clock = r"(?i)(?:again|resets?)(?: at)? (1[0-2]|0?[1-9])(?::([0-5]\d))? ?([ap])m(?: \((.+?)\))?"
+    if found := re.search(clock, message):
+        hour = int(found[1]) % 12 + (12 if found[3].lower() == "p" else 0)
+        return _next_time(hour, int(found[2] or 0), found[4])
+    return None
+
+
+def _next_time(hour: int, minute: int, zone: str | None) -> float | None:
+    from datetime import datetime, timedelta
+    from zoneinfo import ZoneInfo
+
+    try:
+        now = datetime.now(ZoneInfo(zone) if zone else None)
+    except (KeyError, ValueError, OSError):
+        return None
+    then = now.replace(hour=hour, minute=minute, second=0, microsecond=0)
+    return (then if then > now else then + timedelta(days=1)).timestamp()

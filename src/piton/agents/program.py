@@ -1,0 +1,200 @@
+"""Run an agent's program and exchange lines with it, on one thread and with no pipe left full."""
+
+import json
+import os
+import selectors
+import shutil
+import subprocess
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from piton.agents.protocol import AgentError, Request
+
+Event = dict[str, Any]
+
+# How often messages from `piton send` are looked for.
+POLL = 0.1
+# How long a program may live on after its result, and after each signal.
+GRACE = 3.0
+STDERR_BYTES = 4096
+
+
+def find(name: str, root: Path, env: Mapping[str, str]) -> str | None:
+    """A program on PATH, or by its path, which is relative to the top of the workspace."""
+    place = str(root / os.path.expanduser(name)) if "/" in name else name
+    return shutil.which(place, path=env.get("PATH", os.defpath))
+
+
+def not_found(name: str, root: Path, env: Mapping[str, str], install: str = "") -> str | None:
+    """Why a program cannot be run, or None if it can."""
+    if find(name, root, env):
+        return None
+    if "/" not in name:
+        how = f"Install it with `{install}`" if install else "Install it"
+        return f'"{name}" is not on PATH. {how}, or give its path in the agent\'s `command`.'
+    if (root / name).is_file():
+        return f'"{name}" is not executable. Run `chmod +x {name}`.'
+    return f'"{name}" does not exist in {root}. Correct the agent\'s `command`.'
+
+
+def command_line(
+    request: Request, argv: Sequence[str], state: Sequence[Path] | None, install: str = ""
+) -> list[str]:
+    """`argv` with its program found and, unless `state` is None, inside the request's sandbox."""
+    path = find(argv[0], request.root, request.env)
+    if path is None:
+        raise AgentError("start", str(not_found(argv[0], request.root, request.env, install)))
+    if request.sandbox is None or state is None:
+        return [path, *argv[1:]]
+    for folder in state:
+        folder.mkdir(parents=True, exist_ok=True)
+    return list(request.sandbox([path, *argv[1:]], state))
+
+
+def home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home())
+
+
+class Program:
+    """A child process. It stays in the attempt's process group, so the keeper can end it."""
+
+    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+        pipe = subprocess.PIPE
+        try:
+            self.process = subprocess.Popen(
+                argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
+            )
+        except OSError as error:
+            raise AgentError("start", f"{argv[0]} cannot be started: {error}") from None
+        assert self.process.stdin and self.process.stdout and self.process.stderr
+        self._stdin, self._stdout = self.process.stdin, self.process.stdout
+        self._stderr = self.process.stderr
+        self._selector = selectors.DefaultSelector()
+        for stream in (self._stdin, self._stdout, self._stderr):
+            os.set_blocking(stream.fileno(), False)
+        for stream in (self._stdout, self._stderr):
+            self._selector.register(stream, selectors.EVENT_READ)
+        self._unsent = bytearray()
+        self._closing = False
+        self._partial = bytearray()
+        self._lines: deque[bytearray] = deque()
+        self._errors = b""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._selector.close()
+        for stream in (self._stdin, self._stdout, self._stderr):
+            stream.close()
+
+    @property
+    def errors(self) -> str:
+        """The end of its standard error."""
+        return self._errors.decode(errors="replace").strip()
+
+    def send(self, message: Event) -> None:
+        self.write(json.dumps(message) + "\n")
+
+    def write(self, text: str) -> None:
+        if text and not self._stdin.closed:
+            if not self._unsent:
+                self._selector.register(self._stdin, selectors.EVENT_WRITE)
+            self._unsent += text.encode(errors="replace")
+
+    def end_input(self) -> None:
+        self._closing = True
+        if not self._unsent:
+            self._stdin.close()
+
+    def lines(self) -> Iterator[str | None]:
+        """Its output, whole lines of any length, until it exits. None after each quiet moment."""
+        while True:
+            while self._lines:
+                yield self._lines.popleft().decode(errors="replace")
+            # Its exit ends the output, since a child that it left behind may hold the pipe open.
+            exited = self.process.poll() is not None
+            if self._pump(0 if exited else POLL):
+                continue
+            if exited:
+                break
+            yield None
+        if self._partial:
+            last, self._partial = self._partial, bytearray()
+            yield last.decode(errors="replace")
+
+    def events(self) -> Iterator[Event]:
+        """Its JSON lines. An empty event stands for a quiet moment or a line of anything else."""
+        for line in self.lines():
+            try:
+                event = json.loads(line or "{}")
+            except ValueError:
+                event = {}
+            yield event if isinstance(event, dict) else {}
+
+    def finish(self) -> int | None:
+        """End its input and let it exit. Returns the exit code, or None if it had to be stopped."""
+        self.end_input()
+        deadline = time.monotonic() + GRACE
+        for _ in self.lines():
+            if time.monotonic() > deadline:
+                self.stop()
+                return None
+        return self.process.returncode
+
+    def stop(self) -> None:
+        # Terminating first lets the program end its tools and save its conversation.
+        for signal in (self.process.terminate, self.process.kill):
+            signal()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(GRACE)
+                return
+
+    def ended(self, name: str) -> str:
+        """A sentence for a program that exited where it should have answered."""
+        return exit_message(name, self.process.wait(), self.errors)
+
+    def _pump(self, timeout: float) -> bool:
+        if not self._selector.get_map():
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(timeout)
+            return False
+        ready = self._selector.select(timeout)
+        for key, _ in ready:
+            if key.fileobj is self._stdin:
+                self._feed()
+            elif not (data := os.read(key.fd, 1 << 16)):
+                self._selector.unregister(key.fileobj)
+            elif key.fileobj is self._stderr:
+                self._errors = (self._errors + data)[-STDERR_BYTES:]
+            else:
+                self._take(data)
+        return bool(ready)
+
+    def _feed(self) -> None:
+        try:
+            del self._unsent[: os.write(self._stdin.fileno(), self._unsent[: 1 << 16])]
+        except BrokenPipeError:
+            self._unsent.clear()
+        if not self._unsent:
+            self._selector.unregister(self._stdin)
+            if self._closing:
+                self._stdin.close()
+
+    def _take(self, data: bytes) -> None:
+        *ended, rest = data.split(b"\n")
+        for piece in ended:
+            self._partial += piece + b"\n"
+            self._lines.append(self._partial)
+            self._partial = bytearray()
+        self._partial += rest
+
+
+def exit_message(name: str, code: int, errors: str) -> str:
+    how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+    return f"{name} {how}" + (f": {errors}" if errors else ".")

@@ -1,0 +1,90 @@
+"""What the built-in backends share in reading a request: options, the key, the instruction file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from piton.agents.protocol import Agent, AgentError, Request
+from piton.errors import did_you_mean
+
+INSTRUCTION_BYTES = 256 << 10
+
+
+def option_problems(agent: Agent, model: type[msgspec.Struct]) -> list[str]:
+    known = model.__struct_fields__
+    problems = [
+        f'the {agent.backend} backend has no option "{name}".'
+        + (did_you_mean(name, known) or f" Its options: {', '.join(known) or 'none'}.")
+        for name in agent.options
+        if name not in known
+    ]
+    try:
+        msgspec.convert(agent.options, model)
+    except msgspec.ValidationError as error:
+        problems.append(f"{str(error).replace('$.', 'options.')}.")
+    return problems
+
+
+def unset_key(agent: Agent, env: Mapping[str, str]) -> str | None:
+    if agent.api_key_env and not env.get(agent.api_key_env, "").strip():
+        return f"{agent.api_key_env} is not set. Export it: the agent's api_key_env names it."
+    return None
+
+
+def api_key(request: Request) -> str | None:
+    """The value of the variable that `api_key_env` names, if it names one."""
+    if problem := unset_key(request.agent, request.env):
+        raise AgentError("auth", problem)
+    name = request.agent.api_key_env
+    return request.env[name].strip() if name else None
+
+
+def instructions(
+    request: Request, names: tuple[str, ...] = ("AGENTS.md", "CLAUDE.md"), native: str = ""
+) -> str:
+    """The project's instruction files, from the root down to the working folder.
+
+    Each folder gives the first of `names` that it has, and nothing if that is the file that the
+    program reads by itself.
+    """
+    root, cwd = request.root.resolve(), request.cwd.resolve()
+    below = [folder for folder in (*reversed(cwd.parents), cwd) if root in folder.parents]
+    parts = []
+    for folder in (root, *below):
+        name = next((name for name in names if _inside(folder / name, root)), native)
+        if name != native:
+            parts += _with_imports(folder / name, root, set())
+    return "\n\n".join(parts)
+
+
+def _inside(path: Path, root: Path) -> bool:
+    # A link must not send a file from elsewhere on the machine to a provider.
+    try:
+        return path.is_file() and path.resolve().is_relative_to(root)
+    except OSError:
+        return False
+
+
+def _with_imports(path: Path, root: Path, seen: set[Path]) -> list[str]:
+    """A file and those it names as `@path`. Many a CLAUDE.md holds only `@AGENTS.md`."""
+    path = path.resolve()
+    if path in seen:
+        return []
+    seen.add(path)
+    try:
+        with path.open("rb") as file:
+            text = file.read(INSTRUCTION_BYTES).decode("utf-8-sig", errors="replace")
+    except OSError as error:
+        raise AgentError("start", f"{path} cannot be read: {error.strerror}.") from None
+    parts = [f"The project's instructions, from {path.relative_to(root)}:\n\n{text.strip()}"]
+    for word in text.split():
+        if word.startswith("@") and _inside(named := path.parent / word[1:].rstrip(".,"), root):
+            parts += _with_imports(named, root, seen)
+    return parts
+
+
+def with_instructions(request: Request, native: str = "") -> str:
+    """The prompt, for a program that has no other place for the project's instructions."""
+    found = instructions(request, native=native)
+    return f"{found}\n\n---\n\n{request.prompt}" if found else request.prompt

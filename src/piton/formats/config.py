@@ -1,0 +1,273 @@
+"""Read the config: the project's file over the user's, over the built-in agents and roles."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+
+from piton import agents
+from piton.errors import InvalidGraph, NotFound, Problem, did_you_mean
+from piton.graph.config import Agent, Config, HookEvent, TierChoice
+from piton.graph.model import Tier, Tool
+
+Table = dict[str, Any]
+Key = tuple[str, ...]
+Fault = tuple[Key, str]
+
+# In the order in which they are looked for on PATH.
+PROGRAMS = ("claude", "codex", "opencode")
+BUILT_IN = {
+    "claude": Agent(backend="claude"),
+    "codex": Agent(backend="codex"),
+    "opencode": Agent(backend="acp", command=("opencode", "acp")),
+    "host": Agent(backend=agents.HOST),
+    "explore": Agent(
+        instructions="You investigate and change nothing. Say what you found, with the file and "
+        "line for each finding, and keep what you saw apart from what you infer."
+    ),
+    "build": Agent(
+        instructions="You implement. Make the smallest change that does the whole job, in the "
+        "style of the code around it. Say what you changed and what you did not check."
+    ),
+    "general": Agent(),
+}
+SETTINGS = tuple(name for name in Config.__struct_fields__ if name != "only")
+
+_SECRET_NAME = r"(?i)((^|[_-])(key|token|secret|password)|apikey|^authorization)$"
+_SECRET_VALUE = r"sk-[\w-]{16,}|\w+://[^/@\s:]*:[^/@\s]+@.*"
+_EXPECTED = {
+    "agents": "a table such as [agents.NAME]",
+    "tiers": "a table such as [tiers.high]",
+    "command": 'a list of words, such as ["./my-agent", "--fast"]',
+    "env": 'a table of text values, such as {DEBUG = "1"}',
+    "secrets": "a list of variable names",
+    "quota_wait": "a number of seconds",
+    "tools": f"a list drawn from {', '.join(get_args(Tool))}",
+}
+
+
+class Layer(NamedTuple):
+    """One config file. `text` is empty if it does not exist."""
+
+    name: str
+    path: Path
+    text: str
+    table: Table
+
+
+def load_config(workspace: Path) -> Config:
+    """The config of a workspace. Raises InvalidGraph with every problem in either file."""
+    layers, problems = [], list[Problem]()
+    for name, path in config_paths(workspace).items():
+        try:
+            layers.append(parse_layer(name, path, read_text(path)))
+        except InvalidGraph as error:
+            problems += error.problems
+    if problems:
+        raise InvalidGraph(problems)
+    return combine(layers)
+
+
+def config_paths(workspace: Path) -> dict[str, Path]:
+    """Where each layer is, lowest first."""
+    from platformdirs import user_config_path
+
+    return {
+        "user": user_config_path("piton") / "config.toml",
+        "project": workspace / ".piton" / "config.toml",
+    }
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except UnicodeDecodeError:
+        message = "this file is not UTF-8 text. Save it as UTF-8."
+    except OSError as error:
+        message = f"this file cannot be read: {error.strerror}."
+    raise InvalidGraph([Problem(message, str(path))])
+
+
+def parse_layer(name: str, path: Path, text: str) -> Layer:
+    """A layer whose keys and types are sound. What its names refer to is checked by `combine`."""
+    if not text:
+        return Layer(name, path, text, {})
+    import tomllib
+
+    try:
+        layer = Layer(name, path, text, tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        line = re.search(r"at line (\d+)", str(error))
+        problem = Problem(f"this is not valid TOML: {error}", str(path), line and int(line[1]))
+        raise InvalidGraph([problem]) from None
+    _raise([layer], _faults_of_file(layer.table))
+    return layer
+
+
+def combine(layers: list[Layer]) -> Config:
+    merged: Table = {"agents": msgspec.to_builtins(BUILT_IN)}
+    for layer in layers:
+        merged = _over(merged, layer.table)
+    if "agent" not in merged:
+        merged["agent"] = next(filter(_on_path, PROGRAMS), None)
+    config = msgspec.convert(merged, Config)
+    _raise(layers, _faults_of_whole(config))
+    return config
+
+
+def _on_path(program: str) -> bool:
+    places = (os.path.join(folder, program) for folder in os.get_exec_path())
+    return any(os.path.isfile(place) and os.access(place, os.X_OK) for place in places)
+
+
+def _over(below: Table, above: Table, key: Key = ()) -> Table:
+    """Tables merge key by key, except that settings do not outlive what they were chosen for."""
+    merged = dict(below)
+
+    def changes(name: str) -> bool:
+        return name in above and below.get(name, above[name]) != above[name]
+
+    section = key[0] if len(key) == 2 else None
+    if section == "agents" and changes("backend"):
+        merged = {}
+    if (not key or section == "tiers") and changes("agent"):
+        merged.pop("model", None)
+    for name, value in above.items():
+        both = isinstance(value, dict) and isinstance(merged.get(name), dict)
+        merged[name] = _over(merged[name], value, (*key, name)) if both else value
+    return merged
+
+
+def _faults_of_file(table: Table) -> Iterator[Fault]:
+    sections = {name: table.get(name) for name in ("agents", "tiers", "hooks")}
+    tables = {name: value for name, value in sections.items() if isinstance(value, dict)}
+    yield from _fields((), {k: v for k, v in table.items() if k not in tables}, Config, SETTINGS)
+    for name, agent in tables.get("agents", {}).items():
+        yield from _fields(("agents", name), agent, Agent, Agent.__struct_fields__)
+    yield from _unknown(("tiers",), tables.get("tiers", {}), get_args(Tier))
+    for name, tier in tables.get("tiers", {}).items():
+        yield from _fields(("tiers", name), tier, TierChoice, TierChoice.__struct_fields__)
+    yield from _unknown(("hooks",), tables.get("hooks", {}), get_args(HookEvent))
+    for name, hook in tables.get("hooks", {}).items():
+        words = hook if isinstance(hook, list) else [hook]
+        if not hook or not all(isinstance(word, str) for word in words):
+            yield ("hooks", name), "must be a command: shell text, or a list of words."
+    for key, value in leaves(table):
+        yield from _faults_of_value(key, value)
+
+
+def _fields(key: Key, table: Any, model: type, known: tuple[str, ...]) -> Iterator[Fault]:
+    if not isinstance(table, dict):
+        yield key, f"must be a table: write [{'.'.join(key)}], with {known[0]} = ... under it."
+        return
+    yield from _unknown(key, table, known)
+    for name in table:
+        try:
+            if name in known:
+                msgspec.convert({name: table[name]}, model)
+        except msgspec.ValidationError as error:
+            cause = str(error).partition(" - at ")[0]
+            advice = f" It must be {_EXPECTED[name]}." if name in _EXPECTED else ""
+            yield (*key, name), f"is not valid: {cause}.{advice}"
+
+
+def _unknown(key: Key, names: Iterable[str], known: tuple[str, ...]) -> Iterator[Fault]:
+    for name in names:
+        if name not in known:
+            advice = did_you_mean(name, known) or f" The keys here are {', '.join(known)}."
+            yield (*key, name), f"is not a known key.{advice}"
+
+
+def _faults_of_value(key: Key, value: Any) -> Iterator[Fault]:
+    if key == ("quota_wait",) and isinstance(value, int | float) and not 0 <= value < 1e9:
+        yield key, "must be a number of seconds, zero or more."
+    if key[0] != "agents" or len(key) < 3 or not isinstance(value, str):
+        return
+    if key[2] == "api_key_env":
+        if not re.fullmatch(r"[A-Za-z_]\w*", value):
+            yield key, 'must be the name of a variable, such as "MY_API_KEY", not the key itself.'
+    elif key[2] in ("env", "options", "base_url") and _is_key(key[-1], value):
+        advice = (
+            "looks like a secret, and the config is copied into every run. Export it in your "
+            'shell, and name the variable in api_key_env = "NAME" or secrets = ["NAME"].'
+        )
+        yield key, advice
+    elif key[2] == "base_url" and not re.match(r"https?://[^/]", value):
+        yield key, "must start with http:// or https://."
+
+
+def _is_key(name: str, value: str) -> bool:
+    refers = not value or "{env:" in value
+    return not refers and bool(re.search(_SECRET_NAME, name) or re.fullmatch(_SECRET_VALUE, value))
+
+
+def _faults_of_whole(config: Config) -> Iterator[Fault]:
+    chosen: dict[Key, str | None] = {("agent",): config.agent}
+    chosen |= {("tiers", name, "agent"): tier.agent for name, tier in config.tiers.items()}
+    for key, choice in chosen.items():
+        if choice is not None and choice not in config.agents:
+            advice = did_you_mean(choice, config.agents) or f" Add [agents.{choice}]."
+            yield key, f'names "{choice}", but there is no such agent.{advice}'
+        elif choice is not None and config.agents[choice].backend is None:
+            yield key, f'names "{choice}", which has no backend. Name an agent, or give it one.'
+    for name, agent in config.agents.items():
+        if agent != BUILT_IN.get(name):
+            yield from _faults_of_agent(("agents", name), agent)
+
+
+def _faults_of_agent(key: Key, agent: Agent) -> Iterator[Fault]:
+    if agent.backend is None:
+        for field in sorted(msgspec.to_builtins(agent).keys() - {"model", "instructions", "tools"}):
+            advice = "A role holds only model, instructions and tools."
+            yield (*key, field), f"has no effect without a backend. Add one. {advice}"
+    elif agent.backend != agents.HOST:
+        try:
+            for problem in agents.backend(agent.backend).problems(agent):
+                yield key, f"is not valid: {problem}"
+        except NotFound as error:
+            yield (*key, "backend"), f"is not valid: {error}"
+
+
+def leaves(table: Mapping[str, Any], key: Key = ()) -> Iterator[tuple[Key, Any]]:
+    """Every value that is not a table, with the path of keys that leads to it."""
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from leaves(value, (*key, name))
+        else:
+            yield (*key, name), value
+
+
+def _raise(layers: list[Layer], faults: Iterable[Fault]) -> None:
+    problems = []
+    for key, message in faults:
+        # The fault is in the highest layer that holds the most of the key.
+        layer = max(reversed(layers), key=lambda layer: _depth(layer.table, key))
+        line = _line(layer.text, key)
+        problems.append(Problem(f"{'.'.join(key)} {message}", str(layer.path), line))
+    if problems:
+        raise InvalidGraph(problems)
+
+
+def _depth(table: Any, key: Key) -> int:
+    if key and isinstance(table, dict) and key[0] in table:
+        return 1 + _depth(table[key[0]], key[1:])
+    return 0
+
+
+def _line(text: str, key: Key) -> int | None:
+    """The first line that spells out the most of a key. TOML readers keep no positions."""
+    section: list[str] = []
+    best, found = 0, None
+    for number, line in enumerate(text.split("\n"), 1):
+        if match := re.match(r"\s*(\[+)?([^#=\[\]]+)(?(1)\]|=)", line):
+            parts = [part.strip(" \t\"'") for part in match[2].split(".")]
+            section, parts = (parts, []) if match[1] else (section, parts)
+            shared = len(os.path.commonprefix([[*section, *parts], list(key)]))
+            if shared > best:
+                best, found = shared, number
+    return found
