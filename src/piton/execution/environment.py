@@ -1,0 +1,116 @@
+"""Which variables a child inherits, and which of their values are secret."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+from piton.execution.order import Order
+
+# The ids of the launches that a process descends from, separated by spaces.
+LAUNCH = "PITON_LAUNCH"
+
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY")
+ALLOWED = (
+    *("PATH", "HOME", "USER", "USERNAME", "LOGNAME", "SHELL", "TMPDIR", "TEMP", "TMP"),
+    *("LANG", "LANGUAGE", "LC_*", "TZ", "TERM", "COLORTERM", "TERMINFO", "NO_COLOR"),
+    *_PROXIES,
+    *map(str.lower, _PROXIES),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+    *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "PIP_CERT"),
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CI", "XDG_*", "GRAPH_*"),
+)
+ALLOWED_FOR_COMMANDS = ("SSH_AUTH_SOCK", "DOCKER_*")
+
+# Local model servers take placeholder keys such as "none". Masking those would garble answers.
+SHORTEST_KEY = 8
+# Every shell sets these itself, so they are never missed.
+_SET_BY_SHELLS = frozenset(("_", "PWD", "OLDPWD", "SHLVL", "IFS", "PS1", "HOSTNAME"))
+
+
+def environment(order: Order, parent: Mapping[str, str]) -> dict[str, str]:
+    """The variables of an order's process, apart from PITON_OUTPUT."""
+    return inherited(order, parent) | order.env
+
+
+def inherited(order: Order, parent: Mapping[str, str]) -> dict[str, str]:
+    """The part of `environment` that does not come from `order.env`."""
+    agent = order.agent
+    allowed = order.base_env
+    if allowed is None:
+        allowed = ALLOWED if agent else ALLOWED + ALLOWED_FOR_COMMANDS
+    provided, keys = _provider_variables(order)
+    names = {LAUNCH, *allowed, *order.node.inherit_env, *_declared(order), *provided, *keys}
+    globs = [name for name in names if not name.isidentifier()]
+    # Most globs are a prefix and a star, which is far cheaper to test than to compile.
+    prefixes = tuple(glob[:-1] for glob in globs if glob[-1:] == "*" and glob[:-1].isidentifier())
+    globs = [glob for glob in globs if glob[-1:] != "*" or glob[:-1] not in prefixes]
+    passed = {
+        name: value
+        for name, value in parent.items()
+        if name in names or name.startswith(prefixes) or any(fnmatchcase(name, g) for g in globs)
+    }
+    return passed | agent.env if agent else passed
+
+
+def secret_values(order: Order, parent: Mapping[str, str]) -> list[str]:
+    """The values to mask in everything that the order's process writes."""
+    sources = (parent, order.env, order.agent.env if order.agent else {})
+    declared = (*_declared(order), *order.masked)
+    keys = _provider_variables(order)[1]
+    values = {source.get(name, "") for source in sources for name in declared}
+    for source in sources:
+        values.update(source[key] for key in keys if len(source.get(key, "")) >= SHORTEST_KEY)
+    return sorted(values - {""})
+
+
+def missing_secrets(order: Order, parent: Mapping[str, str]) -> str:
+    """A message naming the declared secrets that are not set. Empty if all are."""
+    given = order.agent.env if order.agent else {}
+    missing = [
+        name
+        for name in dict.fromkeys(_declared(order))
+        if name not in parent and name not in order.env and name not in given
+    ]
+    if not missing:
+        return ""
+    if len(missing) == 1:
+        return f"the secret {missing[0]} is not set. Export it, then retry."
+    return f"the secrets {', '.join(missing)} are not set. Export them, then retry."
+
+
+def withheld(order: Order, parent: Mapping[str, str], text: str) -> str:
+    """A sentence on the variables that `text` names but the child did not get, or nothing.
+
+    It has a leading space, to follow a failure's message.
+    """
+    passed = environment(order, parent)
+    # A lower-case word in prose is not a variable, even if one has that name.
+    words = re.findall(r"(?<=\$)\w+|(?<=\$\{)\w+|\b[A-Z_][A-Z0-9_]+\b", text)
+    names = [
+        word
+        for word in dict.fromkeys(words)
+        if word in parent
+        and word not in passed
+        and word not in _SET_BY_SHELLS
+        and not word.startswith("PITON_")
+    ]
+    if not names:
+        return ""
+    was, it = ("was", "it") if len(names) == 1 else ("were", "them")
+    return (
+        f" {', '.join(names)} {was} withheld from the command:"
+        f" list {it} under `inherit_env` or `secrets` to pass {it}."
+    )
+
+
+def _declared(order: Order) -> tuple[str, ...]:
+    return order.node.secrets + (order.agent.secrets if order.agent else ())
+
+
+def _provider_variables(order: Order) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    if order.agent is None:
+        return (), ()
+    from piton.agents import provider_variables
+
+    names, keys = provider_variables(order.agent)
+    return tuple(names), tuple(keys)

@@ -1,0 +1,99 @@
+"""A command's output as the journal holds it, and the last lines of its logs."""
+
+import codecs
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from piton.execution import capture
+from piton.execution.masking import Masker
+from piton.folder import SUMMARY_CHARS, RunFolder
+from piton.graph.results import INLINE_BYTES, Ref
+
+TAIL_BYTES = 4 << 10
+TAIL_LINES = 40
+
+
+class BadOutput(Exception):
+    """$PITON_OUTPUT holds something other than JSON. The message is for the user."""
+
+
+def output_file(folder: RunFolder, launch: int) -> Path:
+    """The value of $PITON_OUTPUT. The executor makes its folder; the command makes the file."""
+    return folder.logs / f"{launch}.json"
+
+
+def command_output(
+    folder: RunFolder, launch: int, secrets: Sequence[str] = (), *, stdout: Path | None = None
+) -> tuple[Any, Ref | None]:
+    """The JSON in $PITON_OUTPUT, else standard output less its final newline.
+
+    `stdout` is a file in the run's folder that is masked already; by default the launch's log.
+    """
+    path = output_file(folder, launch)
+    Masker(secrets).file(path)
+    data = path.read_bytes().removeprefix(codecs.BOM_UTF8) if path.is_file() else b""
+    if not data.strip():
+        return text_output(folder, stdout or folder.stdout(launch))
+    try:
+        return folder.keep(msgspec.json.decode(data))
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        start = data[:80].decode(errors="replace").strip()
+        raise BadOutput(
+            f"$PITON_OUTPUT does not hold one JSON value ({error}). It begins {start!r}. "
+            "Write JSON there, or print plain text to standard output."
+        ) from None
+
+
+def text_output(folder: RunFolder, log: Path) -> tuple[str | None, Ref | None]:
+    """A log as an output. A large one is referred to where it lies."""
+    try:
+        file = log.open("rb")
+    except FileNotFoundError:
+        return "", None
+    with file:
+        head = file.read(INLINE_BYTES + 2).removesuffix(b"\n")
+        text = None
+        if len(head) <= INLINE_BYTES:
+            try:
+                return head.decode(), None
+            except UnicodeDecodeError:
+                # The text is for reading; the reference keeps the bytes for `nodes.ID.file`.
+                text = head.decode(errors="replace")
+        size = file.seek(-1, os.SEEK_END)
+        size += file.read(1) != b"\n"
+        summary = head[: SUMMARY_CHARS * 4].decode(errors="replace")
+        file.seek(capture.HEAD)
+        if size > capture.LIMIT and file.read(len(capture.NOTICE)) == capture.NOTICE:
+            summary = f"[cut: past 256 MiB only the head and tail are kept] {summary}"
+        digest = hashlib.sha256()
+        file.seek(0)
+        for offset in range(0, size, 1 << 20):
+            digest.update(file.read(min(1 << 20, size - offset)))
+        os.fsync(file.fileno())
+    path = str(log.relative_to(folder.path))
+    return text, Ref(path, size, digest.hexdigest(), summary[:SUMMARY_CHARS])
+
+
+def tail(*logs: Path) -> str:
+    """The last lines of the logs that exist, in order, within TAIL_BYTES in all."""
+    ends = [end for log in logs if (end := _end(log))]
+    parts = []
+    for end in ends:
+        # Three bytes replace each byte that is not UTF-8, so the text is what gets measured.
+        data = end.decode(errors="replace").encode()[1 - TAIL_BYTES // len(ends) :]
+        parts += data.decode(errors="ignore").split("\n")[-TAIL_LINES // len(ends) :]
+    return "\n".join(parts)
+
+
+def _end(log: Path) -> bytes:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - TAIL_BYTES, 0))
+            return file.read(TAIL_BYTES).rstrip()
+    except FileNotFoundError:
+        return b""
