@@ -1,0 +1,197 @@
+"""A graph made ready to schedule: edges both ways, loop bodies, and the order of work.
+
+Besides its needs, a step has *waits*: edges that nobody wrote. They make a dependent outside a
+loop wait until the loop can no longer fire, and a criterion wait for the last node. A wait
+passes a failure on, but a skip by condition is no reason not to run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from piton.graph.model import Back, Graph, Node
+
+
+class WaitCycle(Exception):
+    """Loops whose outside dependents would wait for each other forever."""
+
+    def __init__(self, path: list[str]) -> None:
+        super().__init__(" -> ".join(path))
+        self.path = path
+
+
+class Loop(NamedTuple):
+    back: Back
+    body: set[Step]
+
+
+class Step:
+    __slots__ = (
+        "ahead",
+        "criterion",
+        "dependents",
+        "index",
+        "inner",
+        "loops",
+        "needs",
+        "node",
+        "waiters",
+        "waits",
+        "wave",
+    )
+
+    def __init__(self, node: Node, index: int) -> None:
+        self.node = node
+        self.index = index
+        self.needs: list[Step] = []
+        self.dependents: list[Step] = []
+        self.waits: list[Step] = []
+        self.waiters: list[Step] = []
+        self.loops: list[Loop] = []
+        self.inner = Plan(_enclosed(node.inner, node)) if node.inner else None
+        self.criterion = False
+        # The longest path behind this step, and the longest ahead of it.
+        self.wave = 0
+        self.ahead = 0
+
+    def __hash__(self) -> int:
+        # Sets of steps then iterate in the same order in every process.
+        return self.index
+
+
+class Plan:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.steps = {n.id: Step(_settled(n, graph), i) for i, n in enumerate(graph.nodes)}
+        for step in self.steps.values():
+            for name in dict.fromkeys(step.node.needs):
+                step.needs.append(self.steps[name])
+                self.steps[name].dependents.append(step)
+        self._measure()
+        senders = [step for step in self.steps.values() if step.node.back]
+        if senders:
+            self._add_loops(senders)
+        if graph.criteria:
+            self._add_criteria()
+        if senders or graph.criteria:
+            self._measure()
+
+    def _measure(self) -> None:
+        behind = {step: len(step.needs) + len(step.waits) for step in self.steps.values()}
+        order = [step for step, count in behind.items() if not count]
+        for step in order:
+            for later in followers(step):
+                later.wave = max(later.wave, step.wave + 1)
+                behind[later] -= 1
+                if not behind[later]:
+                    order.append(later)
+        if len(order) < len(behind):
+            raise WaitCycle(_cycle(step for step, count in behind.items() if count))
+        for step in reversed(order):
+            step.ahead = max((later.ahead + 1 for later in followers(step)), default=0)
+
+    def _add_loops(self, senders: list[Step]) -> None:
+        around: dict[Step, list[tuple[Step, Loop]]] = {}
+        for sender in senders:
+            for back in sender.node.back:
+                loop = Loop(back, between([self.steps[back.to]], [sender]))
+                sender.loops.append(loop)
+                for member in loop.body:
+                    around.setdefault(member, []).append((sender, loop))
+        edges = {
+            (later, sender): None
+            for first in senders
+            for loop in first.loops
+            for member in loop.body
+            for later in member.dependents
+            if later not in loop.body
+            for sender in _can_refire(first, later, around)
+            if not descends(later, sender)
+        }
+        for later, sender in edges:
+            # Routes exclude each other, so two that lead back need not wait for each other.
+            if not (sender.node.routes and sender in reach([later], followers)):
+                _add_wait(later, sender)
+
+    def _add_criteria(self) -> None:
+        last = [step for step in self.steps.values() if not step.dependents]
+        for number, criterion in enumerate(self.graph.criteria, 1):
+            node = Node(f"criteria[{number}]", "run", criterion.check, title=criterion.claim)
+            step = self.steps[node.id] = Step(_settled(node, self.graph), len(self.steps))
+            step.criterion = True
+            for earlier in last:
+                _add_wait(step, earlier)
+
+
+def followers(step: Step) -> list[Step]:
+    return step.dependents + step.waiters if step.waiters else step.dependents
+
+
+def reach(starts: Iterable[Step], edges: Callable[[Step], Iterable[Step]]) -> set[Step]:
+    """`starts` and every step that `edges` leads to from them."""
+    found = set(starts)
+    stack = list(found)
+    while stack:
+        for step in edges(stack.pop()):
+            if step not in found:
+                found.add(step)
+                stack.append(step)
+    return found
+
+
+def between(firsts: list[Step], lasts: list[Step]) -> set[Step]:
+    """Every step on a path of needs from one of `firsts` to one of `lasts`."""
+    floor = min(step.wave for step in firsts)
+    behind = reach(lasts, lambda step: (n for n in step.needs if n.wave >= floor))
+    starts = (step for step in firsts if step in behind)
+    return reach(starts, lambda step: (d for d in step.dependents if d in behind))
+
+
+def descends(later: Step, earlier: Step) -> bool:
+    return earlier in later.needs or bool(between([earlier], [later]))
+
+
+def _can_refire(first: Step, later: Step, around: dict[Step, list[tuple[Step, Loop]]]) -> set[Step]:
+    """A sender, and the senders of the loops that could run it again while `later` stays put."""
+    return reach([first], lambda at: (s for s, loop in around[at] if later not in loop.body))
+
+
+def _add_wait(later: Step, earlier: Step) -> None:
+    later.waits.append(earlier)
+    earlier.waiters.append(later)
+
+
+def _cycle(stuck: Iterable[Step]) -> list[str]:
+    edges = {step.node.id: [s.node.id for s in step.needs + step.waits] for step in stuck}
+    try:
+        TopologicalSorter(edges).prepare()
+    except CycleError as error:
+        return list(error.args[1])
+    raise AssertionError("steps that cannot be ordered hold a cycle")
+
+
+def _settled(node: Node, graph: Graph) -> Node:
+    """The node with what its graph adds to it."""
+    if node.tier is None and (node.kind == "gate" or (node.uses_model and node.id == graph.verify)):
+        node = replace(node, tier="high")
+    if (graph.env or graph.inherit_env or graph.secrets) and node.kind not in ("join", "approve"):
+        node = replace(
+            node,
+            env=graph.env | node.env,
+            inherit_env=graph.inherit_env + node.inherit_env,
+            secrets=graph.secrets + node.secrets,
+        )
+    return node
+
+
+def _enclosed(inner: Graph, node: Node) -> Graph:
+    # `env` is left out: its templates belong to the outer graph, so it is handed down rendered.
+    return replace(
+        inner,
+        inherit_env=node.inherit_env + inner.inherit_env,
+        secrets=node.secrets + inner.secrets,
+    )
