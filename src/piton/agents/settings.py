@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -9,6 +10,16 @@ from piton.agents.protocol import Agent, AgentError, Request
 from piton.errors import did_you_mean
 
 INSTRUCTION_BYTES = 256 << 10
+_STRICT_KEYWORDS = {
+    "type",
+    "properties",
+    "required",
+    "additionalProperties",
+    "items",
+    "enum",
+    "title",
+    "description",
+}
 
 
 def option_problems(agent: Agent, model: type[msgspec.Struct]) -> list[str]:
@@ -88,3 +99,21 @@ def with_instructions(request: Request, native: str = "") -> str:
     """The prompt, for a program that has no other place for the project's instructions."""
     found = instructions(request, native=native)
     return f"{found}\n\n---\n\n{request.prompt}" if found else request.prompt
+
+
+def is_strict(schema: Any) -> bool:
+    """Whether OpenAI's strict mode takes a schema. It refuses the whole request if it does not."""
+    return isinstance(schema, dict) and schema.get("type") == "object" and _strict(schema)
+
+
+def _strict(schema: Any) -> bool:
+    if not isinstance(schema, dict) or "type" not in schema or schema.keys() - _STRICT_KEYWORDS:
+        return False
+    if "array" in schema["type"] and not _strict(schema.get("items")):
+        return False
+    properties = schema.get("properties", {})
+    return "object" not in schema["type"] or (
+        schema.get("additionalProperties") is False
+        and set(schema.get("required", ())) == set(properties)
+        and all(map(_strict, properties.values()))
+    )

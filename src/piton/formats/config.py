@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -267,7 +269,7 @@ def _line(text: str, key: Key) -> int | None:
         if match := re.match(r"\s*(\[+)?([^#=\[\]]+)(?(1)\]|=)", line):
             parts = [part.strip(" \t\"'") for part in match[2].split(".")]
             section, parts = (parts, []) if match[1] else (section, parts)
-            shared = len(os.path.commonprefix([[*section, *parts], list(key)]))
+            shared = sum(takewhile(bool, map(eq, [*section, *parts], key)))
             if shared > best:
                 best, found = shared, number
     return found
