@@ -1,0 +1,178 @@
+"""A node's templates, filled in for one instance."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any
+
+from msgspec.structs import replace
+
+from piton.graph.expressions import (
+    OPEN,
+    ExpressionError,
+    as_text,
+    evaluate,
+    render,
+    render_value,
+    template_reads,
+)
+from piton.graph.expressions.values import describe
+from piton.graph.model import MAX_INSTANCES, RESERVED_IN_IDS, Command, Node
+
+_PROMPTS = ("agent", "gate", "turn")
+_TEXTS = ("cwd", "key", "handoff")
+_LISTS = ("targets", "produces", "reads", "writes")
+_LONGEST_LABEL = 64
+
+
+def templates(node: Node) -> Iterator[tuple[str, str]]:
+    """Each text of a node that `render_node` fills in, after the name of its field."""
+    if node.kind in _PROMPTS or node.kind == "approve" or not isinstance(node.body, str):
+        yield from _found("body", node.body)
+    for name in ("env", "args", *_TEXTS, *_LISTS):
+        if value := getattr(node, name):
+            yield from _found(name, value)
+    for command in node.check:
+        if not isinstance(command, str):
+            yield from _found("check", command)
+    if isinstance(node.reconcile, tuple):
+        yield from _found("reconcile", node.reconcile)
+
+
+def templates_in(value: Any) -> Iterator[str]:
+    """The strings of a nested value that hold an expression."""
+    if isinstance(value, str):
+        if OPEN in value:
+            yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from templates_in(each)
+
+
+def node_reads(node: Node) -> frozenset[tuple[str, ...]]:
+    """All that `render_node` would read."""
+    return frozenset().union(*(template_reads(text) for _, text in templates(node)))
+
+
+def render_node(node: Node, names: Mapping[str, Any]) -> Node:
+    """The node with its templates filled in; the same object if it has none."""
+    fields = dict(templates(node))
+    if not fields:
+        return node
+    return replace(node, **{name: _render_field(node, name, names) for name in fields})
+
+
+def items_of(node: Node, names: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """The label and item of each instance of a `for_each` node."""
+    source = node.for_each
+    if isinstance(source, dict):
+        items = _multiply({name: _listed(axis, names) for name, axis in source.items()})
+    elif isinstance(items := _listed(source, names), dict) and items:
+        items = _multiply(items)
+    if not isinstance(items, list):
+        raise _no_list("for_each", items)
+    _check_count(len(items))
+    return list(zip(_labels(items), items, strict=True))
+
+
+def _found(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    return ((name, text) for text in templates_in(value))
+
+
+def _render_field(node: Node, name: str, names: Mapping[str, Any]) -> Any:
+    value = getattr(node, name)
+    if name == "args":
+        return render_value(value, names)
+    if name == "env":
+        return {key: _argument(text, names) for key, text in value.items()}
+    if name == "check":
+        return tuple(_command(command, names) for command in value)
+    if name in _TEXTS:
+        return _entries(name, [render_value(value, names)])[0]
+    if name in _LISTS:
+        # A lone expression may give several entries, as in `writes: ${{ item.files }}`.
+        entries: list[Any] = []
+        for each in render_value(value, names):
+            entries += each if isinstance(each, list) else [each]
+        if not entries and name in ("writes", "targets"):
+            raise ExpressionError(f'"{name}" came out empty, which would lift its restriction.')
+        return _entries(name, entries)
+    if name == "body" and isinstance(value, str):
+        return render(value, names, mark=node.kind in _PROMPTS)
+    return _command(value, names)
+
+
+def _entries(name: str, values: list[Any]) -> tuple[str, ...]:
+    for value in values:
+        if value is None or value == "":
+            raise ExpressionError(f'"{name}" came out as {describe(value)}, which names nothing.')
+    return tuple(_passable(as_text(value)) for value in values)
+
+
+def _command(command: Command, names: Mapping[str, Any]) -> Command:
+    if isinstance(command, str):
+        return command
+    return tuple(_argument(text, names) for text in command)
+
+
+def _argument(text: str, names: Mapping[str, Any]) -> str:
+    return _passable(render(text, names))
+
+
+def _passable(text: str) -> str:
+    if "\0" in text:
+        raise ExpressionError(
+            "a value holds a NUL character, which no argument, variable or path can. "
+            "Pass the path in nodes.ID.file instead."
+        )
+    return text
+
+
+def _listed(source: Any, names: Mapping[str, Any]) -> Any:
+    return evaluate(source, names) if isinstance(source, str) else render_value(source, names)
+
+
+def _multiply(axes: dict[str, Any]) -> list[Any]:
+    for name, axis in axes.items():
+        if not isinstance(axis, list):
+            raise _no_list(f'"{name}" in for_each', axis)
+    _check_count(math.prod(map(len, axes.values())))
+    return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+
+def _no_list(what: str, value: Any) -> ExpressionError:
+    advice = ""
+    if isinstance(value, str):
+        advice = " Write a JSON list to $PITON_OUTPUT, or add `| lines` or `| fromjson`."
+    elif value is None:
+        advice = " For a node that may be skipped, add `or []`."
+    return ExpressionError(f"{what} must give a list, not {describe(value)}.{advice}")
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_INSTANCES:
+        raise ExpressionError(
+            f"for_each gives more items than the limit of {MAX_INSTANCES:,} node instances. "
+            "Group them with `| batch(N)`."
+        )
+
+
+def _labels(items: list[Any]) -> list[str]:
+    own = [_label(item) for item in items]
+    uses = Counter(own)
+    indexes = [str(index) for index in range(len(items))]
+    labels = [
+        label if label and uses[label] == 1 else index
+        for label, index in zip(own, indexes, strict=True)
+    ]
+    # One item's index may be another's own name.
+    return labels if len(set(labels)) == len(labels) else indexes
+
+
+def _label(item: Any) -> str:
+    text = as_text(item) if isinstance(item, str | int | float) else ""
+    fits = len(text) <= _LONGEST_LABEL and text.isprintable() and text == text.strip()
+    return text if fits and not any(mark in text for mark in RESERVED_IN_IDS) else ""
