@@ -18,6 +18,10 @@ class Progress(Frozen, frozen=True):
     model: str | None = None
     conversation: str | None = None
     changes: Changes | None = None
+    # The agent's questions and what it was told, for a backend that remembers nothing.
+    exchange: tuple[str, ...] = ()
+    # The handoff as it was before the work began. Empty if there was none.
+    stale_handoff: str = ""
 
 
 Record = TypeVar("Record", Order, Progress, Result)

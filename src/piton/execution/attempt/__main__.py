@@ -1,0 +1,30 @@
+"""`python -m piton.execution.attempt RUN_FOLDER LAUNCH`: order.json in, result.json out."""
+
+import signal
+import sys
+from pathlib import Path
+
+from piton.execution.attempt.context import Stop
+from piton.execution.attempt.records import read_record, write_record
+from piton.execution.attempt.steps import perform
+from piton.execution.order import Order
+from piton.folder import RunFolder
+
+
+def main(run_folder: str, number: str) -> None:
+    stop = Stop()
+    signal.signal(signal.SIGTERM, stop.signalled)
+    signal.signal(signal.SIGINT, stop.signalled)
+    folder, launch = RunFolder(Path(run_folder).absolute()), int(number)
+    order = read_record(folder, launch, Order)
+    if order is None:
+        sys.exit(f"{folder.attempt(launch)} holds no order.")
+    result = perform(order, folder, stop)
+    try:
+        write_record(folder, launch, result)
+    except OSError as error:
+        sys.exit(f"the result cannot be written to {folder.attempt(launch)}: {error.strerror}.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

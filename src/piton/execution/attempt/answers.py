@@ -1,0 +1,307 @@
+"""Reading what a node answered: JSON, a schema, a route, a verdict, or a question.
+
+Models wrap and misspell things, so whatever has one meaning is understood. Anything else is
+refused, and a doubt never reads as `accept`.
+"""
+
+import json
+import re
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from piton.graph.model import VERDICTS, Node
+from piton.graph.results import FailureClass
+
+BLOCKED = "BLOCKED:"
+QUESTION_FIELD = "piton_question"
+SHOWN_ERRORS = 5
+
+_TEXTS = {"type": "array", "items": {"type": "string"}}
+VERDICT_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "verdict": {"type": "string", "enum": list(VERDICTS)},
+        "reasons": {"anyOf": [_TEXTS, {"type": "string"}]},
+        "findings": _TEXTS,
+        "items": _TEXTS,
+    },
+    "required": ["verdict", "reasons"],
+}
+
+_WORDS = "|".join(VERDICTS)
+_MARKUP = " \t*_`#\"'.!"
+_VERDICT_LINE = re.compile(rf"(verdict ?[:=] ?)?({_WORDS})(?: ?[:,.;—–-] ?(.*))?", re.IGNORECASE)
+_OBJECTION = re.compile(r"\b(revis|reject|blocked|(not|cannot|never|\w+n['’]t) accept)", re.I)
+
+
+class BadAnswer(Exception):
+    """The message completes the sentence "The answer ..."."""
+
+    kind: FailureClass = "output"
+
+
+class _NoRoute(BadAnswer):
+    kind = "route_required"
+
+
+class _NotJson(BadAnswer):
+    pass
+
+
+def problem_with(node: Node, text: str) -> str | None:
+    """Why this text would be refused as the node's answer; None if it would be taken."""
+    try:
+        understand(node, text)
+    except BadAnswer as problem:
+        return f"the answer {problem}"
+    return None
+
+
+def schema_for(node: Node) -> dict[str, Any] | None:
+    """The schema that a backend may hold the model to."""
+    if node.kind == "gate":
+        return node.schema or VERDICT_SCHEMA
+    fields = (node.schema or {}).get("properties")
+    if node.schema is None or not isinstance(fields, dict) or any(map(_is_free, fields.values())):
+        return node.schema
+    # Held to numbers and choices alone, a model would have nowhere to say that it is blocked.
+    asks = {"type": "string", "description": f'Only if you cannot go on: "{BLOCKED} your question"'}
+    return node.schema | {"properties": {QUESTION_FIELD: asks} | fields}
+
+
+def _is_free(field: Any) -> bool:
+    return (
+        isinstance(field, dict)
+        and field.get("type") == "string"
+        and field.keys() <= {"type", "title", "description", "minLength"}
+    )
+
+
+def understand(node: Node, text: str, value: Any = UNSET) -> tuple[Any, str | None]:
+    """The output and the verdict in the answer of an agent, a gate or a turn.
+
+    `value` is a structured answer that came apart from the text.
+    """
+    text = text.removeprefix("\ufeff").strip()
+    if value is UNSET and not text:
+        raise BadAnswer("is empty")
+    if node.kind == "gate":
+        judgement = _judgement(text, value)
+        if node.schema is not None:
+            conform(node.schema, judgement)
+        return judgement, judgement["verdict"]
+    output = text if value is UNSET else value
+    route = route_in(node, output) if node.routes else None
+    if node.schema is not None:
+        output = structured(node.schema, output)
+    return output, route
+
+
+def structured(schema: dict[str, Any], output: Any) -> Any:
+    """The output as a value that meets the schema. Text that holds JSON is parsed."""
+    if not isinstance(output, str):
+        return conform(schema, output)
+    try:
+        return conform(schema, _json_in(output)[0])
+    except BadAnswer:
+        # Under `type: string`, the text is itself the value.
+        if not _violations(schema, output) and _wants_text(schema):
+            return output
+        raise
+
+
+def conform(schema: dict[str, Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        value = {key: item for key, item in value.items() if key != QUESTION_FIELD}
+    if violations := _violations(schema, value):
+        raise BadAnswer("does not meet the schema: " + "; ".join(violations))
+    return value
+
+
+def _wants_text(schema: dict[str, Any]) -> bool:
+    """Keywords such as `required` say nothing of a string, which would pass by default."""
+    return "type" in schema or not schema.keys() & {"properties", "required", "items"}
+
+
+def _violations(schema: dict[str, Any], value: Any) -> list[str]:
+    import jsonschema_rs
+
+    try:
+        validator = jsonschema_rs.validator_for(schema, offline=True)
+        errors = list(islice(validator.iter_errors(value), SHOWN_ERRORS))
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        reason = str(error).partition("\n")[0]
+        raise BadAnswer(f"cannot be checked against the schema: {reason}") from None
+    return [
+        f"at /{'/'.join(map(str, error.instance_path))}, {_short(error.message)}"
+        for error in errors
+    ]
+
+
+def route_in(node: Node, output: Any) -> str:
+    """The route named by a JSON output, or by the last line of a text."""
+    if isinstance(output, str):
+        lines = [line for line in output.strip().split("\n") if not _is_fence(line)]
+        whole = _decode("\n".join(lines))
+        output = _decode(lines[-1]) if whole is UNSET and lines else whole
+    route = output.get("route") if isinstance(output, dict) else None
+    if isinstance(route, str) and route in node.routes:
+        return route
+    named = "names no route" if route is None else f"names the unknown route {_shown(route)}"
+    raise _NoRoute(
+        f'{named}. Its last line must be {{"route": NAME}}, '
+        f"where NAME is one of {', '.join(map(_shown, node.routes))}"
+    )
+
+
+def question_in(text: str, value: Any = UNSET) -> str | None:
+    """What an agent asks, if its first or last line, or a field of its JSON, says BLOCKED:."""
+    text = text.strip()
+    if value is UNSET:
+        value = _decode(_unfenced(text))
+    fields = value.values() if isinstance(value, dict) else [value]
+    for candidate in (text, text.rpartition("\n")[2], *fields):
+        if isinstance(candidate, str) and (said := candidate.lstrip(_MARKUP)).startswith(BLOCKED):
+            question = said.removeprefix(BLOCKED).lstrip("*_`").strip()
+            return question or "The agent is blocked, and did not say on what."
+    return None
+
+
+def _judgement(text: str, value: Any) -> dict[str, Any]:
+    prose = ""
+    if value is UNSET:
+        try:
+            value, prose = _json_in(text)
+        except _NotJson:
+            value = _unfenced(text)
+    if isinstance(value, str):
+        value, inner = _verdict_in_words(value)
+        prose += f"\n{inner}"
+    if not isinstance(value, dict):
+        raise BadAnswer(f"has no verdict: {_shown(value)}")
+
+    known = ("verdict", "reasons", "reason", "findings", "items")
+    fields = {key.lower() if key.lower() in known else key: item for key, item in value.items()}
+    if len(fields) < len(value):
+        raise BadAnswer("gives the same field twice")
+    if (given := fields.pop("verdict", None)) is None:
+        raise BadAnswer(f"has no verdict: {_shown(value)}")
+    verdict = given.strip().strip(_MARKUP).lower() if isinstance(given, str) else given
+    if verdict not in VERDICTS:
+        raise BadAnswer(f"has the verdict {_shown(given)}, which is none of {', '.join(VERDICTS)}")
+    if verdict == "accept" and _OBJECTION.search(prose):
+        raise BadAnswer("says accept, but the text around it speaks of another verdict")
+
+    reasons = fields.pop("reasons", None) or fields.pop("reason", None)
+    judgement: dict[str, Any] = {"verdict": verdict, "reasons": _texts(reasons)}
+    if findings := fields.pop("findings", None):
+        judgement["findings"] = findings if isinstance(findings, list) else [findings]
+    if items := _texts(fields.pop("items", None)):
+        judgement["items"] = items
+    return judgement | fields
+
+
+def _verdict_in_words(text: str) -> tuple[dict[str, Any], str]:
+    """A verdict that is the first or the last line, and the rest of the text."""
+    lines = text.strip().split("\n")
+    found = {}
+    for index in {0, len(lines) - 1}:
+        line = re.sub(r"[*`]", "", lines[index]).strip().strip(_MARKUP)
+        match = _VERDICT_LINE.fullmatch(line)
+        # "Accept: no" and "Accept, if the tests pass" are not an accept.
+        if match and not (match[3] and match[2].lower() == "accept"):
+            found[match[2].lower()] = [*lines[:index], match[3] or "", *lines[index + 1 :]]
+    if len(found) != 1:
+        raise BadAnswer(f"has no single clear verdict: {_shown(text)}")
+    verdict, rest = found.popitem()
+    reasons = "\n".join(rest).strip()
+    return {"verdict": verdict, "reasons": reasons}, reasons
+
+
+def _texts(value: Any) -> list[str]:
+    items = value if isinstance(value, list) else [value]
+    return [
+        item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
+        for item in items
+        if item not in (None, "")
+    ]
+
+
+def _json_in(text: str) -> tuple[Any, str]:
+    """The text's one JSON value, and the prose around it.
+
+    The value is the whole text, or an object or array that has its lines to itself.
+    """
+    text = text.removeprefix("\ufeff")
+    if (whole := _decode(_unfenced(text))) is not UNSET:
+        _refuse_repeated_keys(_unfenced(text))
+        return whole, ""
+    spans = _json_spans(text)
+    if len(spans) > 1:
+        raise BadAnswer("holds more than one JSON value")
+    if not spans:
+        raise _NotJson(f"is not JSON: {_shown(text)}")
+    start, end = spans[0]
+    _refuse_repeated_keys(text[start:end])
+    return _decode(text[start:end]), text[:start] + text[end:]
+
+
+def _json_spans(text: str) -> list[tuple[int, int]]:
+    """The first two values that open at the start of a line and close at the end of one."""
+    spans: list[tuple[int, int]] = []
+    position = 0
+    # A failed parse costs time in proportion to its position, so the tries are bounded.
+    for opening in islice(re.finditer(r"^[{\[]", text, re.MULTILINE), 200):
+        if opening.start() < position:
+            continue
+        try:
+            _, position = json.JSONDecoder().raw_decode(text, opening.start())
+        except json.JSONDecodeError as error:
+            # What opens inside a broken value is a part of it, not the answer.
+            position = error.pos
+            continue
+        except (ValueError, RecursionError):
+            break
+        alone = not text[position : position + 80].partition("\n")[0].strip()
+        if alone and _decode(text[opening.start() : position]) is not UNSET:
+            spans.append((opening.start(), position))
+            if len(spans) == 2:
+                break
+    return spans
+
+
+def _refuse_repeated_keys(text: str) -> None:
+    def check(pairs: list[tuple[str, Any]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            raise BadAnswer("gives the same field twice")
+
+    json.loads(text, object_pairs_hook=check)
+
+
+def _decode(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return UNSET
+
+
+def _is_fence(line: str) -> bool:
+    return re.fullmatch(r"(`{3,}|~{3,})\w*", line.strip()) is not None
+
+
+def _unfenced(text: str) -> str:
+    first, _, rest = text.strip().partition("\n")
+    inside, _, last = rest.rpartition("\n")
+    return inside if _is_fence(first) and _is_fence(last) else text
+
+
+def _shown(value: Any) -> str:
+    return _short(json.dumps(value, ensure_ascii=False))
+
+
+def _short(text: str, limit: int = 300) -> str:
+    """Both ends, since a schema error quotes the value first and gives the reason last."""
+    return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"

@@ -1,0 +1,189 @@
+"""The facts that Piton observes itself: checks, promised files, handoffs and referenced content."""
+
+import hashlib
+import os
+import shlex
+import tempfile
+from pathlib import Path
+
+from piton.execution.attempt import process
+from piton.execution.attempt.context import Attempt, Failed
+from piton.execution.attempt.work import spelled, withheld_hint
+from piton.execution.commands import arguments, exit_message
+from piton.execution.masking import Masker
+from piton.execution.outputs import tail
+from piton.folder import SUMMARY_CHARS
+from piton.graph.results import Evidence, Ref
+
+# The folder of a launch that holds the file to which an agent's answer pointed.
+ARTIFACTS = "artifacts"
+MAX_PRODUCED = 10_000
+
+
+def recheck(attempt: Attempt) -> None:
+    """Fail if a file that an earlier node left as evidence is no longer what it was."""
+    order = attempt.order
+    # Turns work in the user's folder even when other nodes have worktrees.
+    roots = dict.fromkeys([attempt.place.root, Path(order.workspace)])
+    for expected in order.expects:
+        was = expected.evidence
+        present = [root / was.name for root in roots if (root / was.name).is_file()]
+        if not any(measure(path)[1] == was.sha256 for path in present):
+            raise Failed(
+                "evidence",
+                f'{was.name}, which node "{expected.node}" left as evidence, '
+                f"{'has changed' if present else 'is missing'}. Restore it, or have it made "
+                f"again with `{shlex.join(['piton', 'rewind', order.run, expected.node])}`.",
+            )
+
+
+def run_checks(attempt: Attempt) -> None:
+    """Run the checks in order, up to the first that fails."""
+    for number, command in enumerate(attempt.node.check, 1):
+        name, log = spelled(command), attempt.files / f"check-{number}.log"
+        heading = process.Echo(process.STDERR, attempt.secrets)
+        heading.write(f"[check] {name}\n".encode())
+        heading.end()
+        log.touch()
+        code = process.run(attempt, arguments(command, attempt.node.shell), log)
+        attempt.stop.check()
+        attempt.observe(Evidence("check", attempt.mask(name), code, ref=_refer(attempt, log)))
+        if code:
+            last_lines = tail(log)
+            hint = withheld_hint(attempt, command, last_lines)
+            message = f"the check `{name.strip()}` failed: {exit_message(code)}.{hint}"
+            raise Failed("check", message, last_lines)
+
+
+def record_products(attempt: Attempt) -> None:
+    found: dict[Path, None] = {}
+    missing = []
+    for pattern in attempt.node.produces:
+        files = _matches(attempt.place.root, pattern) or _matches(attempt.place.cwd, pattern)
+        found |= dict.fromkeys(files)
+        if not files:
+            missing.append(pattern)
+    if len(found) > MAX_PRODUCED:
+        raise Failed(
+            "evidence",
+            f"`produces` matches {len(found):,} files, past the limit of {MAX_PRODUCED:,}. "
+            "Name fewer, or an archive of them.",
+        )
+    attempt.observe(*(file_evidence(attempt, path) for path in found))
+    if missing:
+        raise Failed("evidence", f"no file was produced for {', '.join(missing)}.")
+
+
+def _matches(root: Path, pattern: str) -> list[Path]:
+    """The files that a path or glob names. A folder stands for the files under it."""
+    # A real name wins, so that `pages/[id].tsx` needs no escapes.
+    if (root / pattern).is_file():
+        return [root / pattern]
+    from wcmatch import glob
+
+    if (root / pattern).is_dir():
+        pattern = f"{glob.escape(pattern.rstrip('/'))}/**"
+    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.NODIR
+    ours = ["**/.git/**", ".piton/runs/**"]
+    names = glob.glob(pattern, root_dir=root, flags=flags, exclude=ours)
+    return [root / name for name in sorted(names) if (root / name).is_file()]
+
+
+def handoff_stamp(attempt: Attempt) -> str:
+    """A value that any write to the handoff changes. Empty if there is no such file."""
+    path = _handoff(attempt)
+    if not path.is_file():
+        return ""
+    found = path.stat()
+    return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}"
+
+
+def record_handoff(attempt: Attempt) -> None:
+    name, path, stamp = attempt.node.handoff, _handoff(attempt), handoff_stamp(attempt)
+    if not stamp:
+        raise Failed("evidence", f"the handoff {name} was not written.")
+    if stamp == attempt.progress.stale_handoff:
+        raise Failed(
+            "evidence",
+            f"the handoff {name} was not written: the file is left over from earlier work.",
+        )
+    if _is_blank(path):
+        raise Failed("evidence", f"the handoff {name} is empty.")
+    copy = _copy(attempt, path, attempt.files / "handoff" / path.name)
+    size, digest = measure(path)
+    attempt.observe(Evidence("handoff", _name(attempt, path), None, size, digest, copy))
+
+
+def _handoff(attempt: Attempt) -> Path:
+    name = attempt.node.handoff or ""
+    first, second = attempt.place.root / name, attempt.place.cwd / name
+    return second if second.is_file() and not first.is_file() else first
+
+
+def _is_blank(path: Path) -> bool:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return all(chunk.isspace() for chunk in iter(lambda: file.read(1 << 16), ""))
+
+
+def referenced_file(attempt: Attempt, answer: str) -> Path | None:
+    """The file that an answer consists of, if the agent had any business with it.
+
+    Any other path stays text: an answer must not be a way to read a file out of a sandbox.
+    """
+    name = answer.strip("`")
+    if not name.startswith("/") or "\n" in name or not os.path.isfile(name):
+        return None
+    path = Path(name).resolve()
+    own = (attempt.place.root, Path(attempt.order.workspace), attempt.files)
+    if any(path.is_relative_to(folder.resolve()) for folder in own):
+        return path
+    temporary = path.is_relative_to(Path(tempfile.gettempdir()).resolve())
+    return path if temporary and path.stat().st_uid == os.getuid() else None
+
+
+def keep_artifact(attempt: Attempt, path: Path) -> Ref:
+    return _copy(attempt, path, attempt.files / ARTIFACTS / attempt.mask(path.name))
+
+
+def is_artifact(ref: Ref) -> bool:
+    return Path(ref.path).parent.name == ARTIFACTS
+
+
+def file_evidence(attempt: Attempt, path: Path, copy: Ref | None = None) -> Evidence:
+    size, digest = measure(path)
+    return Evidence("file", _name(attempt, path), None, size, digest, copy)
+
+
+def measure(path: Path) -> tuple[int, str]:
+    """A file's size and SHA-256."""
+    try:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            return file.tell(), digest
+    except OSError as error:
+        raise Failed("evidence", f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _name(attempt: Attempt, path: Path) -> str:
+    path, root = Path(os.path.normpath(path)), attempt.place.root
+    name = path.relative_to(root) if path.is_relative_to(root) else path
+    return os.fsencode(name).decode(errors="replace")
+
+
+def _copy(attempt: Attempt, source: Path, target: Path) -> Ref:
+    masker = Masker(attempt.secrets)
+    target.parent.mkdir(exist_ok=True)
+    draft = attempt.files / "copy.draft"
+    with source.open("rb") as original, draft.open("wb") as copy:
+        while chunk := original.read(1 << 20):
+            copy.write(masker.feed(chunk))
+        copy.write(masker.flush())
+    return _refer(attempt, draft.replace(target))
+
+
+def _refer(attempt: Attempt, path: Path) -> Ref:
+    """A reference to a file in the run's folder, which is on the disk once this returns."""
+    with path.open("rb") as file:
+        summary = file.read(SUMMARY_CHARS * 4).decode(errors="replace")[:SUMMARY_CHARS]
+        os.fsync(file.fileno())
+    return Ref(str(path.relative_to(attempt.folder.path)), *measure(path), summary)
