@@ -5,6 +5,7 @@ Executors import only this module, so it stays light. The child itself is `__mai
 
 from piton.execution.attempt.records import Progress, read_record
 from piton.execution.order import Order
+from piton.execution.outputs import output_file
 from piton.folder import RunFolder
 from piton.graph.results import Result
 
@@ -27,6 +28,11 @@ def collect(folder: RunFolder, launch: int) -> Result | None:
     """The child's result. If it was killed first, a `lost` one that holds what it had spent."""
     if result := read_record(folder, launch, Result):
         return result
+    import shutil
+
+    # The child did not live to clear or mask these, so they may hold secrets.
+    shutil.rmtree(folder.attempt(launch) / "scratch", ignore_errors=True)
+    output_file(folder, launch).unlink(missing_ok=True)
     if progress := read_record(folder, launch, Progress):
         return Result("lost", changes=progress.changes, usage=progress.usage, model=progress.model)
     return None

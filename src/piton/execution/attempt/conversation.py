@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,14 @@ from piton.graph.model import Tool
 from piton.graph.results import Usage
 
 TAIL_CHARS = 1000
+ASKED = "You asked: "
 
 
 def converse(attempt: Attempt, agent: Agent) -> None:
     backend = agents.backend(str(agent.backend))
-    said = tuple(attempt.mask(prompts.told(message)) for message in attempt.order.messages)
+    hear(attempt)
     # From here on money may be spent, so the cost is unknown until the backend says otherwise.
-    attempt.save(exchange=attempt.progress.exchange + said, usage=Usage())
+    attempt.save(usage=Usage())
     caller = _Caller(attempt)
     with tempfile.TemporaryDirectory(prefix="piton-", ignore_cleanup_errors=True) as scratch:
         request = _request(attempt, agent, Path(scratch), resumes=backend.resumes)
@@ -39,10 +41,18 @@ def converse(attempt: Attempt, agent: Agent) -> None:
             caller.transcript.end()
         if question := _question(attempt, answer):
             question = attempt.mask(question)
-            attempt.save(exchange=(*attempt.progress.exchange, f"You asked: {question}"))
+            attempt.save(exchange=(*attempt.progress.exchange, ASKED + question))
             attempt.note(outcome="blocked", question=question)
         else:
             take_answer(attempt, answer.text, answer.value)
+
+
+def hear(attempt: Attempt) -> None:
+    """Add the order's messages to the exchange. A launch that was cut short gets them again."""
+    exchange = attempt.progress.exchange
+    heard = set(takewhile(lambda line: not line.startswith(ASKED), reversed(exchange)))
+    said = (attempt.mask(prompts.told(message)) for message in attempt.order.messages)
+    attempt.save(exchange=(*exchange, *(line for line in said if line not in heard)))
 
 
 def take_answer(attempt: Attempt, text: str, value: Any = UNSET) -> None:
@@ -69,9 +79,10 @@ def _question(attempt: Attempt, answer: Answer) -> str | None:
 
 def _request(attempt: Attempt, agent: Agent, scratch: Path, *, resumes: bool) -> Request:
     order, node, place = attempt.order, attempt.node, attempt.place
-    gate = node.kind == "gate"
-    writer = bool(node.scope) and not gate
-    usual: tuple[Tool, ...] = ("shell",) if writer else ()
+    maker = node.kind != "gate"
+    # A reader that owes a file must be able to write it. The scope check holds it to that file.
+    writer = maker and (node.scope or node.handoff or node.produces)
+    usual: tuple[Tool, ...] = ("shell",) if maker and node.scope else ()
     conversation = attempt.progress.conversation if resumes else None
 
     def sandbox(argv: Sequence[str], state: Sequence[Path]) -> Sequence[str]:

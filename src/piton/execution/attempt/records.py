@@ -1,6 +1,7 @@
 """The files in a launch's folder through which the child and its executor talk."""
 
 import os
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -28,17 +29,21 @@ Record = TypeVar("Record", Order, Progress, Result)
 _NAMES = {Order: "order.json", Progress: "progress.json", Result: "result.json"}
 
 
+def record_path(folder: RunFolder, launch: int, kind: type[Order | Progress | Result]) -> Path:
+    return folder.attempt(launch) / _NAMES[kind]
+
+
 def read_record(folder: RunFolder, launch: int, kind: type[Record]) -> Record | None:
     """None if the file is absent, or was cut short by a crash of the machine."""
     try:
-        return msgspec.json.decode((folder.attempt(launch) / _NAMES[kind]).read_bytes(), type=kind)
+        return msgspec.json.decode(record_path(folder, launch, kind).read_bytes(), type=kind)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
 
 
 def write_record(folder: RunFolder, launch: int, record: Order | Progress | Result) -> None:
     """Replace the file at once. Only a result is worth the wait for the disk."""
-    target = folder.attempt(launch) / _NAMES[type(record)]
+    target = record_path(folder, launch, type(record))
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_suffix(".draft")
     with draft.open("wb") as file:

@@ -4,14 +4,13 @@ from pathlib import Path
 
 from piton.execution.attempt import evidence, prompts
 from piton.execution.attempt.context import Attempt, Failed
-from piton.execution.attempt.conversation import take_answer
+from piton.execution.attempt.conversation import hear, take_answer
 
 
 def hand_out(attempt: Attempt) -> None:
     file = _file(attempt)
     file.parent.mkdir(parents=True, exist_ok=True)
-    said = tuple(attempt.mask(prompts.told(message)) for message in attempt.order.messages)
-    attempt.save(exchange=attempt.progress.exchange + said)
+    hear(attempt)
     prompts.save_prompt(attempt, file)
     # A file written ahead of time is noted, so that it is not taken for the answer unchanged.
     if file.is_file():

@@ -62,7 +62,7 @@ def _execute(attempt: Attempt, argv: Sequence[str]) -> tuple[int, str]:
     try:
         code = process.run(attempt, argv, out, errors)
         attempt.stop.check()
-        attempt.note(exit_code=code)
+        attempt.note(exit_code=code if code >= 0 else 128 - code)
         last_lines = tail(out, errors)
         try:
             output, ref = command_output(
