@@ -1,12 +1,12 @@
 """Which variables a child inherits, and which of their values are secret."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 
 from piton.execution.order import Order
 
-# The ids of the launches that a process descends from, separated by spaces.
+# The ids of the launches that a process descends from, separated by commas.
 LAUNCH = "PITON_LAUNCH"
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -40,15 +40,7 @@ def inherited(order: Order, parent: Mapping[str, str]) -> dict[str, str]:
         allowed = ALLOWED if agent else ALLOWED + ALLOWED_FOR_COMMANDS
     provided, keys = _provider_variables(order)
     names = {LAUNCH, *allowed, *order.node.inherit_env, *_declared(order), *provided, *keys}
-    globs = [name for name in names if not name.isidentifier()]
-    # Most globs are a prefix and a star, which is far cheaper to test than to compile.
-    prefixes = tuple(glob[:-1] for glob in globs if glob[-1:] == "*" and glob[:-1].isidentifier())
-    globs = [glob for glob in globs if glob[-1:] != "*" or glob[:-1] not in prefixes]
-    passed = {
-        name: value
-        for name, value in parent.items()
-        if name in names or name.startswith(prefixes) or any(fnmatchcase(name, g) for g in globs)
-    }
+    passed = _matching(parent, names)
     return passed | agent.env if agent else passed
 
 
@@ -59,7 +51,7 @@ def secret_values(order: Order, parent: Mapping[str, str]) -> list[str]:
     keys = _provider_variables(order)[1]
     values = {source.get(name, "") for source in sources for name in declared}
     for source in sources:
-        values.update(source[key] for key in keys if len(source.get(key, "")) >= SHORTEST_KEY)
+        values.update(key for key in _matching(source, keys).values() if len(key) >= SHORTEST_KEY)
     return sorted(values - {""})
 
 
@@ -101,6 +93,19 @@ def withheld(order: Order, parent: Mapping[str, str], text: str) -> str:
         f" {', '.join(names)} {was} withheld from the command:"
         f" list {it} under `inherit_env` or `secrets` to pass {it}."
     )
+
+
+def _matching(variables: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
+    """The variables that match one of the names or globs."""
+    globs = [name for name in names if not name.isidentifier()]
+    # Most globs are a prefix and a star, which is far cheaper to test than to compile.
+    prefixes = tuple(glob[:-1] for glob in globs if glob[-1:] == "*" and glob[:-1].isidentifier())
+    globs = [glob for glob in globs if glob[-1:] != "*" or glob[:-1] not in prefixes]
+    return {
+        name: value
+        for name, value in variables.items()
+        if name in names or name.startswith(prefixes) or any(fnmatchcase(name, g) for g in globs)
+    }
 
 
 def _declared(order: Order) -> tuple[str, ...]:

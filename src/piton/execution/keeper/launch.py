@@ -1,0 +1,251 @@
+"""One launch in the keeper's care, from its spawn to its last receipt."""
+
+from __future__ import annotations
+
+import os
+import select
+import time
+
+from ..capture import Log
+from ..masking import Masker
+from ..receipts import DISK_FULL
+from .processes import Family, clock
+from .spawn import discard, spawn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import TypedDict
+
+    from ..receipts import Receipt
+    from .processes import Process
+
+    class Spawn(TypedDict):
+        """What a runner asks for. `stdout`, `stderr`, `json` and `result` are in the run folder."""
+
+        seal: str
+        once: bool
+        argv: list[bytes]
+        cwd: bytes
+        env: dict[bytes, bytes]
+        timeout: float | None
+        stdout: str
+        stderr: str
+        json: str
+        # The file in which an attempt child leaves its result; None for a plain command.
+        result: str | None
+
+else:
+    import _signal as signal
+
+NEVER = float("inf")
+# Seconds from SIGTERM to SIGKILL, by the reason for ending a launch.
+GRACE = {"stop": 10.0, "timeout": 5.0, "lost": 5.0}
+# How long the pipes may stay open after the exit: `> >(tee log)` finishes a moment late.
+LINGER = 0.25
+# How often to look for survivors, and to try a full disk again.
+RECHECK = 0.05
+RETRY = 0.5
+
+_CHUNK = 1 << 16
+_LARGEST_PIPE = 1 << 20
+
+
+class Launch:
+    """The keeper calls `pump` for a readable pipe, `exited` once, and `advance` when it is due."""
+
+    def __init__(self, family: Family, folder_fd: int, result: str | None) -> None:
+        self.family = family
+        self.pid = 0
+        self.pipes: dict[int, Log] = {}
+        self.due = NEVER
+        # Set while a full disk holds the logs up. The pipes are not read, so the command waits.
+        self.stalled = ""
+        self._folder_fd = folder_fd
+        self._result = result
+        self._json = ""
+        self._secrets: list[str] = []
+        self._logs: list[Log] = []
+        self._refused: dict[Log, str] = {}
+        self._began = time.monotonic()
+        self._receipt: Receipt = {"end": "exit"}
+        # Why it is to be ended early, when, and how far that has come.
+        self._cause = "timeout"
+        self._limit = NEVER
+        self._end_at = NEVER
+        self._kill_at = NEVER
+        self._close_at = NEVER
+        self._signalled = False
+        self._empty_looks = 0
+
+    def start(self, order: Spawn, env: dict[bytes, bytes], secrets: list[str], null: int) -> None:
+        """Spawn the process. If that fails, the launch is over and its receipt says why."""
+        self._json, self._secrets = order["json"], secrets
+        streams = {0: null}
+        step = "cwd"
+        try:
+            os.chdir(order["cwd"])
+            step = "program"
+            for number, path in ((1, order["stdout"]), (2, order["stderr"])):
+                pipe, streams[number] = os.pipe()
+                self.pipes[pipe] = Log(path, secrets, self._folder_fd)
+            self._logs = list(self.pipes.values())
+            self.pid = self.family.group = spawn(order["argv"], env, streams)
+        except OSError as error:
+            name = os.fsdecode(order["cwd"] if step == "cwd" else order["argv"][0])
+            self._receipt = {"end": "start", "errno": error.errno or 0}
+            self._receipt[step] = Masker(secrets).text(name[:1024])
+            self.due = self._close_at = 0
+        finally:
+            for number in streams.keys() - {0}:
+                os.close(streams[number])
+        self.family.at = round(clock(), 2)
+        if self.pid and order["timeout"] is not None:
+            self._limit = order["timeout"]
+            self.due = self._end_at = time.monotonic() + self._limit
+
+    def pump(self, pipe: int) -> None:
+        log = self.pipes[pipe]
+        if chunk := os.read(pipe, _CHUNK):
+            self._write(log, chunk)
+            return
+        os.close(pipe)
+        del self.pipes[pipe]
+        if not self.pipes and self._close_at != NEVER:
+            self.due = 0
+
+    def exited(self, status: int) -> None:
+        now = time.monotonic()
+        self.pid = 0
+        self._receipt["code"] = os.waitstatus_to_exitcode(status)
+        self._receipt["seconds"] = round(now - self._began, 4)
+        self.due = 0
+        if self._signalled:
+            return
+        if self._result and self._size(self._result) is None:
+            # An attempt child that dies without a word leaves its agent or command behind.
+            self._cause, self._end_at = "lost", 0
+        else:
+            self._end_at, self._close_at = NEVER, now + LINGER
+
+    def end(self, cause: str, *, force: bool = False) -> None:
+        """Ask for the launch to be ended. One that has ended keeps its result."""
+        if self._close_at != NEVER:
+            return
+        if force:
+            self._kill_at = 0
+        if self._end_at > time.monotonic():
+            self._cause, self._end_at = cause, 0
+        self.due = 0
+
+    def is_ending(self, now: float) -> bool:
+        """Whether `advance` needs to know what processes there are."""
+        return self._end_at <= now
+
+    def advance(self, now: float, table: dict[int, Process]) -> Receipt | None:
+        """Do what is due. Returns the last receipt once the launch is over."""
+        if self.is_ending(now) and not self._end_family(now, table):
+            self.due = now + RECHECK
+            return None
+        if self.stalled:
+            self.stalled = ""
+            for log in self._logs:
+                self._write(log, b"")
+            if self._close_at != NEVER:
+                self._close_at = now + LINGER
+        if not self.stalled and not self.pid and (not self.pipes or now >= self._close_at):
+            self._release_pipes()
+            for log in self._logs:
+                self._write(log, None)
+            if not self.stalled:
+                return self._conclude()
+        self.due = min(self._end_at, now + RETRY if self.stalled else self._close_at)
+        return None
+
+    def _end_family(self, now: float, table: dict[int, Process]) -> bool:
+        """SIGTERM once, then SIGKILL when the grace is over. True once nothing is left."""
+        members = self.family.members(table)
+        if not self._signalled:
+            self._signalled = True
+            self._receipt["end"] = self._cause
+            if self._cause == "timeout":
+                self._receipt["limit"] = self._limit
+            if self._result and self._size(self._result) is not None:
+                self._receipt["finished"] = 1
+            # Holding on to output for a full disk would hold up the clean-up too.
+            self.stalled = ""
+            if self._kill_at > now:
+                self._kill_at = now + GRACE[self._cause]
+                self.family.signal(members, signal.SIGTERM)
+                for process in members:
+                    if process.suspended:
+                        self.family.signal([process], signal.SIGCONT)
+        if now >= self._kill_at:
+            self.family.signal(members, signal.SIGKILL)
+        # A process shows no environment in the middle of an exec, so one empty look is not enough.
+        self._empty_looks = 0 if members or self.pid else self._empty_looks + 1
+        if self._empty_looks < 2:
+            return False
+        self._close_at = 0
+        return True
+
+    def _write(self, log: Log, chunk: bytes | None) -> None:
+        if log in self._refused:
+            return
+        try:
+            log.end() if chunk is None else log.write(chunk)
+        except OSError as error:
+            reason = error.strerror or str(error)
+            if error.errno in DISK_FULL and not self._signalled:
+                self.stalled = reason
+                self.due = min(self.due, time.monotonic() + RETRY)
+            else:
+                self._refused[log] = reason
+
+    def _release_pipes(self) -> None:
+        """Take what the pipes hold, and leave them to `cat`.
+
+        Only a background child can still have them open, such as a server for later nodes.
+        With no reader, its next line of output would kill it.
+        """
+        for pipe, log in self.pipes.items():
+            if _events(pipe) & select.POLLIN:
+                self._write(log, os.read(pipe, _LARGEST_PIPE))
+            if not _events(pipe) & select.POLLHUP:
+                discard(pipe)
+            os.close(pipe)
+        self.pipes.clear()
+
+    def _conclude(self) -> Receipt:
+        receipt = self._receipt
+        for log in self._logs:
+            log.close()
+        if not self._logs:
+            return receipt
+        stdout = self._logs[0]
+        if stdout.size:
+            receipt["stdout"] = stdout.size
+        if stdout in self._refused:
+            receipt["unwritten"] = self._refused[stdout]
+        if self._secrets:
+            # Done here, since the next runner may not know these secrets.
+            try:
+                os.fchdir(self._folder_fd)
+                Masker(self._secrets).file(self._json)
+            except OSError as error:
+                receipt["unwritten"] = error.strerror or str(error)
+        if size := self._size(self._json):
+            receipt["json"] = size
+        return receipt
+
+    def _size(self, path: str) -> int | None:
+        try:
+            return os.stat(path, dir_fd=self._folder_fd).st_size
+        except OSError:
+            return None
+
+
+def _events(fd: int) -> int:
+    poll = select.poll()
+    poll.register(fd, select.POLLIN)
+    return sum(events for _, events in poll.poll(0))

@@ -1,0 +1,151 @@
+"""Find every process of a launch, wherever it has gone. Linux has /proc; elsewhere `ps` serves."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+LAUNCH = b"PITON_LAUNCH"
+# `ps` gives start times in whole seconds.
+SAME_START = 1.5
+
+_PROC = sys.platform == "linux"
+
+
+class Process:
+    def __init__(
+        self, pid: int, parent: int, group: int, session: int, start: float, state: bytes
+    ) -> None:
+        self.pid = pid
+        self.parent = parent
+        self.group = group
+        self.session = session
+        self.start = start
+        self.suspended = state.startswith(b"T")
+        self.environ: bytes | None = None
+
+    def launches(self) -> list[bytes]:
+        """The launch ids in its environment."""
+        if self.environ is None:
+            self.environ = _read(f"/proc/{self.pid}/environ")
+        value = (b"\0" + self.environ).partition(b"\0" + LAUNCH + b"=")[2]
+        return value.partition(b"\0")[0].split(b",")
+
+
+class Family:
+    """The processes of one launch: its group, whatever carries its id, and their descendants.
+
+    A pid alone proves nothing, since pids are reused. The group counts only inside the keeper's
+    session, and only if its leader is gone or began when the launch did.
+    """
+
+    def __init__(self, launch_id: bytes, group: int = 0, session: int = 0, at: float = 0) -> None:
+        self.launch_id = launch_id
+        self.group = group
+        self.session = session
+        self.at = at
+        # A descendant with no id stays known after the parent that gave it away has died.
+        self._seen: set[tuple[int, float]] = set()
+        self._out_of_reach: set[int] = set()
+
+    def members(self, table: dict[int, Process]) -> list[Process]:
+        leader = table.get(self.group)
+        if leader and abs(leader.start - self.at) > SAME_START:
+            self.group = 0
+        found = [
+            process
+            for process in table.values()
+            if self._in_group(process)
+            or (process.pid, process.start) in self._seen
+            or (process.start > self.at - SAME_START and self.launch_id in process.launches())
+        ]
+        pids = {process.pid for process in found}
+        while more := [p for p in table.values() if p.parent in pids and p.pid not in pids]:
+            found += more
+            pids.update(process.pid for process in more)
+        self._seen = {(process.pid, process.start) for process in found}
+        return [process for process in found if process.pid not in self._out_of_reach]
+
+    def signal(self, members: list[Process], number: int) -> None:
+        """Send each member the signal exactly once."""
+        if any(map(self._in_group, members)):
+            _kill(-self.group, number)
+        for process in members:
+            if not _kill(process.pid, 0 if self._in_group(process) else number):
+                self._out_of_reach.add(process.pid)
+
+    def _in_group(self, process: Process) -> bool:
+        return process.group == self.group != 0 and process.session == self.session
+
+
+def clock() -> float:
+    """Now, on the clock that `Process.start` is on."""
+    if sys.platform == "linux":
+        return time.clock_gettime(time.CLOCK_BOOTTIME)
+    return time.time()
+
+
+def boot() -> str:
+    """What tells this boot's `clock` from another's. Wall time needs nothing."""
+    return _read("/proc/sys/kernel/random/boot_id")[:8].decode()
+
+
+def snapshot() -> dict[int, Process]:
+    """Every living process but this one."""
+    table = from_proc() if _PROC else from_ps()
+    table.pop(os.getpid(), None)
+    return table
+
+
+def from_proc() -> dict[int, Process]:
+    ticks = os.sysconf("SC_CLK_TCK")
+    table = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        fields = _read(f"/proc/{name}/stat").rpartition(b")")[2].split()
+        # A process whose first thread has ended shows as a zombie while the others run.
+        if fields and (fields[0] not in b"ZX" or int(fields[17]) > 1):
+            parent, group, session = map(int, fields[1:4])
+            start = int(fields[19]) / ticks
+            table[int(name)] = Process(int(name), parent, group, session, start, fields[0])
+    return table
+
+
+def from_ps() -> dict[int, Process]:
+    import subprocess
+
+    with_environment = "-axwwE" if sys.platform == "darwin" else "axwwe"
+    command = ["ps", with_environment, "-o", "pid=,ppid=,pgid=,stat=,lstart=,command="]
+    listing = subprocess.check_output(command, env={"PATH": os.defpath, "TZ": "UTC"})
+    table = {}
+    for line in listing.splitlines():
+        words = line.split()
+        try:
+            pid, parent, group = map(int, words[:3])
+            began = time.strptime(b" ".join(words[4:9]).decode())
+            session = os.getsid(pid)
+        except (ValueError, OSError):
+            continue
+        if not words[3].startswith(b"Z"):
+            from calendar import timegm
+
+            table[pid] = Process(pid, parent, group, session, timegm(began), words[3])
+            table[pid].environ = b"\0".join(words[9:])
+    return table
+
+
+def _kill(pid: int, number: int) -> bool:
+    """False if the process belongs to another user."""
+    try:
+        os.kill(pid, number)
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return True
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""

@@ -1,0 +1,52 @@
+"""Start processes with `posix_spawn`, which costs the same however large the parent is."""
+
+from __future__ import annotations
+
+import errno
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal
+
+# Python ignores the first two, and a shell or `nohup` may have left the others ignored.
+_RESET = (
+    *(signal.SIGPIPE, signal.SIGXFSZ),
+    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
+)
+
+
+def spawn(argv: list[bytes], env: dict[bytes, bytes], streams: dict[int, int]) -> int:
+    """Start a program in a group of its own. `streams` maps its descriptors to ours."""
+    return os.posix_spawn(
+        _locate(argv[0], env),
+        argv,
+        env,
+        file_actions=[(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in streams.items()],
+        setpgroup=0,
+        setsigdef=_RESET,
+    )
+
+
+def discard(pipe: int) -> None:
+    """Have `cat` empty a pipe until its last writer is gone, which may be long after us."""
+    path = os.environb.get(b"PATH", b"") + b":" + os.defpath.encode()
+    try:
+        os.chdir("/")
+        with open(os.devnull, "wb") as null:
+            spawn([b"cat"], {b"PATH": path}, {0: pipe, 1: null.fileno(), 2: null.fileno()})
+    except OSError:
+        pass
+
+
+def _locate(program: bytes, env: dict[bytes, bytes]) -> bytes:
+    # `posix_spawnp` would search our PATH, not the child's.
+    if b"/" in program:
+        return program
+    for folder in env.get(b"PATH", os.defpath.encode()).split(b":"):
+        path = os.path.join(folder, program)
+        if os.access(path, os.X_OK) and os.path.isfile(path):
+            return path
+    raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))

@@ -1,0 +1,249 @@
+"""The executor for this machine: a client of the run's keeper."""
+
+import _socket
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec.structs import replace
+
+from piton.errors import PitonError, Unavailable
+from piton.execution import environment, outputs
+from piton.execution.attempt import is_plain
+from piton.execution.attempt.records import write_record
+from piton.execution.commands import arguments
+from piton.execution.connect import connect, lock_file, unwritable
+from piton.execution.endings import result_of
+from piton.execution.keeper.wire import Link
+from piton.execution.order import Order
+from piton.folder import RunFolder
+from piton.graph.config import Config
+from piton.graph.results import Result, failed
+
+if TYPE_CHECKING:
+    from piton.execution.keeper.launch import Spawn
+
+# Keepers that may die in a row without a word before the run gives up.
+MOST_DEATHS = 5
+
+
+class Shared(NamedTuple):
+    """What many launches have in common, sent to the keeper only when it changes."""
+
+    variables: dict[bytes, bytes]
+    secrets: list[str]
+
+
+class Awaited(NamedTuple):
+    """A launch that is owed a result, with all that a new keeper would need to be told."""
+
+    plain: bool
+    order: Order | None = None
+    shared: Shared | None = None
+    spawn: "Spawn | None" = None
+
+
+class LocalExecutor:
+    """See `order.Executor`. Children inherit from `environ`, by default this process's own."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        token: str,
+        config: Config,
+        environ: Mapping[str, str] | None = None,
+    ) -> None:
+        self._folder = folder
+        self._token = token
+        self._environ = dict(os.environ if environ is None else environ)
+        self._root = str(folder.path.absolute())
+        # Every launch's files are named alike, and `pathlib` is too slow to ask each time.
+        self._stdout, self._stderr, self._json, self._result = (
+            str(path.relative_to(folder.path)).replace("0", "{}")
+            for path in (
+                folder.stdout(0),
+                folder.stderr(0),
+                outputs.output_file(folder, 0),
+                folder.attempt(0) / "result.json",
+            )
+        )
+        self._link: Link | None = None
+        self._deaths = 0
+        self._awaited: dict[int, Awaited] = {}
+        self._stopped: dict[int, bool] = {}
+        self._ended: list[tuple[int, Result]] = []
+        self._shares: dict[object, Shared] = {}
+        self._last_shared: Shared | None = None
+
+    def warm(self) -> None:
+        """Start the keeper now, so that it is ready by the first order. Never waits or fails."""
+        with suppress(Unavailable):
+            self._link = self._link or connect(self._folder, self._token, patience=0)
+
+    def start(self, order: Order) -> None:
+        if order.launch in self._awaited:
+            return
+        link = self._connected()
+        try:
+            awaited = self._prepare(order)
+        except OSError as error:
+            raise unwritable(self._folder, error.strerror) from None
+        except (PitonError, ValueError) as error:
+            self._ended.append((order.launch, failed("start", str(error))))
+            link.send("ping")  # The answer makes `fileno` readable.
+        else:
+            self._awaited[order.launch] = awaited
+            self._ask(link, order.launch, awaited)
+
+    def attach(self, launch: int) -> None:
+        if launch not in self._awaited:
+            link = self._connected()
+            self._awaited[launch] = Awaited(
+                not (self._folder.attempt(launch) / "order.json").exists()
+            )
+            self._ask(link, launch, self._awaited[launch])
+
+    def stop(self, launch: int, *, force: bool = False) -> None:
+        if launch in self._awaited:
+            self._stopped[launch] = force or self._stopped.get(launch, False)
+            self._connected().send("stop", launch, force)
+
+    def fileno(self) -> int:
+        return self._connected().socket.fileno()
+
+    def results(self) -> list[tuple[int, Result]]:
+        link = self._connected()
+        trouble = None
+        for kind, *content in link.receive():
+            self._deaths = 0
+            try:
+                if kind == "ended":
+                    self._conclude(*content)
+                elif kind == "unavailable":
+                    trouble = unwritable(self._folder, *content)
+            except OSError as error:
+                trouble = unwritable(self._folder, error.strerror)
+        # What has ended stays in the receipts, for the runner that resumes.
+        if trouble:
+            raise trouble
+        if not link.open:
+            self._replace_keeper()
+        ended, self._ended = self._ended, []
+        return ended
+
+    def close(self) -> None:
+        link, self._link, self._last_shared = self._link, None, None
+        if link:
+            # A forked child of the host program may hold the descriptor too.
+            with suppress(OSError):
+                link.socket.shutdown(_socket.SHUT_RDWR)
+            link.socket.close()
+
+    def _connected(self) -> Link:
+        if self._link is None:
+            self._link = connect(self._folder, self._token)
+        return self._link
+
+    def _replace_keeper(self) -> None:
+        """Tell a new keeper of every open launch. Its receipts say which it must not start."""
+        self.close()
+        self._deaths += 1
+        if self._deaths > MOST_DEATHS:
+            raise Unavailable(
+                f"the run's keeper died {self._deaths} times in a row. If it said why, that is in "
+                f"{lock_file(self._folder)}. Run the same command again to resume."
+            )
+        link = self._connected()
+        for launch, awaited in self._awaited.items():
+            self._ask(link, launch, awaited)
+        for launch, force in self._stopped.items():
+            link.send("stop", launch, force)
+        link.send("ping")
+
+    def _ask(self, link: Link, launch: int, awaited: Awaited) -> None:
+        if awaited.shared is None or launch in self._stopped:
+            link.send("attach", launch, None if awaited.plain else self._result.format(launch))
+            return
+        if awaited.shared is not self._last_shared:
+            link.send("share", *awaited.shared)
+            self._last_shared = awaited.shared
+        link.send("start", launch, awaited.spawn)
+
+    def _prepare(self, order: Order) -> Awaited:
+        """Raises ValueError, with a message for the user, if no process could be started."""
+        node, launch, plain = order.node, order.launch, is_plain(order)
+        if order.purpose != "merge" and (
+            missing := environment.missing_secrets(order, self._environ)
+        ):
+            raise ValueError(missing)
+        if plain:
+            argv, env = arguments(node.body, node.shell), order.env
+            cwd = os.path.join(order.workspace, node.cwd) if node.cwd else order.workspace
+            _refuse_unpassable(argv, env, cwd)
+        else:
+            write_record(self._folder, launch, order)
+            argv = [sys.executable, "-P", "-m", "piton.execution.attempt", self._root, str(launch)]
+            env, cwd = {}, order.workspace
+        json = self._json.format(launch)
+        spawn: Spawn = {
+            "seal": order.seal,
+            "once": node.once,
+            "argv": [os.fsencode(word) for word in argv],
+            "cwd": os.fsencode(cwd),
+            "env": _encoded(env | {"PITON_OUTPUT": f"{self._root}/{json}"}),
+            "timeout": node.time_limit,
+            "stdout": self._stdout.format(launch),
+            "stderr": self._stderr.format(launch),
+            "json": json,
+            "result": None if plain else self._result.format(launch),
+        }
+        return Awaited(plain, order, self._shared(order, plain), spawn)
+
+    def _shared(self, order: Order, plain: bool) -> Shared:
+        if not plain:
+            # The child is Piton's own code. It narrows the environment for all that it starts.
+            return Shared(_encoded(self._environ), environment.secret_values(order, self._environ))
+        node = order.node
+        own_secrets = tuple(order.env.get(name) for name in node.secrets + order.masked)
+        key = (order.base_env, node.inherit_env, node.secrets, order.masked, own_secrets)
+        if key not in self._shares:
+            self._shares[key] = Shared(
+                _encoded(environment.inherited(order, self._environ)),
+                environment.secret_values(order, self._environ),
+            )
+        return self._shares[key]
+
+    def _conclude(self, launch: int, receipt: dict[str, Any]) -> None:
+        if launch not in self._awaited:
+            return
+        plain, order, *_ = self._awaited[launch]
+        result = result_of(self._folder, launch, receipt, plain=plain)
+        if plain and order and (failure := result.failure) and failure.kind == "exit":
+            text = " ".join([*arguments(order.node.body), failure.tail])
+            if hint := environment.withheld(order, self._environ, text):
+                failure = replace(failure, message=f"{failure.message}.{hint}")
+                result = replace(result, failure=failure)
+        del self._awaited[launch]
+        self._stopped.pop(launch, None)
+        self._ended.append((launch, result))
+
+
+def _encoded(variables: Mapping[str, str]) -> dict[bytes, bytes]:
+    return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+
+
+def _refuse_unpassable(argv: list[str], env: Mapping[str, str], cwd: str) -> None:
+    if not argv or not argv[0]:
+        raise ValueError("the command names no program. Check what its first word renders to.")
+    if "\0" in "".join([*argv, cwd]):
+        raise ValueError("the command or its `cwd` holds a NUL character, which no program takes.")
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name:
+            raise ValueError(f"{name!r} cannot be the name of a variable. Rename it under `env`.")
+        if "\0" in value:
+            raise ValueError(
+                f"{name} holds a NUL character, which no variable can. "
+                "Pass a binary output by its path, as `${{ nodes.ID.file }}`."
+            )

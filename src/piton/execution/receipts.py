@@ -1,0 +1,143 @@
+"""The keeper's record of a run: one append-only file, with up to three JSON lines a launch.
+
+    {"launch":7,"seal":"9f2c..."}                       the intent, before anything is spawned
+    {"launch":7,"pid":412,"session":400,"at":81.5,"place":"..."}      what to look for if it is lost
+    {"launch":7,"end":"exit","code":0,"seconds":0.25,"stdout":12}     how it ended
+
+`end` is `exit`, `timeout`, `stop`, `lost`, or `start` if the spawn failed. `stdout` and `json`
+are the sizes of its two outputs. No command, variable or secret is ever written here.
+The keeper imports this, so it needs only the stdlib.
+"""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from piton.folder import RunFolder
+
+    Receipt = dict[str, Any]
+
+# Errors that can pass while the keeper waits.
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+def ordered(folder: RunFolder) -> dict[int, str]:
+    """Launch -> seal, for every intent on disk."""
+    try:
+        return _intents(folder.receipts.read_bytes())
+    except FileNotFoundError:
+        return {}
+
+
+class Receipts:
+    """The file as its keeper holds it. Nothing is made until there is something to write."""
+
+    def __init__(self, name: str, folder_fd: int) -> None:
+        # Lines that a full disk has refused so far.
+        self.unwritten = b""
+        self._name = name
+        self._folder_fd = folder_fd
+        self._fd = -1
+        past = self._read()
+        self._launches = set(_intents(past))
+        # A line that a crash cut short is left as it is, and ended before the next one.
+        self._torn = past[-1:] not in (b"", b"\n")
+
+    def __contains__(self, launch: int) -> bool:
+        return launch in self._launches
+
+    def find(self, launch: int) -> Receipt:
+        """All that is on record about a launch."""
+        import json
+
+        data = self._read() + b"\n" + self.unwritten
+        found: Receipt = {}
+        end = len(data)
+        while "seal" not in found and (end := data.rfind(b'{"launch":%d,' % launch, 0, end)) >= 0:
+            try:
+                found = json.loads(data[end : data.index(b"\n", end)]) | found
+            except ValueError:
+                continue
+        return found
+
+    def intend(self, launch: int, seal: str, *, sync: bool) -> None:
+        """Record an intent, or raise OSError and record nothing."""
+        self._append(self.unwritten + _line(launch, {"seal": seal}), sync=sync)
+        self.unwritten = b""
+        self._launches.add(launch)
+
+    def add(self, launch: int, receipt: Receipt) -> None:
+        """Record what has happened. If the disk is full, `flush` writes it later."""
+        self.unwritten += _line(launch, receipt)
+        self.flush()
+
+    def flush(self) -> None:
+        try:
+            self._append(self.unwritten, sync=False)
+        except OSError as error:
+            if error.errno in DISK_FULL:
+                return
+        self.unwritten = b""
+
+    def _append(self, lines: bytes, *, sync: bool) -> None:
+        if self._fd < 0:
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+            self._fd = os.open(self._name, flags, 0o666, dir_fd=self._folder_fd)
+        data = b"\n" + lines if self._torn else lines
+        written = 0
+        try:
+            while written < len(data):
+                written += os.write(self._fd, data[written:])
+            if sync:
+                _sync(self._fd)
+                os.fsync(self._folder_fd)
+        except OSError:
+            if written:
+                os.ftruncate(self._fd, os.fstat(self._fd).st_size - written)
+            raise
+        self._torn = False
+
+    def _read(self) -> bytes:
+        try:
+            with open(os.open(self._name, os.O_RDONLY, dir_fd=self._folder_fd), "rb") as file:
+                return file.read()
+        except FileNotFoundError:
+            return b""
+
+
+def _intents(data: bytes) -> dict[int, str]:
+    if not data:
+        return {}
+    import re
+
+    found = re.findall(rb'\{"launch":(\d+),"seal":"([ !#-~]*)"\}', data)
+    return {int(launch): seal.decode() for launch, seal in found}
+
+
+def _line(launch: int, receipt: Receipt) -> bytes:
+    fields = "".join([f',"{name}":{_json(value)}' for name, value in receipt.items()])
+    return f'{{"launch":{launch}{fields}}}\n'.encode()
+
+
+def _json(value: str | float) -> str:
+    if not isinstance(value, str):
+        return str(value)
+    if value.isascii() and value.isalnum():
+        return f'"{value}"'
+    import json
+
+    return json.dumps(value)
+
+
+def _sync(fd: int) -> None:
+    # On macOS `fsync` stops at the drive's cache.
+    if full := getattr(fcntl, "F_FULLFSYNC", None):
+        fcntl.fcntl(fd, full)
+    else:
+        os.fsync(fd)
