@@ -1,10 +1,55 @@
-"""The launch that brings an isolated node's work into the workspace."""
+"""The launch that brings an isolated node's work into the workspace, or onto the run's branch."""
+
+import shlex
+import signal
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from piton.execution.order import Order
 from piton.folder import RunFolder
-from piton.graph.results import Result
+from piton.graph.results import Failure, Result, failed
+from piton.workspace import merging, worktrees
+from piton.workspace.errors import WorkspaceError
+from piton.workspace.scope import named
 
 
 def merge(order: Order, folder: RunFolder) -> Result:
     """The whole of a launch whose purpose is `merge`. A failure is in the result."""
-    raise NotImplementedError
+    assert order.changes and order.changes.unmerged
+    changes, work = order.changes, order.changes.unmerged
+    # A merge is short, and a cancel should not leave half of one. Git inherits the mask.
+    was = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT))
+    try:
+        repo = worktrees.isolable(Path(order.workspace), order.isolation)
+        path = worktrees.run_path(folder.path, order.token)
+        if branch := worktrees.branch_of(path):
+            worktree = worktrees.Worktree(repo, path)
+            worktree.reconnect()
+            subject = order.node.title or order.address
+            message = f"{subject}\n\nNode {order.address} of the Piton run {order.run}.\n"
+            merging.commit_to_branch(worktree.repo, work, branch, message)
+        else:
+            merging.merge(repo, work)
+    except merging.Conflict as conflict:
+        paths = tuple(map(repo.shown, conflict.paths))
+        failure = Failure("conflict", _advice(order, work, paths))
+        return Result("failed", failure, changes=replace(changes, conflicts=paths))
+    except WorkspaceError as error:
+        return failed("start", f"its work could not be merged from {work}: {error}")
+    except OSError as error:
+        why = f"{error.filename2 or error.filename}: {error.strerror}"
+        return failed("start", f"its work could not be merged from {work}: {why}.")
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, was)
+    return Result("passed", changes=replace(changes, unmerged=None, conflicts=()))
+
+
+def _advice(order: Order, work: str, paths: tuple[str, ...]) -> str:
+    resolve = shlex.join(["piton", "resolve", order.run, order.address])
+    return (
+        f"its work conflicts with the workspace in {named(paths)}, so none of it was merged. "
+        f"`git show {work}` shows the work, and `git restore --source {work} -- PATH` takes its "
+        f"version of a file. Merge all of it by hand and run `{resolve} --done`, or have the node "
+        f"run again on the present files with `{resolve} --redo`."
+    )

@@ -8,14 +8,31 @@ A turn's `open` launch finishes with the snapshot in `changes.before`, and its `
 compares with that. A launch whose purpose is `merge` needs no place: see `merge.merge`.
 """
 
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+import msgspec
+from msgspec.structs import replace
+
+from piton.execution import commands, outputs
+from piton.execution.capture import Log
+from piton.execution.environment import environment, secret_values
 from piton.execution.order import Order
 from piton.folder import RunFolder
-from piton.graph.results import Result
+from piton.graph.results import Changes, Failure, Result
 from piton.workspace.errors import WorkspaceError
+
+# Many attempts need neither git nor a sandbox, and each is a process that pays for its imports.
+if TYPE_CHECKING:
+    from piton.execution.attempt.sites import Site
+    from piton.workspace.sandbox import Sandbox
+    from piton.workspace.worktrees import Worktree
 
 __all__ = ["Place", "WorkspaceError"]
 
@@ -24,30 +41,152 @@ class Place:
     def __init__(self, order: Order, folder: RunFolder) -> None:
         self._order = order
         self._folder = folder
+        self._workspace = Path(order.workspace)
         # The workspace, or its counterpart in a worktree. `produces` and `handoff` are under it.
-        self.root = Path(order.workspace)
-        # The one part of the run's folder, besides $PITON_OUTPUT, that a sandboxed node can write.
+        self.root = self._workspace
+        # The one part of the run's folder that a sandboxed node can write.
         self.scratch = folder.attempt(order.launch) / "scratch"
+        # What is known before the work, to be reported if the attempt is never seen to end.
+        self.opened: Changes | None = None
+        self._undo = contextlib.ExitStack()
+        self._site: Site | None = None
+        self._worktree: Worktree | None = None
+        self._sandbox: Sandbox | None = None
 
     def __enter__(self) -> Self:
-        self.scratch.mkdir(parents=True, exist_ok=True)
+        try:
+            self._open()
+        except BaseException as error:
+            self._undo.close()
+            if isinstance(error, OSError):
+                raise WorkspaceError(_unusable(error)) from None
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        pass
+        self._undo.close()
 
     @property
     def cwd(self) -> Path:
-        return self.root / (self._order.node.cwd or "")
+        cwd = Path(self._order.node.cwd or "")
+        inside = cwd.is_relative_to(self._workspace)
+        return self.root / (cwd.relative_to(self._workspace) if inside else cwd)
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env`, corrected for this place. For the work and for its checks."""
-        return dict(env)
+        fixed = self._worktree.environment(env, self.scratch) if self._worktree else dict(env)
+        if self._sandbox:
+            fixed["TMPDIR"] = str(self.scratch / "tmp")
+        return fixed
 
     def wrap(self, argv: Sequence[str], writable: Iterable[Path] = ()) -> list[str]:
         """`argv` inside the sandbox, if there is one. `writable` adds an agent's own folders."""
-        return list(argv)
+        if not self._sandbox:
+            return list(argv)
+        output = {"PITON_OUTPUT": str(self.scratch / "output.json")}
+        return self._sandbox.wrap(argv, writable, output)
 
     def finish(self, result: Result) -> Result:
         """`result` with its `changes`, `tree` and `reads`. A failure here is in the result."""
+        result = replace(result, changes=self.opened)
+        if self._order.purpose == "open":
+            return result
+        try:
+            if self._site:
+                result = self._site.compare(result)
+            if self._order.node.reads:
+                from piton.workspace.reads import manifest
+
+                read = msgspec.json.encode(manifest(self.root, self._order.node.reads))
+                result = replace(result, reads=self._folder.store(read, json=True))
+        except (WorkspaceError, OSError) as error:
+            if result.outcome == "passed":
+                why = _unusable(error) if isinstance(error, OSError) else str(error)
+                failure = Failure("evidence", f"its changes could not be checked: {why}")
+                return replace(result, outcome="failed", failure=failure)
         return result
+
+    def _open(self) -> None:
+        order, node = self._order, self._order.node
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        if node.scope is not None or order.proof or order.isolation == "run":
+            from piton.execution.attempt.sites import choose
+
+            self._site = choose(order, self._folder, self._undo)
+            if worktree := self._site.worktree:
+                self._worktree, self.root = worktree, worktree.repo.workspace
+            self.opened = self._site.open(self._set_up)
+        self._confine()
+        if self._worktree:
+            # Git holds no empty folders.
+            if (self._workspace / (node.cwd or "")).is_dir():
+                self.cwd.mkdir(parents=True, exist_ok=True)
+            # An environment that cannot serve a worktree is refused now, before any work.
+            self.environment(environment(order, os.environ))
+
+    def _confine(self) -> None:
+        if self._sandbox or not self._order.sandbox:
+            return
+        from piton.workspace.sandbox import confine
+
+        node = self._order.node
+        (self.scratch / "tmp").mkdir(exist_ok=True)
+        self._sandbox = confine(
+            self._workspace,
+            self._worktree,
+            self._order.worktrees.link,
+            promised=[*node.produces, *filter(None, [node.handoff])],
+            folder=self._folder,
+            scratch=self.scratch,
+            undo=self._undo,
+        )
+        # The real output file is among the logs, which the node cannot write.
+        output = outputs.output_file(self._folder, self._order.launch)
+        output.parent.mkdir(exist_ok=True)
+        output.unlink(missing_ok=True)
+        output.symlink_to(self.scratch / "output.json")
+        self._undo.callback(_fetch, self.scratch / "output.json", output)
+
+    def _set_up(self) -> None:
+        """Run `workspace.setup` in a worktree that has just been made."""
+        import tempfile
+
+        order = self._order
+        if not order.worktrees.setup:
+            return
+        self._confine()
+        argv = commands.arguments(order.worktrees.setup)
+        kept = self._folder.attempt(order.launch) / "setup.log"
+        # A file, since a pipe would keep us waiting for whatever `setup` leaves running.
+        with tempfile.TemporaryFile() as said:
+            try:
+                code = subprocess.call(
+                    self.wrap(argv),
+                    cwd=self.root,
+                    env=self.environment(environment(replace(order, agent=None), os.environ)),
+                    stdin=subprocess.DEVNULL,
+                    stdout=said,
+                    stderr=said,
+                )
+            except OSError as error:
+                why = commands.start_message(error.errno or 0, argv[0])
+                raise WorkspaceError(f"`workspace.setup` did not start: {why}") from None
+            said.seek(0)
+            log = Log(kept, secret_values(order, os.environ))
+            while chunk := said.read(1 << 16):
+                log.write(chunk)
+            log.end()
+            log.close()
+        if code:
+            message = f"`workspace.setup` failed in a new worktree: {commands.exit_message(code)}"
+            raise WorkspaceError(message, tail=outputs.tail(kept))
+
+
+def _fetch(written: Path, output: Path) -> None:
+    output.unlink(missing_ok=True)
+    if written.is_file() and not written.is_symlink():
+        written.replace(output)
+
+
+def _unusable(error: OSError) -> str:
+    return f"{error.filename or 'the workspace'} cannot be used: {error.strerror or error}."

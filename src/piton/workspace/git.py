@@ -1,0 +1,236 @@
+"""The `git` program, aimed at one checkout. Only plumbing is used, and no hook ever runs."""
+
+import contextlib
+import fcntl
+import os
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from piton.workspace.errors import WorkspaceError
+
+# Settings that would run a program, hide a change, or leave files beside the user's index.
+# Filters and line-ending rules stay: they define what a file's content is.
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.untrackedCache=false",
+    "core.splitIndex=false",
+    "core.sparseCheckout=false",
+    "core.ignoreStat=false",
+    "core.trustctime=true",
+    "core.checkStat=default",
+    "core.safecrlf=false",
+    "core.quotePath=false",
+    "index.sparse=false",
+    "submodule.recurse=false",
+)
+_COMMAND = ("git", *(word for setting in _SETTINGS for word in ("-c", setting)))
+# Any other GIT_ variable, such as those that git gives to a hook, could redirect us.
+_KEPT_VARIABLES = ("GIT_CONFIG", "GIT_CEILING_DIRECTORIES", "GIT_EXEC_PATH", "GIT_SSL", "GIT_LFS")
+_VARIABLES = {
+    "GIT_AUTHOR_NAME": "Piton",
+    "GIT_AUTHOR_EMAIL": "piton@localhost",
+    "GIT_COMMITTER_NAME": "Piton",
+    "GIT_COMMITTER_EMAIL": "piton@localhost",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "LC_ALL": "C",
+}
+# A file larger than this is one line in a patch, as a binary file is.
+_PATCH_FILE_LIMIT = "8m"
+
+
+class Entry(NamedTuple):
+    """A file in a tree."""
+
+    mode: str
+    blob: str
+
+
+class Change(NamedTuple):
+    """One path in two trees. None stands for no file."""
+
+    old: Entry | None
+    new: Entry | None
+
+
+class NoRepository(Exception):
+    """Git cannot see into a folder. The message says why."""
+
+
+def git(
+    folder: Path,
+    *args: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] = {},
+    codes: Iterable[int] = (0,),
+) -> subprocess.CompletedProcess[bytes]:
+    """Run git in a folder. An exit that is not among `codes` is an error."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith(_KEPT_VARIABLES)
+    }
+    try:
+        done = subprocess.run(
+            (*_COMMAND, *args),
+            cwd=folder,
+            env=inherited | _VARIABLES | dict(env),
+            input=stdin,
+            capture_output=True,
+        )
+    except OSError as error:
+        raise WorkspaceError(
+            f"git could not be started ({error.filename}: {error.strerror}). "
+            "Check that git is on PATH and that the workspace exists."
+        ) from None
+    if done.returncode not in codes:
+        said = done.stderr.decode(errors="replace").strip()[-1000:] or f"exit {done.returncode}"
+        raise WorkspaceError(f"git failed in {folder}: {said}")
+    return done
+
+
+def pack(paths: Iterable[str]) -> bytes:
+    """Paths as `-z` wants them."""
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def unpack(data: bytes) -> list[str]:
+    return os.fsdecode(data).split("\0")[:-1]
+
+
+@contextlib.contextmanager
+def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
+    """Wait for a lock that ends with its holder, however that ends."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        yield
+
+
+class Repo(NamedTuple):
+    """A checkout, and the workspace in it.
+
+    Trees are always of the whole checkout, and paths are relative to `top` unless a name says
+    otherwise. Both folders are given to git outright, so a rewritten `.git` file misleads nobody.
+    """
+
+    top: Path
+    git_dir: Path
+    common_dir: Path
+    # From `top` to the workspace: empty, or ending in a slash.
+    prefix: str = ""
+
+    @classmethod
+    def find(cls, workspace: Path) -> "Repo":
+        """The checkout that holds a workspace. Raises NoRepository."""
+        outside = NoRepository(f"{workspace} is not in a git repository")
+        if not any((folder / ".git").exists() for folder in (workspace, *workspace.parents)):
+            raise outside
+        asked = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-prefix")
+        try:
+            answer = git(workspace, "rev-parse", *asked).stdout
+        except WorkspaceError as error:
+            if "not a git repository" in str(error):
+                raise outside from None
+            raise
+        top, git_dir, common, prefix = os.fsdecode(answer).split("\n")[:4]
+        repo = cls(Path(top), Path(git_dir), (workspace / common).resolve(), prefix)
+        if prefix and repo.ignored([prefix.rstrip("/")]):
+            raise NoRepository(f"the git repository in {top} ignores {workspace}")
+        return repo
+
+    @property
+    def workspace(self) -> Path:
+        return self.top / self.prefix
+
+    def run(
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        index: Path | None = None,
+        codes: Iterable[int] = (0,),
+    ) -> bytes:
+        env = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.top)}
+        if index:
+            env["GIT_INDEX_FILE"] = str(index)
+        return git(self.top, *args, stdin=stdin, env=env, codes=codes).stdout
+
+    def path(self, relative: str) -> str:
+        """A path relative to the workspace, as git names it."""
+        return os.path.relpath(self.workspace / relative, self.top)
+
+    def shown(self, path: str) -> str:
+        """One of git's paths as users and journals name it: from the workspace, and in UTF-8."""
+        if path.startswith(self.prefix):
+            return printable(path.removeprefix(self.prefix))
+        return printable(os.path.relpath(self.top / path, self.workspace))
+
+    def ignored(self, paths: Iterable[str], *, tracked_too: bool = False) -> set[str]:
+        """Those of the paths that git ignores. A folder that may not exist ends in a slash."""
+        # `./` keeps a leading colon from being read as pathspec magic.
+        asked = pack(f"./{path}" for path in paths)
+        options = ("--no-index",) if tracked_too else ()
+        found = self.run("check-ignore", *options, "-z", "--stdin", stdin=asked, codes=(0, 1))
+        return {path.removeprefix("./") for path in unpack(found)}
+
+    def resolve(self, name: str) -> str | None:
+        found = self.run("rev-parse", "--quiet", "--verify", name, codes=(0, 1))
+        return found.decode().strip() or None
+
+    def commit(self, tree: str, parent: str | None, message: str) -> str:
+        parents = ("-p", parent) if parent else ()
+        made = self.run("commit-tree", "--no-gpg-sign", *parents, tree, stdin=os.fsencode(message))
+        return made.decode().strip()
+
+    def diff(self, old: str, new: str) -> dict[str, Change]:
+        """Every path that differs. A rename is a deletion and an addition."""
+        if old == new:
+            return {}
+        fields = unpack(self.run("diff-tree", "-r", "-z", "--no-renames", old, new, "--"))
+        changes = {}
+        for header, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_blob, new_blob, _ = header[1:].split()
+            changes[path] = Change(_entry(old_mode, old_blob), _entry(new_mode, new_blob))
+        return changes
+
+    def patch(self, old: str, new: str) -> bytes:
+        """A patch to read, with paths from the top of the checkout as `git diff` gives them."""
+        limit = ("-c", f"core.bigFileThreshold={_PATCH_FILE_LIMIT}")
+        return self.run(
+            *limit, "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new, "--"
+        )
+
+    def set_refs(self, refs: Mapping[str, str]) -> None:
+        """Point refs that Piton made at objects."""
+        with self.lock("refs"):
+            for name in refs:
+                # We hold the only right to write it, so this was left by a process that was killed.
+                (self.common_dir / f"{name}.lock").unlink(missing_ok=True)
+            lines = "".join(f"update {name} {target}\n" for name, target in refs.items())
+            self.run("update-ref", "--stdin", stdin=lines.encode())
+
+    def delete_refs(self, names: Iterable[str]) -> None:
+        with self.lock("refs"):
+            lines = "".join(f"delete {name}\n" for name in names)
+            self.run("update-ref", "--stdin", stdin=lines.encode())
+
+    def refs(self, prefix: str) -> dict[str, str]:
+        """Name -> object, for the refs under a prefix."""
+        lines = self.run("for-each-ref", "--format=%(refname) %(objectname)", prefix)
+        return dict(line.split(" ") for line in lines.decode().splitlines())
+
+    def lock(self, what: str, *, shared: bool = False) -> contextlib.AbstractContextManager[None]:
+        """Serialise one kind of change among all runs in this repository."""
+        return locked(self.common_dir / "piton" / f"{what}.lock", shared=shared)
+
+
+def printable(path: str) -> str:
+    """A file name that JSON can hold, whatever its bytes."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _entry(mode: str, blob: str) -> Entry | None:
+    return Entry(mode, blob) if int(mode) else None

@@ -1,0 +1,99 @@
+"""What a run leaves in a repository, and how it is cleared away."""
+
+import contextlib
+from pathlib import Path
+from typing import NamedTuple
+
+from piton.workspace import refs, worktrees
+from piton.workspace.git import NoRepository, Repo
+from piton.workspace.merging import Ledger
+from piton.workspace.refs import RunRefs
+
+
+class Leftovers:
+    def __init__(self, workspace: Path, run_folder: Path, run: str, token: str) -> None:
+        self._refs = RunRefs(run, token)
+        self.worktrees = worktrees.all_paths(run_folder)
+        self.refs: dict[str, str] = {}
+        self.branch: str | None = None
+        self._repo: Repo | None = None
+        with contextlib.suppress(NoRepository):
+            self._repo = repo = Repo.find(workspace)
+            self.refs = repo.refs(self._refs.prefix)
+            branch = worktrees.branch_of(worktrees.run_path(run_folder, token))
+            self.branch = branch if branch and repo.resolve(f"refs/heads/{branch}") else None
+
+    def unmerged(self) -> list[str]:
+        """The refs, branch and worktrees that hold work which is nowhere else."""
+        repo = self._repo
+        if repo is None:
+            return [str(path) for path in self.worktrees]
+        found = [
+            ref
+            for ref in self.refs
+            if ref.startswith(f"{self._refs.prefix}/work/") and refs.merged(ref) not in self.refs
+        ]
+        if self.branch and not self._is_elsewhere(repo):
+            found.append(f"refs/heads/{self.branch}")
+        return found + [str(path) for path in self.worktrees if self._holds_work(repo, path)]
+
+    def remove(self) -> None:
+        """Remove it all, unmerged or not. Running this again finishes what a crash cut short."""
+        repo = self._repo
+        for path in self.worktrees:
+            if repo:
+                worktrees.Worktree(repo, path).remove()
+            else:
+                worktrees.remove_folder(path)
+        if repo is None:
+            return
+        doomed = list(self.refs)
+        # Someone who has checked the branch out has made it theirs.
+        in_use = repo.run("worktree", "list", "--porcelain").decode(errors="replace").splitlines()
+        if self.branch and f"branch refs/heads/{self.branch}" not in in_use:
+            doomed.append(f"refs/heads/{self.branch}")
+        repo.delete_refs(doomed)
+        if not repo.refs(refs.RUNS):
+            Ledger(repo).path.unlink(missing_ok=True)
+
+    def _is_elsewhere(self, repo: Repo) -> bool:
+        """Whether HEAD, a tag or another branch has every commit of the run's branch."""
+        others = (f"--exclude={self.branch}", "--branches", "--remotes", "--tags")
+        head = [commit] if (commit := repo.resolve("HEAD")) else []
+        own = f"refs/heads/{self.branch}"
+        return not repo.run("rev-list", "-1", own, "--not", *others, *head, "--")
+
+    def _holds_work(self, repo: Repo, path: Path) -> bool:
+        worktree = worktrees.Worktree(repo, path)
+        note = worktree.note()
+        if note is None or note.work in self.refs:
+            return False
+        if not worktree.repo.git_dir.is_dir():
+            return True
+        now = worktree.snapshot(note.links)
+        if note.base:
+            return bool(repo.diff(note.base, now))
+        # A file that is as it began, or as it was committed, is safe.
+        known = (self._refs.seed, f"refs/heads/{note.branch}")
+        differing = [{*repo.diff(name, now)} for name in known if repo.resolve(name)]
+        return not differing or bool(set.intersection(*differing))
+
+
+class Checkpoint(NamedTuple):
+    ref: str
+    saved_at: float
+
+
+def checkpoints(workspace: Path) -> list[Checkpoint]:
+    try:
+        repo = Repo.find(workspace)
+    except NoRepository:
+        return []
+    fields = "--format=%(refname) %(committerdate:unix)"
+    lines = repo.run("for-each-ref", fields, refs.CHECKPOINTS).decode().splitlines()
+    return [Checkpoint(ref, float(at)) for ref, at in map(str.split, lines)]
+
+
+def remove_checkpoints(workspace: Path, doomed: list[Checkpoint]) -> None:
+    if doomed:
+        Repo.find(workspace).delete_refs(checkpoint.ref for checkpoint in doomed)

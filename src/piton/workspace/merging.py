@@ -1,0 +1,156 @@
+"""Bring work into the workspace exactly once, whenever the process is killed.
+
+Work is a commit whose parent holds the files as the node found them; it may come from a worktree
+or from another machine. A merge has three steps, each of which a ref records:
+
+1. The work is rebased on the files as they stand. A conflict ends it here, with nothing changed.
+2. The rebased commit is kept as `merging`, and its files are moved into place one by one.
+3. It is kept as `merged`.
+
+A merge that finds `merging` merges that instead of the work. Each of its paths is then either
+untouched or already final, so no hunk can be applied twice.
+"""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from piton.workspace import refs
+from piton.workspace.errors import WorkspaceError
+from piton.workspace.git import Change, Entry, Repo, git
+from piton.workspace.index import Index, private_index
+from piton.workspace.writing import Entries, obstacles, write
+
+_REGULAR = ("100644", "100755")
+
+
+class Conflict(Exception):
+    def __init__(self, paths: list[str]) -> None:
+        self.paths = paths
+
+
+def merge(repo: Repo, work: str) -> None:
+    """Merge the work under a ref into the checkout's files. Raises Conflict."""
+    with repo.lock("files"), private_index(repo) as index:
+        if repo.resolve(refs.merged(work)):
+            return
+        commit = repo.resolve(refs.merging(work)) or _required(repo, work)
+        theirs = repo.diff(f"{commit}^", commit)
+        # Only the paths that the work touches are read, whether git ignores them or not.
+        index.load(f"{commit}^")
+        index.update(theirs)
+        present = index.tree()
+        entries = _combine(repo, theirs, repo.diff(f"{commit}^", present))
+        index.put(entries)
+        base = repo.commit(present, None, "The files before the merge")
+        rebased = repo.commit(index.tree(), base, f"Merge {work}")
+        repo.set_refs({refs.merging(work): rebased})
+        Ledger(repo).record(entries)
+        write(index, entries)
+        repo.set_refs({refs.merged(work): rebased})
+
+
+def commit_to_branch(worktree: Repo, work: str, branch: str, message: str) -> None:
+    """Commit work that is already in a worktree's files to that worktree's branch."""
+    with worktree.lock("branches"), private_index(worktree) as index:
+        if worktree.resolve(refs.merged(work)):
+            return
+        commit = _required(worktree, work)
+        head = _required(worktree, f"refs/heads/{branch}")
+        entries = {path: new for path, (_, new) in worktree.diff(f"{commit}^", commit).items()}
+        index.load(head)
+        was = index.tree()
+        index.put(entries)
+        # After a crash the branch may hold it already.
+        if (tree := index.tree()) != was:
+            head = worktree.commit(tree, head, message)
+            worktree.set_refs({f"refs/heads/{branch}": head})
+        # The worktree's own index follows its branch. It is replaced whole, so that no kill of
+        # ours can leave it locked.
+        own = worktree.git_dir / "index"
+        draft = own.with_name("index.piton")
+        own.with_name("index.piton.lock").unlink(missing_ok=True)
+        following = Index(worktree, draft)
+        following.seed()
+        following.put(entries)
+        draft.replace(own)
+        worktree.set_refs({refs.merged(work): head})
+
+
+class Ledger:
+    """What merges have written into a checkout, to tell their changes from anyone else's."""
+
+    def __init__(self, repo: Repo) -> None:
+        self.path = repo.git_dir / "piton" / "merges.jsonl"
+
+    def record(self, entries: Entries) -> None:
+        self.path.parent.mkdir(exist_ok=True)
+        with self.path.open("a") as file:
+            # The newline comes first, so that a torn line spoils only itself.
+            file.write("\n" + json.dumps(entries))
+
+    def position(self) -> int:
+        return self.path.stat().st_size if self.path.exists() else 0
+
+    def since(self, position: int) -> set[tuple[str, Entry | None]]:
+        written: set[tuple[str, Entry | None]] = set()
+        if self.position() <= position:
+            return written
+        with self.path.open("rb") as file:
+            file.seek(position)
+            for line in file:
+                try:
+                    entries = json.loads(line)
+                except ValueError:
+                    continue
+                written.update((path, Entry(*e) if e else None) for path, e in entries.items())
+        return written
+
+
+def _required(repo: Repo, ref: str) -> str:
+    if commit := repo.resolve(ref):
+        return commit
+    raise WorkspaceError(f"the ref {ref} is gone from {repo.common_dir}. Retry the node.")
+
+
+def _combine(repo: Repo, theirs: dict[str, Change], ours: dict[str, Change]) -> Entries:
+    """What to write so that the files hold both sides' changes."""
+    entries: dict[str, Entry | None] = {}
+    conflicts = []
+    for path, (base, new) in theirs.items():
+        present = ours[path].new if path in ours else base
+        if present == new:
+            continue
+        if present == base:
+            entries[path] = new
+        elif both := _merge_file(repo, base, present, new):
+            entries[path] = both
+        else:
+            conflicts.append(path)
+    if conflicts := conflicts + obstacles(repo.top, entries):
+        raise Conflict(sorted(set(conflicts)))
+    return entries
+
+
+def _merge_file(
+    repo: Repo, base: Entry | None, ours: Entry | None, theirs: Entry | None
+) -> Entry | None:
+    """Both sides' edits to one file, or None if they cannot be combined."""
+    if not (base and ours and theirs) or any(e.mode not in _REGULAR for e in (base, ours, theirs)):
+        return None
+    mode = theirs.mode if ours.mode == base.mode else ours.mode
+    if ours.blob in (base.blob, theirs.blob):
+        return Entry(mode, theirs.blob)
+    if theirs.blob == base.blob:
+        return Entry(mode, ours.blob)
+    with tempfile.TemporaryDirectory(prefix="piton-merge-") as folder:
+        files = [os.path.join(folder, side) for side in ("ours", "base", "theirs")]
+        for file, entry in zip(files, (ours, base, theirs), strict=True):
+            Path(file).write_bytes(repo.run("cat-file", "blob", entry.blob))
+        # The exit is the number of conflicts, or 255 for binary files.
+        done = git(repo.top, "merge-file", "--stdout", *files, codes=range(256))
+    if done.returncode:
+        return None
+    blob = repo.run("hash-object", "-w", "--no-filters", "--stdin", stdin=done.stdout)
+    return Entry(mode, blob.decode().strip())

@@ -1,0 +1,51 @@
+"""The names under which a run keeps things in git."""
+
+import hashlib
+import re
+
+CHECKPOINTS = "refs/piton/checkpoints"
+RUNS = "refs/piton/runs"
+
+
+def slug(text: str, salt: str = "") -> str:
+    """A readable name that is safe for a ref and a folder, and differs whenever its parts do."""
+    digest = hashlib.sha256(f"{text}\0{salt}".encode()).hexdigest()[:8]
+    return f"{plain(text)}-{digest}"
+
+
+def plain(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text)[:60].strip("-") or "x"
+
+
+class RunRefs:
+    """`refs/piton/runs/RUN/...`. They stay until `gc` removes the run."""
+
+    def __init__(self, run: str, token: str) -> None:
+        self.run = run
+        self.token = token
+        self.prefix = f"{RUNS}/{slug(run, token)}"
+        # The files with which the worktree of `isolation: run` began.
+        self.seed = f"{self.prefix}/seed"
+
+    def trees(self, *trees: str) -> dict[str, str]:
+        """Refs that keep snapshots from `git gc`."""
+        return {f"{self.prefix}/trees/{tree}": tree for tree in trees}
+
+    def work(self, address: str, launch: int) -> str:
+        """What one launch did: a commit whose parent holds the files as it found them."""
+        return f"{self.prefix}/work/{plain(address)}-{launch}"
+
+
+def merging(work: str) -> str:
+    """The work as it is being written into the workspace."""
+    return _beside(work, "merging")
+
+
+def merged(work: str) -> str:
+    """Exists once all of the work has arrived."""
+    return _beside(work, "merged")
+
+
+def _beside(work: str, kind: str) -> str:
+    run, _, name = work.rsplit("/", 2)
+    return f"{run}/{kind}/{name}"

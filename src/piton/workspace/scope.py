@@ -1,0 +1,70 @@
+"""Sort what an attempt changed into what is inside its scope and what is not."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from piton.graph.scopes import covers
+from piton.workspace.git import Change, Repo
+from piton.workspace.index import parents, tree_with
+from piton.workspace.reads import fixed_part, on_disk
+
+
+class Scope:
+    """A node's globs, and the files that it promised, relative to the workspace."""
+
+    def __init__(self, repo: Repo, globs: tuple[str, ...], promised: Iterable[str]) -> None:
+        self.repo = repo
+        self._globs = globs
+        self._promised = tuple(f"{repo.path(path)}/" for path in promised)
+
+    def holds(self, path: str) -> bool:
+        if f"{path}/".startswith(self._promised):
+            return True
+        prefix = self.repo.prefix
+        return path.startswith(prefix) and covers(self._globs, path.removeprefix(prefix))
+
+    def inside(
+        self, before: str, after: str, changes: Mapping[str, Change]
+    ) -> tuple[list[str], str]:
+        """The changed paths in scope, and the tree in which only they have changed."""
+        entries = {path: change.new for path, change in changes.items() if self.holds(path)}
+        if not entries:
+            return [], before
+        if entries.keys() == self.repo.diff(before, after).keys():
+            return list(entries), after
+        return list(entries), tree_with(self.repo, before, entries)
+
+    def outside(
+        self, changed: Collection[str], after: str, strays: Mapping[str, str]
+    ) -> tuple[str, ...]:
+        """What was changed out of scope, and what earlier attempts did that is not yet undone."""
+        shown = self.repo.shown
+        found = {shown(path) for path in changed if not self.holds(path)} - strays.keys()
+        for tree in set(strays.values()):
+            differing = (path for path in self.repo.diff(tree, after) if not self.holds(path))
+            found.update(name for name in map(shown, differing) if strays.get(name) == tree)
+        return tuple(sorted(found))
+
+
+def ignored_files(repo: Repo, globs: Iterable[str], hidden: Collection[str]) -> list[str]:
+    """The files under those globs that begin with an ignored path, such as `dist/**`."""
+    top, starts = repo.top, {}
+    for glob in globs:
+        start = repo.prefix + fixed_part(glob)
+        chain = (start, *parents(start))
+        if start == repo.prefix or any(up in hidden or (top / up).is_symlink() for up in chain):
+            continue
+        if (top / start).exists():
+            starts[glob] = f"{start}/" if (top / start).is_dir() else start
+    ignored = repo.ignored(starts.values(), tracked_too=True) if starts else set()
+    return [
+        repo.prefix + path
+        for glob, start in starts.items()
+        if start in ignored
+        for path in on_disk(repo.workspace, glob)
+    ]
+
+
+def named(paths: Collection[str], most: int = 10) -> str:
+    """Paths for a message."""
+    more = f" and {len(paths) - most} more" if len(paths) > most else ""
+    return ", ".join(list(paths)[:most]) + more

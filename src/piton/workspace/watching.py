@@ -1,0 +1,39 @@
+"""What changed in a checkout while an attempt ran."""
+
+from collections.abc import Iterable
+
+from piton.workspace.git import Change
+from piton.workspace.index import Index
+from piton.workspace.merging import Ledger
+
+
+class Watch:
+    """Snapshots of a checkout that merges may be writing to. None of them sees half a merge."""
+
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self.repo = index.repo
+        self._ledger = Ledger(index.repo)
+        self._position = self._ledger.position()
+        self.before = ""
+
+    def start(self, also: Iterable[str] = ()) -> str:
+        self.index.seed()
+        with self.repo.lock("files", shared=True):
+            self._position = self._ledger.position()
+            self.before = self.index.snapshot(also)
+        return self.before
+
+    def resume(self, before: str) -> None:
+        """Carry on from a snapshot that another process took."""
+        self.index.seed()
+        self.index.load(before)
+        self.before = before
+
+    def look(self) -> tuple[str, dict[str, Change]]:
+        """The files now, and what has changed since the start other than by a merge."""
+        with self.repo.lock("files", shared=True):
+            now = self.index.snapshot()
+            merged = self._ledger.since(self._position)
+        changes = self.repo.diff(self.before, now)
+        return now, {path: c for path, c in changes.items() if (path, c.new) not in merged}
