@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 # Modules of this package, asked in this order. None is imported for a file in Piton's own format.
 FRONT_ENDS: tuple[str, ...] = (
     # One line for each front end.
+    "omc",
+    "hyper_mass",
+    "graph_mode",
 )
 
 # Gives the file of a library name, or None.

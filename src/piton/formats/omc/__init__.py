@@ -1,0 +1,39 @@
+"""The front end for oh-my-claudecode's graph descriptors."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from piton.formats import History, Loaded
+
+if TYPE_CHECKING:
+    from piton.formats.document import Document
+
+FORMAT = "omc"
+RUNS_ROOT = Path(".omc/graph-runs")
+
+
+def recognises(document: Document) -> bool:
+    own = {"descriptor_version", "entry_node_ids", "terminal_verification_node_id"}
+    return bool(own & document.keys)
+
+
+def compile(document: Document, path: Path) -> Loaded:
+    from piton.formats.omc.descriptor import read_descriptor
+    from piton.formats.omc.lowering import lower
+    from piton.formats.omc.structure import check_structure
+    from piton.formats.shapes import refuse
+
+    descriptor = read_descriptor(document)
+    refuse(document, check_structure(descriptor), exit_code=1)
+
+    def history(runs_root: Path | None) -> History | None:
+        folder = (runs_root or RUNS_ROOT) / descriptor.run_id
+        if not folder.is_dir():
+            return None
+        from piton.formats.omc.history import read_history
+
+        return read_history(descriptor, folder)
+
+    return Loaded(lower(descriptor), FORMAT, run_id=descriptor.run_id, history=history)
