@@ -77,6 +77,7 @@ class RunFolder:
 
     def load(self, ref: Ref) -> Any:
         """The whole output behind a reference. Raises ValueError if it is not what was kept."""
+        _require_whole(ref)
         try:
             with (self.path / ref.path).open("rb") as file:
                 data = file.read(ref.size)
@@ -88,7 +89,17 @@ class RunFolder:
 
     def file(self, value: Any, ref: Ref | None) -> str:
         """The path of a file that holds a whole output."""
-        return str(self.path / (ref or self.store(_encode(value))).path)
+        ref = ref or self.store(_encode(value))
+        _require_whole(ref)
+        return str(self.path / ref.path)
+
+
+def _require_whole(ref: Ref) -> None:
+    if ref.cut:
+        raise ValueError(
+            "the output passed 256 MiB, so only its head and tail were kept. "
+            "Write it to a file and pass the path."
+        )
 
 
 def _encode(value: Any) -> bytes:

@@ -47,6 +47,8 @@ class Ref(Frozen, frozen=True):
     sha256: str
     summary: str = ""
     json: bool = False
+    # It is a log that outgrew its limit, so its middle is missing.
+    cut: bool = False
 
 
 class Failure(Frozen, frozen=True):

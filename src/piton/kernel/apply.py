@@ -1,0 +1,377 @@
+"""How each event changes the state. Nothing here decides: it only takes note."""
+
+from collections.abc import Callable
+from heapq import heappush
+from typing import Any
+
+from msgspec.structs import replace
+
+from piton.graph.plan import Plan
+from piton.graph.results import Changes, Failure, Result
+from piton.graph.scopes import covers
+from piton.kernel import events as ev
+from piton.kernel import instances
+from piton.kernel.state import ENDED, Content, Frame, Instance, Launch, State
+
+
+def begin(created: ev.Created, content: Content) -> State:
+    state = State(created, content)
+    state.seq = 1
+    instances.fill(state, state.root, None)
+    return state
+
+
+def apply(state: State, event: ev.Event) -> None:
+    state.seq += 1
+    state.updated_at = event.at
+    if not isinstance(event, ev.Moved | ev.Limited | ev.Allowed) or not state.ended:
+        state.settled = None
+    if isinstance(event, ev.Finished):
+        _finished(state, event)
+    elif isinstance(event, ev.NodeEvent):
+        state.dirty.add(event.node)
+        _ON_NODE[type(event)](state, state.nodes[event.node], event)
+    else:
+        _on_run(state, event)
+
+
+def describe(failure: Failure) -> str:
+    """A failure as the next attempt is told of it."""
+    return f"{failure.message}\n{failure.tail}".strip()
+
+
+def _on_run(state: State, event: ev.Event) -> None:
+    match event:
+        case ev.Settled():
+            state.settled = event
+        case ev.Resumed():
+            state.terms = event
+            state.paused = False
+            state.locked_out.clear()
+        case ev.Paused():
+            state.paused, state.steps = True, event.steps
+        case ev.Halted():
+            state.halt = event.why
+            state.doomed.update(event.launches)
+        case ev.Allowed():
+            state.allowed.update(event.nodes)
+        case ev.Moved():
+            state.workspace, state.machine = event.workspace, event.machine
+        case ev.Limited():
+            state.limits = event.limits
+        case ev.Briefed():
+            state.brief = event.brief
+        case ev.Throttled():
+            state.throttled[event.provider] = event.until
+            state.throttles[event.provider] += 1
+        case ev.Imported():
+            state.doubt |= event.doubt
+        case ev.Retired():
+            _retired(state, event)
+        case ev.Amended():
+            _amended(state, event)
+
+
+def _retired(state: State, event: ev.Retired) -> None:
+    olds = [state.nodes[address] for address in event.nodes]
+    partly, body = set(event.partly), set(event.body)
+    made = []
+    for old in olds:
+        if old.address not in partly:
+            instances.drop_children(state, old)
+        new = instances.renew(state, old)
+        made.append(new)
+        if event.sender is None and old.status == "failed" and old.launches:
+            state.tally["retries", old.address] += 1
+        if old.failure:
+            new.feedback = describe(old.failure)
+        if old.address in body:
+            new.round += 1
+            new.forced = old.address == event.target
+            new.feedback = event.feedback
+    for old in olds:
+        if old.status in ENDED:
+            instances.signal(state, old, +1)
+    for new in made:
+        instances.recount(state, new)
+
+    if event.sender is not None:
+        state.tally[f"loop {event.loop}" if event.why == "loop" else "repairs", event.sender] += 1
+    elif event.why != "proof":
+        state.halt = None
+        state.locked_out.clear()
+    if state.root.plan.graph.verify in event.nodes:
+        state.reproved = event.why == "proof"
+
+
+def _amended(state: State, event: ev.Amended) -> None:
+    old = state.root
+    if any(event.inputs.get(name, value) != value for name, value in old.inputs.items()):
+        state.allowed.clear()
+    if event.graph.brief != old.plan.graph.brief:
+        state.brief = event.graph.brief
+    state.revision += 1
+    state.config, state.limits = event.config, event.limits
+    state.guarded.update(event.guarded)
+    old.plan, old.inputs = Plan(event.graph), event.inputs
+    instances.rebind(state)
+
+
+def _ready(state: State, instance: Instance, event: ev.Ready) -> None:
+    instances.move(state, instance, "ready")
+    if event.attempt != instance.attempt:
+        state.tally["retries", instance.address] += 1
+        if instance.failure:
+            instance.feedback = describe(instance.failure)
+            instance.failures += (instance.failure,)
+        instance.failure = instance.continues = instance.rendered = None
+    instance.attempt, instance.task = event.attempt, event.task
+    instance.not_before = event.not_before
+    if event.task not in ("merge", "accept"):
+        instances.release(state, instance)
+    instances.enqueue(state, instance)
+
+
+def _opened(state: State, instance: Instance, event: ev.Opened) -> None:
+    instances.move(state, instance, "running")
+    instance.started_at, instance.began = event.at, state.seq
+    instances.claim(state, instance, None)
+    if event.items is None:
+        assert instance.step.inner
+        prefix, path = f"{instance.address}/", f"{instance.path}/"
+        frame = Frame(instance.step.inner, event.inputs, prefix, path, event.env, event.cwd)
+        state.frames[instance.address] = frame
+        members = instances.fill(state, frame, instance)
+    else:
+        members = [_item(state, instance, i, *pair) for i, pair in enumerate(event.items)]
+        state.agenda.extend(members)
+    instances.adopt(state, instance, members)
+    if instance.feedback and instance.round > 1:
+        for member in members:
+            if member.status == "pending" and not member.feedback:
+                member.feedback = instance.feedback
+
+
+def _item(state: State, owner: Instance, index: int, label: str, item: Any) -> Instance:
+    address = f"{owner.address}[{label}]"
+    if (kept := state.nodes.get(address)) is not None:
+        if kept.item == item:
+            kept.position = (*owner.position, index)
+            return kept
+        instances.drop(state, kept)
+    return instances.add_child(state, owner, address, index, role="item", item=item)
+
+
+def _started(state: State, instance: Instance, event: ev.Started) -> None:
+    instances.move(state, instance, "running")
+    if event.task in ("work", "open"):
+        if not instance.launches:
+            state.instances_started += 1
+            if state.tally["visited", instance.address] != instance.round:
+                state.tally["visited", instance.address] = instance.round
+                state.tally["visits", instance.address] += 1
+        if instance.node.tier == "high":
+            state.high_tier.add(instance.address)
+        if state.paused:
+            state.steps = max(state.steps - 1, 0)
+        instance.failure = None
+    if event.task == "work" and instance.node.once:
+        state.fired[instance.address] = None
+    instance.begun, instance.began = True, state.seq
+    instance.launches += (state.seq,)
+    instance.started_at = instance.started_at or event.at
+    state.launches[state.seq] = Launch(instance, event)
+    state.clock = event.at if len(state.launches) == 1 else state.clock
+    instances.claim(state, instance, event)
+
+
+def _finished(state: State, event: ev.Finished) -> None:
+    launch = state.launches.pop(event.launch)
+    instance, result = launch.instance, event.result
+    state.doomed.discard(event.launch)
+    _spend(state, launch, event)
+    if result.changes and not result.changes.unmerged and event.task != "merge":
+        _note_changes(state, instance, launch.event.scope, result.changes)
+    if event.task == "work" and instance.address in state.fired:
+        state.fired[instance.address] = result
+    if instance.retired:
+        instances.release(state, instance)
+        return
+
+    state.dirty.add(instance.address)
+    instance.losses += result.outcome == "lost"
+    if event.task == "merge":
+        _merged(state, instance, result)
+    elif event.task == "confirm" and instance.result:
+        instance.result = replace(instance.result, evidence=result.evidence)
+        instance.failure = result.failure if result.outcome == "failed" else None
+    elif event.task != "reconcile" and result.outcome != "unstarted":
+        if event.task == "accept" and result.outcome in ("lost", "interrupted"):
+            return
+        _worked(state, instance, launch, event)
+
+
+def _worked(state: State, instance: Instance, launch: Launch, event: ev.Finished) -> None:
+    result = instance.result = event.result
+    failure, provider = result.failure, launch.event.provider
+    throttled = failure is not None and failure.kind == "quota"
+    if result.outcome == "failed" and not throttled:
+        instance.failure = failure
+    if result.outcome in ("passed", "failed", "blocked") and not throttled:
+        instance.messages = ()
+    if event.task == "work" and (result.outcome != "failed" or throttled):
+        instance.continues = event.launch
+    if provider and failure and failure.kind == "auth":
+        state.locked_out[provider] = failure
+    if provider and result.outcome == "passed":
+        del state.throttles[provider]
+
+
+def _merged(state: State, instance: Instance, result: Result) -> None:
+    assert instance.result and instance.result.changes
+    changes = instance.result.changes
+    if result.outcome == "passed":
+        changes = replace(changes, unmerged=None, conflicts=())
+        _note_changes(state, instance, None, changes)
+    elif result.outcome == "failed":
+        changes = replace(changes, conflicts=result.changes.conflicts if result.changes else ())
+        instance.failure = result.failure
+    instance.result = replace(instance.result, changes=changes)
+
+
+def _spend(state: State, launch: Launch, event: ev.Finished) -> None:
+    # A launch ran from before the last mark until now, so more than its duration is time in
+    # which the machine slept or nothing ran.
+    state.seconds += max(min(event.at - state.clock, event.result.duration), 0.0)
+    state.clock = event.at
+    instance, usage = launch.instance, event.result.usage
+    if usage is None:
+        unseen = event.result.outcome in ("passed", "lost")
+        state.cost_known &= not (launch.event.provider and event.task == "work" and unseen)
+        return
+    state.tokens += usage.tokens
+    instance.tokens += usage.tokens
+    if usage.cost_usd is None:
+        state.cost_known = False
+    else:
+        state.cost_usd += usage.cost_usd
+        instance.cost_usd = (instance.cost_usd or 0.0) + usage.cost_usd
+
+
+def _note_changes(
+    state: State, instance: Instance, scope: tuple[str, ...] | None, changes: Changes
+) -> None:
+    instance.since = instance.since or changes.before or None
+    if changes.files:
+        state.changed_at = state.seq
+    # A later writer's change to a file is the graph's own doing, not spoiled evidence.
+    rewritten = changes.files
+    if changes.unchecked and scope:
+        rewritten = tuple(path for path in state.files if covers(scope, path))
+    for path in rewritten:
+        state.files.pop(path, None)
+    if changes.after:
+        known = state.strays.pop(instance.address, {})
+        if changes.outside:
+            state.strays[instance.address] = {
+                path: known.get(path, changes.before) for path in changes.outside
+            }
+
+
+def _waiting(state: State, instance: Instance, event: ev.Waiting) -> None:
+    instances.move(state, instance, "waiting")
+    request = instance.request = event.request
+    state.waiting[instance.address] = instance
+    if request.reason != "turn":
+        instances.release(state, instance)
+    if request.deadline is not None:
+        heappush(state.deadlines, (request.deadline, instance.address))
+    if request.reason == "repair":
+        repair = instances.add_child(
+            state, instance, f"{instance.address}/repair", 0, role="repair", item=instance.item
+        )
+        repair.feedback = request.text
+        state.agenda.append(repair)
+        instances.adopt(state, instance, [repair])
+
+
+def _answered(state: State, instance: Instance, event: ev.Answered) -> None:
+    assert instance.request
+    if event.approved:
+        for action in instance.request.actions:
+            if action.node == instance.address:
+                instance.granted = action.digest
+            else:
+                state.covered[action.node] = (instance, action.digest)
+
+
+def _resolved(state: State, instance: Instance, event: ev.Resolved) -> None:
+    if instance.request and instance.request.reason == "conflict":
+        instance.failure = None
+        if event.done:
+            _merged(state, instance, Result("passed"))
+    elif event.done:
+        last = state.fired.setdefault(instance.address, None)
+        instance.result = last if last and last.outcome == "passed" else Result("passed")
+        instance.failure = None
+        if instance.status == "pending":
+            state.done.add(instance.address)
+    else:
+        state.fired.pop(instance.address, None)
+        state.cleared.add(instance.address)
+
+
+def _submitted(state: State, instance: Instance, event: ev.Submitted) -> None:
+    instance.submitted = event.ref
+
+
+def _sent(state: State, instance: Instance, event: ev.Sent) -> None:
+    instance.messages += (event.text,)
+
+
+def _handled(state: State, instance: Instance, event: ev.Handled) -> None:
+    instance.handled = True
+
+
+def _ended(state: State, instance: Instance, event: ev.Ended) -> None:
+    if instance.status == "pending":
+        # It was never opened again, so what an earlier take left inside it counts for nothing.
+        instances.drop_children(state, instance)
+    instances.move(state, instance, event.status)
+    instances.release(state, instance)
+    instance.failure, instance.reason = event.failure, event.reason
+    instance.cause, instance.tainted = event.cause, event.tainted
+    instance.result = event.result or instance.result
+    instance.ended_at, instance.rendered = event.at, None
+    state.done.discard(instance.address)
+    if not instance.begun:
+        near = state.inside(instance.address)
+        if instance.role == "node":
+            near += [state.at(instance.frame, step) for step in instance.step.needs]
+        instance.begun = any(other.begun for other in near)
+    if event.status == "passed" and instance.result:
+        for evidence in instance.result.evidence:
+            if evidence.kind != "check":
+                state.files[evidence.name] = (instance, evidence)
+    instances.signal(state, instance, -1)
+    if instance.role == "node":
+        # The gate's other dependents have been waiting to hear whether its verdict is handled.
+        for name in instance.node.on:
+            gate = instance.frame.plan.steps[name]
+            if gate.node.kind == "gate":
+                later = gate.dependents + gate.waiters
+                state.agenda.extend(state.at(instance.frame, step) for step in later)
+
+
+_ON_NODE: dict[type[ev.NodeEvent], Callable[[State, Instance, Any], None]] = {
+    ev.Ready: _ready,
+    ev.Opened: _opened,
+    ev.Started: _started,
+    ev.Waiting: _waiting,
+    ev.Answered: _answered,
+    ev.Resolved: _resolved,
+    ev.Submitted: _submitted,
+    ev.Sent: _sent,
+    ev.Handled: _handled,
+    ev.Ended: _ended,
+}

@@ -1,0 +1,105 @@
+"""Who may run unasked, and what exactly a person is asked to allow."""
+
+import shlex
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from piton.errors import NotFound, Refused, did_you_mean
+from piton.graph.expressions import ExpressionError, as_text
+from piton.graph.fingerprint import digest, fingerprint
+from piton.graph.model import Node
+from piton.graph.plan import Plan
+from piton.graph.render import items_of, render_node
+from piton.kernel.events import Action, Request
+from piton.kernel.state import Instance, State
+from piton.kernel.values import names, rendered
+
+DIGEST_CHARS = 12
+
+
+def request_for(state: State, instance: Instance, now: float) -> Request | None:
+    """The approval that a node needs before it can go on, if any."""
+    node = rendered(state, instance)
+    if node.kind == "approve":
+        text, actions = as_text(node.body), _covered(state, instance)
+        deadline = None if node.timeout is None else now + node.timeout
+    elif node.risky or (state.guarded and instance.path in state.guarded):
+        action = _action(instance.address, node, instance.frame.inputs)
+        if _is_allowed(state, instance, action):
+            return None
+        text, actions, deadline = f'Run "{instance.address}"?', (action,), None
+    else:
+        return None
+    needs = [state.at(instance.frame, step) for step in instance.step.needs]
+    shown = [(need.address, need.take, need.result) for need in needs]
+    name = digest([instance.address, instance.take, text, actions, shown])[:DIGEST_CHARS]
+    return Request("approval", text, name, actions, deadline)
+
+
+def grants(state: State, wanted: tuple[str, ...]) -> dict[str, str]:
+    """What `--allow` grants: the nodes as they are defined now, and none that come later."""
+    nodes = all_nodes(state.root.plan)
+    granted = {}
+    for name in wanted:
+        if name == "external":
+            paths = [path for path, node in nodes.items() if node.access == "external"]
+        elif name not in nodes:
+            hint = did_you_mean(name, nodes)
+            if name == "destructive":
+                hint = " Destructive nodes are allowed one at a time, by name."
+            raise NotFound(f'--allow {name}: the graph has no node "{name}".{hint}')
+        elif nodes[name].kind == "approve":
+            raise Refused(
+                f"--allow {name}: that node is a question. Answer it with `piton approve`."
+            )
+        else:
+            paths = [name]
+        granted |= {path: fingerprint(nodes[path]) for path in paths}
+    return granted
+
+
+def all_nodes(plan: Plan, prefix: str = "") -> dict[str, Node]:
+    """Every node by its path, those of inner graphs included."""
+    found = {}
+    for name, step in plan.steps.items():
+        found[prefix + name] = step.node
+        if step.inner:
+            found |= all_nodes(step.inner, f"{prefix}{name}/")
+    return found
+
+
+def _is_allowed(state: State, instance: Instance, action: Action) -> bool:
+    if instance.granted == action.digest:
+        return True
+    approver, covered = state.covered.get(instance.address, (None, None))
+    if approver and not approver.retired and covered == action.digest:
+        return True
+    return state.allowed.get(instance.path) == fingerprint(instance.node)
+
+
+def _covered(state: State, approver: Instance) -> tuple[Action, ...]:
+    """A covered node that cannot be rendered yet cannot be shown, so it will ask for itself."""
+    actions = []
+    inputs = approver.frame.inputs
+    for name in approver.node.covers:
+        later = state.nodes[approver.frame.prefix + name]
+        scope = names(state, later)
+        with suppress(ExpressionError):
+            if not later.is_map:
+                actions.append(_action(later.address, render_node(later.node, scope), inputs))
+                continue
+            for label, item in items_of(later.node, scope):
+                node = render_node(later.node, scope | {"item": item})
+                actions.append(_action(f"{later.address}[{label}]", node, inputs))
+    return tuple(actions)
+
+
+def _action(address: str, node: Node, inputs: dict[str, Any]) -> Action:
+    text = node.body if isinstance(node.body, str) else shlex.join(node.body)
+    if node.args:
+        text += f" with {as_text(node.args)}"
+    # A command reads its inputs from the environment, so they are part of what it does.
+    name = digest([fingerprint(replace(node, for_each=None)), inputs])
+    return Action(address, name, node.authority, text, node.targets, node.env, node.cwd)

@@ -1,0 +1,111 @@
+"""What can be asked of a run. Commands are not stored; the events that they cause are."""
+
+from typing import Any
+
+from piton.graph.config import Config
+from piton.graph.model import Brief, Frozen, Graph
+from piton.graph.results import Past, Ref, Result
+from piton.kernel.events import Author
+
+
+class Tick(Frozen, frozen=True):
+    """The runner's turn: take these results in, and start what can start."""
+
+    results: tuple[tuple[int, Result], ...] = ()
+    start: bool = True
+
+
+class Recall(Frozen, frozen=True):
+    """Take another system's record of this run as this run's own."""
+
+    past: tuple[Past, ...]
+    source: str
+    notes: tuple[str, ...] = ()
+
+
+class Salvage(Frozen, frozen=True):
+    """The events so far are the sound part of a damaged journal."""
+
+    source: str
+
+
+class Verb(Frozen, frozen=True, kw_only=True):
+    by: Author = Author()
+
+
+class Resume(Verb, frozen=True):
+    jobs: int | None = None
+    until: str | None = None
+    fail_fast: bool = False
+    queue: str | None = None
+
+
+class Pause(Verb, frozen=True):
+    pass
+
+
+class Step(Verb, frozen=True):
+    pass
+
+
+class Cancel(Verb, frozen=True):
+    pass
+
+
+class Allow(Verb, frozen=True):
+    nodes: tuple[str, ...]
+
+
+class Move(Verb, frozen=True):
+    workspace: str
+    machine: str
+
+
+class Limit(Verb, frozen=True):
+    limits: dict[str, float]
+
+
+class Agree(Verb, frozen=True):
+    brief: Brief
+
+
+class Answer(Verb, frozen=True):
+    node: str
+    approved: bool
+    digest: str | None = None
+
+
+class Resolve(Verb, frozen=True):
+    node: str
+    done: bool
+
+
+class Submit(Verb, frozen=True):
+    node: str
+    ref: Ref
+
+
+class Send(Verb, frozen=True):
+    node: str
+    text: str
+
+
+class Rerun(Verb, frozen=True):
+    """Retry, rewind and amend. They differ only in which nodes they begin from."""
+
+    # Run the failed and cancelled nodes again: all, those that fail the run, or these.
+    failed: bool = False
+    required: bool = False
+    retry: tuple[str, ...] = ()
+    # Run these again, whatever became of them.
+    rewind: tuple[str, ...] = ()
+    # Passed nodes whose `reads` someone else has changed -> one such file.
+    stale: dict[str, str] = {}
+    graph: Graph | None = None
+    config: Config | None = None
+    inputs: dict[str, Any] | None = None
+    restart: bool = False
+    expect_revision: int | None = None
+
+
+Command = Tick | Recall | Salvage | Verb

@@ -1,0 +1,113 @@
+"""How a run stands once nothing more can happen in it."""
+
+from piton.graph.expressions import ExpressionError
+from piton.kernel import events as ev
+from piton.kernel.flow import outputs_of, unverified
+from piton.kernel.schedule import is_closed, next_ready, used
+from piton.kernel.state import Instance, State
+
+# When a run waits for several things, it is named after the first of these.
+_WAITS: tuple[ev.WaitReason, ...] = ("conflict", "reconcile", "verdict", "question", "turn")
+
+
+def standing(state: State, now: float) -> ev.Settled | None:
+    """None while something runs, can start, or will be able to without anybody's help."""
+    if state.launches:
+        return None
+    if state.counts["ready"]:
+        if next_ready(state, now) is not None:
+            return None
+        if blocked := _held(state, now):
+            return ev.Settled("BLOCKED", *blocked, at=now)
+        if wake_at(state, now) is not None and not state.paused:
+            return None
+    if state.waiting or state.counts["ready"]:
+        return _parked(state, now)
+    return _ended(state, now)
+
+
+def wake_at(state: State, now: float) -> float | None:
+    """When the passing of time alone will let an instance start."""
+    times = [state.queue.next_timer()] if state.counts["ready"] else []
+    for kind, what in state.queue.lanes():
+        if kind in ("quota", "backoff"):
+            times.append(state.throttled[what] if kind == "quota" else what)
+    return min((time for time in times if time is not None and time > now), default=None)
+
+
+def stale_proofs(state: State) -> list[Instance]:
+    """The verify node and the criteria, if a writer has changed the tree since it was verified."""
+    name = state.root.plan.graph.verify
+    verify = state.nodes[name] if name else None
+    if verify is None or verify.status != "passed" or verify.began > state.changed_at:
+        return []
+    steps = state.root.plan.steps.values()
+    return [verify, *(state.at(state.root, step) for step in steps if step.criterion)]
+
+
+def culprits(state: State) -> list[Instance]:
+    """The top-level instances that fail the run, in the order in which they ended."""
+    if not state.counts["failed"] and not state.counts["cancelled"]:
+        return []
+    failing = [i for i in state.nodes.values() if i.parent is None and i.failing]
+    return sorted(failing, key=lambda i: (i.status != "failed", i.ended_at))
+
+
+def _held(state: State, now: float) -> tuple[str, str] | None:
+    lanes = {
+        kind: what for kind, what in state.queue.lanes() if is_closed(state, (kind, what), now)
+    }
+    soon = wake_at(state, now)
+    if "brief" in lanes:
+        return "brief", "the graph demands a brief, and it has none that is ready"
+    if is_closed(state, ("paused", None), now):
+        return "paused", "it was paused"
+    if "budget" in lanes:
+        name = lanes["budget"]
+        cap = getattr(state.limits, name)
+        return "budget", f"limits.{name} is {cap:g}, and {used(state)[name]:g} is spent"
+    if "quota" in lanes and soon is not None and soon - now > state.config.quota_wait:
+        return (
+            "quota",
+            f"{lanes['quota']} is over its quota for {(soon - now) / 60:.0f} more minutes",
+        )
+    if "until" in lanes and soon is None and not state.waiting:
+        return "paused", f'it was run until "{state.terms.until}"'
+    return None
+
+
+def _parked(state: State, now: float) -> ev.Settled:
+    first = {}
+    for instance in reversed(state.waiting.values()):
+        if instance.request:
+            first[instance.request.reason] = instance.address
+    for reason in _WAITS:
+        if reason in first:
+            return ev.Settled("BLOCKED", reason, f'"{first[reason]}" is waiting', at=now)
+    if "approval" in first:
+        return ev.Settled("NEEDS_APPROVAL", None, f'"{first["approval"]}" is waiting', at=now)
+    raise AssertionError("instances are ready or under repair, but nothing holds them up")
+
+
+def _ended(state: State, now: float) -> ev.Settled:
+    failing = culprits(state)
+    if state.halt == "cancelled" or (failing and failing[0].status == "cancelled"):
+        return ev.Settled("FAILED", "cancelled", "it was cancelled", at=now)
+    if failing:
+        first = failing[0]
+        detail = f'"{first.address}" failed: {first.failure.message if first.failure else ""}'
+        if first.verdict == "blocked" and first.node.kind == "gate":
+            return ev.Settled("BLOCKED", "verdict", detail, at=now)
+        return ev.Settled("FAILED", first.reason or "node_failed", detail, at=now)
+    if state.counts["pending"] or state.counts["running"]:
+        raise AssertionError("instances are left over, but nothing holds them up")
+    if problem := unverified(state, state.root):
+        return ev.Settled("FAILED", "unproven", problem, at=now)
+    if stale_proofs(state):
+        detail = "a writer changed the files again after they had been verified twice"
+        return ev.Settled("FAILED", "unproven", detail, at=now)
+    try:
+        outputs = outputs_of(state, state.root) if state.root.plan.graph.outputs else None
+    except ExpressionError as error:
+        return ev.Settled("FAILED", "node_failed", f"outputs: {error}", at=now)
+    return ev.Settled("COMPLETE", outputs=outputs, at=now)

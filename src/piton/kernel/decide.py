@@ -1,0 +1,103 @@
+"""The kernel's front door."""
+
+from piton.graph.results import Past, Result
+from piton.kernel import commands as cmd
+from piton.kernel import events as ev
+from piton.kernel import schedule, verbs
+from piton.kernel.conclude import culprits, stale_proofs, standing, wake_at
+from piton.kernel.decision import Decision
+from piton.kernel.flow import advance
+from piton.kernel.outcomes import take_result
+from piton.kernel.state import State
+
+
+def decide(state: State, command: cmd.Command, now: float) -> list[ev.Event]:
+    """The events that follow from a command. They have been applied to `state`.
+
+    A `PitonError` means that the command was refused and that `state` is as it was.
+    """
+    decision = Decision(state, now)
+    if isinstance(command, cmd.Tick):
+        if not state.ended:
+            _tick(decision, command)
+        return decision.events
+    if isinstance(command, cmd.Recall):
+        _recall(decision, command)
+    elif isinstance(command, cmd.Salvage):
+        _salvage(decision, command)
+    else:
+        verbs.carry_out(decision, command)
+    if decision.events and not state.ended:
+        advance(decision)
+        # A verb may park a run, but only a runner ends one. Else `piton approve` followed by
+        # `piton run` could find the run over, and start it again from the top.
+        settled = standing(state, now)
+        if settled and settled.state not in ("COMPLETE", "FAILED"):
+            decision.emit(settled)
+    return decision.events
+
+
+def next_alarm(state: State, now: float) -> float | None:
+    """When a runner has to look again even if nothing happens."""
+    deadline = state.deadlines[0][0] if state.deadlines else None
+    return min(filter(None, (deadline, wake_at(state, now))), default=None)
+
+
+def _tick(decision: Decision, tick: cmd.Tick) -> None:
+    state = decision.state
+    for launch, result in tick.results:
+        take_result(decision, launch, result)
+    verbs.deny_overdue(decision)
+    advance(decision)
+    if tick.start:
+        schedule.fill(decision)
+    if state.launches:
+        return
+    if _prove_again(decision) and tick.start:
+        schedule.fill(decision)
+    settled = standing(state, decision.now)
+    before = state.settled
+    if settled and not (
+        before and (before.state, before.reason) == (settled.state, settled.reason)
+    ):
+        decision.emit(settled)
+
+
+def _prove_again(decision: Decision) -> bool:
+    state = decision.state
+    busy = state.counts["ready"] or state.counts["waiting"] or state.halt or state.reproved
+    if busy or culprits(state) or not (proofs := stale_proofs(state)):
+        return False
+    decision.emit(ev.Retired("proof", tuple(p.address for p in proofs), at=decision.now))
+    advance(decision)
+    return True
+
+
+def _recall(decision: Decision, recall: cmd.Recall) -> None:
+    """Live through another system's record. What does not fit this graph's state is passed over."""
+    advance(decision)
+    for past in recall.past:
+        _relive(decision, past, recall.source)
+        advance(decision)
+    decision.emit(ev.Imported(recall.source, recall.notes, at=decision.now))
+
+
+def _relive(decision: Decision, past: Past, source: str) -> None:
+    state = decision.state
+    instance = state.nodes.get(past.node)
+    if instance is None:
+        return
+    if instance.request and instance.request.reason == "approval":
+        approved = past.result.outcome == "passed" or instance.node.kind != "approve"
+        verbs.answer(decision, instance, approved, ev.Author(past.by, "import", source))
+    if instance.status == "ready" and instance.task in ("work", "open"):
+        decision.emit(
+            ev.Started(instance.address, instance.take, attempt=instance.attempt, at=decision.now)
+        )
+        take_result(decision, state.seq, past.result)
+
+
+def _salvage(decision: Decision, salvage: cmd.Salvage) -> None:
+    decision.emit(ev.Imported(salvage.source, doubt=True, at=decision.now))
+    for launch in list(decision.state.launches):
+        take_result(decision, launch, Result("lost"))

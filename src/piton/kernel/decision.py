@@ -1,0 +1,99 @@
+"""One call of `decide` in progress."""
+
+from piton.graph.results import Failure, Result
+from piton.kernel import events as ev
+from piton.kernel.apply import apply
+from piton.kernel.state import Instance, State
+
+
+class Decision:
+    """Each event is applied as it is emitted, since the next one depends on it.
+
+    So whatever may refuse a command must do so before the first event.
+    """
+
+    def __init__(self, state: State, now: float) -> None:
+        self.state = state
+        self.now = now
+        self.events: list[ev.Event] = []
+
+    def emit(self, event: ev.Event) -> None:
+        apply(self.state, event)
+        self.events.append(event)
+
+    def ready(
+        self, node: Instance, task: ev.Task, attempt: int | None = None, not_before: float = 0.0
+    ) -> None:
+        attempt = attempt or node.attempt
+        self.emit(
+            ev.Ready(
+                node.address,
+                node.take,
+                attempt=attempt,
+                task=task,
+                not_before=not_before,
+                at=self.now,
+            )
+        )
+
+    def wait(self, node: Instance, request: ev.Request) -> None:
+        self.emit(ev.Waiting(node.address, node.take, request=request, at=self.now))
+
+    def resolve(self, node: Instance, done: bool, by: ev.Author) -> None:
+        self.emit(ev.Resolved(node.address, node.take, done=done, by=by, at=self.now))
+
+    def end(
+        self,
+        node: Instance,
+        status: ev.Status,
+        failure: Failure | None = None,
+        *,
+        reason: str | None = None,
+        cause: str | None = None,
+        tainted: bool = False,
+        result: Result | None = None,
+        final: bool = True,
+    ) -> None:
+        self.emit(
+            ev.Ended(
+                node.address,
+                node.take,
+                status=status,
+                failure=failure,
+                reason=reason,
+                cause=cause,
+                tainted=tainted,
+                result=result,
+                final=final,
+                at=self.now,
+            )
+        )
+        state = self.state
+        if status == "failed" and final and state.halt is None and _fails_fast(state, node):
+            self.halt("failed", ev.Author())
+
+    def halt(self, why: ev.HaltReason, by: ev.Author) -> None:
+        """Stop all but clean-up. Pending nodes are cancelled in their turn, so clean-up is last."""
+        state = self.state
+        stopping = tuple(
+            number
+            for number, launch in state.launches.items()
+            if not launch.instance.cleanup and launch.event.task != "merge"
+        )
+        self.emit(ev.Halted(why, stopping, by, at=self.now))
+        for node in list(state.nodes.values()):
+            idle = node.status == "ready" or (node.status == "waiting" and not node.open)
+            if idle and not node.cleanup:
+                self.end(node, "cancelled")
+
+
+def _fails_fast(state: State, node: Instance) -> bool:
+    if not (state.terms.fail_fast or state.root.plan.graph.fail_fast) or node.role == "repair":
+        return False
+    # Something may yet deal with the failure: a loop around it, or a dependent on its verdict.
+    holders = list(state.around(node))
+    if any(holder.node.optional or holder.node.back for holder in holders):
+        return False
+    return node.failing and not any(
+        node.verdict in later.node.on.get(node.node.id, ()) for later in node.step.dependents
+    )

@@ -1,0 +1,295 @@
+"""The journal's vocabulary.
+
+An event records a decision, never the means to make it again: replay evaluates no expression
+and no scheduling rule. Events are stored as JSON without the fields that are at their defaults,
+so names and defaults here are part of the journal format.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+from piton.graph.config import Config
+from piton.graph.model import Brief, Frozen, Graph, Limits
+from piton.graph.results import Failure, Purpose, Ref, Result
+
+Status = Literal[
+    "pending", "ready", "running", "waiting", "passed", "failed", "skipped", "cancelled"
+]
+RunState = Literal["COMPLETE", "FAILED", "NEEDS_APPROVAL", "BLOCKED", "RUNNING", "INTERRUPTED"]
+HaltReason = Literal["cancelled", "failed"]
+WaitReason = Literal["approval", "turn", "question", "verdict", "reconcile", "conflict", "repair"]
+# Besides launches: `confirm` checks the evidence of an effect that is known to have happened,
+# and `enter` opens an inner graph.
+Task = Purpose | Literal["confirm", "enter"]
+
+
+class Author(Frozen, frozen=True):
+    """On whose word a decision was made."""
+
+    name: str = ""
+    channel: str = ""
+    reason: str = ""
+    # False for a node's own process or an agent's tool call: it can grant no authority.
+    person: bool = True
+
+
+class Action(Frozen, frozen=True):
+    """A rendered node, as it is shown to the person who is asked to allow it."""
+
+    node: str
+    digest: str
+    access: str
+    text: str
+    targets: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    cwd: str | None = None
+
+
+class Request(Frozen, frozen=True):
+    """What a waiting node waits for."""
+
+    reason: WaitReason
+    text: str = ""
+    # Names this request: an answer that gives another digest is for an older one.
+    digest: str = ""
+    actions: tuple[Action, ...] = ()
+    deadline: float | None = None
+
+
+class Event(
+    msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="event", tag=str.lower
+):
+    at: float = 0.0
+
+
+class Created(Event, frozen=True):
+    run: str
+    token: str
+    graph: Graph
+    config: Config
+    workspace: str
+    machine: str = ""
+    # The inputs with their defaults filled in, and those that the caller gave.
+    inputs: dict[str, Any] = {}
+    given: dict[str, Any] = {}
+    source: str = ""
+    format: str = "piton"
+    caller: str = ""
+    # The outputs of this graph's last complete run.
+    previous: Any = None
+    by: Author = Author()
+
+
+class Allowed(Event, frozen=True):
+    """Node path -> the fingerprint of the definition that may run unasked."""
+
+    nodes: dict[str, str]
+    by: Author
+
+
+class Resumed(Event, frozen=True):
+    """Work may go on, on these terms."""
+
+    jobs: int | None = None
+    until: str | None = None
+    fail_fast: bool = False
+    queue: str | None = None
+    by: Author = Author()
+
+
+class Paused(Event, frozen=True):
+    by: Author
+    # How many nodes may still start.
+    steps: int = 0
+
+
+class Halted(Event, frozen=True):
+    """Only clean-up starts from here on, and these launches are to be stopped."""
+
+    why: HaltReason
+    launches: tuple[int, ...] = ()
+    by: Author = Author()
+
+
+class Moved(Event, frozen=True):
+    workspace: str
+    machine: str
+    by: Author
+
+
+class Limited(Event, frozen=True):
+    limits: Limits
+    by: Author
+
+
+class Briefed(Event, frozen=True):
+    brief: Brief
+    by: Author
+
+
+class Throttled(Event, frozen=True):
+    provider: str
+    until: float
+
+
+class Imported(Event, frozen=True):
+    """What stands before this came from elsewhere."""
+
+    source: str
+    notes: tuple[str, ...] = ()
+    # Part of the record is missing, so any `once` node may have run.
+    doubt: bool = False
+
+
+class Retired(Event, frozen=True):
+    """These instances count for nothing now, and new ones take their addresses."""
+
+    why: Literal["loop", "repair", "retry", "rewind", "amend", "proof"]
+    nodes: tuple[str, ...]
+    # Those maps and inner graphs among them whose other children stay as they are.
+    partly: tuple[str, ...] = ()
+    # For a loop or a repair: who sent back, which of its loops, and who starts a new round.
+    sender: str | None = None
+    loop: int = 0
+    target: str | None = None
+    body: tuple[str, ...] = ()
+    feedback: str = ""
+    by: Author = Author()
+
+
+class Amended(Event, frozen=True):
+    graph: Graph
+    config: Config
+    limits: Limits
+    inputs: dict[str, Any] = {}
+    # Node paths that lost their `external` or `destructive` access, and still need approval.
+    guarded: tuple[str, ...] = ()
+    by: Author = Author()
+
+
+class Settled(Event, frozen=True):
+    """The run has ended or parked."""
+
+    state: RunState
+    reason: str | None = None
+    detail: str = ""
+    outputs: dict[str, Any] | None = None
+
+
+class NodeEvent(Event, frozen=True):
+    node: str
+    # With the address, this names the instance: 1, then one more each time it is retired.
+    take: int = 1
+
+
+class Ready(NodeEvent, frozen=True, kw_only=True):
+    attempt: int = 1
+    task: Task = "work"
+    not_before: float = 0.0
+
+
+class Opened(NodeEvent, frozen=True, kw_only=True):
+    """A map has its items, or an inner graph its inputs."""
+
+    items: tuple[tuple[str, Any], ...] | None = None
+    inputs: dict[str, Any] = {}
+    env: dict[str, str] = {}
+    cwd: str | None = None
+
+
+class Started(NodeEvent, frozen=True, kw_only=True):
+    """A launch is ordered. Its number is this event's sequence number."""
+
+    attempt: int = 1
+    task: Task = "work"
+    scope: tuple[str, ...] | None = None
+    # Files that it is bound to write, whatever its scope.
+    leaves: tuple[str, ...] = ()
+    # It has a folder of its own, or it is handed to the caller.
+    apart: bool = False
+    handed: bool = False
+    queue: str | None = None
+    provider: str | None = None
+
+
+class Finished(NodeEvent, frozen=True, kw_only=True):
+    launch: int
+    result: Result
+    attempt: int = 1
+    task: Task = "work"
+
+
+class Waiting(NodeEvent, frozen=True, kw_only=True):
+    request: Request
+
+
+class Answered(NodeEvent, frozen=True, kw_only=True):
+    approved: bool
+    digest: str
+    by: Author
+
+
+class Resolved(NodeEvent, frozen=True, kw_only=True):
+    """It is now known whether an effect happened, or a conflict was merged."""
+
+    done: bool
+    by: Author
+
+
+class Submitted(NodeEvent, frozen=True, kw_only=True):
+    ref: Ref
+    by: Author
+
+
+class Sent(NodeEvent, frozen=True, kw_only=True):
+    text: str
+    by: Author
+
+
+class Handled(NodeEvent, frozen=True, kw_only=True):
+    """A gate did not accept, and a dependent that declared that verdict has passed."""
+
+    handler: str
+
+
+class Ended(NodeEvent, frozen=True, kw_only=True):
+    status: Status
+    failure: Failure | None = None
+    # The reason that the run gives if this failure ends it.
+    reason: str | None = None
+    # The root cause of a skip, or of the failure that clean-up passes on.
+    cause: str | None = None
+    tainted: bool = False
+    # The result of a node that launches nothing itself.
+    result: Result | None = None
+    # False if a loop or a repair retires it at once.
+    final: bool = True
+
+
+AnyEvent = (
+    Created
+    | Allowed
+    | Resumed
+    | Paused
+    | Halted
+    | Moved
+    | Limited
+    | Briefed
+    | Throttled
+    | Imported
+    | Retired
+    | Amended
+    | Settled
+    | Ready
+    | Opened
+    | Started
+    | Finished
+    | Waiting
+    | Answered
+    | Resolved
+    | Submitted
+    | Sent
+    | Handled
+    | Ended
+)

@@ -1,0 +1,260 @@
+"""Making, moving and retiring instances, and keeping the indexes in step. Only `apply` uses it."""
+
+from typing import Any
+
+from piton.graph.model import Node
+from piton.graph.plan import Step, followers
+from piton.kernel.events import Started, Status
+from piton.kernel.queue import ReadyQueue
+from piton.kernel.state import ENDED, HANDED, MOVES, RISKY, Claim, Frame, Instance, State
+
+
+def add(state: State, instance: Instance) -> Instance:
+    instance.take += state.tally["takes", instance.address]
+    state.nodes[instance.address] = instance
+    state.counts["pending"] += 1
+    state.dirty.add(instance.address)
+    return instance
+
+
+def add_step(state: State, frame: Frame, step: Step, owner: Instance | None) -> Instance:
+    node = step.node
+    made = Instance(frame.prefix + node.id, step, node, frame, (), 0)
+    made.parent = owner.address if owner else None
+    _place(made, owner)
+    return add(state, made)
+
+
+def add_child(state: State, owner: Instance, address: str, index: int, **fields: Any) -> Instance:
+    """An item of a map, or the repair of a node."""
+    made = Instance(
+        address,
+        owner.step,
+        owner.node,
+        owner.frame,
+        (*owner.position, index),
+        owner.ahead,
+        parent=owner.address,
+        round=owner.round,
+        cleanup=owner.cleanup,
+        **fields,
+    )
+    if made.role == "repair":
+        made.node = repair_of(owner.node)
+    return add(state, made)
+
+
+def repair_of(node: Node) -> Node:
+    """A repair works where its node does and within the same scope, with no outside authority."""
+    assert node.repair
+    return Node(
+        f"{node.id}/repair",
+        node.repair.kind,
+        node.repair.body,
+        shell=node.shell,
+        cwd=node.cwd,
+        env=node.env,
+        inherit_env=node.inherit_env,
+        secrets=node.secrets,
+        priority=node.priority,
+        access="write",
+        writes=node.writes,
+        use=node.use,
+        tier=node.tier,
+        queue=node.queue,
+    )
+
+
+def fill(state: State, frame: Frame, owner: Instance | None) -> list[Instance]:
+    """Give each step of a frame an instance, keeping those that it has."""
+    members = [
+        state.nodes.get(frame.prefix + name) or add_step(state, frame, step, owner)
+        for name, step in frame.plan.steps.items()
+    ]
+    for member in members:
+        member.frame = frame
+        recount(state, member)
+    return members
+
+
+def adopt(state: State, owner: Instance, members: list[Instance]) -> None:
+    """Make `members` the children of `owner`, and drop any others that it had."""
+    addresses = [member.address for member in members]
+    for address in set(state.children.get(owner.address, ())).difference(addresses):
+        drop(state, state.nodes[address])
+    state.children[owner.address] = addresses
+    owner.open = sum(member.status not in ENDED for member in members)
+    state.agenda.append(owner)
+
+
+def recount(state: State, instance: Instance) -> None:
+    if instance.status != "pending":
+        return
+    if instance.role == "node":
+        earlier = instance.step.needs + instance.step.waits
+        instance.behind = sum(state.at(instance.frame, s).status not in ENDED for s in earlier)
+    if not instance.behind:
+        state.agenda.append(instance)
+
+
+def move(state: State, instance: Instance, status: Status) -> None:
+    if status not in MOVES.get(instance.status, ()):
+        raise AssertionError(f"{instance.address} cannot go from {instance.status} to {status}")
+    state.counts[instance.status] -= 1
+    state.counts[status] += 1
+    if instance.status == "waiting":
+        del state.waiting[instance.address]
+        instance.request = None
+    instance.status = status
+
+
+def signal(state: State, instance: Instance, change: int) -> None:
+    """Tell those who wait on an instance that it has ended (-1), or has been replaced (+1)."""
+    if instance.role == "node":
+        for step in followers(instance.step):
+            later = state.at(instance.frame, step)
+            later.behind += change
+            if not later.behind:
+                state.agenda.append(later)
+    if instance.parent is not None:
+        owner = state.nodes[instance.parent]
+        owner.open += change
+        if not owner.open:
+            state.agenda.append(owner)
+
+
+def enqueue(state: State, instance: Instance) -> None:
+    by_path = state.root.plan.graph.order == "path"
+    rank = (-instance.node.priority, -instance.ahead if by_path else 0, instance.position)
+    state.queue.push(rank, instance, instance.not_before)
+
+
+def claim(state: State, instance: Instance, started: Started | None) -> None:
+    """Take an attempt's share of the pools and the workspace. `started` is None for a graph."""
+    if instance in state.claims:
+        return
+    pools = [instance.parent] if instance.role == "item" and instance.parent else []
+    if started is None:
+        made = Claim(tuple(pools))
+    else:
+        pools += [o.address for o in state.around(instance) if o.address in state.frames]
+        pools += [RISKY] * instance.node.risky + [HANDED] * started.handed
+        paths = None if started.scope is None else started.scope + started.leaves
+        strays = frozenset(state.strays.get(instance.address, ()))
+        made = Claim(tuple(pools), started.scope, paths, started.apart, strays)
+        _meet(state, instance, made)
+    state.claims[instance] = made
+    state.pools.update(made.pools)
+
+
+def release(state: State, instance: Instance) -> None:
+    if (held := state.claims.pop(instance, None)) is not None:
+        state.scoped.pop(instance, None)
+        state.pools.subtract(held.pools)
+
+
+def archive(state: State, instance: Instance) -> None:
+    """Take an instance out of the run. It stays readable, and its process is to be stopped."""
+    instance.retired = True
+    state.counts[instance.status] -= 1
+    state.tally["takes", instance.address] = instance.take
+    state.waiting.pop(instance.address, None)
+    state.history.append(instance)
+    state.dirty.add(instance.address)
+    launch = instance.launches[-1] if instance.launches else None
+    if launch in state.launches:
+        assert launch is not None
+        state.doomed.add(launch)
+    else:
+        release(state, instance)
+
+
+def drop(state: State, instance: Instance) -> None:
+    drop_children(state, instance)
+    archive(state, instance)
+    del state.nodes[instance.address]
+
+
+def drop_children(state: State, instance: Instance) -> None:
+    state.frames.pop(instance.address, None)
+    for address in state.children.pop(instance.address, ()):
+        drop(state, state.nodes[address])
+
+
+def renew(state: State, old: Instance) -> Instance:
+    archive(state, old)
+    made = Instance(
+        old.address,
+        old.step,
+        old.node,
+        old.frame,
+        old.position,
+        old.ahead,
+        old.role,
+        old.parent,
+        old.item,
+        round=old.round,
+        forced=old.forced and old.status not in ("passed", "skipped"),
+        cleanup=old.cleanup,
+        feedback=old.feedback if old.round > 1 else "",
+    )
+    return add(state, made)
+
+
+def rebind(state: State) -> None:
+    """Point every instance at the amended plan, adding and dropping nodes to match it."""
+    _rebind_frame(state, state.root, None)
+    state.queue = ReadyQueue()
+    for instance in state.nodes.values():
+        instance.rendered = None
+        if instance.status == "ready":
+            enqueue(state, instance)
+    state.dirty.update(state.nodes)
+
+
+def _rebind_frame(state: State, frame: Frame, owner: Instance | None) -> None:
+    present = state.inside(owner.address) if owner else list(state.nodes.values())
+    for instance in present:
+        if instance.parent != (owner.address if owner else None):
+            continue
+        step = frame.plan.steps.get(instance.node.id)
+        if step is None:
+            drop(state, instance)
+            if owner:
+                state.children[owner.address].remove(instance.address)
+        else:
+            instance.step, instance.node = step, step.node
+            _place(instance, owner)
+            _rebind_children(state, instance)
+    members = fill(state, frame, owner)
+    if owner:
+        adopt(state, owner, members)
+
+
+def _rebind_children(state: State, owner: Instance) -> None:
+    if (frame := state.frames.get(owner.address)) is not None:
+        assert owner.step.inner
+        frame.plan = owner.step.inner
+        _rebind_frame(state, frame, owner)
+        return
+    for child in state.inside(owner.address):
+        child.step, child.frame = owner.step, owner.frame
+        if child.role == "item":
+            child.node = owner.node
+        _rebind_children(state, child)
+
+
+def _place(instance: Instance, owner: Instance | None) -> None:
+    step = instance.step
+    instance.position = (*owner.position, step.index) if owner else (step.index,)
+    instance.ahead = step.ahead + (owner.ahead if owner else 0)
+    instance.cleanup = step.node.join == "always" or bool(owner and owner.cleanup)
+
+
+def _meet(state: State, instance: Instance, made: Claim) -> None:
+    """Git cannot say who changed a shared folder, so note who else was at work in it."""
+    for other in state.scoped.values():
+        other.beside.add(made.paths)
+    if made.scope is not None:
+        made.beside = {o.paths for i, o in state.claims.items() if not i.is_container}
+        state.scoped[instance] = made

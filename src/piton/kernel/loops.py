@@ -1,0 +1,109 @@
+"""Sending work back: `back` and `repair`."""
+
+from piton.graph.expressions import condition
+from piton.graph.plan import Loop
+from piton.graph.results import Failure, Result
+from piton.kernel import events as ev
+from piton.kernel.apply import describe
+from piton.kernel.decision import Decision
+from piton.kernel.retire import Retirement
+from piton.kernel.state import Instance, State
+from piton.kernel.values import Outcome, names
+
+OUTPUT_CHARS = 4000
+
+
+def wanting(
+    state: State, sender: Instance, failure: Failure | None, result: Result | None
+) -> list[tuple[int, Loop]]:
+    """The loops whose conditions hold, caps apart. Raises ExpressionError."""
+    own = Outcome(state, sender, "failed" if failure else "passed", result)
+    if sender.node.kind == "gate":
+        by_default = result is not None and result.verdict == "revise"
+    else:
+        by_default = failure is not None
+    return [
+        (index, loop)
+        for index, loop in enumerate(sender.step.loops)
+        if (
+            by_default
+            if loop.back.condition is None
+            else condition(loop.back.condition, names(state, sender, own))
+        )
+    ]
+
+
+def has_rounds(state: State, sender: Instance, index: int, loop: Loop) -> bool:
+    return state.tally[f"loop {index}", sender.address] < loop.back.max
+
+
+def send_back(decision: Decision, sender: Instance, index: int, loop: Loop) -> None:
+    """Start a new round of a loop whose sender has just ended."""
+    state = decision.state
+    body = [state.at(sender.frame, step) for step in sorted(loop.body, key=lambda s: s.index)]
+    target = state.nodes[sender.frame.prefix + loop.back.to]
+    labels = _named_items(state, sender)
+    retirement = Retirement(state)
+    # A name that fits no item may be a slip for one, so then everything goes back.
+    if labels and len(_items(state, target, labels)) == len(labels):
+        for member in list(body):
+            if items := _items(state, member, labels):
+                retirement.spare_children(member)
+                body += items
+    for member in body:
+        retirement.add(member, "it was sent back")
+    retired = retirement.close()
+    decision.emit(
+        ev.Retired(
+            "loop",
+            tuple(instance.address for instance in retired),
+            retirement.partly(retired),
+            sender.address,
+            index,
+            target.address,
+            tuple(member.address for member in body),
+            _findings(sender),
+            at=decision.now,
+        )
+    )
+
+
+def run_repaired(decision: Decision, instance: Instance) -> None:
+    """Start a new round of a node whose repair has passed."""
+    failure, address = instance.failure, instance.address
+    assert failure
+    decision.end(instance, "failed", failure, final=False)
+    decision.emit(
+        ev.Retired(
+            "repair",
+            (address,),
+            sender=address,
+            target=address,
+            body=(address,),
+            feedback=f"{describe(failure)}\nA repair has run since then.",
+            at=decision.now,
+        )
+    )
+
+
+def _findings(sender: Instance) -> str:
+    said = f'"{sender.address}" sent the work back'
+    if sender.failure:
+        return f"{said}: {describe(sender.failure)}"
+    output = sender.result.output if sender.result else None
+    return f"{said}." if output in (None, "") else f"{said}: {str(output)[-OUTPUT_CHARS:]}"
+
+
+def _named_items(state: State, sender: Instance) -> list[str]:
+    """The items that a verdict names. Each gate of a map names its own item by not accepting."""
+    if sender.is_map:
+        items = [item for item in state.inside(sender.address) if item.failing and item.verdict]
+        return [item.address[len(sender.address) + 1 : -1] for item in items]
+    output = sender.result.output if sender.result else None
+    named = output.get("items") if isinstance(output, dict) and sender.verdict else None
+    return [str(label) for label in named] if isinstance(named, list) else []
+
+
+def _items(state: State, owner: Instance, labels: list[str]) -> list[Instance]:
+    addresses = (f"{owner.address}[{label}]" for label in labels)
+    return [state.nodes[address] for address in addresses if address in state.nodes]

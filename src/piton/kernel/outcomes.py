@@ -1,0 +1,201 @@
+"""What follows from the result of a launch."""
+
+import re
+
+from msgspec.structs import replace
+
+from piton.graph.results import Failure, Result
+from piton.graph.scopes import covers
+from piton.kernel import events as ev
+from piton.kernel.apply import describe
+from piton.kernel.decision import Decision
+from piton.kernel.flow import doubt, finish, happened, proceed
+from piton.kernel.state import Claim, Instance, Launch
+
+MAX_LOSSES = 3
+MAX_BACKOFF = 600.0
+FIRST_QUOTA_WAIT = 2.0
+NOT_HAPPENED = 10
+PATHS_NAMED = 20
+
+_PITON = ev.Author("piton", "kernel")
+_RECONCILE = ev.Author("reconcile", "command")
+# What differs between two failures that are the same: times, ids and temporary paths.
+_NOISE = (
+    r"\d{4}-\d\d-\d\d\S*|\d+:\d\d(:\d\d)?(\.\d+)?|\d+(\.\d+)? ?(ms|s|sec|seconds)\b"
+    r"|\b(0x)?(?=[a-f-]*\d)[0-9a-f-]{7,}\b|(/tmp|/var/folders|/attempts|/logs)/\S+|(?i:pid)\W*\d+"
+)
+
+
+def take_result(decision: Decision, number: int, result: Result) -> None:
+    state = decision.state
+    launch = state.launches.get(number)
+    if launch is None:
+        return
+    instance, started = launch.instance, launch.event
+    if result.changes and result.changes.outside:
+        result = _attributed(result, state.claims.get(instance))
+    decision.emit(
+        ev.Finished(
+            started.node,
+            started.take,
+            launch=number,
+            result=result,
+            attempt=started.attempt,
+            task=started.task,
+            at=decision.now,
+        )
+    )
+    if instance.retired:
+        return
+    if result.outcome in ("interrupted", "lost", "unstarted"):
+        _cut_short(decision, launch, result)
+    elif started.task == "reconcile":
+        _reconciled(decision, instance, result)
+    elif result.outcome == "blocked":
+        _blocked(decision, instance, started.task, result)
+    elif result.outcome == "failed":
+        _failed(decision, launch, result.failure or Failure("exit", "it failed"))
+    elif started.task != "merge" and result.changes and result.changes.unmerged:
+        decision.ready(instance, "merge")
+    else:
+        finish(decision, instance, None)
+
+
+def recover(decision: Decision, instance: Instance, failure: Failure) -> None:
+    """A failing node uses its attempts, then its repair, then its loop."""
+    state, node = decision.state, instance.node
+    if state.is_halted(instance) or failure.kind == "auth":
+        finish(decision, instance, failure)
+        return
+    cap, used = state.limits.retries, state.tally["retries", instance.address]
+    again = instance.attempt < node.attempts
+    exhausted = cap is not None and used >= cap and (again or used > 0)
+    if again and node.uses_model and _is_repeat(failure, instance.failures):
+        failure = replace(failure, message=f"{failure.message} (the same failure twice)")
+    elif again and not exhausted and (node.reconcile or not state.may_have_fired(instance)):
+        delay = min(node.backoff * 2 ** min(instance.attempt - 1, 20), MAX_BACKOFF)
+        not_before = decision.now + max(delay, node.backoff) if node.backoff else 0.0
+        proceed(decision, instance, instance.attempt + 1, not_before)
+        return
+    if node.repair:
+        if state.tally["repairs", instance.address] < node.repair.max:
+            text = f'"{instance.address}" failed: {describe(failure)}'
+            decision.wait(instance, ev.Request("repair", text))
+            return
+        exhausted = True
+    finish(decision, instance, failure, reason="exhausted" if exhausted else None)
+
+
+def _cut_short(decision: Decision, launch: Launch, result: Result) -> None:
+    state, instance, task = decision.state, launch.instance, launch.event.task
+    if result.outcome == "unstarted" and task == "work" and instance.address in state.fired:
+        decision.resolve(instance, False, replace(_PITON, reason="no process was started"))
+    uncertain = task == "work" and state.may_have_fired(instance)
+    if state.is_halted(instance):
+        decision.end(instance, "cancelled")
+    elif instance.losses >= MAX_LOSSES and not uncertain:
+        lost = f"it was lost {MAX_LOSSES} times: its keeper, worker or machine keeps dying"
+        finish(decision, instance, Failure("lost", lost))
+    elif task in ("work", "open"):
+        proceed(decision, instance)
+    else:
+        decision.ready(instance, task)
+
+
+def _reconciled(decision: Decision, instance: Instance, result: Result) -> None:
+    if result.exit_code == 0 and result.outcome == "passed":
+        decision.resolve(instance, True, _RECONCILE)
+        happened(decision, instance)
+    elif result.exit_code == NOT_HAPPENED:
+        decision.resolve(instance, False, _RECONCILE)
+        if instance.failure:
+            recover(decision, instance, instance.failure)
+        else:
+            proceed(decision, instance)
+    elif decision.state.is_halted(instance):
+        decision.end(instance, "cancelled")
+    else:
+        said = result.failure.message if result.failure else "it gave no answer"
+        text = f"It may have had its effect, and its `reconcile` could not tell: {said}"
+        decision.wait(instance, ev.Request("reconcile", text))
+
+
+def _blocked(decision: Decision, instance: Instance, task: ev.Task, result: Result) -> None:
+    if decision.state.is_halted(instance):
+        decision.end(instance, "cancelled")
+    elif task == "open":
+        decision.wait(instance, ev.Request("turn"))
+    else:
+        decision.wait(instance, ev.Request("question", result.question or ""))
+
+
+def _failed(decision: Decision, launch: Launch, failure: Failure) -> None:
+    state, instance, task = decision.state, launch.instance, launch.event.task
+    halted = state.is_halted(instance)
+    if failure.kind == "quota" and launch.event.provider:
+        _throttle(decision, instance, launch.event.provider, failure)
+    elif failure.kind == "conflict" and not halted:
+        decision.wait(instance, ev.Request("conflict", failure.message))
+    elif task in ("merge", "confirm"):
+        finish(decision, instance, failure)
+    elif failure.kind == "timeout" and state.may_have_fired(instance) and not halted:
+        doubt(decision, instance)
+    else:
+        if failure.kind == "auth":
+            _clear_if_unspent(decision, instance)
+        recover(decision, instance, failure)
+
+
+def _throttle(decision: Decision, instance: Instance, provider: str, failure: Failure) -> None:
+    """The provider waits, for longer each time that it names no reset, and no attempt is used."""
+    state = decision.state
+    if state.throttled.get(provider, 0.0) <= decision.now or failure.retry_at:
+        guess = FIRST_QUOTA_WAIT * 2 ** min(state.throttles[provider], 11)
+        until = failure.retry_at or 0.0
+        until = until if until > decision.now else decision.now + guess
+        decision.emit(ev.Throttled(provider, until, at=decision.now))
+    _clear_if_unspent(decision, instance)
+    proceed(decision, instance)
+
+
+def _clear_if_unspent(decision: Decision, instance: Instance) -> None:
+    """An agent that its provider turned away at the door has had no effect."""
+    if instance.address in decision.state.fired and not instance.tokens:
+        decision.resolve(instance, False, replace(_PITON, reason="its provider refused it"))
+
+
+def _is_repeat(failure: Failure, earlier: tuple[Failure, ...]) -> bool:
+    def signature(one: Failure) -> tuple[str, str]:
+        return one.kind, re.sub(_NOISE, "", describe(one))
+
+    return signature(failure) in map(signature, earlier)
+
+
+def _attributed(result: Result, claim: Claim | None) -> Result:
+    """Decide whose the changes outside a node's scope are, and fail it for its own."""
+    changes = result.changes
+    assert changes
+    beside = claim.beside if claim and not claim.apart else set()
+    unclaimed = tuple(
+        path
+        for path in changes.outside
+        if not any(paths and covers(paths, path) for paths in beside)
+    )
+    # What an earlier attempt left outside the scope is this node's, whoever works beside it now.
+    own = tuple(
+        path
+        for path in changes.outside
+        if (claim and path in claim.strays) or (path in unclaimed and None not in beside)
+    )
+    unattributed = changes.unattributed + tuple(path for path in unclaimed if path not in own)
+    result = replace(result, changes=replace(changes, outside=own, unattributed=unattributed))
+    if not own or result.outcome not in ("passed", "failed"):
+        return result
+    paths = ", ".join(own[:PATHS_NAMED]) + (", ..." if len(own) > PATHS_NAMED else "")
+    what = "outside its `writes`" if claim and claim.scope else "although it may only read"
+    message = f"it changed files {what}: {paths}. Undo that, or add them to `writes`."
+    if result.failure:
+        message += f"\nIt also failed: {result.failure.message}"
+    tail = result.failure.tail if result.failure else ""
+    return replace(result, outcome="failed", failure=Failure("scope", message, tail), verdict=None)

@@ -1,0 +1,281 @@
+"""Retry, rewind and amend: choosing the instances that the invalidation rule starts from."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from piton.errors import Refused
+from piton.graph.expressions import reads
+from piton.graph.fingerprint import changed_fields, digest
+from piton.graph.model import Frozen, Graph, Limits, Node
+from piton.graph.plan import Plan, reach
+from piton.graph.render import node_reads
+from piton.kernel import events as ev
+from piton.kernel.approvals import all_nodes
+from piton.kernel.commands import Rerun
+from piton.kernel.conclude import stale_proofs
+from piton.kernel.decision import Decision
+from piton.kernel.retire import Retirement
+from piton.kernel.state import ENDED, Frame, Instance, State
+
+_INSIDE = {"for_each", "the inner graph"}
+_BUDGETS = ("nodes", "high_tier", "cost_usd", "tokens", "time")
+
+
+class Effect(Frozen, frozen=True, omit_defaults=False):
+    """What a retry, rewind or amendment does to a run. `rerun` gives the reason for each node."""
+
+    kept: tuple[str, ...]
+    rerun: dict[str, str]
+    added: tuple[str, ...]
+    dropped: tuple[str, ...]
+
+
+class Rework:
+    """Works out a `Rerun` without changing anything, and refuses one that is not allowed."""
+
+    def __init__(self, state: State, command: Rerun) -> None:
+        self.state, self.command = state, command
+        self.retirement = Retirement(state)
+        self.added: list[str] = []
+        self.dropped: list[Instance] = []
+        if command.expect_revision not in (None, state.revision):
+            raise Refused(
+                f"the run is at revision {state.revision}, not {command.expect_revision}: someone "
+                "has amended it since. Look at it again with `piton status`, then redo your edit."
+            )
+        self.amended = self._amend(command.graph) if command.graph else None
+        self._choose()
+        self.retired = self.retirement.close()
+        for instance in self.dropped:
+            self.retired.pop(instance, None)
+        self._refuse_running()
+
+    def effect(self) -> Effect:
+        state = self.state
+        gone = {*self.retired, *self.dropped}
+        whole = gone.difference(state.nodes[a] for a in self.retirement.partly(self.retired))
+        kept = tuple(
+            address
+            for address, instance in state.nodes.items()
+            if instance.status == "passed"
+            and instance not in gone
+            and whole.isdisjoint(state.around(instance))
+        )
+        rerun = {instance.address: why for instance, why in self.retired.items()}
+        return Effect(kept, rerun, tuple(self.added), tuple(i.address for i in self.dropped))
+
+    def carry_out(self, decision: Decision) -> None:
+        command = self.command
+        if self.retired:
+            why: Any = "amend" if self.amended else "rewind" if command.rewind else "retry"
+            nodes = tuple(instance.address for instance in self.retired)
+            partly = self.retirement.partly(self.retired)
+            decision.emit(ev.Retired(why, nodes, partly, by=command.by, at=decision.now))
+        if self.amended:
+            decision.emit(replace(self.amended, at=decision.now))
+
+    def _choose(self) -> None:
+        state, command = self.state, self.command
+        for address in command.rewind:
+            instance = _retirable(state, address)
+            if _is_spent(state, instance):
+                raise _spent(state, instance)
+            self.retirement.add(instance, "you asked for it")
+        named = [_retirable(state, address) for address in command.retry]
+        for instance in named:
+            if not _needs_retry(instance) and not any(map(_needs_retry, _within(state, instance))):
+                raise Refused(
+                    f'"{instance.address}" is {instance.status}, so there is nothing to retry. '
+                    "To run it again all the same, use `piton rewind`."
+                )
+        pool = [one for instance in named for one in (instance, *_within(state, instance))]
+        if command.failed or command.required:
+            pool = list(state.nodes.values())
+        self._retry([instance for instance in pool if self._is_retried(instance)])
+        if command.failed and state.settled and state.settled.reason == "unproven":
+            for instance in stale_proofs(state):
+                self.retirement.add(instance, "the files changed after it passed", alone=True)
+        for address, path in command.stale.items():
+            self.retirement.add(state.nodes[address], f"{path}, which it reads, has changed")
+
+    def _is_retried(self, instance: Instance) -> bool:
+        if instance.role == "repair" or not _needs_retry(instance):
+            return False
+        if self.command.failed or self.command.retry:
+            return True
+        return not any(one.node.optional for one in (instance, *self.state.around(instance)))
+
+    def _retry(self, failing: list[Instance]) -> None:
+        state = self.state
+        spent = [instance for instance in failing if _is_spent(state, instance)]
+        leaves = [i for i in failing if not state.children.get(i.address) or not i.is_container]
+        other_work = self.amended or self.command.rewind
+        if spent and (self.command.retry or (len(spent) == len(leaves) and not other_work)):
+            raise _spent(state, spent[0])
+        for instance in failing:
+            if not _is_spent(state, instance):
+                why = "it was cancelled" if instance.status == "cancelled" else "it failed"
+                self.retirement.add(instance, why, partly=instance.is_container)
+
+    def _refuse_running(self) -> None:
+        if self.command.restart:
+            return
+        state = self.state
+        partly = set(self.retirement.partly(self.retired))
+        touched = {*self.dropped, *self.retired}
+        for launch in state.launches.values():
+            instance = launch.instance
+            if instance.retired:
+                continue
+            if any(
+                one in touched and (one.address not in partly or one.status == "running")
+                for one in (instance, *state.around(instance))
+            ):
+                raise Refused(
+                    f'"{instance.address}" is running, and this would replace it. '
+                    "Wait until it ends, or pass --restart to stop it."
+                )
+
+    def _amend(self, graph: Graph) -> ev.Amended | None:
+        state, command = self.state, self.command
+        old, new = state.root.plan, Plan(graph)
+        config = command.config if command.config and command.by.person else state.config
+        inputs = state.root.inputs if command.inputs is None else command.inputs
+        if digest([graph, config, inputs]) == digest([old.graph, state.config, state.root.inputs]):
+            return None
+        cap = state.limits.amends
+        if cap is not None and state.revision > cap:
+            raise Refused(
+                f"limits.amends is {cap}, and they are all used. Start a new run with --fresh, "
+                f"or have a person raise it: `piton limit {state.created.run} amends={cap + 1}`."
+            )
+        limits = _amended_limits(state.limits, old.graph.limits, graph.limits)
+        if not command.by.person and (gain := _gained(state, new, limits)):
+            raise Refused(f"this amendment {gain}, which only a person may do.")
+        edited = {k for k, v in state.root.inputs.items() if digest(inputs.get(k, v)) != digest(v)}
+        self._compare(state.root, new, edited)
+        before, after = all_nodes(old), all_nodes(new)
+        guarded = tuple(
+            p for p, n in after.items() if p in before and before[p].risky and not n.risky
+        )
+        return ev.Amended(graph, config, limits, inputs, guarded, command.by)
+
+    def _compare(self, frame: Frame, new: Plan, inputs: set[str]) -> None:
+        state, old = self.state, frame.plan
+        added = [frame.prefix + name for name in new.steps if name not in old.steps]
+        self.added += added
+        regoaled = old.graph.goal != new.graph.goal
+        for name, step in old.steps.items():
+            instance = state.at(frame, step)
+            if name not in new.steps:
+                self.dropped.append(instance)
+                self.retirement.add(instance, "it was removed")
+                continue
+            node, inner = new.steps[name].node, new.steps[name].inner
+            fields = changed_fields(step.node, node)
+            fields += ["the goal"] * (regoaled and (node.uses_model or node.kind == "turn"))
+            fields += ["an input"] * bool(inputs and _sees(node, inputs))
+            fields += ["optional"] * (
+                instance.status == "failed" and node.optional != step.node.optional
+            )
+            fields += ["the graph"] * bool(step.criterion and added)
+            if not fields:
+                continue
+            why = f"{', '.join(fields)} changed"
+            same_inputs = (
+                not (inner and step.inner) or inner.graph.inputs == step.inner.graph.inputs
+            )
+            still_map = (node.for_each is None) == (step.node.for_each is None)
+            if not (_INSIDE.issuperset(fields) and same_inputs and still_map):
+                self.retirement.add(instance, why)
+                continue
+            for holder in (instance, *state.inside(instance.address) * instance.is_map):
+                if inner and "the inner graph" in fields and holder.address in state.frames:
+                    self._compare(state.frames[holder.address], inner, set())
+                    if holder.status in ENDED:
+                        self.retirement.add(holder, why, partly=True)
+            if "for_each" in fields or instance.status != "running":
+                self.retirement.add(instance, why, partly=True)
+
+
+def _retirable(state: State, address: str) -> Instance:
+    instance = state.find(address)
+    if instance.role == "repair":
+        raise Refused(f'"{address}" runs only when its node fails. Name "{instance.parent}".')
+    return instance
+
+
+def _within(state: State, instance: Instance) -> list[Instance]:
+    return [
+        one for child in state.inside(instance.address) for one in (child, *_within(state, child))
+    ]
+
+
+def _needs_retry(instance: Instance) -> bool:
+    if instance.request:
+        return instance.request.reason in ("conflict", "verdict")
+    return instance.status in ("failed", "cancelled") and not instance.handled
+
+
+def _is_spent(state: State, instance: Instance) -> bool:
+    cap = state.limits.retries
+    ran_and_failed = instance.status == "failed" and bool(instance.launches)
+    return ran_and_failed and cap is not None and state.tally["retries", instance.address] >= cap
+
+
+def _spent(state: State, instance: Instance) -> Refused:
+    cap = state.limits.retries or 0
+    return Refused(
+        f'"{instance.address}" has exhausted limits.retries ({cap}). Amend the node, or have a '
+        f"person raise the cap: `piton limit {state.created.run} retries={cap + 1}`."
+    )
+
+
+def _sees(node: Node, inputs: set[str]) -> bool:
+    """Whether a node can tell that one of these inputs has changed. Any command can."""
+    if node.kind in ("run", "call") or node.check:
+        return True
+    sources = [node.condition, *(back.condition for back in node.back)]
+    paths = node_reads(node).union(*(reads(source) for source in sources if source))
+    named = any(path[0] == "inputs" and (len(path) < 2 or path[1] in inputs) for path in paths)
+    return named or (node.for_each is not None and "inputs" in str(node.for_each))
+
+
+def _amended_limits(now: Limits, old: Limits, new: Limits) -> Limits:
+    """An edit may change a budget, but can only tighten the caps on retries and amendments."""
+    edits = {n: getattr(new, n) for n in _BUDGETS if getattr(new, n) != getattr(old, n)}
+    for name in ("retries", "amends"):
+        caps = [cap for cap in (getattr(now, name), getattr(new, name)) if cap is not None]
+        if getattr(new, name) != getattr(old, name):
+            edits[name] = min(caps, default=None)
+    return replace(now, **edits)
+
+
+def _gained(state: State, new: Plan, limits: Limits) -> str | None:
+    """The authority that an amendment would take for itself."""
+    old = state.root.plan
+    for name in _BUDGETS:
+        before, after = getattr(state.limits, name), getattr(limits, name)
+        if before is not None and (after is None or after > before):
+            return f"raises limits.{name}"
+    if old.graph.sandbox and not new.graph.sandbox:
+        return "turns the sandbox off"
+    if state.brief and state.brief.verdict in ("wanted", "not_ready") and not new.graph.brief:
+        return "drops the brief that the graph demands"
+    return _bypassed(old, new)
+
+
+def _bypassed(old: Plan, new: Plan) -> str | None:
+    for name, step in old.steps.items():
+        now = new.steps.get(name)
+        if step.inner and now and now.inner and (found := _bypassed(step.inner, now.inner)):
+            return found
+        if step.node.kind != "approve":
+            continue
+        held = {later.node.id for later in reach([step], lambda s: s.dependents)} & new.steps.keys()
+        if now and now.node.kind == "approve" and now.node.condition == step.node.condition:
+            held -= {later.node.id for later in reach([now], lambda s: s.dependents)}
+        if held:
+            return f'lets "{min(held)}" run without the approval "{name}"'
+    return None

@@ -1,0 +1,88 @@
+"""The one invalidation rule: which instances stop counting when some are to run again."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from piton.graph.plan import between, reach
+from piton.kernel.state import ENDED, Instance, State
+
+
+class Retirement:
+    """A set of instances, each with the reason, that is closed under the rule.
+
+    Whatever needs a retired instance is retired. A map or inner graph that has ended is retired
+    *partly* when one of its children is: it opens again, and its other children stay as they are.
+    """
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._why: dict[Instance, str] = {}
+        self._whole: set[Instance] = set()
+        self._spread: set[Instance] = set()
+        self._todo: deque[Instance] = deque()
+        self._spared: set[Instance] = set()
+
+    def add(
+        self, instance: Instance, why: str, *, partly: bool = False, alone: bool = False
+    ) -> None:
+        self._why.setdefault(instance, why)
+        if not partly and instance not in self._spared:
+            self._whole.add(instance)
+        if not alone and instance not in self._spread:
+            self._spread.add(instance)
+            self._todo.append(instance)
+
+    def spare_children(self, instance: Instance) -> None:
+        """Retire this map only partly, even where the rule would take all of it."""
+        self._spared.add(instance)
+
+    def close(self) -> dict[Instance, str]:
+        """The instances to replace, outermost first."""
+        state = self._state
+        while self._todo:
+            self._follow(self._todo.popleft())
+        for instance in [i for i in self._why if i.node.undoes and i.role == "node"]:
+            self._redo_undone(instance)
+        chosen = [
+            instance
+            for instance in self._why
+            if (instance.status != "pending" or instance.address in state.children)
+            and self._whole.isdisjoint(state.around(instance))
+        ]
+        chosen.sort(key=lambda instance: instance.position)
+        return {instance: self._why[instance] for instance in chosen}
+
+    def partly(self, instances: Iterable[Instance]) -> tuple[str, ...]:
+        return tuple(i.address for i in instances if i not in self._whole)
+
+    def _follow(self, instance: Instance) -> None:
+        state, name = self._state, instance.address
+        if instance.role == "node":
+            for step in instance.step.dependents:
+                self.add(state.at(instance.frame, step), f'it needs "{name}"')
+            for step in instance.step.waiters:
+                later = state.at(instance.frame, step)
+                if step.criterion or later.status in ("skipped", "cancelled") or later.tainted:
+                    self.add(later, f'it waits for "{name}"')
+        if instance.parent is not None:
+            owner = state.nodes[instance.parent]
+            if owner.status in ENDED:
+                self.add(owner, f'it holds "{name}"', partly=True)
+
+    def _redo_undone(self, cleanup: Instance) -> None:
+        """What was undone runs again, with the steps from there to the work that needs it."""
+        state, frame = self._state, cleanup.frame
+        if not any(done.launches for done in (cleanup, *state.inside(cleanup.address))):
+            return
+        assert cleanup.node.undoes
+        undone = frame.plan.steps[cleanup.node.undoes]
+        after = reach([cleanup.step], lambda step: step.dependents)
+        again = [
+            step
+            for step in reach([undone], lambda step: step.dependents) - after
+            if state.at(frame, step) in self._why
+        ]
+        for step in between([undone], again) if again else ():
+            instance = state.at(frame, step)
+            if instance not in self._why:
+                self.add(instance, f'"{cleanup.address}" undid it', alone=True)

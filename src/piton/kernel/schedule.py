@@ -1,0 +1,190 @@
+"""Which ready instance starts next, and what holds the others up."""
+
+from piton.graph.expressions import ExpressionError
+from piton.graph.model import Limits
+from piton.graph.plan import reach
+from piton.graph.results import Failure
+from piton.graph.scopes import overlap
+from piton.kernel import events as ev
+from piton.kernel.decision import Decision
+from piton.kernel.flow import advance, doubt, enter, finish, slip
+from piton.kernel.queue import Lane
+from piton.kernel.state import HANDED, RISKY, Instance, State
+from piton.kernel.values import rendered
+
+# These finish work that has already been done, so no pause or budget holds them up.
+_FOLLOW_UPS = ("merge", "accept", "confirm")
+_NO_LIMITS = Limits()
+
+
+def fill(decision: Decision) -> None:
+    """Start all that can start."""
+    state = decision.state
+    while state.counts["ready"] and not state.doomed and len(state.launches) < state.jobs:
+        instance = next_ready(state, decision.now)
+        if instance is None:
+            return
+        try:
+            start(decision, instance)
+        except ExpressionError as error:
+            slip(decision, instance, error)
+        advance(decision)
+
+
+def next_ready(state: State, now: float) -> Instance | None:
+    return state.queue.first(
+        now,
+        lambda instance: instance.retired or instance.status != "ready",
+        lambda instance: _held_by(state, instance, now),
+        lambda lane: not is_closed(state, lane, now),
+    )
+
+
+def start(decision: Decision, instance: Instance) -> None:
+    """Raises ExpressionError."""
+    state, task = decision.state, instance.task
+    if task == "enter":
+        enter(decision, instance)
+        return
+    if task in ("work", "open") and state.doubt and state.may_have_fired(instance):
+        doubt(decision, instance)
+        return
+    node, provider = rendered(state, instance), _provider(state, instance)
+    if provider in state.locked_out:
+        refusal = state.locked_out[provider].message
+        finish(
+            decision, instance, Failure("auth", f"not started, since {provider} said: {refusal}")
+        )
+        return
+    graph = state.root.plan.graph
+    queue = (node.queue or state.terms.queue) if task == "work" else None
+    decision.emit(
+        ev.Started(
+            instance.address,
+            instance.take,
+            attempt=instance.attempt,
+            task=task,
+            scope=node.scope,
+            leaves=node.produces + ((node.handoff,) if node.handoff else ()),
+            apart=bool(queue or (graph.isolation == "node" and node.scope and task == "work")),
+            handed=task == "open" and node.uses_model,
+            queue=queue,
+            provider=provider,
+            at=decision.now,
+        )
+    )
+
+
+def spent(state: State, name: str) -> bool:
+    """Whether the budget of this name allows no more."""
+    cap: float | None = getattr(state.limits, name)
+    return cap is not None and used(state)[name] >= cap
+
+
+def used(state: State) -> dict[str, float]:
+    return {
+        "cost_usd": state.cost_usd,
+        "tokens": state.tokens,
+        "time": state.seconds,
+        "nodes": state.instances_started,
+        "high_tier": len(state.high_tier),
+    }
+
+
+def is_closed(state: State, lane: Lane, now: float) -> bool:
+    kind, what = lane
+    match kind:
+        case "paused":
+            return state.paused and not state.steps and state.halt is None
+        case "until":
+            return bool(what == (state.terms.until, state.revision)) and state.halt is None
+        case "brief":
+            return state.brief is not None and state.brief.verdict in ("wanted", "not_ready")
+        case "budget":
+            return spent(state, what) and state.halt is None
+        case "quota":
+            return state.throttled.get(what, 0.0) > now
+        case "pool":
+            return state.pools[what] >= _size(state, what)
+        case "scope":
+            return any(claim.scope == what for claim in state.scoped.values())
+        case _:
+            return bool(what > now)
+
+
+def _held_by(state: State, instance: Instance, now: float) -> Lane | None:
+    if instance.task in _FOLLOW_UPS:
+        return None
+    for lane in _lanes(state, instance):
+        if is_closed(state, lane, now):
+            return lane
+    if state.scoped and instance.task != "enter":
+        return _scope_lane(state, instance)
+    return None
+
+
+def _lanes(state: State, instance: Instance) -> list[Lane]:
+    """All that could hold an instance up, in the order in which a person would want to hear."""
+    node = instance.node
+    lanes: list[Lane] = []
+    if state.brief:
+        lanes.append(("brief", None))
+    if state.paused:
+        lanes.append(("paused", None))
+    if state.terms.until and not _is_wanted(state, instance):
+        lanes.append(("until", (state.terms.until, state.revision)))
+    if instance.not_before:
+        lanes.append(("backoff", instance.not_before))
+    if instance.task in ("work", "open") and state.limits != _NO_LIMITS:
+        budgets = ["cost_usd", "tokens", "time"]
+        budgets += ["nodes"] * (not instance.launches)
+        budgets += ["high_tier"] * (node.tier == "high" and instance.address not in state.high_tier)
+        lanes += [("budget", name) for name in budgets]
+    if provider := _provider(state, instance):
+        lanes.append(("quota", provider))
+    if instance.role == "item":
+        lanes.append(("pool", instance.parent))
+    if instance.task != "enter":
+        lanes += [("pool", o.address) for o in state.around(instance) if o.address in state.frames]
+        if node.risky:
+            lanes.append(("pool", RISKY))
+        if instance.task == "open" and node.uses_model:
+            lanes.append(("pool", HANDED))
+    return lanes
+
+
+def _scope_lane(state: State, instance: Instance) -> Lane | None:
+    try:
+        node = rendered(state, instance)
+    except ExpressionError:
+        return None  # starting it reports the error
+    for claim in state.scoped.values() if node.scope else ():
+        if node.scope and claim.scope and overlap(node.scope, claim.scope):
+            return ("scope", claim.scope)
+    return None
+
+
+def _size(state: State, pool: str) -> float:
+    if pool == RISKY:
+        return 1
+    if pool == HANDED:
+        return state.jobs
+    owner = state.nodes.get(pool)
+    if owner is not None and owner.is_map:
+        return owner.node.jobs or float("inf")
+    return state.frames[pool].plan.graph.jobs if pool in state.frames else float("inf")
+
+
+def _provider(state: State, instance: Instance) -> str | None:
+    agent = state.agent(instance) if instance.task == "work" else None
+    return agent.provider if agent else None
+
+
+def _is_wanted(state: State, instance: Instance) -> bool:
+    """Whether `--until` lets this instance start."""
+    key = (state.terms.until, state.revision)
+    if state.wanted[0] != key:
+        last = state.root.plan.steps.get(state.terms.until or "")
+        state.wanted = (key, reach([last] if last else [], lambda step: step.needs + step.waits))
+    *_, outermost = (instance, *state.around(instance))
+    return outermost.step in state.wanted[1]

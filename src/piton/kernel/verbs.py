@@ -1,0 +1,202 @@
+"""Decisions that people and their agents make about a run."""
+
+from heapq import heappop
+
+from msgspec.structs import replace
+
+from piton.errors import NotFound, Refused, did_you_mean
+from piton.graph.model import Limits
+from piton.graph.results import Failure, Result
+from piton.kernel import commands as cmd
+from piton.kernel import events as ev
+from piton.kernel.approvals import grants
+from piton.kernel.decision import Decision
+from piton.kernel.flow import finish, first_task, happened, proceed
+from piton.kernel.rerun import Rework
+from piton.kernel.state import Instance, State
+
+_TIMEOUT = ev.Author("piton", "timeout", "nobody answered in time")
+_FOR_PEOPLE = {
+    cmd.Answer: "approve",
+    cmd.Resolve: "resolve",
+    cmd.Allow: "grant --allow",
+    cmd.Limit: "raise a limit",
+}
+
+
+def carry_out(decision: Decision, verb: cmd.Verb) -> None:
+    state, by, now = decision.state, verb.by, decision.now
+    denying = isinstance(verb, cmd.Answer) and not verb.approved
+    if not by.person and type(verb) in _FOR_PEOPLE and not denying:
+        raise Refused(
+            f"only a person may {_FOR_PEOPLE[type(verb)]}, and this came from {by.channel}. "
+            "Ask the user to do it from their own terminal."
+        )
+    match verb:
+        case cmd.Rerun():
+            Rework(state, verb).carry_out(decision)
+        case cmd.Move():
+            decision.emit(ev.Moved(verb.workspace, verb.machine, by, at=now))
+        case cmd.Limit():
+            decision.emit(ev.Limited(_limits(state.limits, verb.limits), by, at=now))
+        case cmd.Allow():
+            decision.emit(ev.Allowed(grants(state, verb.nodes), by, at=now))
+            _reconsider(decision)
+        case cmd.Resolve():
+            _resolve(decision, verb)
+        case _:
+            _steer(decision, verb)
+
+
+def deny_overdue(decision: Decision) -> None:
+    state = decision.state
+    while state.deadlines and state.deadlines[0][0] <= decision.now:
+        deadline, address = heappop(state.deadlines)
+        instance = state.waiting.get(address)
+        if instance and instance.request and instance.request.deadline == deadline:
+            answer(decision, instance, False, _TIMEOUT)
+
+
+def answer(decision: Decision, instance: Instance, approved: bool, by: ev.Author) -> None:
+    assert instance.request
+    digest = instance.request.digest
+    decision.emit(
+        ev.Answered(
+            instance.address,
+            instance.take,
+            approved=approved,
+            digest=digest,
+            by=by,
+            at=decision.now,
+        )
+    )
+    result = None
+    if instance.node.kind == "approve":
+        output = {"approved": approved, "by": by.name, "reason": by.reason}
+        result = Result("passed" if approved else "failed", output=output)
+    if not approved:
+        why = f": {by.reason}" if by.reason else ""
+        denial = Failure("denied", f"denied by {by.name or 'a person'}{why}")
+        finish(decision, instance, denial, result=result)
+    elif result:
+        finish(decision, instance, None, result=result)
+    else:
+        proceed(decision, instance)
+
+
+def _steer(decision: Decision, verb: cmd.Verb) -> None:
+    """The verbs that need a run that has not ended."""
+    state, by, now = decision.state, verb.by, decision.now
+    run = state.created.run
+    if isinstance(verb, cmd.Answer | cmd.Submit | cmd.Send):
+        state.find(verb.node)
+    if state.ended:
+        assert state.settled
+        raise Refused(
+            f"run {run} has ended ({state.settled.state}). "
+            "`piton retry`, `piton rewind` or `piton amend` opens it again."
+        )
+    match verb:
+        case cmd.Resume():
+            if verb.until is not None and verb.until not in state.root.plan.steps:
+                hint = did_you_mean(verb.until, state.root.plan.steps)
+                raise NotFound(f"--until {verb.until}: the graph has no such node.{hint}")
+            decision.emit(ev.Resumed(verb.jobs, verb.until, verb.fail_fast, verb.queue, by, at=now))
+        case cmd.Pause():
+            if state.paused and not state.steps:
+                raise Refused(f"run {run} is already paused. `piton resume {run}` continues it.")
+            decision.emit(ev.Paused(by, at=now))
+        case cmd.Step():
+            if state.terms.until:
+                decision.emit(replace(state.terms, until=None, by=by, at=now))
+            decision.emit(ev.Paused(by, steps=1, at=now))
+        case cmd.Cancel():
+            if state.halt != "cancelled":
+                decision.halt("cancelled", by)
+        case cmd.Agree():
+            decision.emit(ev.Briefed(verb.brief, by, at=now))
+        case cmd.Answer():
+            answer(decision, _open_approval(state, verb, now), verb.approved, by)
+        case cmd.Submit():
+            instance = waiting_for(state, verb.node, "turn")
+            decision.emit(ev.Submitted(verb.node, instance.take, ref=verb.ref, by=by, at=now))
+            decision.ready(instance, "accept")
+        case cmd.Send():
+            _send(decision, state.find(verb.node), verb)
+
+
+def waiting_for(state: State, address: str, *reasons: ev.WaitReason) -> Instance:
+    instance = state.find(address)
+    if instance.request and instance.request.reason in reasons:
+        return instance
+    now = f"waiting ({instance.request.reason})" if instance.request else instance.status
+    others = [a for a, i in state.waiting.items() if i.request and i.request.reason in reasons]
+    hint = f"These are: {', '.join(others[:10])}." if others else "No node is."
+    raise Refused(f'"{address}" is not waiting for that ({reasons[0]}): it is {now}. {hint}')
+
+
+def _open_approval(state: State, verb: cmd.Answer, now: float) -> Instance:
+    instance = waiting_for(state, verb.node, "approval")
+    request = instance.request
+    assert request
+    if request.deadline is not None and request.deadline <= now:
+        raise Refused(
+            f'the time to answer "{verb.node}" has run out, which denies it. '
+            "Resume the run, then `piton retry` asks again."
+        )
+    if verb.digest not in (None, request.digest):
+        raise Refused(
+            f'what "{verb.node}" asks has changed since request {verb.digest}. '
+            f"Read the new request, {request.digest}, with `piton next`, and answer that."
+        )
+    return instance
+
+
+def _reconsider(decision: Decision) -> None:
+    for instance in list(decision.state.waiting.values()):
+        asking = instance.request and instance.request.reason == "approval"
+        if asking and instance.path in decision.state.allowed:
+            proceed(decision, instance)
+
+
+def _resolve(decision: Decision, verb: cmd.Resolve) -> None:
+    state = decision.state
+    instance = state.find(verb.node)
+    if instance.status in ("failed", "cancelled", "passed") and state.may_have_fired(instance):
+        # It has ended, so this is a retry that is told what became of the effect.
+        if verb.done and instance.status == "passed":
+            raise Refused(f'"{verb.node}" has already passed. Nothing is in doubt.')
+        Rework(state, cmd.Rerun(rewind=(verb.node,), required=True, by=verb.by)).carry_out(decision)
+        decision.resolve(state.nodes[verb.node], verb.done, verb.by)
+        return
+    instance = waiting_for(state, verb.node, "reconcile", "conflict")
+    conflict = instance.request is not None and instance.request.reason == "conflict"
+    decision.resolve(instance, verb.done, verb.by)
+    if not verb.done:
+        proceed(decision, instance)
+    elif conflict:
+        finish(decision, instance, None)
+    else:
+        happened(decision, instance)
+
+
+def _send(decision: Decision, instance: Instance, verb: cmd.Send) -> None:
+    steering = instance.status == "running" and instance.task == "work" and instance.node.uses_model
+    if not steering or instance.is_map:
+        waiting_for(decision.state, verb.node, "question", "verdict")
+    decision.emit(ev.Sent(verb.node, instance.take, text=verb.text, by=verb.by, at=decision.now))
+    if not steering:
+        # It carries on where it stopped, which is no repeat even for a `once` node.
+        decision.ready(instance, first_task(decision.state, instance))
+
+
+def _limits(limits: Limits, edits: dict[str, float]) -> Limits:
+    known = Limits.__struct_fields__
+    for name, value in edits.items():
+        if name not in known:
+            raise NotFound(f'there is no limit "{name}". The limits are {", ".join(known)}.')
+        whole = name in ("cost_usd", "time") or float(value).is_integer()
+        if not (0 <= value < float("inf") and whole):
+            raise Refused(f"limits.{name} cannot be {value:g}. Give a count or amount, 0 or more.")
+    typed = {n: v if n in ("cost_usd", "time") else int(v) for n, v in edits.items()}
+    return replace(limits, **typed)

@@ -1,0 +1,147 @@
+"""A run and its nodes as they are shown. The journal's read model stores these."""
+
+from typing import Any
+
+from piton.graph.model import Frozen, Kind, Limits
+from piton.graph.results import Changes, Evidence, Failure, Ref
+from piton.kernel.events import Request, RunState, Status
+from piton.kernel.state import Instance, State
+
+
+class NodeView(Frozen, frozen=True):
+    """One instance. `needs`, `parent` and `cause` are addresses."""
+
+    id: str
+    kind: Kind
+    status: Status
+    attempts: int
+    output: Any
+    position: tuple[int, ...]
+    title: str = ""
+    needs: tuple[str, ...] = ()
+    parent: str | None = None
+    wave: int = 0
+    round: int = 1
+    take: int = 1
+    # Its failure does not fail the run: it is optional, or its verdict was handled.
+    tolerated: bool = False
+    launches: tuple[int, ...] = ()
+    queue: str | None = None
+    host: str | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    # When the running attempt times out, or the open approval is denied.
+    deadline: float | None = None
+    request: Request | None = None
+    failure: Failure | None = None
+    cause: str | None = None
+    exit_code: int | None = None
+    verdict: str | None = None
+    ref: Ref | None = None
+    evidence: tuple[Evidence, ...] = ()
+    changes: Changes | None = None
+    tree: str | None = None
+    model: str | None = None
+    tokens: int = 0
+    cost_usd: float | None = None
+
+
+class RunView(Frozen, frozen=True, omit_defaults=False):
+    run: str
+    name: str
+    state: RunState
+    reason: str | None
+    detail: str
+    revision: int
+    goal: str
+    source: str
+    format: str
+    workspace: str
+    caller: str
+    created_at: float
+    updated_at: float
+    counts: dict[Status, int]
+    tokens: int
+    # What is known to be spent. `cost_known` is false if some agent did not say.
+    cost_usd: float
+    cost_known: bool
+    seconds: float
+    limits: Limits
+    outputs: dict[str, Any] | None
+    # The last event, as a cursor for `wait` and `events`.
+    seq: int
+
+
+def node_view(state: State, instance: Instance) -> NodeView:
+    node, result, request = instance.node, instance.result, instance.request
+    deadline, queue = request.deadline if request else None, None
+    if instance.launches and (launch := state.launches.get(instance.launches[-1])):
+        queue = launch.event.queue
+        deadline = launch.event.at + node.time_limit if node.time_limit else None
+    prefix = instance.frame.prefix
+    shared: dict[str, Any] = {}
+    if result:
+        shared = {
+            "exit_code": result.exit_code,
+            "verdict": result.verdict,
+            "ref": result.ref,
+            "evidence": result.evidence,
+            "changes": result.changes,
+            "tree": result.tree,
+            "model": result.model,
+            "host": result.host,
+        }
+    return NodeView(
+        instance.address,
+        node.kind,
+        instance.status,
+        instance.attempt if instance.launches else 0,
+        result.output if result else None,
+        instance.position,
+        node.title,
+        tuple(prefix + name for name in node.needs) if instance.role == "node" else (),
+        instance.parent,
+        instance.step.wave,
+        instance.round,
+        instance.take,
+        instance.status == "failed" and not instance.failing,
+        instance.launches,
+        queue,
+        started_at=instance.started_at,
+        ended_at=instance.ended_at,
+        deadline=deadline,
+        request=request,
+        failure=instance.failure,
+        cause=instance.cause,
+        tokens=instance.tokens,
+        cost_usd=instance.cost_usd,
+        **shared,
+    )
+
+
+def run_view(state: State) -> RunView:
+    """An unsettled run is shown as RUNNING. Only its lock can tell that it is INTERRUPTED."""
+    created, graph, settled = state.created, state.root.plan.graph, state.settled
+    return RunView(
+        created.run,
+        graph.name,
+        settled.state if settled else "RUNNING",
+        settled.reason if settled else None,
+        settled.detail if settled else "",
+        state.revision,
+        graph.goal[:500],
+        created.source,
+        created.format,
+        state.workspace,
+        created.caller,
+        created.at,
+        state.updated_at,
+        {status: count for status, count in state.counts.items() if count},
+        state.tokens,
+        state.cost_usd,
+        state.cost_known,
+        state.seconds,
+        state.limits,
+        settled.outputs if settled else None,
+        state.seq,
+    )
