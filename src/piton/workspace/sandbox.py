@@ -5,7 +5,7 @@ import fcntl
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from piton.folder import RunFolder
@@ -52,9 +52,7 @@ class Sandbox:
         self._protected = _existing(protected)
         self._hidden = _existing(hidden)
 
-    def wrap(
-        self, argv: Sequence[str], writable: Iterable[Path] = (), env: Mapping[str, str] = {}
-    ) -> list[str]:
+    def wrap(self, argv: Sequence[str], writable: Iterable[Path] = ()) -> list[str]:
         opened = self._writable | _existing(writable)
         mounts = dict.fromkeys(opened, "--bind") | dict.fromkeys(self._protected, "--ro-bind")
         # A folder above a protected path could be renamed and replaced, unless it is a mount too.
@@ -68,8 +66,6 @@ class Sandbox:
             words += [mounts[path], str(path), str(path)]
         for path in self._hidden:
             words += ["--tmpfs", str(path)]
-        for name, value in env.items():
-            words += ["--setenv", name, value]
         return [*words, "--", *argv]
 
 

@@ -68,23 +68,27 @@ class Place:
 
     @property
     def cwd(self) -> Path:
-        cwd = Path(self._order.node.cwd or "")
-        inside = cwd.is_relative_to(self._workspace)
-        return self.root / (cwd.relative_to(self._workspace) if inside else cwd)
+        return self.locate(self._order.node.cwd or "")
+
+    def locate(self, name: str) -> Path:
+        """A path that the graph names. An absolute one into the workspace leads here too."""
+        path = Path(name)
+        inside = path.is_relative_to(self._workspace)
+        return self.root / (path.relative_to(self._workspace) if inside else path)
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env`, corrected for this place. For the work and for its checks."""
         fixed = self._worktree.environment(env, self.scratch) if self._worktree else dict(env)
         if self._sandbox:
             fixed["TMPDIR"] = str(self.scratch / "tmp")
+            # The real output file is among the logs, which the node cannot write.
+            if "PITON_OUTPUT" in fixed:
+                fixed["PITON_OUTPUT"] = str(self.scratch / "output.json")
         return fixed
 
     def wrap(self, argv: Sequence[str], writable: Iterable[Path] = ()) -> list[str]:
         """`argv` inside the sandbox, if there is one. `writable` adds an agent's own folders."""
-        if not self._sandbox:
-            return list(argv)
-        output = {"PITON_OUTPUT": str(self.scratch / "output.json")}
-        return self._sandbox.wrap(argv, writable, output)
+        return self._sandbox.wrap(argv, writable) if self._sandbox else list(argv)
 
     def finish(self, result: Result) -> Result:
         """`result` with its `changes`, `tree` and `reads`. A failure here is in the result."""
@@ -140,12 +144,6 @@ class Place:
             scratch=self.scratch,
             undo=self._undo,
         )
-        # The real output file is among the logs, which the node cannot write.
-        output = outputs.output_file(self._folder, self._order.launch)
-        output.parent.mkdir(exist_ok=True)
-        output.unlink(missing_ok=True)
-        output.symlink_to(self.scratch / "output.json")
-        self._undo.callback(_fetch, self.scratch / "output.json", output)
 
     def _set_up(self) -> None:
         """Run `workspace.setup` in a worktree that has just been made."""
@@ -180,12 +178,6 @@ class Place:
         if code:
             message = f"`workspace.setup` failed in a new worktree: {commands.exit_message(code)}"
             raise WorkspaceError(message, tail=outputs.tail(kept))
-
-
-def _fetch(written: Path, output: Path) -> None:
-    output.unlink(missing_ok=True)
-    if written.is_file() and not written.is_symlink():
-        written.replace(output)
 
 
 def _unusable(error: OSError) -> str:
