@@ -114,4 +114,7 @@ class Attempt:
         return replace(self.order, agent=None)
 
     def environment(self, order: Order) -> dict[str, str]:
-        return self.place.environment(environment(order, os.environ))
+        variables = environment(order, os.environ)
+        if order.agent is None:
+            variables["PITON_OUTPUT"] = str(self.output_file)
+        return self.place.environment(variables)

@@ -59,7 +59,8 @@ def record_products(attempt: Attempt) -> None:
     found: dict[Path, None] = {}
     missing = []
     for pattern in attempt.node.produces:
-        files = _matches(attempt.place.root, pattern) or _matches(attempt.place.cwd, pattern)
+        located = _name(attempt, attempt.place.locate(pattern))
+        files = _matches(attempt.place.root, located) or _matches(attempt.place.cwd, pattern)
         found |= dict.fromkeys(files)
         if not files:
             missing.append(pattern)
@@ -116,7 +117,7 @@ def record_handoff(attempt: Attempt) -> None:
 
 def _handoff(attempt: Attempt) -> Path:
     name = attempt.node.handoff or ""
-    first, second = attempt.place.root / name, attempt.place.cwd / name
+    first, second = attempt.place.locate(name), attempt.place.cwd / name
     return second if second.is_file() and not first.is_file() else first
 
 

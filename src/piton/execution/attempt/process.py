@@ -52,7 +52,7 @@ def run(attempt: Attempt, argv: Sequence[str], copy: Path, errors: Path | None =
     attempt.stop.check()
     if not argv or not argv[0]:
         raise Failed("start", "the command names no program. Check what its first word renders to.")
-    env = attempt.environment(attempt.as_command) | {"PITON_OUTPUT": str(attempt.output_file)}
+    env = attempt.environment(attempt.as_command)
     try:
         process = subprocess.Popen(
             attempt.place.wrap(argv),
@@ -81,7 +81,12 @@ def run(attempt: Attempt, argv: Sequence[str], copy: Path, errors: Path | None =
     _pump(attempt, process, pipes)
     for pipe in pipes:
         pipe.finish()
-    return process.wait()
+    code = process.wait()
+    # A sandbox has its own place for this file. A link there would lead out of it.
+    written = Path(env["PITON_OUTPUT"])
+    if written != attempt.output_file and written.is_file() and not written.is_symlink():
+        written.replace(attempt.output_file)
+    return code
 
 
 class _Pipe:

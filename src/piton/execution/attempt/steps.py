@@ -53,6 +53,8 @@ def perform(order: Order, folder: RunFolder, stop: Stop) -> Result:
 
 def _prepare(attempt: Attempt) -> None:
     order, node = attempt.order, attempt.node
+    if attempt.place.opened:
+        attempt.save(changes=attempt.place.opened)
     if not attempt.place.cwd.is_dir():
         raise Failed("start", f'the folder "{node.cwd}" does not exist. Correct `cwd`.')
     attempt.output_file.parent.mkdir(exist_ok=True)
