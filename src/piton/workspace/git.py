@@ -217,9 +217,9 @@ class Repo(NamedTuple):
             lines = "".join(f"delete {name}\n" for name in names)
             self.run("update-ref", "--stdin", stdin=lines.encode())
 
-    def refs(self, prefix: str) -> dict[str, str]:
-        """Name -> object, for the refs under a prefix."""
-        lines = self.run("for-each-ref", "--format=%(refname) %(objectname)", prefix)
+    def refs(self, *prefixes: str) -> dict[str, str]:
+        """Name -> object, for the refs that have one of these names or are under one."""
+        lines = self.run("for-each-ref", "--format=%(refname) %(objectname)", *prefixes)
         return dict(line.split(" ") for line in lines.decode().splitlines())
 
     def lock(self, what: str, *, shared: bool = False) -> contextlib.AbstractContextManager[None]:

@@ -9,6 +9,7 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -30,6 +31,10 @@ class Index:
         self.file = file
         self._hidden = tuple(f"{path}/" for path in (*hidden, STAGING))
         self._inherited = False
+        # The repositories inside this one, each with a final slash.
+        self._nested: set[str] = set()
+        # When the checkout was made, in nanoseconds, if this index was seeded right after that.
+        self._made_at: int | None = None
 
     def seed(self) -> None:
         """Start from the checkout's own index, so that unchanged files need not be read."""
@@ -41,6 +46,20 @@ class Index:
             found = os.fstat(file.fileno())
             os.utime(self.file, ns=(found.st_atime_ns, found.st_mtime_ns))
         self._inherited = True
+
+    def seed_fresh(self) -> None:
+        """Start from the index of a checkout that has just been made, and that nobody has touched.
+
+        Git may compare times in whole seconds, so it would read every file of such a checkout
+        again at each step. We tell it not to, and find the touched ones by their exact times.
+        """
+        shutil.copyfile(self.repo.git_dir / "index", self.file)
+        with tempfile.TemporaryFile(dir=self.repo.top) as clock:
+            last = os.fstat(clock.fileno()).st_ctime_ns
+            while (now := os.fstat(clock.fileno()).st_ctime_ns) == last:
+                time.sleep(0.001)
+                os.utime(clock.fileno())
+        self._made_at = now
 
     def load(self, tree: str) -> None:
         """Hold exactly this tree, and go on trusting what is known of files that match it."""
@@ -56,16 +75,38 @@ class Index:
 
     def _snapshot(self, also: list[str]) -> str:
         if self._inherited:
-            self._uncover()
+            also += self._uncover()
             self._inherited = False
-        listed = self.run("ls-files", "-z", "--modified", "--others", "--exclude-standard")
-        paths = [path for path in unpack(listed) if self.visible(path)]
-        self.update(filter(self.visible, {*unnest(self.repo.top, paths), *also}))
+        if self._made_at is not None:
+            touched = self._touched_since(self._made_at)
+            self._apply("--force-remove", paths=touched)
+            also += touched
+        self.update(filter(self.visible, {*unnest(self.repo.top, self._suspects()), *also}))
         return self.tree()
 
-    def _uncover(self) -> None:
-        """Drop the entries of the user's index that would hide a file from us."""
-        gitlinks, assumed, skipped = [], [], []
+    def _suspects(self) -> list[str]:
+        """The paths that may differ from the index, and the nested repositories."""
+        listed = self.run("ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard")
+        lines = [line for line in unpack(listed) if self.visible(line[2:])]
+        self._nested.update(line[2:] for line in lines if line.endswith("/"))
+        nested = [path for path in self._nested if (self.repo.top / path / ".git").exists()]
+        # What is new in a nested repository is judged by its ignore rules, not by ours.
+        theirs = tuple(f"? {path}" for path in nested)
+        return nested + [line[2:] for line in lines if not line.startswith(theirs)]
+
+    def _touched_since(self, moment: int) -> list[str]:
+        top, touched = self.repo.top, []
+        for path in unpack(self.run("ls-files", "-z")):
+            try:
+                if os.lstat(f"{top}/{path}").st_ctime_ns >= moment:
+                    touched.append(path)
+            except OSError:
+                continue  # Git sees for itself that it is gone.
+        return touched
+
+    def _uncover(self) -> list[str]:
+        """Drop what in the user's index would hide a file. Returns the paths in conflict there."""
+        gitlinks, assumed, skipped, unmerged = [], [], [], []
         for line in unpack(self.run("ls-files", "-z", "-v", "--stage")):
             if line.startswith("H 1"):
                 if line.startswith(GITLINK, 2):
@@ -74,6 +115,8 @@ class Index:
             tag, path = line[0], line.partition("\t")[2]
             if line.startswith(GITLINK, 2):
                 gitlinks.append(path)
+            elif tag in "Mm":
+                unmerged.append(path)
             elif tag in "hs":
                 assumed.append(path)
             # A file that a sparse checkout leaves out has not been deleted.
@@ -82,6 +125,8 @@ class Index:
         self._apply("--force-remove", paths=gitlinks)
         self._apply("--no-assume-unchanged", paths=assumed)
         self._apply("--no-skip-worktree", paths=skipped)
+        self._nested.update(f"{path}/" for path in gitlinks)
+        return unmerged
 
     def update(self, paths: Iterable[str]) -> None:
         """Take these paths from the disk, ignored or not."""
@@ -105,6 +150,8 @@ class Index:
         return not f"{path}/".startswith(self._hidden) and "/.piton/runs/" not in f"/{path}"
 
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
+        if self._made_at is not None:
+            os.utime(self.file, (0, 0))  # An index with no time has no entry that is too new.
         return self.repo.run(*args, stdin=stdin, index=self.file)
 
     def _apply(self, *options: str, paths: list[str]) -> None:

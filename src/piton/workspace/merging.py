@@ -33,22 +33,25 @@ class Conflict(Exception):
 def merge(repo: Repo, work: str) -> None:
     """Merge the work under a ref into the checkout's files. Raises Conflict."""
     with repo.lock("files"), private_index(repo) as index:
-        if repo.resolve(refs.merged(work)):
+        steps = repo.refs(refs.merged(work), refs.merging(work), work)
+        if refs.merged(work) in steps:
             return
-        commit = repo.resolve(refs.merging(work)) or _required(repo, work)
+        commit = steps.get(refs.merging(work)) or steps.get(work) or _required(repo, work)
         theirs = repo.diff(f"{commit}^", commit)
         # Only the paths that the work touches are read, whether git ignores them or not.
         index.load(f"{commit}^")
         index.update(theirs)
         present = index.tree()
-        entries = _combine(repo, theirs, repo.diff(f"{commit}^", present))
-        index.put(entries)
-        base = repo.commit(present, None, "The files before the merge")
-        rebased = repo.commit(index.tree(), base, f"Merge {work}")
-        repo.set_refs({refs.merging(work): rebased})
+        ours = repo.diff(f"{commit}^", present)
+        entries = _combine(repo, theirs, ours)
+        if ours:
+            index.put(entries)
+            base = repo.commit(present, None, "The files before the merge")
+            commit = repo.commit(index.tree(), base, f"Merge {work}")
+        repo.set_refs({refs.merging(work): commit})
         Ledger(repo).record(entries)
         write(index, entries)
-        repo.set_refs({refs.merged(work): rebased})
+        repo.set_refs({refs.merged(work): commit})
 
 
 def commit_to_branch(worktree: Repo, work: str, branch: str, message: str) -> None:

@@ -15,6 +15,10 @@ from piton.workspace.venvs import is_venv
 from piton.workspace.worktrees import Worktree
 
 _STEERING = ("config.toml", "graphs", "runs")
+# Bubblewrap dies of these signals and takes all inside it along, which would leave a command no
+# time to clean up. So it ignores them, and the command gets them back.
+_DEAF = ("/usr/bin/env", "--ignore-signal=TERM,INT")
+_HEARING = ("/usr/bin/env", "--default-signal=TERM,INT", "--")
 _CONFINE = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
     *("--unshare-pid", "--die-with-parent", "--cap-drop", "ALL"),
@@ -29,9 +33,8 @@ def probe() -> str:
             "`sandbox: true` needs bubblewrap, and `bwrap` is not on PATH. Install it (Linux only; "
             "`apt install bubblewrap`), or remove `sandbox` from the graph."
         )
-    tried = subprocess.run(
-        (program, *_CONFINE, "/bin/sh", "-c", ":"), stdin=subprocess.DEVNULL, capture_output=True
-    )
+    trial = (*_DEAF, program, *_CONFINE, "/bin/sh", "-c", ":")
+    tried = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True)
     if tried.returncode:
         said = tried.stderr.decode(errors="replace").strip()
         raise WorkspaceError(
@@ -61,12 +64,14 @@ class Sandbox:
                 nearest = next((up for up in (folder, *folder.parents) if up in mounts), None)
                 if nearest and mounts[nearest] == "--bind":
                     mounts[folder] = "--bind"
-        words = [self._program, *_CONFINE]
+        words = [*_DEAF, self._program, *_CONFINE]
         for path in sorted(mounts):
             words += [mounts[path], str(path), str(path)]
         for path in self._hidden:
             words += ["--tmpfs", str(path)]
-        return [*words, "--", *argv]
+        if "=" in argv[0]:  # `env` would take it for a variable, and run nothing.
+            argv = ("/bin/sh", "-c", 'exec "$@"', "sh", *argv)
+        return [*words, "--", *_HEARING, *argv]
 
 
 def confine(

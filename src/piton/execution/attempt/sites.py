@@ -171,6 +171,8 @@ class RunWorktree(_Isolated):
         branch = f"refs/heads/{worktrees.branch_of(self.worktree.path)}"
         head = repo.resolve(branch) or branch
         touched = {*repo.diff(self.refs.seed, changes.after)}
+        # A rewind may have put a file back as it began, after a change to it was committed.
+        touched.update(repo.diff(f"{self.refs.seed}^", head))
         touched.update(repo.diff(self.order.since or changes.before, changes.after))
         # The rest is what the user had not committed when the run began.
         entries = {
@@ -201,9 +203,9 @@ class NodeWorktree(_Isolated):
             start = base = repo.commit(seed, repo.resolve("HEAD"), "The workspace as it stood")
         self.undo.callback(self._leave)
         worktree.create(base, start)
-        worktree.link(self.links)
         self.watch = self.watcher(worktree.repo, self.links)
-        self.watch.index.seed()
+        self.watch.index.seed_fresh()
+        worktree.link(self.links)
         if order.worktrees.setup:
             set_up()
             # What `setup` changes is not the node's work.
