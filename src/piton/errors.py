@@ -39,6 +39,12 @@ class Refused(PitonError):
     """The request does not fit the state of the run. Nothing was changed."""
 
 
+class RunFailed(Refused):
+    """The latest run failed after costly work, so starting over has to be asked for."""
+
+    exit_code = 1
+
+
 class Unavailable(PitonError):
     """A disk, server or program that Piton needs is out of order. The run can be resumed."""
 
@@ -61,6 +67,12 @@ class GraphChanged(PitonError):
     """The graph differs from the one that the run sealed."""
 
     exit_code = 21
+
+
+def missing_extra(extra: str) -> PitonError:
+    return PitonError(
+        f'this needs the "{extra}" extra. In Piton\'s folder, run: pip install ".[{extra}]"'
+    )
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -11,11 +11,14 @@ from piton.errors import Unavailable
 from piton.graph.results import INLINE_BYTES, Ref
 
 SUMMARY_CHARS = 200
+# Ends the name of a run's folder where another program's folder has the run's own name.
+BESIDE = ".piton"
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.run = path.name.removesuffix(BESIDE)
         self.journal = path / "journal.db"
         self.lock = path / "runner.lock"
         self.receipts = path / "receipts.jsonl"
@@ -39,6 +42,10 @@ class RunFolder:
     def inbox(self, launch: int) -> Path:
         """Messages for a running agent: one JSON string a line."""
         return self.attempt(launch) / "inbox.jsonl"
+
+    def whereabouts(self, launch: int) -> Path:
+        """One line from a remote executor: which worker has the launch, or why none has."""
+        return self.logs / f"{launch}.where"
 
     def channel(self, name: str) -> Path:
         """Where a socket or pipe of this run goes.

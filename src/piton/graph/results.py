@@ -128,6 +128,8 @@ class Past(Frozen, frozen=True):
     node: str
     result: Result
     by: str = ""
+    # A pass that counts even if the node's needs have not passed.
+    regardless: bool = False
 
 
 def failed(kind: FailureClass, message: str, tail: str = "") -> Result:

@@ -29,7 +29,7 @@ def apply(state: State, event: ev.Event) -> None:
     if isinstance(event, ev.Finished):
         _finished(state, event)
     elif isinstance(event, ev.NodeEvent):
-        state.dirty.add(event.node)
+        state.dirty[event.node] = None
         _ON_NODE[type(event)](state, state.nodes[event.node], event)
     else:
         _on_run(state, event)
@@ -57,6 +57,8 @@ def _on_run(state: State, event: ev.Event) -> None:
             state.allowed.update(event.nodes)
         case ev.Moved():
             state.workspace, state.machine = event.workspace, event.machine
+            state.home = event.home
+            state.dirty.update(dict.fromkeys(state.nodes))
         case ev.Limited():
             state.limits = event.limits
         case ev.Briefed():
@@ -174,7 +176,7 @@ def _started(state: State, instance: Instance, event: ev.Started) -> None:
             state.high_tier.add(instance.address)
         if state.paused:
             state.steps = max(state.steps - 1, 0)
-        instance.failure = None
+        instance.failure, instance.apart = None, event.apart
     if event.task == "work" and instance.node.once:
         state.fired[instance.address] = None
     instance.begun, instance.began = True, state.seq
@@ -190,15 +192,17 @@ def _finished(state: State, event: ev.Finished) -> None:
     instance, result = launch.instance, event.result
     state.doomed.discard(event.launch)
     _spend(state, launch, event)
-    if result.changes and not result.changes.unmerged and event.task != "merge":
-        _note_changes(state, instance, launch.event.scope, result.changes)
+    changes = result.changes
+    # Work that was done apart has changed nothing until it is merged.
+    if changes and event.task != "merge" and not (changes.unmerged and launch.event.apart):
+        _note_changes(state, instance, launch.event.scope, changes)
     if event.task == "work" and instance.address in state.fired:
         state.fired[instance.address] = result
     if instance.retired:
         instances.release(state, instance)
         return
 
-    state.dirty.add(instance.address)
+    state.dirty[instance.address] = None
     instance.losses += result.outcome == "lost"
     if event.task == "merge":
         _merged(state, instance, result)
@@ -219,7 +223,7 @@ def _worked(state: State, instance: Instance, launch: Launch, event: ev.Finished
         instance.failure = failure
     if result.outcome in ("passed", "failed", "blocked") and not throttled:
         instance.messages = ()
-    if event.task == "work" and (result.outcome != "failed" or throttled):
+    if event.task in ("work", "open") and (result.outcome != "failed" or throttled):
         instance.continues = event.launch
     if provider and failure and failure.kind == "auth":
         state.locked_out[provider] = failure
@@ -232,7 +236,8 @@ def _merged(state: State, instance: Instance, result: Result) -> None:
     changes = instance.result.changes
     if result.outcome == "passed":
         changes = replace(changes, unmerged=None, conflicts=())
-        _note_changes(state, instance, None, changes)
+        if instance.apart:
+            _note_changes(state, instance, None, changes)
     elif result.outcome == "failed":
         changes = replace(changes, conflicts=result.changes.conflicts if result.changes else ())
         instance.failure = result.failure

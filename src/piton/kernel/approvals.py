@@ -41,7 +41,7 @@ def request_for(state: State, instance: Instance, now: float) -> Request | None:
 def grants(state: State, wanted: tuple[str, ...]) -> dict[str, str]:
     """What `--allow` grants: the nodes as they are defined now, and none that come later."""
     nodes = all_nodes(state.root.plan)
-    granted = {}
+    granted: dict[str, str] = {}
     for name in wanted:
         if name == "external":
             paths = [path for path, node in nodes.items() if node.access == "external"]

@@ -59,6 +59,7 @@ class Allow(Verb, frozen=True):
 class Move(Verb, frozen=True):
     workspace: str
     machine: str
+    home: str
 
 
 class Limit(Verb, frozen=True):

@@ -8,7 +8,7 @@ from piton.kernel.conclude import culprits, stale_proofs, standing, wake_at
 from piton.kernel.decision import Decision
 from piton.kernel.flow import advance
 from piton.kernel.outcomes import take_result
-from piton.kernel.state import State
+from piton.kernel.state import ENDED, State
 
 
 def decide(state: State, command: cmd.Command, now: float) -> list[ev.Event]:
@@ -87,14 +87,21 @@ def _relive(decision: Decision, past: Past, source: str) -> None:
     instance = state.nodes.get(past.node)
     if instance is None:
         return
+    result = past.result
+    denied = result.failure is not None and result.failure.kind == "denied"
     if instance.request and instance.request.reason == "approval":
-        approved = past.result.outcome == "passed" or instance.node.kind != "approve"
+        approved = result.outcome == "passed" if instance.node.kind == "approve" else not denied
         verbs.answer(decision, instance, approved, ev.Author(past.by, "import", source))
     if instance.status == "ready" and instance.task in ("work", "open"):
+        if result.outcome == "interrupted":
+            decision.end(instance, "cancelled")
+            return
         decision.emit(
             ev.Started(instance.address, instance.take, attempt=instance.attempt, at=decision.now)
         )
-        take_result(decision, state.seq, past.result)
+        take_result(decision, state.seq, result)
+    elif past.regardless and result.outcome == "passed" and instance.status not in ENDED:
+        decision.end(instance, "passed", result=result)
 
 
 def _salvage(decision: Decision, salvage: cmd.Salvage) -> None:

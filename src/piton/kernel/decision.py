@@ -65,6 +65,7 @@ class Decision:
                 tainted=tainted,
                 result=result,
                 final=final,
+                notify=node.node.notify and node.role == "node",
                 at=self.now,
             )
         )

@@ -70,9 +70,9 @@ class Created(Event, frozen=True):
     config: Config
     workspace: str
     machine: str = ""
-    # The inputs with their defaults filled in, and those that the caller gave.
+    # The real path of the run's own folder, by which a copy of it is told from the original.
+    home: str = ""
     inputs: dict[str, Any] = {}
-    given: dict[str, Any] = {}
     source: str = ""
     format: str = "piton"
     caller: str = ""
@@ -115,6 +115,7 @@ class Halted(Event, frozen=True):
 class Moved(Event, frozen=True):
     workspace: str
     machine: str
+    home: str
     by: Author
 
 
@@ -265,6 +266,7 @@ class Ended(NodeEvent, frozen=True, kw_only=True):
     result: Result | None = None
     # False if a loop or a repair retires it at once.
     final: bool = True
+    notify: bool = False
 
 
 AnyEvent = (

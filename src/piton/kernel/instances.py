@@ -13,7 +13,7 @@ def add(state: State, instance: Instance) -> Instance:
     instance.take += state.tally["takes", instance.address]
     state.nodes[instance.address] = instance
     state.counts["pending"] += 1
-    state.dirty.add(instance.address)
+    state.dirty[instance.address] = None
     return instance
 
 
@@ -160,7 +160,7 @@ def archive(state: State, instance: Instance) -> None:
     state.tally["takes", instance.address] = instance.take
     state.waiting.pop(instance.address, None)
     state.history.append(instance)
-    state.dirty.add(instance.address)
+    state.dirty[instance.address] = None
     launch = instance.launches[-1] if instance.launches else None
     if launch in state.launches:
         assert launch is not None
@@ -209,7 +209,7 @@ def rebind(state: State) -> None:
         instance.rendered = None
         if instance.status == "ready":
             enqueue(state, instance)
-    state.dirty.update(state.nodes)
+    state.dirty.update(dict.fromkeys(state.nodes))
 
 
 def _rebind_frame(state: State, frame: Frame, owner: Instance | None) -> None:

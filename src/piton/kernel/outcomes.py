@@ -180,7 +180,7 @@ def _attributed(result: Result, claim: Claim | None) -> Result:
     unclaimed = tuple(
         path
         for path in changes.outside
-        if not any(paths and covers(paths, path) for paths in beside)
+        if path.startswith("../") or not any(paths and covers(paths, path) for paths in beside)
     )
     # What an earlier attempt left outside the scope is this node's, whoever works beside it now.
     own = tuple(
@@ -190,7 +190,8 @@ def _attributed(result: Result, claim: Claim | None) -> Result:
     )
     unattributed = changes.unattributed + tuple(path for path in unclaimed if path not in own)
     result = replace(result, changes=replace(changes, outside=own, unattributed=unattributed))
-    if not own or result.outcome not in ("passed", "failed"):
+    named = result.failure is not None and result.failure.kind == "scope"
+    if not own or named or result.outcome not in ("passed", "failed"):
         return result
     paths = ", ".join(own[:PATHS_NAMED]) + (", ..." if len(own) > PATHS_NAMED else "")
     what = "outside its `writes`" if claim and claim.scope else "although it may only read"

@@ -84,12 +84,12 @@ class Rework:
             self.retirement.add(instance, "you asked for it")
         named = [_retirable(state, address) for address in command.retry]
         for instance in named:
-            if not _needs_retry(instance) and not any(map(_needs_retry, _within(state, instance))):
+            if not _needs_retry(instance) and not any(map(_needs_retry, state.within(instance))):
                 raise Refused(
                     f'"{instance.address}" is {instance.status}, so there is nothing to retry. '
                     "To run it again all the same, use `piton rewind`."
                 )
-        pool = [one for instance in named for one in (instance, *_within(state, instance))]
+        pool = [one for instance in named for one in (instance, *state.within(instance))]
         if command.failed or command.required:
             pool = list(state.nodes.values())
         self._retry([instance for instance in pool if self._is_retried(instance)])
@@ -204,12 +204,6 @@ def _retirable(state: State, address: str) -> Instance:
     if instance.role == "repair":
         raise Refused(f'"{address}" runs only when its node fails. Name "{instance.parent}".')
     return instance
-
-
-def _within(state: State, instance: Instance) -> list[Instance]:
-    return [
-        one for child in state.inside(instance.address) for one in (child, *_within(state, child))
-    ]
 
 
 def _needs_retry(instance: Instance) -> bool:

@@ -89,6 +89,8 @@ class Instance(msgspec.Struct, eq=False):
     messages: tuple[str, ...] = ()
     # The launch whose conversation the next one continues.
     continues: int | None = None
+    # Its latest work was done in a folder of its own.
+    apart: bool = False
     # The tree before its first attempt.
     since: str | None = None
 
@@ -166,6 +168,7 @@ class State:
         self.brief = created.graph.brief
         self.workspace = created.workspace
         self.machine = created.machine
+        self.home = created.home
 
         # How the run stands while nothing can move, else None.
         self.settled: Settled | None = None
@@ -224,7 +227,7 @@ class State:
         # A memo of the steps that `--until` lets start, and what it was worked out for.
         self.wanted: tuple[object, set[Step]] = (None, set())
         # Addresses whose view has changed since the read model was last written.
-        self.dirty: set[str] = set()
+        self.dirty: dict[str, None] = {}
 
     @property
     def jobs(self) -> int:
@@ -246,6 +249,10 @@ class State:
 
     def inside(self, address: str) -> list[Instance]:
         return [self.nodes[child] for child in self.children.get(address, ())]
+
+    def within(self, instance: Instance) -> list[Instance]:
+        """Its children, and theirs."""
+        return [one for c in self.inside(instance.address) for one in (c, *self.within(c))]
 
     def around(self, instance: Instance) -> Iterator[Instance]:
         """The maps and inner graphs that hold an instance, innermost first."""

@@ -36,7 +36,7 @@ def carry_out(decision: Decision, verb: cmd.Verb) -> None:
         case cmd.Rerun():
             Rework(state, verb).carry_out(decision)
         case cmd.Move():
-            decision.emit(ev.Moved(verb.workspace, verb.machine, by, at=now))
+            decision.emit(ev.Moved(verb.workspace, verb.machine, verb.home, by, at=now))
         case cmd.Limit():
             decision.emit(ev.Limited(_limits(state.limits, verb.limits), by, at=now))
         case cmd.Allow():

@@ -3,9 +3,18 @@
 from typing import Any
 
 from piton.graph.model import Frozen, Kind, Limits
-from piton.graph.results import Changes, Evidence, Failure, Ref
+from piton.graph.results import Changes, Evidence, Failure, Ref, Result
 from piton.kernel.events import Request, RunState, Status
 from piton.kernel.state import Instance, State
+
+_EXIT_CODES: dict[RunState, int] = {
+    "COMPLETE": 0,
+    "FAILED": 1,
+    "NEEDS_APPROVAL": 3,
+    "BLOCKED": 4,
+    "RUNNING": 0,
+    "INTERRUPTED": 130,
+}
 
 
 class NodeView(Frozen, frozen=True):
@@ -28,6 +37,8 @@ class NodeView(Frozen, frozen=True):
     launches: tuple[int, ...] = ()
     queue: str | None = None
     host: str | None = None
+    # For an attempt on a queue: which worker has it, or why none has.
+    whereabouts: str | None = None
     started_at: float | None = None
     ended_at: float | None = None
     # When the running attempt times out, or the open approval is denied.
@@ -71,6 +82,14 @@ class RunView(Frozen, frozen=True, omit_defaults=False):
     # The last event, as a cursor for `wait` and `events`.
     seq: int
 
+    @property
+    def ended(self) -> bool:
+        return self.state in ("COMPLETE", "FAILED")
+
+    @property
+    def exit_code(self) -> int:
+        return _EXIT_CODES[self.state]
+
 
 def node_view(state: State, instance: Instance) -> NodeView:
     node, result, request = instance.node, instance.result, instance.request
@@ -96,7 +115,7 @@ def node_view(state: State, instance: Instance) -> NodeView:
         node.kind,
         instance.status,
         instance.attempt if instance.launches else 0,
-        result.output if result else None,
+        _output(state, result),
         instance.position,
         node.title,
         tuple(prefix + name for name in node.needs) if instance.role == "node" else (),
@@ -117,6 +136,14 @@ def node_view(state: State, instance: Instance) -> NodeView:
         cost_usd=instance.cost_usd,
         **shared,
     )
+
+
+def _output(state: State, result: Result | None) -> Any:
+    if result is None or result.ref is None:
+        return result and result.output
+    ref = result.ref
+    path = f"{state.home}/{ref.path}"
+    return {"path": path, "size": ref.size, "sha256": ref.sha256, "summary": ref.summary}
 
 
 def run_view(state: State) -> RunView:

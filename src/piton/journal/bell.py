@@ -1,0 +1,84 @@
+"""Waking those who wait for a run's next commit.
+
+Each listener holds a named pipe in one folder, and whoever commits writes a byte to each. The
+bell only saves time: a listener that cannot be reached looks for itself every `PATIENCE` seconds.
+"""
+
+import errno
+import os
+import select
+from contextlib import suppress
+
+from piton.folder import RunFolder
+
+PATIENCE = 1.0
+
+
+class Bell:
+    def __init__(self, folder: RunFolder) -> None:
+        self._home = str(folder.channel("bells"))
+        self._name = ""
+        self._fd = -1
+
+    def ring(self) -> None:
+        try:
+            names = os.listdir(self._home)
+        except OSError:
+            return
+        for name in names:
+            if name != self._name and not name.startswith("."):
+                _ring(f"{self._home}/{name}")
+
+    def listen(self) -> int:
+        """Start to hear others ring. The descriptor is readable until `hush` is called."""
+        name = os.urandom(8).hex()
+        draft = f"{self._home}/.{name}"
+        while True:
+            # The last listener to leave removes the folder, perhaps at this very moment.
+            with suppress(FileExistsError):
+                os.mkdir(self._home)
+            with suppress(FileNotFoundError):
+                os.mkfifo(draft)
+                break
+        self._fd = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
+        # Named only once it is open, since a pipe with no reader is taken for litter.
+        os.rename(draft, f"{self._home}/{name}")
+        self._name = name
+        return self._fd
+
+    def nudge(self) -> None:
+        """Wake this listener. Safe in a signal handler and from any thread."""
+        if self._name:
+            _ring(f"{self._home}/{self._name}")
+
+    def hush(self) -> None:
+        with suppress(BlockingIOError):
+            os.read(self._fd, 1 << 16)
+
+    def wait(self, timeout: float = PATIENCE) -> None:
+        poll = select.poll()
+        poll.register(self._fd, select.POLLIN)
+        poll.poll(min(timeout, PATIENCE) * 1000)
+        self.hush()
+
+    def leave(self) -> None:
+        name, self._name = self._name, ""
+        if name:
+            with suppress(OSError):
+                os.unlink(f"{self._home}/{name}")
+                os.rmdir(self._home)
+            os.close(self._fd)
+
+
+def _ring(path: str) -> None:
+    with suppress(OSError):
+        try:
+            fd = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno == errno.ENXIO:
+                os.unlink(path)
+            raise
+        try:
+            os.write(fd, b"!")
+        finally:
+            os.close(fd)

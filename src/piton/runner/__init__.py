@@ -1,0 +1,1 @@
+"""The one loop: commit what the kernel decides, then have executors act on it."""

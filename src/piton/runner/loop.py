@@ -1,0 +1,122 @@
+"""The runner. Each turn commits the results that came in and the starts that follow, then acts."""
+
+import select
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Protocol
+
+from piton.errors import NotFound, Refused
+from piton.execution.order import Executor
+from piton.graph.results import Result
+from piton.journal.bell import PATIENCE
+from piton.journal.store import Journal
+from piton.kernel.commands import Command, Tick
+from piton.kernel.decide import next_alarm
+from piton.kernel.events import Event
+from piton.runner.orders import Orders
+
+Results = tuple[tuple[int, Result], ...]
+# Called after each commit with what others had appended, and with what this runner did.
+Observer = Callable[[list[Event], list[Event]], None]
+
+
+class Pool(Protocol):
+    def serving(self, queue: str | None) -> Executor: ...
+    def all(self) -> list[Executor]: ...
+
+
+class Runner:
+    """Whoever calls `run` or `turn` must hold the run's lock."""
+
+    def __init__(self, journal: Journal, executors: Pool, observe: Observer) -> None:
+        self.interrupts = 0
+        self._journal, self._executors, self._observe = journal, executors, observe
+        self._orders = Orders(journal.folder)
+        # The launches that are owed a result, and how hard each has been told to stop.
+        self._open: dict[int, Executor] = {}
+        self._stopped: dict[int, bool] = {}
+        self._posted: deque[Command] = deque()
+
+    def interrupt(self) -> None:
+        """Start nothing new and stop what runs; a second call kills. Safe in a signal handler."""
+        self.interrupts += 1
+        self._journal.bell.nudge()
+
+    def post(self, command: Command | None = None) -> None:
+        """From another thread: have a command decided, or just have the runner look again."""
+        if command is not None:
+            self._posted.append(command)
+        self._journal.bell.nudge()
+
+    def run(self, stays: Callable[[], bool]) -> None:
+        """Until the run ends, is interrupted, or parks while `stays` is false."""
+        state, bell = self._journal.state, self._journal.bell
+        rung = bell.listen()
+        try:
+            self.turn((), time.time())
+            while self._open or not (
+                state.ended or self.interrupts or (state.settled and not self._posted and not stays())
+            ):
+                self.turn(self._wait(rung), time.time())
+        finally:
+            bell.leave()
+
+    def turn(self, results: Results, now: float) -> None:
+        while self._posted:
+            # Someone else may have answered first.
+            with suppress(Refused, NotFound):
+                self._commit(self._posted.popleft(), now)
+        for launch, _ in results:
+            del self._open[launch]
+            self._stopped.pop(launch, None)
+        self._commit(Tick(results, start=not self.interrupts), now)
+
+    def _commit(self, command: Command, now: float) -> None:
+        journal = self._journal
+        events = journal.commit((command,), now)
+        self._act(journal.seals if events else {})
+        if events or journal.news:
+            self._observe(journal.news, events)
+
+    def _act(self, seals: dict[int, str]) -> None:
+        state = self._journal.state
+        if len(state.launches) > len(self._open):
+            for number, launch in state.launches.items():
+                if number in self._open:
+                    continue
+                executor = self._open[number] = self._executors.serving(launch.event.queue)
+                if number in seals and number not in state.doomed:
+                    executor.start(self._orders.make(state, number, seals[number]))
+                else:
+                    executor.attach(number)
+        if self.interrupts:
+            force = self.interrupts > 1
+            # A merge is short, and better finished than begun again.
+            self._stop(
+                (n for n, one in state.launches.items() if force or one.event.task != "merge"), force
+            )
+        self._stop(state.doomed, False)
+
+    def _stop(self, launches: Iterable[int], force: bool) -> None:
+        for number in launches:
+            if number not in self._stopped or (force and not self._stopped[number]):
+                self._stopped[number] = force
+                self._open[number].stop(number, force=force)
+
+    def _wait(self, rung: int) -> Results:
+        now = time.time()
+        alarm = next_alarm(self._journal.state, now)
+        seconds = PATIENCE if alarm is None else min(max(alarm - now, 0.0), PATIENCE)
+        executors = {executor.fileno(): executor for executor in self._executors.all()}
+        poll = select.poll()
+        for fd in (rung, *executors):
+            poll.register(fd, select.POLLIN)
+        results: list[tuple[int, Result]] = []
+        for fd, _ in poll.poll(seconds * 1000):
+            if fd == rung:
+                self._journal.bell.hush()
+            else:
+                results += executors[fd].results()
+        return tuple(results)

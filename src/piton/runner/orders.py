@@ -1,0 +1,154 @@
+"""From a launch that the kernel has decided on, to the order that an executor gets."""
+
+import re
+from typing import Any
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from piton.execution.order import Order
+from piton.folder import RunFolder
+from piton.graph.expressions import as_text
+from piton.graph.model import Node
+from piton.graph.plan import Plan
+from piton.kernel.approvals import all_nodes
+from piton.kernel.events import Task
+from piton.kernel.flow import below
+from piton.kernel.state import Instance, State
+from piton.kernel.values import rendered
+
+_NOTHING = ("true",)
+
+
+class Orders:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._masked: tuple[Plan | None, tuple[str, ...]] = (None, ())
+        self._inputs: tuple[dict[str, Any] | None, dict[str, str]] = (None, {})
+
+    def make(self, state: State, number: int, seal: str) -> Order:
+        launch = state.launches[number]
+        instance, task, graph = launch.instance, launch.event.task, state.root.plan.graph
+        assert task != "enter"
+        node = _node_for(task, placed(state, instance))
+        if node.queue != launch.event.queue:
+            node = replace(node, queue=launch.event.queue)
+        if self._masked[0] is not state.root.plan:
+            self._masked = (state.root.plan, secret_names(state))
+        order = Order(
+            run=state.created.run,
+            token=state.created.token,
+            launch=number,
+            seal=seal,
+            purpose="work" if task == "confirm" else task,
+            address=instance.address,
+            node=node,
+            attempt=instance.attempt,
+            workspace=state.workspace,
+            env=self._variables(state, instance, node),
+            base_env=graph.base_env,
+            masked=self._masked[1],
+            isolation=graph.isolation,
+            worktrees=graph.workspace,
+            sandbox=graph.sandbox,
+            proof=task != "reconcile" and state.is_proof(instance),
+            strays=state.strays.get(instance.address, {}),
+            since=instance.since,
+            feedback=instance.feedback,
+            changes=instance.result.changes
+            if instance.result and task in ("merge", "accept")
+            else None,
+        )
+        if state.files and task in ("work", "open"):
+            from piton.runner.upstream import expected
+
+            order = replace(order, expects=expected(state, instance))
+        if node.uses_model or node.kind == "turn":
+            order = self._with_conversation(state, instance, order)
+        return order
+
+    def _with_conversation(self, state: State, instance: Instance, order: Order) -> Order:
+        from piton.runner.upstream import upstream
+
+        graph, cap = instance.frame.plan.graph, state.limits.cost_usd
+        turn = order.purpose in ("open", "accept")
+        return replace(
+            order,
+            agent=state.agent(instance),
+            goal=state.root.plan.graph.goal or graph.goal,
+            brief=state.brief,
+            language=state.root.plan.graph.language or state.config.language,
+            upstream=upstream(state, instance),
+            messages=instance.messages,
+            continues=instance.continues,
+            budget_usd=None if cap is None else max(cap - state.cost_usd, 0.0),
+            file=turn_file(self._folder, state, instance) if turn else None,
+            submitted=instance.submitted if order.purpose == "accept" else None,
+        )
+
+    def _variables(self, state: State, instance: Instance, node: Node) -> dict[str, str]:
+        frame = instance.frame
+        if self._inputs[0] is not frame.inputs:
+            named = {_variable(name): _text(value) for name, value in frame.inputs.items()}
+            self._inputs = (frame.inputs, named)
+        variables = self._inputs[1] | frame.env | node.env
+        variables["PITON_RUN"] = state.created.run
+        variables["PITON_NODE"] = instance.address
+        variables["PITON_ATTEMPT"] = str(instance.attempt)
+        if instance.item is not UNSET:
+            variables["ITEM"] = _text(instance.item)
+        if node.key is not None:
+            variables["GRAPH_IDEMPOTENCY_KEY"] = node.key
+        if instance.role == "repair":
+            variables["PITON_FAILURE"] = instance.feedback.replace("\0", "")
+        return variables
+
+
+def placed(state: State, instance: Instance) -> Node:
+    """The rendered node, in the folder of the inner graph that holds it."""
+    node, outer = rendered(state, instance), instance.frame.cwd
+    return replace(node, cwd=below(outer, node.cwd)) if outer else node
+
+
+def turn_file(folder: RunFolder, state: State, instance: Instance) -> str:
+    """Where the caller writes a turn's answer, from the workspace. Piton's own is new each time."""
+    if handoff := rendered(state, instance).handoff:
+        return handoff
+    from urllib.parse import quote
+
+    again = f".{instance.take}.{instance.attempt}" if instance.take * instance.attempt > 1 else ""
+    return str(folder.path / "turns" / f"{quote(instance.address, safe='')[-200:]}{again}.md")
+
+
+def secret_names(state: State) -> tuple[str, ...]:
+    names = {name for node in all_nodes(state.root.plan).values() for name in node.secrets}
+    return tuple(sorted(names))
+
+
+def _node_for(task: Task, node: Node) -> Node:
+    if task not in ("reconcile", "confirm"):
+        return node
+    bare = Node(
+        node.id,
+        "run",
+        _NOTHING,
+        shell=node.shell,
+        cwd=node.cwd,
+        env=node.env,
+        inherit_env=node.inherit_env,
+        secrets=node.secrets,
+        timeout=node.time_limit,
+        key=node.key,
+    )
+    if task == "confirm":
+        return replace(bare, check=node.check, produces=node.produces)
+    assert node.reconcile
+    return replace(bare, body=node.reconcile)
+
+
+def _variable(name: str) -> str:
+    return "INPUT_" + re.sub(r"\W", "_", name).upper()
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else as_text(value)

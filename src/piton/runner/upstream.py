@@ -1,0 +1,74 @@
+"""What a node is told of earlier nodes, and which of their files it relies on."""
+
+from collections.abc import Iterator
+
+from piton.execution.order import Expected, Upstream
+from piton.graph.plan import reach
+from piton.graph.render import node_reads
+from piton.graph.scopes import covers
+from piton.kernel.state import Instance, State
+
+# A prompt has no room for more results than this.
+MOST_UPSTREAM = 200
+
+
+def upstream(state: State, instance: Instance) -> tuple[Upstream, ...]:
+    """A maker hears from its needs. A gate also sees every change and check behind them."""
+    gate = instance.node.kind == "gate"
+    quoted = {path[1] for path in _reads(instance) if path[2:3] == ("output",)}
+    found = dict.fromkeys(_sources(state, instance))
+    if gate:
+        ancestors = reach([instance.step], lambda step: step.needs) - {instance.step}
+        for step in sorted(ancestors, key=lambda step: step.index):
+            earlier = state.at(instance.frame, step)
+            found |= dict.fromkeys(filter(_has_facts, (earlier, *state.within(earlier))))
+    return tuple(
+        Upstream(i.address, i.node.kind, i.status, i.result, i.node.id in quoted)
+        for i in list(found)[:MOST_UPSTREAM]
+    )
+
+
+def expected(state: State, instance: Instance) -> tuple[Expected, ...]:
+    """The files that an instance's needs left as evidence, while they should be as they were."""
+    if not state.files or instance.cleanup or instance.role == "repair":
+        return ()
+    # Once it has begun, a change to one of them may be its own.
+    last = instance.failures[-1] if instance.failures else None
+    if instance.launches[:-1] and not (last and last.kind == "evidence"):
+        return ()
+    named = {path[1] for path in _reads(instance)} & instance.frame.plan.steps.keys()
+    sources = [
+        *_sources(state, instance),
+        *(state.nodes[instance.frame.prefix + name] for name in sorted(named)),
+    ]
+    at_work = [c.paths for other, c in state.scoped.items() if other is not instance and c.paths]
+    found = {
+        evidence.name: Expected(maker.address, evidence)
+        for source in sources
+        for maker in (source, *state.within(source))
+        if maker.result
+        for evidence in maker.result.evidence
+        if state.files.get(evidence.name, (None,))[0] is maker
+        and not any(covers(paths, evidence.name) for paths in at_work)
+    }
+    return tuple(found.values())
+
+
+def _sources(state: State, instance: Instance) -> Iterator[Instance]:
+    """Its needs, and theirs where a need does no work of its own."""
+    steps = reach(
+        instance.step.needs,
+        lambda step: step.needs if step.node.kind in ("join", "approve") else (),
+    )
+    for step in sorted(steps, key=lambda step: step.index):
+        if step.node.kind != "join":
+            yield state.at(instance.frame, step)
+
+
+def _reads(instance: Instance) -> list[tuple[str, ...]]:
+    return [path for path in node_reads(instance.node) if path[0] == "nodes" and len(path) > 1]
+
+
+def _has_facts(instance: Instance) -> bool:
+    result = instance.result
+    return bool(result and (result.evidence or (result.changes and result.changes.files)))
