@@ -33,6 +33,8 @@ class History(NamedTuple):
     past: tuple[Past, ...]
     source: str
     notes: tuple[str, ...] = ()
+    # The user gave the run up, so nothing more starts until it is retried.
+    cancelled: bool = False
 
 
 class Loaded(NamedTuple):
