@@ -112,3 +112,9 @@ def test_a_merge_that_is_killed_at_any_step_ends_as_an_unbroken_one(repo, ours):
         if not died:
             break
     assert step == 7
+
+
+def test_after_a_conflict_is_settled_by_hand_the_rest_is_merged(repo):
+    git = prepare(repo, "echo 1 > src/b.txt; echo more > docs/guide.md", "echo 2 > src/b.txt")
+    merging.merge(git, WORK, settled=["src/b.txt"])
+    assert repo.lines("src/b.txt") + repo.lines("docs/guide.md") == ["2", "more"]

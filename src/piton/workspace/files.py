@@ -2,16 +2,16 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from piton.errors import NotFound, Refused
 from piton.graph.model import Graph
-from piton.workspace import sandbox, worktrees
+from piton.workspace import merging, sandbox, worktrees
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
 from piton.workspace.index import Index, own_paths, private_index
-from piton.workspace.refs import CHECKPOINTS
+from piton.workspace.refs import CHECKPOINTS, RunRefs
 from piton.workspace.writing import obstacles, write
 
 ID_LENGTH = 12
@@ -46,6 +46,21 @@ def branch(run_folder: Path, token: str) -> str | None:
     return worktrees.branch_of(worktrees.run_path(run_folder, token))
 
 
+def commit_rest(workspace: Path, run_folder: Path, run: str, token: str) -> None:
+    """Commit to a run's branch what nodes without `writes` have left in its worktree."""
+    path = worktrees.run_path(run_folder, token)
+    if not (note := worktrees.read_note(path)):
+        return
+    worktree, refs = worktrees.Worktree(_repo(workspace), path), RunRefs(run, token)
+    worktree.reconnect()
+    tree = worktree.snapshot(note.links)
+    entries = merging.uncommitted(worktree.repo, refs.seed, f"refs/heads/{note.branch}", tree)
+    if entries:
+        message = f"Add what the commands of the Piton run {run} wrote\n"
+        with worktree.repo.lock("branches"):
+            merging.commit_entries(worktree.repo, entries, note.branch, message)
+
+
 def snapshot(folder: Path, run_folder: Path | None = None) -> str:
     """The tree of the files as they stand, as a proof would name it."""
     with _looking(folder, run_folder) as index:
@@ -72,8 +87,10 @@ def checkpoint(folder: Path, label: str, run_folder: Path | None = None) -> str:
         return _save(index.repo, index.snapshot(), label)
 
 
-def restore(folder: Path, tree: str, run_folder: Path | None = None) -> tuple[str, list[str]]:
-    """Make the files under `folder` as they are in a tree or a checkpoint.
+def restore(
+    folder: Path, tree: str, run_folder: Path | None = None, spare: Collection[str] = ()
+) -> tuple[str, list[str]]:
+    """Make the files under `folder`, but for `spare`, as they are in a tree or a checkpoint.
 
     Returns the checkpoint that holds the files as they were, and the paths that changed.
     """
@@ -85,7 +102,9 @@ def restore(folder: Path, tree: str, run_folder: Path | None = None) -> tuple[st
         entries = {
             path: change.new
             for path, change in repo.diff(present, target).items()
-            if path.startswith(repo.prefix) and index.visible(path)
+            if path.startswith(repo.prefix)
+            and index.visible(path)
+            and repo.shown(path) not in spare
         }
         # What was ignored then is missing from the tree without having been absent.
         for path in _ignored_in(repo, target, [path for path in entries if not entries[path]]):

@@ -14,12 +14,13 @@ untouched or already final, so no hunk can be applied twice.
 import json
 import os
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from piton.workspace import refs
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Change, Entry, Repo, git
-from piton.workspace.index import Index, private_index
+from piton.workspace.index import Index, private_index, tree_with
 from piton.workspace.writing import Entries, obstacles, write
 
 _REGULAR = ("100644", "100755")
@@ -30,8 +31,11 @@ class Conflict(Exception):
         self.paths = paths
 
 
-def merge(repo: Repo, work: str) -> None:
-    """Merge the work under a ref into the checkout's files. Raises Conflict."""
+def merge(repo: Repo, work: str, settled: Collection[str] = ()) -> None:
+    """Merge the work under a ref into the checkout's files. Raises Conflict.
+
+    `settled` are the paths of a conflict that someone has resolved by hand. They stay as they are.
+    """
     with repo.lock("files"), private_index(repo) as index:
         steps = repo.refs(refs.merged(work), refs.merging(work), work)
         if refs.merged(work) in steps:
@@ -43,8 +47,11 @@ def merge(repo: Repo, work: str) -> None:
         index.update(theirs)
         present = index.tree()
         ours = repo.diff(f"{commit}^", present)
-        entries = _combine(repo, theirs, ours)
-        if ours:
+        wanted = {
+            path: change for path, change in theirs.items() if repo.shown(path) not in settled
+        }
+        entries = _combine(repo, wanted, ours)
+        if ours or settled:
             index.put(entries)
             base = repo.commit(present, None, "The files before the merge")
             commit = repo.commit(index.tree(), base, f"Merge {work}")
@@ -56,29 +63,42 @@ def merge(repo: Repo, work: str) -> None:
 
 def commit_to_branch(worktree: Repo, work: str, branch: str, message: str) -> None:
     """Commit work that is already in a worktree's files to that worktree's branch."""
-    with worktree.lock("branches"), private_index(worktree) as index:
+    with worktree.lock("branches"):
         if worktree.resolve(refs.merged(work)):
             return
         commit = _required(worktree, work)
-        head = _required(worktree, f"refs/heads/{branch}")
         entries = {path: new for path, (_, new) in worktree.diff(f"{commit}^", commit).items()}
-        index.load(head)
-        was = index.tree()
-        index.put(entries)
-        # After a crash the branch may hold it already.
-        if (tree := index.tree()) != was:
-            head = worktree.commit(tree, head, message)
-            worktree.set_refs({f"refs/heads/{branch}": head})
-        # The worktree's own index follows its branch. It is replaced whole, so that no kill of
-        # ours can leave it locked.
-        own = worktree.git_dir / "index"
-        draft = own.with_name("index.piton")
-        own.with_name("index.piton.lock").unlink(missing_ok=True)
-        following = Index(worktree, draft)
-        following.seed()
-        following.put(entries)
-        draft.replace(own)
-        worktree.set_refs({refs.merged(work): head})
+        worktree.set_refs({refs.merged(work): commit_entries(worktree, entries, branch, message)})
+
+
+def commit_entries(worktree: Repo, entries: Entries, branch: str, message: str) -> str:
+    """Returns the branch's new head. The caller holds the `branches` lock."""
+    head = _required(worktree, f"refs/heads/{branch}")
+    tree = tree_with(worktree, head, entries)
+    # After a crash the branch may hold them already.
+    if worktree.diff(head, tree):
+        head = worktree.commit(tree, head, message)
+        worktree.set_refs({f"refs/heads/{branch}": head})
+    # The worktree's own index follows its branch. It is replaced whole, so that no kill of ours
+    # can leave it locked.
+    own = worktree.git_dir / "index"
+    draft = own.with_name("index.piton")
+    own.with_name("index.piton.lock").unlink(missing_ok=True)
+    following = Index(worktree, draft)
+    following.seed()
+    following.put(entries)
+    draft.replace(own)
+    return head
+
+
+def uncommitted(repo: Repo, seed: str, head: str, tree: str) -> dict[str, Entry | None]:
+    """What a run has changed in its worktree, which now holds `tree`, and its branch lacks.
+
+    What the user had not committed when the run began is left out, unless the run changed it too.
+    """
+    # A rewind may have put a file back as it began, after a change to it was committed.
+    touched = {*repo.diff(seed, tree), *repo.diff(f"{seed}^", head)}
+    return {path: new for path, (_, new) in repo.diff(head, tree).items() if path in touched}
 
 
 class Ledger:

@@ -30,11 +30,12 @@ def merge(order: Order, folder: RunFolder) -> Result:
             message = f"{subject}\n\nNode {order.address} of the Piton run {order.run}.\n"
             merging.commit_to_branch(worktree.repo, work, branch, message)
         else:
-            merging.merge(repo, work)
+            merging.merge(repo, work, settled=changes.conflicts)
     except merging.Conflict as conflict:
         paths = tuple(map(repo.shown, conflict.paths))
         failure = Failure("conflict", _advice(order, work, paths))
-        return Result("failed", failure, changes=replace(changes, conflicts=paths))
+        conflicts = tuple(sorted({*changes.conflicts, *paths}))
+        return Result("failed", failure, changes=replace(changes, conflicts=conflicts))
     except WorkspaceError as error:
         return failed("start", f"its work could not be merged from {work}: {error}")
     except OSError as error:
@@ -50,6 +51,6 @@ def _advice(order: Order, work: str, paths: tuple[str, ...]) -> str:
     return (
         f"its work conflicts with the workspace in {named(paths)}, so none of it was merged. "
         f"`git show {work}` shows the work, and `git restore --source {work} -- PATH` takes its "
-        f"version of a file. Merge all of it by hand and run `{resolve} --done`, or have the node "
-        f"run again on the present files with `{resolve} --redo`."
+        f"version of a file. Make those files as you want them, and `{resolve} --done` merges the "
+        f"rest. Or have the node run again on the present files with `{resolve} --redo`."
     )

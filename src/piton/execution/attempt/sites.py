@@ -16,6 +16,7 @@ from piton.workspace import worktrees
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
 from piton.workspace.index import own_paths, private_index, tree_with
+from piton.workspace.merging import uncommitted
 from piton.workspace.refs import RunRefs
 from piton.workspace.scope import Scope, ignored_files, named
 from piton.workspace.watching import Watch
@@ -170,16 +171,8 @@ class RunWorktree(_Isolated):
         repo, scope = self.repo, self.scope(self.repo, result)
         branch = f"refs/heads/{worktrees.branch_of(self.worktree.path)}"
         head = repo.resolve(branch) or branch
-        touched = {*repo.diff(self.refs.seed, changes.after)}
-        # A rewind may have put a file back as it began, after a change to it was committed.
-        touched.update(repo.diff(f"{self.refs.seed}^", head))
-        touched.update(repo.diff(self.order.since or changes.before, changes.after))
-        # The rest is what the user had not committed when the run began.
-        entries = {
-            path: new
-            for path, (_, new) in repo.diff(head, changes.after).items()
-            if path in touched and scope.holds(path)
-        }
+        lacking = uncommitted(repo, self.refs.seed, head, changes.after)
+        entries = {path: entry for path, entry in lacking.items() if scope.holds(path)}
         return self.keep(tree_with(repo, head, entries), head) if entries else None
 
 
