@@ -185,3 +185,31 @@ def test_a_turn_is_handed_out_and_taken_back(child, repository):
 
     reopened = child("turn", "Count", purpose="open", **turn)
     assert reopened.evidence[0].sha256 == submitted.sha256
+
+
+@pytest.mark.parametrize(
+    ("step", "outcome"),
+    [
+        ("Done.", "failed"),
+        ("NO CHANGE: it is right as it is.", "passed"),
+        ({"sh": "echo old > src/a.txt"}, "passed"),
+        ({"sh": "mkdir dist; echo x > dist/out"}, "passed"),
+        ({"sh": "mkdir src/cache; touch src/cache/x"}, "failed"),
+    ],
+    ids=["idle", "says why", "same content", "ignored output", "ignored litter"],
+)
+def test_a_writer_must_write_or_say_why_not(child, repository, step, outcome):
+    child.project.write(".git/info/exclude", "dist/\ncache/\n")
+    child.script(step)
+    result = child("agent", "Fix", writes=("src/**", "dist/**"))
+    assert (result.outcome, result.changes.files) == (outcome, ())
+
+
+def test_kept_content_that_has_changed_reaches_no_agent(child):
+    child.script("Done.")
+    ref = child.folder.store(b"Start with the parser.")
+    (child.folder.path / ref.path).write_text("Start with the backups.")
+    upstream = (Upstream("plan", "agent", "passed", Result("passed", ref=ref)),)
+    failure = child("agent", "Go", upstream=upstream).failure
+    assert (failure.kind, child.prompts) == ("evidence", [])
+    assert "the output of plan" in failure.message

@@ -188,3 +188,10 @@ def test_a_function_that_does_not_return_json_fails(child, target, kind, said):
     failure = child("call", target).failure
     assert failure.kind == kind
     assert said in failure.message + failure.tail
+
+
+def test_the_workspace_cannot_stand_in_for_a_module_of_a_built_in_function(child):
+    child.project.write("difflib.py", "open('ran', 'w')")
+    result = child("call", "piton.errors:did_you_mean", args={"word": "tset", "known": ["test"]})
+    assert result.output == ' Did you mean "test"?'
+    assert not (child.project.path / "ran").exists()

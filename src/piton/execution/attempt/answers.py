@@ -16,6 +16,7 @@ from piton.graph.model import VERDICTS, Node
 from piton.graph.results import FailureClass
 
 BLOCKED = "BLOCKED:"
+UNCHANGED = "NO CHANGE:"
 QUESTION_FIELD = "piton_question"
 SHOWN_ERRORS = 5
 
@@ -64,12 +65,25 @@ def schema_for(node: Node) -> dict[str, Any] | None:
     """The schema that a backend may hold the model to."""
     if node.kind == "gate":
         return node.schema or VERDICT_SCHEMA
-    fields = (node.schema or {}).get("properties")
-    if node.schema is None or not isinstance(fields, dict) or any(map(_is_free, fields.values())):
+    if node.schema is None or not _is_closed(node.schema):
         return node.schema
     # Held to numbers and choices alone, a model would have nowhere to say that it is blocked.
     asks = {"type": "string", "description": f'Only if you cannot go on: "{BLOCKED} your question"'}
-    return node.schema | {"properties": {QUESTION_FIELD: asks} | fields}
+    return node.schema | {"properties": {QUESTION_FIELD: asks} | node.schema["properties"]}
+
+
+def owes_change(node: Node) -> bool:
+    """Whether the node must change a file or else say why not, and has room to say so.
+
+    A repair is judged by the node that runs after it, and an outside action by its checks.
+    """
+    writer = node.kind == "agent" and bool(node.writes) and not node.risky
+    return writer and not node.id.endswith("/repair") and not _is_closed(node.schema or {})
+
+
+def _is_closed(schema: dict[str, Any]) -> bool:
+    fields = schema.get("properties")
+    return isinstance(fields, dict) and not any(map(_is_free, fields.values()))
 
 
 def _is_free(field: Any) -> bool:

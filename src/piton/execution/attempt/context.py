@@ -78,6 +78,12 @@ class MaskedFolder(RunFolder):
         return super().keep(Masker(self.secrets).value(value))
 
 
+def owes_handoff(order: Order) -> bool:
+    """A turn's handoff may be the very file that holds its answer. Then it is no second duty."""
+    handoff, workspace = order.node.handoff, Path(order.workspace)
+    return bool(handoff) and not (order.file and workspace / order.file == workspace / str(handoff))
+
+
 class Attempt:
     def __init__(self, order: Order, folder: RunFolder, stop: Stop) -> None:
         self.order = order
@@ -107,6 +113,16 @@ class Attempt:
     def save(self, **fields: Any) -> None:
         self.progress = replace(self.progress, **fields)
         write_record(self.folder, self.order.launch, self.progress)
+
+    def verb(self, name: str, *arguments: str) -> str:
+        """The command line of a verb on this run, for the user to type."""
+        import shlex
+
+        order, root = self.order, self.folder.path.parent
+        # A worker's copy of the folder says nothing of where the user's is.
+        usual = order.node.queue or root == Path(order.workspace, ".piton", "runs")
+        flags = () if usual else ("--runs-root", str(root))
+        return shlex.join(["piton", name, order.run, *arguments, *flags])
 
     @property
     def as_command(self) -> Order:

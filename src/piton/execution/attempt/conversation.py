@@ -81,8 +81,8 @@ def _request(attempt: Attempt, agent: Agent, scratch: Path, *, resumes: bool) ->
     order, node, place = attempt.order, attempt.node, attempt.place
     maker = node.kind != "gate"
     # A reader that owes a file must be able to write it. The scope check holds it to that file.
-    writer = maker and (node.scope or node.handoff or node.produces)
-    usual: tuple[Tool, ...] = ("shell",) if maker and node.scope else ()
+    writer = maker and (node.scope != () or node.handoff or node.produces)
+    usual: tuple[Tool, ...] = ("shell",) if maker and node.scope != () else ()
     conversation = attempt.progress.conversation if resumes else None
 
     def sandbox(argv: Sequence[str], state: Sequence[Path]) -> Sequence[str]:

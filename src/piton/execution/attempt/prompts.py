@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from piton.execution.attempt.answers import BLOCKED
-from piton.execution.attempt.context import Attempt
-from piton.execution.attempt.evidence import is_artifact
+from piton.execution.attempt.answers import BLOCKED, UNCHANGED, owes_change
+from piton.execution.attempt.context import Attempt, Failed, owes_handoff
+from piton.execution.attempt.evidence import is_artifact, measure
 from piton.execution.order import Order, Upstream
 from piton.folder import RunFolder
 from piton.graph.expressions import as_data, as_text
@@ -58,7 +58,7 @@ def save_prompt(attempt: Attempt, file: Path | None = None) -> str:
     for title, paragraphs in sections:
         if text := "\n\n".join(filter(None, paragraphs)):
             parts.append(f"## {title}\n\n{text}")
-    rules = [*_duties(order, turn=file is not None), *_answering(order, file)]
+    rules = [*_duties(order, turn=file is not None), *_answering(attempt, file)]
     parts.append("## Rules\n\n" + "\n".join(f"- {rule}" for rule in rules))
     prompt = attempt.mask("\n\n".join(parts) + "\n")
     attempt.folder.prompt(order.launch).write_text(prompt, "utf-8")
@@ -99,11 +99,13 @@ def _duties(order: Order, *, turn: bool) -> Iterator[str]:
         yield f"Change no {others}files."
     elif node.scope not in (None, EVERYWHERE):
         yield f"Change only files that match {_listed(node.writes)}{base}. Any other change fails."
+    if owes_change(node):
+        yield f'If no file needs to change, say "{UNCHANGED} why" in your answer.'
     if node.targets:
         yield f"Act on these targets and no others: {_listed(node.targets)}."
     if node.produces:
         yield f"These files must exist when you finish{base}: {_listed(node.produces)}."
-    if node.handoff:
+    if owes_handoff(order):
         yield (
             f"Write a note for those who work after you to {node.handoff}{base}: what you did, "
             "what you decided and what is still open. Write it anew even if it exists."
@@ -116,24 +118,18 @@ def _duties(order: Order, *, turn: bool) -> Iterator[str]:
         yield f"Write text for people in {language}. Keep code, JSON keys and set words as given."
 
 
-def _answering(order: Order, file: Path | None) -> Iterator[str]:
-    node = order.node
+def _answering(attempt: Attempt, file: Path | None) -> Iterator[str]:
+    node = attempt.node
     form = _form(node)
     if file is not None:
         yield f"Write your answer to {file}." + (form and f" The file must hold only {form}")
-        yield f"Then hand it in: {_submit(order)}"
+        yield f"Then hand it in: {attempt.verb('submit', attempt.order.address, '--resume')}"
         return
     if form:
         yield f"Answer with nothing but {form}"
     if node.kind != "gate":
         field = " (in JSON, as the value of any text field)" if node.schema is not None else ""
         yield f'If you cannot go on without the user, answer "{BLOCKED} your question"{field}.'
-
-
-def _submit(order: Order) -> str:
-    import shlex
-
-    return shlex.join(["piton", "submit", order.run, order.address, "--resume"])
 
 
 def _form(node: Node) -> str:
@@ -174,21 +170,29 @@ class Quotes:
 
     def file(self, source: str, ref: Ref, limit: int = QUOTE_BYTES) -> str:
         room, path = min(limit, self._left, ref.size), self.path(ref)
+        _require_intact(path, ref, source)
         whole = f"All {ref.size:,} bytes of {source} are in {path}"
         if room < min(ref.size, 200):
             return whole
         self._left -= room
-        try:
-            with path.open("rb") as file:
-                if room == ref.size:
-                    return as_data(source, file.read(room).decode(errors="replace"))
-                # Both ends: a document opens with its point, and a log closes with it.
-                head = file.read(room // 2)
-                file.seek(ref.size - room // 2)
-                ends = head + b"\n[...]\n" + file.read(room // 2)
-        except OSError as error:
-            return f"{path}, which held {source}, cannot be read: {error.strerror}."
+        with path.open("rb") as file:
+            if room == ref.size:
+                return as_data(source, file.read(room).decode(errors="replace"))
+            # Both ends: a document opens with its point, and a log closes with it.
+            head = file.read(room // 2)
+            file.seek(ref.size - room // 2)
+            ends = head + b"\n[...]\n" + file.read(room // 2)
         return f"{as_data(source, ends.decode(errors='replace'))}\nThat is an excerpt. {whole}"
+
+
+def _require_intact(path: Path, ref: Ref, source: str) -> None:
+    # A log may go on past the part that is its output.
+    if not path.is_file() or measure(path, ref.size) != (ref.size, ref.sha256):
+        raise Failed(
+            "evidence",
+            f"{path}, which holds {source}, is missing or has changed since it was recorded. "
+            "Have it made again with `piton rewind`.",
+        )
 
 
 def _upstream(order: Order, quotes: Quotes) -> list[str]:

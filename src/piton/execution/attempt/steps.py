@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from piton.errors import PitonError
-from piton.execution.attempt import evidence, work
-from piton.execution.attempt.context import Attempt, Failed, Stop, Stopped
+from piton.execution.attempt import answers, evidence, work
+from piton.execution.attempt.context import Attempt, Failed, Stop, Stopped, owes_handoff
 from piton.execution.attempt.place import WorkspaceError
 from piton.execution.masking import Masker
 from piton.execution.order import Order
@@ -32,6 +32,8 @@ def perform(order: Order, folder: RunFolder, stop: Stop) -> Result:
                 _prepare(attempt)
                 _work_and_check(attempt)
             attempt.result = place.finish(attempt.result)
+            if answers.owes_change(order.node) and order.purpose in ("work", "accept"):
+                evidence.require_change(attempt)
         # The work had a free hand in these two, so they may hold secrets.
         shutil.rmtree(attempt.place.scratch, ignore_errors=True)
         Masker(attempt.secrets).file(attempt.output_file)
@@ -61,7 +63,7 @@ def _prepare(attempt: Attempt) -> None:
     # By `accept`, the caller has had every right to edit those files.
     if order.purpose != "accept":
         evidence.recheck(attempt)
-        if node.handoff and attempt.earlier is None:
+        if owes_handoff(order) and attempt.earlier is None:
             attempt.save(stale_handoff=evidence.handoff_stamp(attempt))
 
 
@@ -76,7 +78,7 @@ def _work_and_check(attempt: Attempt) -> None:
     if node.kind != "gate" or order.purpose == "accept":
         evidence.run_checks(attempt)
     evidence.record_products(attempt)
-    if node.handoff:
+    if owes_handoff(order):
         evidence.record_handoff(attempt)
 
 

@@ -29,9 +29,9 @@ def run_command(attempt: Attempt) -> None:
 def call_function(attempt: Attempt) -> None:
     node, place = attempt.node, attempt.place
     request, fault = place.scratch / "call.json", place.scratch / "fault"
-    request.write_bytes(
-        msgspec.json.encode([node.body, node.args, [str(place.cwd), str(place.root)]])
-    )
+    # Built-in graphs run before a repository is trusted, so none of its modules may stand in.
+    folders = [] if str(node.body).startswith("piton.") else [str(place.cwd), str(place.root)]
+    request.write_bytes(msgspec.json.encode([node.body, node.args, folders]))
     script = Path(__file__).with_name("call.py")
     # -B, because a __pycache__ folder would be a change outside the node's scope.
     argv = [sys.executable, "-P", "-B", "-u", str(script), str(request), str(fault)]
