@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 from piton.errors import Problem
 from piton.graph.model import Graph
@@ -62,6 +62,23 @@ def load(path: Path, *, find: Find | None = None, config: Config | None = None) 
     from piton.formats.native.sources import Sources
 
     return Sources(find, config).load(path)
+
+
+def load_inline(
+    source: str | Mapping[str, Any],
+    *,
+    folder: Path = Path(),
+    find: Find | None = None,
+    config: Config | None = None,
+) -> Loaded:
+    """Like `load`, for YAML or JSON text, or for the data that such text would hold.
+
+    The files that it names are relative to `folder`. Unless it has a `name`, it is called "graph".
+    """
+    from piton.formats.document import inline_document
+    from piton.formats.native.sources import Sources
+
+    return Sources(find, config).compile(inline_document(source, folder / "graph"))
 
 
 def front_end_for(document: Document) -> FrontEnd | None:

@@ -9,9 +9,9 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple
 
 from piton.errors import InvalidGraph, Problem
@@ -116,6 +116,16 @@ def read_document(path: Path) -> Document:
         raise InvalidGraph([Problem(error.message, str(path), error.line)]) from None
 
 
+def inline_document(source: str | Mapping[str, Any], path: Path) -> Document:
+    """Text or data as if it were the file at `path`, or raise InvalidGraph. Data has no lines."""
+    try:
+        if isinstance(source, str):
+            return parse_document(_decode(source.encode(errors="surrogatepass")), path)
+        return Document(path, "json", "", _parse_json(_decode(_encode(source)))[0])
+    except Unreadable as error:
+        raise InvalidGraph([Problem(error.message, str(path), error.line)]) from None
+
+
 def parse_document(text: str, path: Path) -> Document:
     """Parse text, or raise Unreadable."""
     if re.match(r"\s*[{\[]", text):
@@ -163,6 +173,27 @@ def _read_bytes(path: Path) -> bytes:
         raise Unreadable("this is a folder. Name a file in it.") from None
     except (OSError, ValueError) as error:
         raise Unreadable(f"cannot read it: {getattr(error, 'strerror', error)}.") from None
+
+
+def _encode(data: Mapping[str, Any]) -> bytes:
+    """As JSON, stopping at the limit: data that holds one list many times can be vast."""
+    content = bytearray()
+    try:
+        for piece in json.JSONEncoder(allow_nan=False, default=_as_data).iterencode(data):
+            content += piece.encode()
+            if len(content) > MAX_FILE_BYTES:
+                break
+    except RecursionError:
+        raise Unreadable(TOO_DEEP) from None
+    except (TypeError, ValueError) as error:
+        raise Unreadable(f"a graph is made of JSON data: {error}.") from None
+    return bytes(content)
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, Mapping | PurePath):
+        return dict(value) if isinstance(value, Mapping) else str(value)
+    raise TypeError(f"it cannot hold a {type(value).__name__}")
 
 
 def _decode(content: bytes) -> str:

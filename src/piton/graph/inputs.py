@@ -62,6 +62,11 @@ def bind(
     return values
 
 
+def variable(name: str) -> str:
+    """The environment variable in which commands find an input."""
+    return "INPUT_" + re.sub(r"\W", "_", name).upper()
+
+
 def from_text(wanted: InputType, text: str) -> Any:
     """The value that `text` spells, or the text itself if it spells none of that type."""
     word = text.strip()

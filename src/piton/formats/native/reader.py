@@ -1,0 +1,233 @@
+"""A document in Piton's own format as a graph.
+
+Reading goes on past a fault, with that field left at its default, so that one pass finds them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from piton.formats.document import Document
+from piton.formats.native.fields import DEFAULTS, GRAPH, KINDS, NODE, VERSION, typed
+from piton.formats.native.forms import NULL, Misfit, is_null, read_fields, text, wanted
+from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, Graph, Node
+from piton.graph.validate import TOO_DEEP, TOO_MANY
+from piton.graph.validate.faults import MAX_FAULTS, Fault, Where, quote
+from piton.graph.validate.fields import fits
+
+# Outdented by a slip, one of these would become a command and leave its node unguarded.
+_GUARDS = ("approve", "gate", "if", "needs", "access", "effect", "undoes", "covers", "writes")
+# Left empty, one of these would lift a restriction that its author meant to set.
+_NEVER_EMPTY = (*KINDS, "if", "for_each")
+
+
+class Files(Protocol):
+    """The files that a graph names. Each method raises Misfit."""
+
+    def text(self, name: str) -> str: ...
+
+    def data(self, name: str) -> Any: ...
+
+    def graph(self, name: str, depth: int) -> Graph: ...
+
+    def weigh(self, size: int) -> None: ...
+
+
+class Abandoned(Exception):
+    """Nothing more can be learned from this document."""
+
+
+class Reader:
+    def __init__(self, document: Document, files: Files, depth: int) -> None:
+        self._document, self._files, self._depth = document, files, depth
+        self.text_of, self.data_of = files.text, files.data
+        self.faults: list[Fault] = []
+        self.doubts: list[Fault] = []
+        # The fields that could not be read. What else is said of them would only be an echo.
+        self._unread: set[Where] = set()
+
+    def read(self) -> Graph:
+        """Raises Abandoned."""
+        return self._graph(self._document.tree, (), self._document.path.stem.strip() or "graph")
+
+    def is_echo(self, fault: Fault) -> bool:
+        where = fault.where
+        return any(where[:length] in self._unread for length in range(1, len(where) + 1))
+
+    def report(self, rest: str, where: Where, at: Where | None = None) -> None:
+        """Note what is wrong with the value at `where`. With no words, it has been noted."""
+        self._unread.add(at or where)
+        if rest:
+            self.faults.append(Fault(f"{_subject(where)} {rest}", at or where))
+        if len(self.faults) > MAX_FAULTS:
+            raise Abandoned
+
+    def inner_graph(self, value: Any, where: Where) -> Graph:
+        depth = self._depth + len(where) // 3
+        if depth > MAX_INNER_DEPTH:
+            raise Misfit(f"cannot be read: {TOO_DEEP}")
+        if isinstance(value, dict):
+            return self._graph(value, where, str(where[-2]))
+        if not isinstance(value, str):
+            raise wanted("a file, a library name or a graph", value)
+        return self._files.graph(value, depth)
+
+    def _abandon(self, message: str, where: Where) -> Abandoned:
+        self.faults.append(Fault(message, where))
+        return Abandoned()
+
+    def _graph(self, tree: dict[str, Any], where: Where, name: str) -> Graph:
+        version = getattr(tree.get("version"), "value", None)
+        if type(version) is int and version > VERSION:
+            raise self._abandon(
+                f"this is version {version} of the graph file, and this Piton reads version "
+                f"{VERSION}. Upgrade Piton.",
+                (*where, "version"),
+            )
+        own = {key: value for key, value in tree.items() if not is_annotation(key)}
+        fields = read_fields(GRAPH, own, self, where)
+        if fields.pop("version", VERSION) != VERSION:
+            self.report(f"must be {VERSION}.", (*where, "version"))
+        defaults = self._defaults(fields.pop("defaults", {}), (*where, "defaults"))
+        listed = self._listed(fields.pop("nodes", NULL), (*where, "nodes"))
+        shared = [defaults, *(fields.get(key) for key in ("env", "inherit_env", "secrets"))]
+        try:
+            self._files.weigh(len(msgspec.json.encode(list(filter(None, shared)))) * len(listed))
+        except Misfit as misfit:
+            raise self._abandon(f"what all nodes share {misfit}", where) from None
+        nodes = self._nodes(listed, (*where, "nodes"), defaults, fields.get("verify"))
+        return Graph(tuple(nodes), **{"name": name} | fields)
+
+    def _defaults(self, tree: Any, where: Where) -> dict[str, Any]:
+        if not isinstance(tree, dict):
+            self.report(str(wanted("a mapping of node fields", tree)), where)
+            return {}
+        return read_fields(DEFAULTS, tree, self, where)
+
+    def _listed(self, tree: Any, where: Where) -> dict[str, Any]:
+        if is_null(tree):
+            return {}
+        if not isinstance(tree, dict):
+            self.report(str(wanted("a mapping from ids to nodes, as `test: pytest`", tree)), where)
+            raise Abandoned
+        if len(tree) > MAX_INSTANCES:
+            raise self._abandon(TOO_MANY, where)
+        return tree
+
+    def _nodes(
+        self, listed: dict[str, Any], where: Where, defaults: dict[str, Any], verify: str | None
+    ) -> Iterator[Node]:
+        # The node above, if it is a mapping that a key may have slipped out of.
+        above: str | None = None
+        for name, tree in listed.items():
+            at = (*where, name)
+            if above is not None and name in NODE and not isinstance(tree, dict):
+                self._suspect(name, above, at, isinstance(tree, list))
+            node = self._node(name, tree, at)
+            given = tree if isinstance(tree, dict) else {}
+            above = name if given else None
+            yield _with_defaults(node, given, defaults, name == verify) if defaults else node
+
+    def _suspect(self, name: str, above: str, where: Where, certain: bool) -> None:
+        rest = (
+            f"looks like a field of {quote(above)} that has lost its indentation. "
+            "Indent it, or if it is a node, put its command under `run:`."
+        )
+        if certain or name in _GUARDS:
+            self.report(rest, where)
+        else:
+            self.doubts.append(Fault(f"{_subject(where)} {rest}", where))
+
+    def _node(self, name: str, tree: Any, where: Where) -> Node:
+        if not isinstance(tree, dict):
+            if not isinstance(tree, list) and not is_null(tree):
+                return Node(name, "run", text(tree))
+            if where not in self._unread:
+                self.report(str(wanted("a command, or a mapping such as {run: make}", tree)), where)
+            return Node(name)
+        fields = read_fields(NODE, tree, self, where)
+        if len(fields) < len(tree):
+            for key in _NEVER_EMPTY:
+                if is_null(tree.get(key)):
+                    self.report("is empty. Fill it in, or remove it.", (*where, key))
+        kinds = [key for key in tree if key in KINDS]
+        if not kinds:
+            if not tree.keys() <= NODE.keys():
+                # The unknown key may be its kind, so what fits a join says nothing.
+                self._unread.update((*where, key) for key in tree if key != "needs")
+            return Node(name, **fields)
+        for other in kinds[1:]:
+            fields.pop(other, None)
+            rest = (
+                f'has both "{kinds[0]}" and "{other}", but a node is of one kind. '
+                "Make two nodes, and let one need the other."
+            )
+            self.report(rest, where, (*where, other))
+        fields["kind"], body = kinds[0], fields.pop(kinds[0], "")
+        if isinstance(body, Graph):
+            fields["inner"], body = body, body.name
+            for key in fields.get("args", {}).keys() & fields["inner"].inputs.keys():
+                fields["args"][key] = typed(fields["inner"].inputs[key].type, tree["with"][key])
+        return Node(name, body=body, **fields)
+
+
+def is_annotation(key: str) -> bool:
+    """A top-level key that is for an editor, or that only holds YAML anchors."""
+    return key == "$schema" or key.startswith("x-")
+
+
+def _with_defaults(
+    node: Node, given: dict[str, Any], defaults: dict[str, Any], verifies: bool
+) -> Node:
+    """A node's own field wins, even a null. Variables are merged."""
+    # These come first, since they decide whether others fit.
+    for name in sorted(defaults, key=lambda name: name not in ("repair", "access", "effect")):
+        key, value = "if" if name == "condition" else name, defaults[name]
+        if not fits(name, node) or not _suits(name, value, node, verifies):
+            continue
+        if key not in given:
+            node = replace(node, **{name: value})
+        elif name == "env" and not is_null(given[key]):
+            node = replace(node, env=value | node.env)
+    return node
+
+
+def _suits(name: str, value: Any, node: Node, verifies: bool) -> bool:
+    """Whether a default makes sense beside the node's other fields."""
+    match name:
+        case "timeout":
+            # A limit meant for programs must not run out on a person.
+            return node.kind not in ("approve", "turn")
+        case "optional":
+            return not verifies
+        case "writes":
+            return not verifies and node.access != "read"
+        case "access":
+            reader = node.kind == "gate" or (verifies and node.uses_model)
+            return not node.writes if value == "read" else not reader
+        case "reconcile":
+            return node.once
+        case "jobs":
+            return node.for_each is not None
+        case "join":
+            return bool(node.needs)
+    return True
+
+
+def _subject(where: Where) -> str:
+    """How a message names the value at `where`."""
+    while where[:1] == ("nodes",) and where[2:4] == ("graph", "nodes") and where[4:]:
+        where = where[3:]
+    holder = ""
+    if where[:1] in (("nodes",), ("inputs",)) and where[1:]:
+        holder, where = f"{str(where[0])[:-1]} {quote(str(where[1]))}", where[2:]
+    if not where:
+        return holder or "the graph"
+    field = quote(".".join(key for key in where if isinstance(key, str)))
+    if isinstance(where[-1], int):
+        field = f"item {where[-1] + 1} of {field}"
+    return f"{holder}: {field}" if holder else field

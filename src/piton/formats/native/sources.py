@@ -1,0 +1,198 @@
+"""Tells a file's format, and follows a graph to the files that it names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from piton.errors import InvalidGraph, Problem
+from piton.formats import Find, Loaded, front_end_for
+from piton.formats.document import Document, Unreadable, read_document, read_text
+from piton.formats.native.fields import GRAPH
+from piton.formats.native.forms import Misfit, is_null
+from piton.formats.native.reader import Abandoned, Reader, is_annotation
+from piton.graph.model import MAX_FILE_BYTES, Graph
+from piton.graph.validate import Fault, doubts, faults, first_of
+from piton.graph.validate.faults import path_of, quote
+
+if TYPE_CHECKING:
+    from piton.graph.config import Config
+
+FORMAT = "piton"
+# A run stores a copy of a prompt file, an inner graph or a default for each node that uses it.
+MAX_SEALED_BYTES = 4 * MAX_FILE_BYTES
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class Sources:
+    """One load. Each file is read once, however many nodes name it."""
+
+    def __init__(self, find: Find | None, config: Config | None) -> None:
+        self._find, self._config = find, config
+        # The files being read, outermost first.
+        self._open: list[Path] = []
+        self._texts: dict[Path, str] = {}
+        self._documents: dict[Path, Document] = {}
+        # Each inner graph with its sealed size, or None if it is invalid.
+        self._graphs: dict[Path, tuple[Graph, int] | None] = {}
+        self._sound: set[int] = set()
+        self._sealed = 0
+        self._problems: list[Problem] = []
+        self._warnings: list[Problem] = []
+
+    def load(self, path: Path) -> Loaded:
+        return self.compile(read_document(path))
+
+    def compile(self, document: Document) -> Loaded:
+        try:
+            loaded = self._compile(document)
+        except InvalidGraph as error:
+            raise InvalidGraph((*error.problems, *self._problems), error.exit_code) from None
+        return loaded._replace(warnings=(*loaded.warnings, *self._warnings))
+
+    def text(self, name: str) -> str:
+        path = self._beside(name)
+        if path not in self._texts:
+            with _naming(path):
+                self._texts[path] = read_text(path)
+        self.weigh(len(self._texts[path]))
+        return self._texts[path]
+
+    def data(self, name: str) -> Any:
+        path = self._beside(name)
+        if path not in self._documents:
+            with _naming(path):
+                self._documents[path] = read_document(path)
+        self.weigh(len(self._documents[path].text))
+        return self._documents[path].tree or ""
+
+    def graph(self, name: str, depth: int) -> Graph:
+        path = self._graph_file(name)
+        real = _real(path)
+        if real in (opened := [_real(each) for each in self._open]):
+            cycle = [each.name for each in (*self._open[opened.index(real) :], path)]
+            raise Misfit(f"would hold itself: {path_of(cycle)}. Use `back` to repeat work.")
+        if real not in self._graphs:
+            self._graphs[real] = self._inner(path, depth)
+        if (found := self._graphs[real]) is None:
+            raise Misfit(f"names {quote(name)}, which is not a valid graph.")
+        self.weigh(found[1])
+        return found[0]
+
+    def weigh(self, size: int) -> None:
+        self._sealed += size
+        if self._sealed > MAX_SEALED_BYTES:
+            self._sealed -= size
+            raise Misfit(
+                f"would expand the graph past the limit of {MAX_SEALED_BYTES >> 20} MiB. "
+                "Use `for_each` for what repeats."
+            )
+
+    def _inner(self, path: Path, depth: int) -> tuple[Graph, int] | None:
+        before = self._sealed
+        try:
+            document = read_document(path)
+            loaded = self._compile(document, depth)
+            size = self._sealed - before + len(document.text)
+        except InvalidGraph as error:
+            self._problems[:0] = error.problems
+            return None
+        finally:
+            self._sealed = before
+        self._warnings += loaded.warnings
+        self._sound.add(id(loaded.graph))
+        return loaded.graph, size
+
+    def _compile(self, document: Document, depth: int = 0) -> Loaded:
+        front_end = None if _is_plainly_native(document) else front_end_for(document)
+        if front_end is not None:
+            loaded = front_end.compile(document, document.path)
+            # Where Piton's own file would spell a fault says nothing of this one's lines.
+            if found := first_of(faults(loaded.graph, self._config)):
+                raise InvalidGraph(Problem(fault.message, str(document.path)) for fault in found)
+            return loaded
+        if not document.keys & {"nodes", *GRAPH}:
+            raise InvalidGraph([document.problem(_no_graph(document))])
+        self._open.append(document.path)
+        try:
+            return self._native(document, depth)
+        finally:
+            self._open.pop()
+
+    def _native(self, document: Document, depth: int) -> Loaded:
+        reader = Reader(document, self, depth)
+        try:
+            graph = reader.read()
+        except Abandoned:
+            raise InvalidGraph(_located(document, reader.faults)) from None
+        broken = (f for f in faults(graph, self._config, self._sound) if not reader.is_echo(f))
+        if problems := _located(document, chain(reader.faults, broken), document.duplicates()):
+            raise InvalidGraph(problems)
+        return Loaded(graph, FORMAT, _located(document, chain(reader.doubts, doubts(graph))))
+
+    def _beside(self, name: str) -> Path:
+        path = self._open[-1].parent / os.path.expanduser(name)
+        if not os.path.isfile(path):
+            raise Misfit(
+                f"names the file {quote(str(path))}, which does not exist. "
+                "A path is relative to the graph's own file."
+            )
+        return path
+
+    def _graph_file(self, name: str) -> Path:
+        if "${{" in name:
+            raise Misfit("is read before the run, so it takes no ${{ }} values.")
+        if "/" in name or name.endswith(_SUFFIXES):
+            return self._beside(name)
+        if path := self._find and self._find(name):
+            return path
+        if os.path.isfile(self._open[-1].parent / name):
+            return self._beside(name)
+        raise Misfit(
+            f"names {quote(name)}, which is neither a file nor in the library. "
+            "`piton library` lists the names."
+        )
+
+
+def _is_plainly_native(document: Document) -> bool:
+    return (
+        "nodes" in document.keys
+        and isinstance(document.tree["nodes"], dict)
+        and all(key in GRAPH or is_annotation(key) for key in document.keys)
+    )
+
+
+def _no_graph(document: Document) -> str:
+    if is_null(document.tree) or document.tree == {}:
+        return "the file is empty. A graph needs `nodes:`, and under it `hello: echo hello`."
+    return (
+        "this file is in no known format. Piton reads its own graphs, which have `nodes:`, and "
+        "the files of omc, GraphAgent, Hyper Mass, Graph Mode and Skill DAG."
+    )
+
+
+def _located(
+    document: Document, found: Iterable[Fault], others: Iterable[Problem] = ()
+) -> tuple[Problem, ...]:
+    """Problems in the order of their lines. Nodes that share a default may repeat one."""
+    problems = (document.problem(message, *where) for message, where in first_of(found))
+    unique = dict.fromkeys(chain(others, problems))
+    return tuple(sorted(unique, key=lambda problem: problem.line or float("inf")))
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        raise Misfit(f"names {quote(str(path))}, but {error.message}") from None
+    except InvalidGraph as error:
+        raise Misfit(f"names a file that cannot be read. {error}") from None

@@ -1,0 +1,192 @@
+"""The rules that every graph must meet, whether a file or a program made it.
+
+A fault says where Piton's own file would spell the thing at fault, so a reader can add the line.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import UNSET
+
+from piton.errors import InvalidGraph, Problem
+from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, Graph, Node
+from piton.graph.validate.faults import MAX_FAULTS, Fault, nearest, quote
+from piton.graph.validate.fields import (
+    command_misfit,
+    environment_misfits,
+    node_faults,
+    number_misfit,
+)
+from piton.graph.validate.links import Links
+
+if TYPE_CHECKING:
+    from piton.graph.config import Config
+
+__all__ = ["Fault", "doubts", "faults", "first_of", "validate"]
+
+TOO_MANY = (
+    f"the graph has more than the limit of {MAX_INSTANCES:,} node instances. "
+    "Split the work into several runs."
+)
+TOO_DEEP = f"inner graphs are nested deeper than the limit of {MAX_INNER_DEPTH} levels."
+# What only the graph of a run can decide.
+_OF_THE_RUN = ("limits", "isolation", "workspace", "brief", "base_env", "fail_fast")
+
+
+def validate(graph: Graph, config: Config | None = None) -> None:
+    """Raise InvalidGraph with every fault. With a `config`, the agents that nodes name count."""
+    if found := first_of(faults(graph, config)):
+        raise InvalidGraph(Problem(fault.message) for fault in found)
+
+
+def faults(
+    graph: Graph, config: Config | None = None, sound: Container[int] = ()
+) -> Iterator[Fault]:
+    """Each fault of a graph and of its inner graphs, apart from those whose `id` is `sound`."""
+    if (reason := _oversize(graph)) is not None:
+        yield Fault(reason, ("nodes",))
+    else:
+        yield from _faults(graph, config, sound)
+
+
+def first_of(found: Iterable[Fault]) -> list[Fault]:
+    """As many faults as are worth reading."""
+    first = list(islice(found, MAX_FAULTS + 1))
+    if len(first) > MAX_FAULTS:
+        first[-1] = Fault(f"there are more problems than these {MAX_FAULTS}.")
+    return first
+
+
+def doubts(graph: Graph) -> Iterator[Fault]:
+    """What is allowed, but may not do what its author expects."""
+    plain = Graph(())
+    for node in graph.nodes:
+        for field in _OF_THE_RUN if node.inner else ():
+            if getattr(node.inner, field) not in (getattr(plain, field), getattr(graph, field)):
+                yield Fault(
+                    f'node {quote(node.id)}: the "{field}" of its inner graph has no effect. '
+                    "Set it on the outer graph.",
+                    ("nodes", node.id, "graph"),
+                )
+        if node.attempts > 1 and node.once and node.reconcile is None:
+            yield Fault(
+                f"node {quote(node.id)} must not repeat, so it cannot use its `attempts` "
+                "without a `reconcile` command.",
+                ("nodes", node.id, "attempts"),
+            )
+
+
+def _faults(graph: Graph, config: Config | None, sound: Container[int]) -> Iterator[Fault]:
+    yield from _settings(graph)
+    yield from _inputs(graph)
+    nodes: dict[str, Node] = {}
+    for node in graph.nodes:
+        at = ("nodes", node.id)
+        if node.id in nodes:
+            yield Fault(f"two nodes have the id {quote(node.id)}. Rename one.", at)
+        nodes[node.id] = node
+        yield from node_faults(node)
+        if config and node.use and node.use not in config.agents:
+            advice = nearest(node.use, config.agents) or " Add it to .piton/config.toml."
+            rest = f"uses the agent {quote(node.use)}, which is not configured.{advice}"
+            yield Fault(f"node {quote(node.id)} {rest}", (*at, "use"))
+        if node.kind == "graph":
+            yield from _inner(graph, node, config, sound)
+    yield from Links(graph, nodes).faults()
+
+
+def _inner(
+    outer: Graph, node: Node, config: Config | None, sound: Container[int]
+) -> Iterator[Fault]:
+    at, subject = ("nodes", node.id, "graph"), f"node {quote(node.id)}"
+    if node.inner is None:
+        yield Fault(f"{subject} has no inner graph.", at)
+        return
+    if node.inner.sandbox and not outer.sandbox:
+        yield Fault(f"{subject} holds a graph that asks for a sandbox. Add `sandbox: true`.", at)
+    if id(node.inner) not in sound:
+        for message, where in _faults(node.inner, config, sound):
+            yield Fault(f"in {subject}: {message}", at + where)
+
+
+def _oversize(graph: Graph) -> str | None:
+    """Counts no further than the limits, since shared inner graphs can multiply."""
+    count = 0
+    rest = [(graph, 1, 0)]
+    while rest:
+        graph, copies, depth = rest.pop()
+        if depth > MAX_INNER_DEPTH:
+            return TOO_DEEP
+        for node in graph.nodes:
+            items = _known_items(node)
+            count += copies * (1 + (items or 0))
+            if count > MAX_INSTANCES:
+                return TOO_MANY
+            if node.inner:
+                rest.append((node.inner, copies * (items or 1), depth + 1))
+    return None
+
+
+def _known_items(node: Node) -> int | None:
+    if node.for_each is None:
+        return None
+    count = 1
+    for axis in node.for_each.values() if isinstance(node.for_each, dict) else [node.for_each]:
+        count = min(count * (len(axis) if isinstance(axis, list | tuple) else 1), 2 * MAX_INSTANCES)
+    return count
+
+
+def _settings(graph: Graph) -> Iterator[Fault]:
+    if not graph.nodes:
+        yield Fault("the graph has no nodes. Add one, such as `hello: echo hello`.", ("nodes",))
+    if not graph.name.strip() or not graph.name.isprintable():
+        yield Fault(f'"name" must be one line of text, not {quote(graph.name)}.', ("name",))
+    if reason := number_misfit(graph.jobs, 1):
+        yield Fault(f'"jobs" {reason}', ("jobs",))
+    for name, value in msgspec.structs.asdict(graph.limits).items():
+        if reason := number_misfit(value, 0, 2**53):
+            yield Fault(f'"limits.{name}" {reason}', ("limits", name))
+    for reason, where in environment_misfits(graph):
+        yield Fault(f'"{where[0]}" {reason}', where)
+    for index, criterion in enumerate(graph.criteria):
+        if not criterion.claim.strip():
+            yield Fault(f"criterion {index + 1} has an empty claim.", ("criteria", index, "claim"))
+        if reason := command_misfit(criterion.check):
+            yield Fault(f'criterion {index + 1}: "check" {reason}', ("criteria", index, "check"))
+    yield from _workspace(graph)
+
+
+def _workspace(graph: Graph) -> Iterator[Fault]:
+    setup = graph.workspace.setup
+    if setup is not None and (reason := command_misfit(setup)):
+        yield Fault(f'"workspace.setup" {reason}', ("workspace", "setup"))
+    elif isinstance(setup, tuple) and any("${{" in word for word in setup):
+        yield Fault('"workspace.setup" takes no ${{ }} values.', ("workspace", "setup"))
+    for index, path in enumerate(graph.workspace.link):
+        if not path.strip("./ ") or path.startswith(("/", "~/")) or ".." in path.split("/"):
+            message = f'"workspace.link" holds {quote(path)}. Give a path inside the workspace.'
+            yield Fault(message, ("workspace", "link", index))
+
+
+def _inputs(graph: Graph) -> Iterator[Fault]:
+    if not graph.inputs:
+        return
+    from piton.graph.inputs import misfit, variable
+
+    owners: dict[str, str] = {}
+    for name, spec in graph.inputs.items():
+        at, subject = ("inputs", name), f"input {quote(name)}"
+        if not name.replace("-", "_").replace(".", "_").isidentifier():
+            yield Fault(f'{subject} must be named with letters, digits, "_" and "-".', at)
+        elif (first := owners.setdefault(variable(name), name)) != name:
+            yield Fault(f"{subject} and {quote(first)} would share ${variable(name)}.", at)
+        any_of_type = msgspec.structs.replace(spec, choices=())
+        for index, choice in enumerate(spec.choices if spec.type != "list" else ()):
+            if reason := misfit(any_of_type, choice):
+                yield Fault(f"{subject}: each choice {reason}", (*at, "choices", index))
+        if spec.default is not UNSET and (reason := misfit(spec, spec.default)):
+            yield Fault(f"{subject}: its default {reason}", (*at, "default"))

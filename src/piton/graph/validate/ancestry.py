@@ -1,0 +1,82 @@
+"""Which nodes come before which, in time that grows with the graph and not with its square."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from piton.graph.model import Node
+
+# How many nodes are traced through the graph at once, as the bits of one integer.
+_BATCH = 2048
+
+
+class Ancestry:
+    """Needs that name no node are passed over."""
+
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        self._nodes = nodes
+        self.dependents: dict[str, list[str]] = {}
+        behind = dict.fromkeys(nodes, 0)
+        for name, node in nodes.items():
+            for need in node.needs:
+                if need in nodes:
+                    self.dependents.setdefault(need, []).append(name)
+                    behind[name] += 1
+        self._order = [name for name, count in behind.items() if not count]
+        for name in self._order:
+            for later in self.dependents.get(name, ()):
+                behind[later] -= 1
+                if not behind[later]:
+                    self._order.append(later)
+        self._stuck = {name: None for name, count in behind.items() if count}
+
+    @property
+    def acyclic(self) -> bool:
+        return not self._stuck
+
+    def cycles(self) -> Iterator[list[str]]:
+        """Separate cycles, each as a node, what it needs, and so on back to itself."""
+        seen: set[str] = set()
+        for name in self._stuck:
+            trail: dict[str, int] = {}
+            while name not in seen:
+                seen.add(name)
+                trail[name] = len(trail)
+                name = next(need for need in self._nodes[name].needs if need in self._stuck)
+            if name in trail:
+                yield [*list(trail)[trail[name] :], name]
+
+    def relatives(self, name: str) -> set[str]:
+        """A node with its ancestors and its descendants."""
+        found = {name}
+        for onward in (self.dependents, {n: node.needs for n, node in self._nodes.items()}):
+            stack = [name]
+            while stack:
+                fresh = [each for each in onward.get(stack.pop(), ()) if each not in found]
+                found.update(fresh)
+                stack += fresh
+        return found
+
+    def unordered(self, pairs: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
+        """The pairs in which the first is no ancestor of the second. The graph has no cycle."""
+        asked: dict[str, list[str]] = {}
+        for earlier, later in pairs:
+            asked.setdefault(earlier, []).append(later)
+        if not asked:
+            return set()
+        place = {name: index for index, name in enumerate(self._order)}
+        sources = sorted(asked, key=place.__getitem__)
+        found = set()
+        for start in range(0, len(sources), _BATCH):
+            bits = {name: 1 << bit for bit, name in enumerate(sources[start : start + _BATCH])}
+            last = max(place[later] for name in bits for later in asked[name])
+            reached: dict[str, int] = {}
+            for name in self._order[place[sources[start]] : last]:
+                if mask := reached.get(name, 0) | bits.get(name, 0):
+                    for later in self.dependents.get(name, ()):
+                        reached[later] = reached.get(later, 0) | mask
+            found |= {
+                (name, later)
+                for name, bit in bits.items()
+                for later in asked[name]
+                if not reached.get(later, 0) & bit
+            }
+        return found

@@ -1,0 +1,48 @@
+"""What is wrong with a graph, where a file would spell it, and words for saying so."""
+
+import json
+from collections.abc import Collection
+from typing import NamedTuple
+
+from piton.errors import did_you_mean
+
+# The keys and indexes that lead from the top of a graph file to one value.
+Where = tuple[str | int, ...]
+
+# Past this many, more faults tell the reader nothing and only cost time.
+MAX_FAULTS = 100
+# The fields of a node that a file spells otherwise. Its body is under the name of its kind.
+SPELLING = {"condition": "if", "args": "with"}
+
+_LONGEST_SHOWN = 80
+_MOST_COMPARED = 2000
+
+
+class Fault(NamedTuple):
+    message: str
+    where: Where = ()
+
+
+def quote(text: str) -> str:
+    """A user's text on one line, cut short, with nothing in it that a terminal would obey."""
+    short = text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
+    return json.dumps(short, ensure_ascii=not short.isprintable())
+
+
+def nearest(word: str, known: Collection[str]) -> str:
+    """`did_you_mean`, at a bounded cost and in any letter case."""
+    word = word[:_LONGEST_SHOWN]
+    if word.lower() in known:
+        return f" Did you mean {quote(word.lower())}?"
+    return did_you_mean(word, known) if len(known) <= _MOST_COMPARED else ""
+
+
+def unknown(name: str, known: Collection[str]) -> str:
+    """The end of a sentence that names a node which is not there."""
+    advice = " Write several as a list: [a, b]." if "," in name else nearest(name, known)
+    return f"{quote(name)}, which does not exist.{advice}"
+
+
+def path_of(names: list[str]) -> str:
+    shown = names if len(names) <= 20 else [*names[:10], f"({len(names) - 15:,} more)", *names[-5:]]
+    return " -> ".join(shown)

@@ -1,0 +1,252 @@
+"""The rules that one node's fields must meet, whatever the graph around it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from piton.graph.model import RESERVED_IN_IDS, VERDICTS, Command, Node
+from piton.graph.validate.faults import SPELLING, Fault, Where, nearest, quote
+
+LONGEST_ID = 200
+# Larger counts and durations fit neither a journal's integers nor a timer.
+LARGEST = 2**31 - 1
+
+_WORK = ("run", "agent", "gate", "turn", "call")
+_MAKERS = ("run", "agent", "turn", "call")
+# The kinds of node on which a field has an effect. A field that is not here fits them all.
+KINDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("cwd", "env", "inherit_env", "secrets"), (*_WORK, "graph")),
+    **dict.fromkeys(("shell", "attempts", "backoff", "repair", "access", "reads"), _WORK),
+    **dict.fromkeys(("schema", "check", "produces", "handoff"), _WORK),
+    **dict.fromkeys(("effect", "key", "reconcile", "routes", "targets", "writes"), _MAKERS),
+    **dict.fromkeys(("use", "tier", "tools"), ("agent", "gate")),
+    **dict.fromkeys(("for_each", "jobs"), (*_WORK, "approve", "graph")),
+    "args": ("call", "graph"),
+    "covers": ("approve",),
+    "timeout": (*_WORK, "approve"),
+    "queue": ("run", "agent", "gate", "call"),
+    "optional": (*_MAKERS, "join", "graph"),
+}
+
+_NEVER = {
+    ("optional", "gate"): "A gate is never optional: declare `on` for the verdicts that may pass.",
+    ("optional", "approve"): "An approval is never optional.",
+    ("writes", "gate"): "A gate only reads.",
+}
+_BODIES = {"run": "command", "agent": "prompt", "call": "function", "approve": "question"}
+
+# The rest of a sentence that begins with a field's name, and where in the field it applies.
+Reason = tuple[str, Where]
+
+
+def fits(field: str, node: Node) -> bool:
+    if field in ("use", "tier") and node.repair and node.repair.kind == "agent":
+        return True
+    return field not in KINDS or node.kind in KINDS[field]
+
+
+def verdicts_of(node: Node) -> tuple[str, ...]:
+    return VERDICTS if node.kind == "gate" else node.routes
+
+
+def node_faults(node: Node) -> Iterator[Fault]:
+    if reason := _id_misfit(node.id):
+        yield Fault(f"the node id {quote(node.id)} {reason}", ("nodes", node.id))
+    for rest, where in _reasons(node):
+        key = SPELLING.get(str(where[0]), where[0])
+        message = f'node {quote(node.id)}: "{key}" {rest}'
+        yield Fault(message, ("nodes", node.id, key, *where[1:]))
+
+
+def command_misfit(command: Command) -> str | None:
+    """Why a command cannot be run, as the rest of a sentence."""
+    first = command if isinstance(command, str) else "".join(command[:1])
+    if not first.strip():
+        return "is empty. Give it a command."
+    if "\0" in "".join(command if isinstance(command, tuple) else [command]):
+        return "holds a NUL character, which no command can."
+    if isinstance(command, str) and "${{" in command:
+        found = re.search(r"\$\{\{[^\n}]{0,100}\}\}", command)
+        value = found[0] if found and found[0].isprintable() else "${{ inputs.NAME }}"
+        return (
+            "is shell text, into which values are never pasted. Pass the value as a variable:\n"
+            f"    env:\n      VALUE: {value}\n"
+            '  and write "$VALUE" in the command. Each input is there already, as "$INPUT_NAME".'
+        )
+    return None
+
+
+def number_misfit(value: float | None, least: int, most: int = LARGEST) -> str | None:
+    if value is None or least <= value <= most:
+        return None
+    return f"is over the limit of {most:,}." if value > most else f"must be at least {least:,}."
+
+
+def environment_misfits(owner: Any) -> Iterator[Reason]:
+    """What is wrong with the `env`, `inherit_env` and `secrets` of a node or a graph."""
+    for name, value in owner.env.items():
+        if not name or "=" in name or not name.isprintable():
+            yield f"cannot set a variable named {quote(name)}.", ("env", name)
+        elif "\0" in value:
+            yield f"gives {name} a NUL character, which no variable can hold.", ("env", name)
+        elif name in owner.secrets:
+            rest = f"would put the secret {name} in the journal. Set it in your shell instead."
+            yield rest, ("env", name)
+    for field in ("inherit_env", "secrets"):
+        for index, name in enumerate(getattr(owner, field)):
+            if not re.fullmatch(r"[^\s=$,\0]+", name):
+                # The text may hold the secret itself, so it is not shown.
+                yield 'lists names alone, as in [API_KEY, "AWS_*"].', (field, index)
+
+
+def _id_misfit(name: str) -> str | None:
+    if not name or name != name.strip() or not name.isprintable():
+        return "must be printable text with no blanks around it."
+    if len(name) > LONGEST_ID:
+        return f"is longer than the limit of {LONGEST_ID} characters."
+    if not set(RESERVED_IN_IDS).isdisjoint(name):
+        return f"cannot hold any of {' '.join(RESERVED_IN_IDS)}, which name instances. Rename it."
+    return None
+
+
+def _reasons(node: Node) -> Iterator[Reason]:
+    if reason := _body_misfit(node.kind, node.body):
+        yield reason, (node.kind,)
+    # This leaves out the fields that are at their defaults.
+    written = msgspec.to_builtins(replace(node, inner=None) if node.inner else node)
+    if written.keys() <= {"id", "kind", "body", "needs", "title"}:
+        return
+    for field in written:
+        if not fits(field, node):
+            kind = "node with no kind (a join)" if node.kind == "join" else f"`{node.kind}` node"
+            advice = _NEVER.get((field, node.kind)) or f"It fits: {', '.join(KINDS[field])}."
+            yield f"does not apply to a {kind}. {advice}", (field,)
+    for reasons in (_numbers(node), _commands(node), _combinations(node), _paths(node)):
+        yield from ((reason, where) for reason, where in reasons if reason)
+    yield from environment_misfits(node)
+    if node.schema is not None and (reason := _schema_misfit(node.schema)):
+        yield reason, ("schema",)
+
+
+def _body_misfit(kind: str, body: Command) -> str | None:
+    if kind == "run":
+        return command_misfit(body)
+    if kind in ("join", "graph"):
+        return None
+    if not isinstance(body, str) or not body.strip():
+        return f"is empty. Give it a {_BODIES.get(kind, 'text')}."
+    if kind == "call" and not re.fullmatch(r"[^:\s][^:]*:[^\W\d]\w*(\.[^\W\d]\w*)*", body):
+        return f"must be module:function, not {quote(body)}."
+    return None
+
+
+def _numbers(node: Node) -> Iterable[tuple[str | None, Where]]:
+    yield number_misfit(node.attempts, 1), ("attempts",)
+    yield number_misfit(node.jobs, 1), ("jobs",)
+    yield number_misfit(node.priority, -LARGEST), ("priority",)
+    yield number_misfit(node.backoff, 0), ("backoff",)
+    if node.timeout == 0:
+        yield "must be more than 0. Leave it out for the default.", ("timeout",)
+    yield number_misfit(node.timeout, 0), ("timeout",)
+    if node.repair and (reason := number_misfit(node.repair.max, 1)):
+        yield f'has a "max" that {reason}', ("repair", "max")
+    for index, back in enumerate(node.back):
+        if reason := number_misfit(back.max, 0):
+            yield f'has a "max" that {reason}', ("back", index, "max")
+
+
+def _commands(node: Node) -> Iterable[tuple[str | None, Where]]:
+    for index, command in enumerate(node.check):
+        yield command_misfit(command), ("check", index)
+        if isinstance(command, str) and command.startswith("-"):
+            advice = "Write one command as text, or its arguments as an inner list: [[a, -b]]."
+            yield f"lists commands, and {quote(command)} is none. {advice}", ("check", index)
+    if node.reconcile is not None:
+        yield command_misfit(node.reconcile), ("reconcile",)
+    if node.repair:
+        yield _body_misfit(node.repair.kind, node.repair.body), ("repair", node.repair.kind)
+    if node.shell is not None:
+        yield _shell_misfit(node.shell), ("shell",)
+
+
+def _shell_misfit(shell: str) -> str | None:
+    import shlex
+
+    try:
+        shlex.split(shell)
+    except ValueError:
+        return "has a quote or a backslash that is never closed."
+    return "must name a shell, such as `bash -eu`." if command_misfit(shell) else None
+
+
+def _combinations(node: Node) -> Iterable[tuple[str | None, Where]]:
+    if node.kind == "gate" and node.access not in (None, "read"):
+        yield "must be `read`: a gate only reads.", ("access",)
+    if node.access == "read" and node.writes:
+        yield "contradicts `access: read`. Remove one of them.", ("writes",)
+    if node.access == "destructive" and not node.targets:
+        yield "is `destructive`, so say what it destroys: add `targets`.", ("access",)
+    if node.reconcile is not None and not node.once:
+        yield "only runs for a node that must not repeat. Add `effect: once`.", ("reconcile",)
+    if node.undoes is not None and node.join != "always":
+        yield "is for clean-up, which must run after a failure. Add `join: always`.", ("undoes",)
+    if node.join == "any" and not node.needs:
+        yield "is `any`, but the node has no needs. Add `needs`.", ("join",)
+    if node.jobs is not None and node.for_each is None:
+        yield "limits the items of a `for_each`, and the node has none.", ("jobs",)
+    if node.routes and node.for_each is not None:
+        yield "cannot be chosen by the many items of a `for_each`.", ("routes",)
+    if node.for_each == {}:
+        yield "is an empty matrix. Give it at least one list.", ("for_each",)
+    for name, axis in node.for_each.items() if isinstance(node.for_each, dict) else ():
+        if not isinstance(axis, str | list | tuple):
+            yield f"needs a list or an expression for {quote(name)}.", ("for_each", name)
+    if node.inner:
+        yield from _argument_misfits(node)
+
+
+def _argument_misfits(node: Node) -> Iterator[Reason]:
+    from piton.graph.inputs import misfit
+    from piton.graph.render import templates_in
+
+    assert node.inner
+    inputs, inner = node.inner.inputs, quote(node.inner.name)
+    for name, value in node.args.items():
+        if name not in inputs:
+            rest = f"sets {quote(name)}, but {inner} has no such input.{nearest(name, inputs)}"
+            yield rest, ("args", name)
+        elif not any(templates_in(value)) and (reason := misfit(inputs[name], value)):
+            yield f"sets {quote(name)}, which {reason}", ("args", name)
+    for name, spec in inputs.items():
+        if name not in node.args and spec.default is msgspec.UNSET:
+            yield f"must set {quote(name)}, an input that {inner} requires.", ("args",)
+
+
+def _paths(node: Node) -> Iterator[Reason]:
+    for field in ("cwd", "key", "handoff", "use", "queue"):
+        text = getattr(node, field)
+        if text is not None and (not text.strip() or "\0" in text):
+            yield f"cannot be {quote(text)}. Correct it or leave it out.", (field,)
+    for field in ("targets", "produces", "routes", "reads", "writes"):
+        for index, text in enumerate(getattr(node, field)):
+            if not text.strip() or "\0" in text:
+                yield f"cannot hold {quote(text)}. Correct it or leave it out.", (field, index)
+            elif field in ("reads", "writes") and "${{" not in text:
+                from piton.graph.scopes import misfit
+
+                if reason := misfit(text):
+                    yield f"holds {quote(text)}, which {reason}", (field, index)
+
+
+def _schema_misfit(schema: dict[str, Any]) -> str | None:
+    import jsonschema_rs
+
+    try:
+        jsonschema_rs.validator_for(schema, offline=True)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        reason = str(error).partition("\n")[0][:200]
+        return f"is not a JSON Schema that stands by itself: {reason}."
+    return None

@@ -1,0 +1,168 @@
+"""The rules on how nodes name one another: needs, verdicts, loops, values and `verify`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+import msgspec
+
+from piton.graph.model import Back, Graph, Node
+from piton.graph.validate.ancestry import Ancestry
+from piton.graph.validate.faults import Fault, Where, nearest, path_of, quote, unknown
+from piton.graph.validate.fields import verdicts_of
+
+
+class Links:
+    def __init__(self, graph: Graph, nodes: Mapping[str, Node]) -> None:
+        self._graph, self._nodes = graph, nodes
+        # A node that must come before another, that other, and the fault if it does not.
+        self._before: list[tuple[str, str, Callable[[], Fault]]] = []
+        self._dangling = False
+
+    def faults(self) -> Iterator[Fault]:
+        for node in self._nodes.values():
+            yield from self._names(node)
+        yield from self._values()
+        ancestry = Ancestry(self._nodes)
+        for cycle in ancestry.cycles():
+            yield Fault(
+                f"the needs form a cycle: {path_of(cycle)}. "
+                "Remove one of them, and use `back` to repeat work.",
+                ("nodes", cycle[0], "needs"),
+            )
+        # With a need mistyped or in a cycle, what comes before what is not known.
+        ordered = ancestry.acyclic and not self._dangling
+        if self._graph.verify is not None:
+            yield from self._verify(self._graph.verify, ancestry if ordered else None)
+        if ordered:
+            broken = ancestry.unordered(each[:2] for each in self._before)
+            yield from (fault() for first, then, fault in self._before if (first, then) in broken)
+            if not broken and any(node.back for node in self._nodes.values()):
+                yield from self._waits()
+
+    def _names(self, node: Node) -> Iterator[Fault]:
+        for index, need in enumerate(node.needs):
+            if need not in self._nodes:
+                self._dangling = True
+                yield _fault(node, f"needs {unknown(need, self._nodes)}", "needs", index)
+        for name, verdicts in node.on.items():
+            yield from self._on(node, name, verdicts)
+        for index, back in enumerate(node.back):
+            if back.to != node.id:
+                yield from self._earlier(node, "goes back to", back.to, ("back", index, "to"))
+        if node.undoes is not None:
+            yield from self._earlier(node, "undoes", node.undoes, ("undoes",))
+        for index, name in enumerate(node.covers):
+            if name not in self._nodes:
+                yield _fault(node, f"covers {unknown(name, self._nodes)}", "covers", index)
+            else:
+                rest = f"covers {quote(name)}, which must then have it among its `needs`."
+                self._before.append((node.id, name, partial(_fault, node, rest, "covers", index)))
+
+    def _on(self, node: Node, name: str, verdicts: tuple[str, ...]) -> Iterator[Fault]:
+        runs = "runs on a verdict of"
+        if name not in self._nodes:
+            yield _fault(node, f"{runs} {unknown(name, self._nodes)}", "on", name)
+            return
+        if name not in node.needs:
+            yield _fault(node, f"{runs} {quote(name)}. Add it to its `needs`.", "on", name)
+        possible = verdicts_of(self._nodes[name])
+        if not possible:
+            rest = f"{runs} {quote(name)}, which is no gate and has no `routes`. Use `if` instead."
+            yield _fault(node, rest, "on", name)
+            return
+        for verdict in verdicts or [""]:
+            if verdict not in possible:
+                advice = nearest(verdict, possible) or f" It gives: {', '.join(possible)}."
+                rest = f"runs on {quote(verdict)}, which is no verdict of {quote(name)}.{advice}"
+                yield _fault(node, rest, "on", name)
+
+    def _earlier(self, node: Node, verb: str, name: str, where: Where) -> Iterator[Fault]:
+        if name not in self._nodes:
+            yield _fault(node, f"{verb} {unknown(name, self._nodes)}", *where)
+        elif name not in node.needs:
+            self._before.append((name, node.id, partial(_no_ancestor, node, verb, name, where)))
+
+    def _values(self) -> Iterator[Fault]:
+        graph = self._graph
+        nodes = [node for node in self._nodes.values() if _may_read(node)]
+        if not (nodes or graph.env or graph.outputs or graph.criteria):
+            return
+        from piton.graph.validate.references import References, graph_sites, node_sites
+
+        references = References(graph, self._nodes)
+        for site in graph_sites(graph):
+            yield from references.faults(site, set())
+        for node in nodes:
+            for site in node_sites(node):
+                read: set[str] = set()
+                yield from references.faults(site, read)
+                if site.where[2] == "back":
+                    read.discard(node.id)
+                for name in sorted(read):
+                    yield from self._earlier(node, "reads", name, site.where[2:])
+
+    def _verify(self, name: str, ancestry: Ancestry | None) -> Iterator[Fault]:
+        if name not in self._nodes:
+            yield Fault(f'"verify" names {unknown(name, self._nodes)}', ("verify",))
+            return
+        node = self._nodes[name]
+        if node.optional and node.kind not in ("gate", "approve"):
+            yield _fault(node, "is the `verify` node, which is never optional.", "optional")
+        if node.scope:
+            rest = "is the `verify` node, so it may not change what it proves. Let it only read."
+            yield _fault(node, rest, "writes" if node.writes else "access")
+        related = ancestry.relatives(name) if ancestry else self._nodes
+        for other in self._nodes.values():
+            if other.id not in related and _writes(other):
+                rest = (
+                    f"is the `verify` node, but {quote(other.id)} could change files after it. "
+                    "Add that node to its `needs`."
+                )
+                yield _fault(node, rest, "needs")
+
+    def _waits(self) -> Iterator[Fault]:
+        from piton.graph.plan import Plan, WaitCycle
+
+        # Only the edges matter here, and inner graphs have been checked by themselves.
+        edges = (
+            Node(n.id, needs=n.needs, routes=n.routes, back=_known(n, self._nodes))
+            for n in self._nodes.values()
+        )
+        try:
+            Plan(Graph(tuple(edges)))
+        except WaitCycle as error:
+            sender = next(name for name in error.path if self._nodes[name].back)
+            yield Fault(
+                f"these nodes would wait for one another forever: {path_of(error.path)}. "
+                "A node that needs part of a loop waits until that loop is over. "
+                "Make one loop's sender need the other's, or let one node send back for both.",
+                ("nodes", sender, "back"),
+            )
+
+
+def _known(node: Node, nodes: Mapping[str, Node]) -> tuple[Back, ...]:
+    return tuple(back for back in node.back if back.to in nodes)
+
+
+def _may_read(node: Node) -> bool:
+    """A quick test, so that a graph with no expression never loads their parser."""
+    if node.condition is not None or node.for_each is not None or node.inner:
+        return True
+    return any(back.condition is not None for back in node.back) or (
+        b"${{" in msgspec.json.encode(node)
+    )
+
+
+def _writes(node: Node) -> bool:
+    return bool(node.scope) or bool(node.inner and any(map(_writes, node.inner.nodes)))
+
+
+def _fault(node: Node, rest: str, *where: str | int) -> Fault:
+    return Fault(f"node {quote(node.id)} {rest}", ("nodes", node.id, *where))
+
+
+def _no_ancestor(node: Node, verb: str, name: str, where: Where) -> Fault:
+    if name == node.id:
+        return _fault(node, f"{verb} itself, but can only name its ancestors here.", *where)
+    rest = f"{verb} {quote(name)}, which is not one of its ancestors. Add it to `needs`."
+    return _fault(node, rest, *where)
