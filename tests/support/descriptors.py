@@ -29,7 +29,7 @@ def approval(name, prompt="Carry on?"):
 def edge(words):
     """`a b` is fixed, `a b ROUTE` conditional, `a b ROUTE MAX` back, and `a b <JOIN` a fan-out."""
     source, to, *rest = words.split()
-    made = {"id": words.replace(" ", ".").replace("<", ""), "from": source, "to": to}
+    made = {"id": ".".join(words.replace("<", "").split()), "from": source, "to": to}
     if not rest:
         return made | {"kind": "fixed"}
     if rest[0].startswith("<"):

@@ -7,8 +7,8 @@ entry of its own, and one that failed but no longer matters is retired: FAILED, 
 import json
 from typing import Any
 
-from piton.formats.graph_mode import FILE_NAME
-from piton.formats.graph_mode.lowering import ACCESS
+from piton.formats.graph_mode import FILE_NAME, FORMAT
+from piton.formats.graph_mode.lowering import ACCESS, described
 from piton.formats.graph_mode.rules import ACTIVE, RESOLVED, STOPPED, VERSION
 from piton.formats.story import Story, Take, evidence_of
 from piton.graph.expressions import as_text
@@ -33,6 +33,8 @@ def write(story: Story) -> str:
     entries = {(take.address, take.number): _entry(take) for take in takes}
     for take in takes:
         entry = entries[take.address, take.number]
+        if story.format == FORMAT:
+            entry |= described(take.node)
         earlier = (entries[key] for key in take.after if key in entries)
         # Clean-up runs after a failure, which the ledger can only say by leaving the edge out.
         strict = entry["status"] in ACTIVE

@@ -108,11 +108,20 @@ def _work_order(entry: Entry) -> str:
         f"Kind of step: {entry['kind']}. Role: {entry['role']}. Access: {entry['access']}.",
         f"Expected output: {entry['expected_output']}",
     ]
+    if entry["access"] in GATED and entry["attempt"] and entry["status"] != "PASSED":
+        lines.append("It has been started before and may have had its effect. Check that first.")
     if entry["evidence_required"]:
         lines.append("Hand in evidence with it: what you ran or inspected, and what that showed.")
     if entry["evidence"] and entry["status"] != "PASSED":
         lines += ["Evidence so far:", *(f"- {item}" for item in entry["evidence"])]
     return "\n".join(lines)
+
+
+def described(node: Node) -> dict[str, str]:
+    """The fields of a ledger's entry that its turn's work order holds."""
+    order = r"^Kind of step: (?P<kind>\w+)\. Role: (?P<role>\w+)\..*\nExpected output: "
+    found = re.search(order + r"(?P<expected_output>.*\S)", str(node.body), re.MULTILINE)
+    return found.groupdict() if found else {}
 
 
 def _results(entry: Entry) -> Iterator[Result]:
@@ -124,12 +133,12 @@ def _results(entry: Entry) -> Iterator[Result]:
         yield Result("passed", output="\n".join(entry["evidence"]))
     elif entry["approval"] == "denied" and (gated or entry["kind"] == "approve"):
         yield failed("denied", "the checkpoint records a denial")
-    elif entry["kind"] == "approve":
-        return
-    elif gated and "RUNNING" in history:
-        # It was under way at some point, so its effect may have happened.
-        yield Result("lost")
-    else:
+    elif entry["kind"] != "approve":
         failures = list(pairwise(history)).count(("RUNNING", "FAILED"))
+        if status == "FAILED" and entry["attempt"] == entry["max_attempts"]:
+            failures = entry["attempt"]
+        elif gated:
+            # Replaying an attempt would approve the next, and a ledger grants no authority.
+            return
         for number in range(1, failures + 1):
             yield failed("exit", f"attempt {number} failed, as the checkpoint records")

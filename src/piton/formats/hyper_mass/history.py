@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from piton.formats import History
 from piton.formats.arrows import arrows, reach
 from piton.formats.document import Unreadable, read_text
 from piton.formats.hyper_mass.definition import Definition, Task
-from piton.formats.hyper_mass.lowering import APPROVAL, VERDICT
+from piton.formats.hyper_mass.lowering import APPROVAL, VERDICT, criteria_of
 from piton.graph.expressions import as_text
 from piton.graph.results import Evidence, Past, Result, failed
 
@@ -51,12 +52,17 @@ def read_history(definition: Definition, journal: Path, root: Path) -> History |
     # The journal does not record an approval, so it is asked for again while work remains.
     if definition.needs_approval and done:
         past.insert(0, Past(APPROVAL, Result("passed"), journal.name))
-    if done and _settled_as(lines) == "completed":
+    elif definition.needs_approval and any(entry.result.failure for entry in past):
+        notes.append("The run is to be approved again, and failed attempts then count from one.")
+    ending = _ending(lines)
+    if done and ending == "completed":
         verdict = {"verdict": "accept", "reasons": [f"{journal.name} settled as completed"]}
         past.append(Past(VERDICT, Result("passed", output=verdict, verdict="accept")))
+        checks = range(1, len(criteria_of(definition)) + 1)
+        past += [Past(f"criteria[{number}]", Result("passed")) for number in checks]
     if strangers := sorted({line.node for line in lines} - {"", *stories}):
         notes.append(f"{journal.name} names nodes that the graph lacks: {', '.join(strangers)}.")
-    return History(tuple(past), str(journal), tuple(notes))
+    return History(tuple(past), str(journal), tuple(notes), ending == "cancelled")
 
 
 def _read(journal: Path, notes: list[str]) -> Iterator[_Line]:
@@ -110,13 +116,14 @@ def _results(
     attempt = max(1, len(errors), *(line.attempt for line in story))
     # The last attempt is kept for the last line, even where the leader went past the cap.
     for number in range(1, min(attempt, allowed)):
-        yield failed("agent", as_text(errors.get(number, f"attempt {number} failed")))
+        error = as_text(errors.get(number, "it failed"))
+        # The same error twice ends a node. The number tells them apart where the leader went on.
+        ends_it = last.event == "node.failed" and number == attempt - 1
+        yield failed("agent", error if ends_it else f"attempt {number}: {error}")
     if last.event == "node.completed":
         yield _completed(task, last, root)
     elif last.event == "node.failed":
         yield failed("agent", as_text(last.error))
-    elif last.event == "node.cancelled":
-        yield Result("interrupted")
 
 
 def _completed(task: Task, line: _Line, root: Path) -> Result:
@@ -131,12 +138,15 @@ def _completed(task: Task, line: _Line, root: Path) -> Result:
     return Result("passed", output=line.evidence, evidence=(evidence,), model=line.model)
 
 
-def _settled_as(lines: list[_Line]) -> str:
-    work = ("run.settled", "run.amended", "node.started")
-    return next((line.status for line in reversed(lines) if line.event in work), "")
+def _ending(lines: list[_Line]) -> str:
+    """The status with which the run ended; empty if it has not, or has been taken up since."""
+    for line in reversed(lines):
+        if line.event == "node.cancelled":
+            return "cancelled"
+        if line.event in ("run.settled", "run.amended", "node.started", "node.retried"):
+            return line.status if line.event == "run.settled" else ""
+    return ""
 
 
 def _in_order(definition: Definition) -> Iterator[str]:
-    from graphlib import TopologicalSorter
-
     return iter(TopologicalSorter({t.id: t.depends_on for t in definition.nodes}).static_order())

@@ -15,19 +15,25 @@ def lower(definition: Definition, language: str | None) -> Graph:
     caps, verifier = definition.caps, definition.last[0]
     opening = [_approval(definition)] if definition.needs_approval else []
     agents = [_agent(definition, task, task is verifier) for task in definition.nodes]
-    claims = definition.success_criteria
     return Graph(
         nodes=(*opening, *agents, _verdict(definition, verifier)),
         name=definition.name,
         goal=definition.goal,
         jobs=caps.concurrency,
         verify=VERDICT,
-        criteria=tuple(Criterion(claim, run) for claim in claims if (run := _command_in(claim))),
-        limits=Limits(nodes=caps.nodes + 1, retries=caps.retries, amends=caps.amends, high_tier=1),
+        criteria=criteria_of(definition),
+        # The cap on nodes is on the size of the definition, which the self-check holds it to.
+        limits=Limits(retries=caps.retries, amends=caps.amends, high_tier=1),
         justification=({"phase": definition.phase} if definition.phase else {})
         | definition.justification,
         language=language,
     )
+
+
+def criteria_of(definition: Definition) -> tuple[Criterion, ...]:
+    """The criteria that Piton can check itself, besides having them judged."""
+    claims = definition.success_criteria
+    return tuple(Criterion(claim, run) for claim in claims if (run := _command_in(claim)))
 
 
 def _approval(definition: Definition) -> Node:
@@ -105,4 +111,4 @@ def _paths(paths: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _bullets(items: tuple[str, ...]) -> str:
-    return "\n".join(f"- {item}" for item in items)
+    return "\n".join(f"- {' '.join(item.splitlines())}" for item in items)

@@ -63,8 +63,14 @@ def doubts(definition: Definition) -> Iterator[Breach]:
         )
         yield Breach(message, ("caps", key))
     tasks = definition.nodes
+    needs = {task.id: task.depends_on for task in tasks}
     for index, task in enumerate(tasks):
         yield from _doubt_task(index, task)
+        behind = reach([task.id], needs)
+        for other in tasks:
+            if other.handoff in task.reads and other.id not in behind:
+                fault = f'reads the handoff of "{other.id}", but does not depend on it.'
+                yield _at(index, task, "reads", fault)
     verifier = definition.last[0]
     index = tasks.index(verifier)
     if len(tasks) == 1:
@@ -82,6 +88,13 @@ def _check_task(definition: Definition, index: int, task: Task) -> Iterator[Brea
         yield _at(index, task, "handoff", f'must have the handoff "{handoff}".')
     elif handoff not in task.writes:
         yield _at(index, task, "writes", f'must list its handoff "{handoff}" in writes.')
+    for path in task.writes:
+        if path.startswith(f"{run_folder(definition.key)}/") and path not in (
+            handoff,
+            task.handoff,
+        ):
+            fault = f'writes "{path}". In the run\'s folder it may write only its own handoff.'
+            yield _at(index, task, "writes", fault)
     if missing := [f"{marker}:" for marker in MARKERS if marker not in task.sections]:
         yield _at(index, task, "prompt", f"lacks {', '.join(missing)} in its prompt.")
     for path, key in re.findall(r"(\.hyper/mass/([a-z0-9-]+)/nodes/[\w-]+\.md)", task.prompt):

@@ -22,8 +22,8 @@ def recognises(document: Document) -> bool:
 def compile(document: Document, path: Path) -> Loaded:
     from piton.formats.omc.descriptor import read_descriptor
     from piton.formats.omc.lowering import lower
-    from piton.formats.omc.structure import check_structure
-    from piton.formats.shapes import refuse
+    from piton.formats.omc.structure import check_structure, doubts
+    from piton.formats.shapes import located, refuse
 
     descriptor = read_descriptor(document)
     refuse(document, check_structure(descriptor), exit_code=1)
@@ -36,4 +36,5 @@ def compile(document: Document, path: Path) -> Loaded:
 
         return read_history(descriptor, folder)
 
-    return Loaded(lower(descriptor), FORMAT, run_id=descriptor.run_id, history=history)
+    warnings = located(document, doubts(descriptor))
+    return Loaded(lower(descriptor), FORMAT, warnings, descriptor.run_id, history)

@@ -48,6 +48,10 @@ class Step(msgspec.Struct, frozen=True):
     fan_out_node_id: str = ""
     input_branch_ids: tuple[str, ...] = ()
 
+    @property
+    def once(self) -> bool:
+        return self.effect_policy.policy == "reconcile"
+
 
 class Edge(msgspec.Struct, frozen=True):
     """An edge of any kind."""

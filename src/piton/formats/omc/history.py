@@ -52,17 +52,21 @@ def read_history(descriptor: Descriptor, folder: Path) -> History | None:
     *lines, torn = (journal or b"").split(b"\n")
     replay = _Replay(descriptor, folder)
     past = [entry for seq, line in enumerate(lines) for entry in replay.record(seq, line)]
-    past += replay.cut_off()
+    past += replay.decided()
     notes = ("omc's journal ends in half a record, which was left out.",) if torn else ()
     return History(tuple(past), str(folder), notes)
 
 
 def read_decision(folder: Path, activation: str) -> Decision | None:
     """The decision file for an approval. A malformed one is no decision, as in omc."""
-    found = _object(_read(folder / "approvals" / "decisions" / f"{activation}.json"))
+    found = _object(_read(decision_file(folder, activation)))
     if found.get("decision") not in ("approved", "denied"):
         return None
     return Decision(found["decision"] == "approved", _whole(str(found.get("decided_by") or "")))
+
+
+def decision_file(folder: Path, activation: str) -> Path:
+    return folder / "approvals" / "decisions" / f"{activation}.json"
 
 
 def read_pending(folder: Path) -> Iterator[dict[str, str]]:
@@ -104,17 +108,15 @@ class _Replay:
         if step.kind == "human-approval":
             decision = read_decision(self.folder, activation) or Decision(False)
             yield _answer(step, Decision(transition.outcome == "approved", decision.by))
-        elif step.kind != "join":
-            yield Past(step.id, _result(step, transition))
+        # omc fails a `reconcile` node without starting it, so only its last word on one counts.
+        elif step.kind != "join" and not (step.once and activation in self.ready):
+            yield Past(step.id, _result(step, transition, self.failures.get(activation, 0)))
 
-    def cut_off(self) -> Iterator[Past]:
-        """What is known about the work that was ready. omc does not record that work began."""
+    def decided(self) -> Iterator[Past]:
+        """The answers that omc had been given and had not yet recorded."""
         for activation, step in self.ready.items():
-            if step.effect_policy.policy == "reconcile":
-                yield Past(step.id, Result("lost"))
-            elif step.kind == "human-approval":
-                decision = read_decision(self.folder, activation)
-                yield from [_answer(step, decision)] if decision else []
+            if step.prompt and (decision := read_decision(self.folder, activation)):
+                yield _answer(step, decision)
 
     def _checked(self, seq: int, line: bytes) -> _Transition:
         found = _object(line)
@@ -148,7 +150,7 @@ def _answer(step: Step, decision: Decision) -> Past:
     return Past(step.id, result, decision.by)
 
 
-def _result(step: Step, transition: _Transition) -> Result:
+def _result(step: Step, transition: _Transition, attempt: int) -> Result:
     summary = _whole(transition.output_summary)
     # omc keeps a command's exit code and the tails of its output in this one line of prose.
     ran = step.kind == "command" and re.match(
@@ -163,7 +165,9 @@ def _result(step: Step, transition: _Transition) -> Result:
         output = {"route": transition.route} if transition.route else stdout
         return Result("passed", None, exit_code, output, verdict=transition.route, duration=seconds)
     cause = "timed out" if late else f"exited {code}" if code else "failed"
-    failure = Failure("timeout" if late else "exit", f"{cause} under omc", stderr or stdout)
+    # Numbered, since an agent that fails twice alike would stop where omc went on.
+    message = f"attempt {attempt} {cause} under omc"
+    failure = Failure("timeout" if late else "exit", message, stderr or stdout)
     return Result("failed", failure, exit_code, duration=seconds)
 
 

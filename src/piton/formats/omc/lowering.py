@@ -37,8 +37,7 @@ def _node(step: Step) -> Node:
         return Node(step.id, title=step.title)
     if step.kind == "human-approval":
         return Node(step.id, "approve", literal(step.prompt), title=step.title)
-    policy = step.effect_policy
-    template = policy.idempotency_key_template
+    template = step.effect_policy.idempotency_key_template
     return Node(
         step.id,
         "agent" if step.kind == "agent" else "run",
@@ -46,7 +45,7 @@ def _node(step: Step) -> Node:
         title=step.title,
         timeout=step.timeout_ms / 1000,
         attempts=step.max_attempts,
-        effect="once" if policy.policy == "reconcile" else None,
+        effect="once" if step.once else None,
         key=_key(template, step.id) if template else None,
     )
 

@@ -24,6 +24,24 @@ def check_structure(descriptor: Descriptor) -> Iterator[Breach]:
     yield from rules.regions()
 
 
+def doubts(descriptor: Descriptor) -> Iterator[Breach]:
+    """Warnings about a sound descriptor."""
+    loops = [(index, edge) for index, edge in enumerate(descriptor.edges) if edge.back]
+    if not loops or len(descriptor.entry_node_ids) == 1:
+        return
+    forward = arrows((edge.source, edge.to) for edge in descriptor.edges if not edge.back)
+    ahead = {name: reach([name], forward) for name in descriptor.entry_node_ids}
+    for index, edge in loops:
+        early = [name for name, found in ahead.items() if edge.to in found]
+        late = [name for name, found in ahead.items() if edge.source in found and name not in early]
+        if late:
+            yield Breach(
+                f'the entry "{late[0]}" joins the loop of edge "{edge.id}" in the middle. Sending '
+                "back starts a loop over, and drops any other route that its round has chosen.",
+                ("edges", index),
+            )
+
+
 class _Rules:
     def __init__(self, descriptor: Descriptor) -> None:
         self.descriptor = descriptor
