@@ -21,6 +21,7 @@ FRONT_ENDS: tuple[str, ...] = (
     "omc",
     "hyper_mass",
     "graph_mode",
+    "graphagent",
 )
 
 # Gives the file of a library name, or None.
@@ -37,6 +38,21 @@ class History(NamedTuple):
     cancelled: bool = False
 
 
+class Adapted(NamedTuple):
+    graph: Graph
+    config: Config
+    warnings: tuple[Problem, ...] = ()
+
+
+class Amendment(NamedTuple):
+    """A run's graph as a file changes it, with the running nodes that start anew or go."""
+
+    graph: Graph
+    restart: tuple[str, ...] = ()
+    stop: tuple[str, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+
+
 class Loaded(NamedTuple):
     graph: Graph
     format: str
@@ -45,6 +61,8 @@ class Loaded(NamedTuple):
     run_id: str | None = None
     # Reads the other system's record of this run, given the user's `--runs-root` or None.
     history: Callable[[Path | None], History | None] | None = None
+    # Lays the other system's own settings over a config, given a test of a file for trust.
+    adapt: Callable[[Config, Callable[[Path], bool]], Adapted] | None = None
 
 
 class FrontEnd(Protocol):
@@ -79,6 +97,14 @@ def load_inline(
     from piton.formats.native.sources import Sources
 
     return Sources(find, config).compile(inline_document(source, folder / "graph"))
+
+
+def amendment(path: Path, graph: Graph, statuses: Mapping[str, str]) -> Amendment | None:
+    """What a file of changes makes of a run's graph. None if the file holds a whole graph."""
+    from piton.formats import graphagent
+    from piton.formats.document import read_document
+
+    return graphagent.amendment(read_document(path), path, graph, statuses)
 
 
 def front_end_for(document: Document) -> FrontEnd | None:

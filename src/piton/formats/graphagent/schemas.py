@@ -1,0 +1,44 @@
+"""An `output_schema`, cut down to the keywords that GraphAgent enforces."""
+
+from typing import Any
+
+from piton.graph.expressions import literal
+
+_ENFORCED = {
+    *("type", "const", "enum", "required", "pattern", "uniqueItems"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("minLength", "maxLength", "minItems", "maxItems"),
+}
+_NOTES = {"title", "description", "default", "examples"}
+
+
+def enforced(schema: Any, dropped: set[str]) -> Any:
+    """The schema without its other keywords, whose names are added to `dropped`."""
+    if not isinstance(schema, dict):
+        return schema
+    kept: dict[str, Any] = {}
+    for key, value in schema.items():
+        if key == "properties" and isinstance(value, dict):
+            kept[key] = {name: enforced(each, dropped) for name, each in value.items()}
+        elif key == "items" and isinstance(value, dict):
+            kept[key] = enforced(value, dropped)
+        elif key == "additionalProperties" and isinstance(value, bool):
+            kept[key] = value
+        elif key in _NOTES or (key in _ENFORCED and not _is_older_form(key, value)):
+            kept[key] = _as_written(value)
+        elif key != "$schema":
+            dropped.add(key)
+    return kept
+
+
+def _is_older_form(key: str, value: Any) -> bool:
+    return isinstance(value, bool) and key in ("required", "exclusiveMinimum", "exclusiveMaximum")
+
+
+def _as_written(value: Any) -> Any:
+    """Piton fills in the templates of a schema, and these are none."""
+    if isinstance(value, dict):
+        return {key: _as_written(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_as_written(each) for each in value]
+    return literal(value) if isinstance(value, str) else value
