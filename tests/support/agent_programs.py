@@ -1,4 +1,4 @@
-"""Point a project at a real agent program from this checkout's installs, and at a scripted model."""
+"""Point a project at a real agent program that this checkout installed, and a scripted model."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,21 +26,25 @@ def program_path(name):
     return str(path)
 
 
-def agent_table(name, model, **settings):
+def agent_table(name, model, /, **settings):
     """The config of an agent. Its environment turns off all that would reach the network."""
     table = {"backend": name, "base_url": f"{model.url}/v1", "api_key_env": "SCRIPTED_KEY"}
     table["model"] = MODELS.get(name, "scripted")
+    # Whatever a program would still fetch from elsewhere goes to the scripted server instead.
+    table["env"] = {"HTTPS_PROXY": model.url, "NO_PROXY": "127.0.0.1,localhost"}
     if name in PROGRAMS:
         table["command"] = [program_path(name)]
     if name == "claude":
-        table |= {"base_url": model.url, "env": {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}}
+        table["env"] |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     if name == "opencode":
         table |= {"backend": "acp", "command": [program_path(name), "acp"]}
-        table["env"] = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_offline": "true"}
+        table["env"] |= {"OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_offline": "true"}
+        # Its optimising compiler only costs time in a process that lives for seconds.
+        table["env"] |= {"BUN_JSC_useDFGJIT": "0"}
     return table | settings
 
 
-def use_agent(project, model, name, top=None, **settings):
+def use_agent(project, model, name, /, top=None, **settings):
     """Make `name` (one of PROGRAMS, or "chat") the default agent. `top` adds top-level settings."""
     agents = {"scripted": agent_table(name, model, **settings)}
     config = {"agent": "scripted", **(top or {}), "agents": agents}

@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from piton.errors import NotFound, did_you_mean
 from piton.graph.config import Agent
@@ -36,22 +36,19 @@ class Variables(NamedTuple):
 @cache
 def backend(name: str) -> "Backend":
     """The backend of that name: a built-in one, else one that an installed package offers."""
-    made: Backend
     if name in BUILT_IN:
-        made = getattr(import_module(f"{__name__}.{name}"), BUILT_IN[name])()
-        return made
+        return cast("Backend", getattr(import_module(f"{__name__}.{name}"), BUILT_IN[name])())
 
     from importlib.metadata import entry_points
 
     for entry in entry_points(group=ENTRY_POINTS, name=name):
         try:
-            made = entry.load()()
+            return cast("Backend", entry.load()())
         except Exception as error:
             raise NotFound(
                 f'the backend "{name}" ({entry.value}) cannot be loaded: {error}. '
                 "Reinstall the package that offers it."
             ) from error
-        return made
     raise NotFound(
         f'there is no backend "{name}".{did_you_mean(name, backend_names())} '
         f"The backends are {', '.join(backend_names())}."

@@ -147,7 +147,9 @@ class _Conversation:
         except (OSError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
             advice = "Check that the server is up, and the agent's base_url."
-            raise AgentError("agent", f"{self.url} cannot be reached: {cause}. {advice}") from None
+            message = f"{self.url} cannot be reached: {cause}. {advice}"
+            unsent = isinstance(error, urllib.error.URLError)
+            raise AgentError("start" if unsent else "agent", message) from None
         except msgspec.DecodeError:
             advice = "Check the agent's base_url: it usually ends in /v1."
             raise AgentError("agent", f"{self.url} sent no chat completion. {advice}") from None

@@ -1,17 +1,13 @@
 """Claude Code, driven through its JSON stream: one process for the whole conversation."""
 
-import json
-import re
-import time
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import UNSET
 
-from piton.agents import failures, program, settings
+from piton.agents import claude_setup, failures, program, settings
 from piton.agents.program import Event, Program
 from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Progress, Request
 from piton.agents.transcript import Transcript
@@ -19,18 +15,9 @@ from piton.graph.results import Usage
 
 INSTALL = "npm install -g @anthropic-ai/claude-code"
 LOGIN = "Run `claude auth login`, or export a valid ANTHROPIC_API_KEY."
-READ_TOOLS = ("Read", "Glob", "Grep")
-WRITE_TOOLS = ("Edit", "Write", "NotebookEdit")
-TOOLS = {"shell": ("Bash",), "web": ("WebFetch", "WebSearch"), "subagents": ("Agent",)}
-CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
-# Linux refuses a longer argument than 128 KiB.
-SCHEMA_CHARS = 100_000
-
-
-class Options(msgspec.Struct):
-    hooks: dict[str, list[dict[str, Any]]] = {}
-    max_turns: int | None = None
-    args: tuple[str, ...] = ()
+TOTALS = ("inputTokens", "outputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
+# The most that it waits by itself before its first retry, in seconds.
+OWN_BACKOFF = 0.9
 
 
 class Claude(Backend):
@@ -51,7 +38,7 @@ class Claude(Backend):
         "NODE_EXTRA_CA_CERTS",
     )
     secrets = (
-        *CREDENTIALS,
+        *claude_setup.CREDENTIALS,
         "ANTHROPIC_*_API_KEY",
         "ANTHROPIC_CUSTOM_HEADERS",
         "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
@@ -59,7 +46,7 @@ class Claude(Backend):
     )
 
     def problems(self, agent: Agent) -> Sequence[str]:
-        return settings.option_problems(agent, Options)
+        return settings.option_problems(agent, claude_setup.Options)
 
     def missing(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
         name = (agent.command or ("claude",))[0]
@@ -67,15 +54,55 @@ class Claude(Backend):
 
     def run(self, request: Request, caller: Caller) -> Answer:
         if request.resume:
-            session, _, cost = request.resume.conversation.partition(" ")
+            session, tokens, cost = request.resume.conversation.split()
+            talk = _Conversation(request, caller, session, _Meter(int(tokens), float(cost)))
             try:
-                talk = _Conversation(request, caller, session, float(cost or 0))
                 return talk.hold("--resume", request.resume.message)
             except _Gone:
                 Transcript(caller).note("the earlier conversation is gone; starting a new one")
-        return _Conversation(request, caller, str(uuid.uuid4())).hold(
-            "--session-id", request.prompt
-        )
+        talk = _Conversation(request, caller, str(uuid.uuid4()), _Meter(0, 0))
+        return talk.hold("--session-id", request.prompt)
+
+
+class _Meter:
+    """What this launch spent.
+
+    Exact figures come only with a result, and cover the whole session: subagents and earlier
+    launches too, unless one of those was killed before it could save its count.
+    """
+
+    def __init__(self, tokens: int, cost: float) -> None:
+        self._tokens_before = tokens
+        self._cost_before = self._cost = cost
+        self._priced = False
+        self._counted = 0
+        self._messages: dict[str, int] = {}
+
+    def message(self, message: Event) -> None:
+        self._messages[message.get("id", "")] = _tokens(message)
+
+    def result(self, result: Event) -> None:
+        if not (models := (result.get("modelUsage") or {}).values()):
+            return
+        total = sum(model.get(kind) or 0 for model in models for kind in TOTALS)
+        self._counted = max(total - self._tokens_before, self._counted + _tokens(result))
+        self._messages.clear()
+        self._cost = result.get("total_cost_usd") or 0
+        if self._cost < self._cost_before:
+            self._cost_before = 0
+        # The program makes up a price for a model that it does not know.
+        self._priced = all(model.get("costBasis") != "unknown" for model in models)
+
+    @property
+    def usage(self) -> Usage:
+        unpriced = sum(self._messages.values())
+        cost = self._cost - self._cost_before if self._priced and not unpriced else None
+        return Usage(self._counted + unpriced, cost)
+
+    @property
+    def reading(self) -> str:
+        """What the next launch starts from."""
+        return f"{self._tokens_before + self.usage.tokens} {self._cost}"
 
 
 class _Gone(Exception):
@@ -83,28 +110,24 @@ class _Gone(Exception):
 
 
 class _Conversation:
-    def __init__(self, request: Request, caller: Caller, session: str, before: float = 0) -> None:
+    def __init__(self, request: Request, caller: Caller, session: str, meter: _Meter) -> None:
         self.request = request
         self.caller = caller
         self.transcript = Transcript(caller)
         self.session = session
-        # The program counts cost over the whole session, so earlier launches are taken off.
-        self.cost_before = self.cost_total = before
-        self.priced = False
-        self.tokens = 0
-        self.turn_tokens: dict[str, int] = {}
+        self.meter = meter
         self.model: str | None = None
         self.untaken: set[str] = set()
         self.offered: Any = UNSET
         self.resets_at: float | None = None
-        self.started = self.failed = False
+        self.started = self.failed = self.saved = False
 
     def hold(self, how: str, prompt: str) -> Answer:
-        request = self.request
+        request, self.saved = self.request, how == "--resume"
         state = request.env.get("CLAUDE_CONFIG_DIR") or program.home(request.env) / ".claude"
-        argv = [*_arguments(request), how, self.session]
+        argv = [*claude_setup.arguments(request), how, self.session]
         argv = program.command_line(request, argv, [Path(state)], INSTALL)
-        with Program(argv, request.cwd, _environment(request)) as child:
+        with Program(argv, request.cwd, claude_setup.environment(request)) as child:
             answer = self._turn(child, prompt)
             while (follow_up := self.caller.follow_up(answer)) is not None:
                 answer = self._turn(child, follow_up)
@@ -141,7 +164,6 @@ class _Conversation:
         match event:
             case {"type": "system", "subtype": "init"}:
                 self.started = True
-                self._report()
             case {"type": "system", "subtype": "api_retry"}:
                 self._retrying(event)
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
@@ -164,18 +186,19 @@ class _Conversation:
                 if block["name"] == "StructuredOutput":
                     self.offered = block.get("input")
         if main and message.get("model") != "<synthetic>":
-            self.model = message.get("model")
-        self.turn_tokens[message.get("id", "")] = _tokens(message)
+            self.model, self.saved = message.get("model"), True
+        self.meter.message(message)
         self._report()
 
     def _retrying(self, event: Event) -> None:
         """The program may retry a broken connection, but waiting for a provider is Piton's job."""
         status = event.get("error_status")
         message = f"the provider answered {status} ({event.get('error')})"
-        again = self.resets_at or time.time() + event.get("retry_delay_ms", 0) / 1000
+        wait = event.get("retry_delay_ms", 0) / 1000
+        again = self.resets_at or failures.named_wait(wait, OWN_BACKOFF)
         error = failures.classify(message, status, retry_at=again, login=LOGIN)
         # With a login instead of a key, the first retry is how an expired token is renewed.
-        renewing = event.get("attempt") == 1 and not _has_key(self.request)
+        renewing = event.get("attempt") == 1 and not claude_setup.has_key(self.request)
         if error.kind == "quota" or (error.kind == "auth" and not renewing):
             raise error
         self.transcript.note(f"retrying: {message if status else 'no connection'}")
@@ -184,7 +207,8 @@ class _Conversation:
         problem = " ".join(map(str, result.get("errors") or ()))
         if not self.started and "No conversation found" in problem:
             raise _Gone
-        self._count(result)
+        self.meter.result(result)
+        self._report()
         text = result.get("result") or ""
         self.failed = bool(result.get("is_error"))
         if result.get("subtype") == "error_max_structured_output_retries":
@@ -197,94 +221,9 @@ class _Conversation:
         value = result.get("structured_output")
         return Answer(text, UNSET if value is None else value)
 
-    def _count(self, result: Event) -> None:
-        # The result has the exact count for the main agent; only the messages include subagents.
-        self.tokens += max(_tokens(result), sum(self.turn_tokens.values()))
-        self.turn_tokens.clear()
-        if (total := result.get("total_cost_usd")) is not None:
-            if total < self.cost_before:
-                self.cost_before = 0
-            self.cost_total = total
-            # The program makes up a price for a model that it does not know.
-            models = (result.get("modelUsage") or {}).values()
-            self.priced = all(model.get("costBasis") != "unknown" for model in models)
-        self._report()
-
     def _report(self) -> None:
-        cost = self.cost_total - self.cost_before if self.priced else None
-        usage = Usage(self.tokens + sum(self.turn_tokens.values()), cost)
-        self.caller.report(Progress(f"{self.session} {self.cost_total}", usage, self.model))
-
-
-def _arguments(request: Request) -> list[str]:
-    agent = request.agent
-    options = msgspec.convert(agent.options, Options)
-    granted = [name for tool in request.tools for name in TOOLS[tool]]
-    tools = [*READ_TOOLS, *(WRITE_TOOLS if request.writable else ()), *granted]
-    # The user's settings hold their login, and could also redirect an endpoint named here.
-    sources = [] if agent.base_url or agent.api_key_env else ["user"]
-    sources += ["project", "local"] if agent.hooks else []
-    readable = [f"Read(/{_escaped(path)}/**)" for path in (request.root, *request.readable)]
-    own_settings = {
-        "permissions": {"allow": [*granted, *readable]},
-        "hooks": options.hooks,
-        "disableAllHooks": not (agent.hooks or options.hooks),
-    }
-    (request.scratch / "settings.json").write_text(json.dumps(own_settings))
-    flags: dict[str, object] = {
-        "--input-format": "stream-json",
-        "--output-format": "stream-json",
-        "--setting-sources": ",".join(sources),
-        "--settings": request.scratch / "settings.json",
-        "--tools": ",".join(tools),
-        "--permission-mode": "acceptEdits" if request.writable else "dontAsk",
-        "--model": agent.model,
-        "--max-turns": options.max_turns,
-        "--max-budget-usd": request.budget_usd,
-    }
-    # The program reads CLAUDE.md only along with the repository's settings, hooks included.
-    native = "CLAUDE.md" if agent.hooks else ""
-    if found := settings.instructions(request, ("CLAUDE.md", "AGENTS.md"), native):
-        (request.scratch / "instructions.md").write_text(found, encoding="utf-8")
-        flags["--append-system-prompt-file"] = request.scratch / "instructions.md"
-    # The schema becomes the input of a tool, which has to be an object.
-    schema = json.dumps(request.schema)
-    if request.schema and request.schema.get("type") == "object" and len(schema) < SCHEMA_CHARS:
-        flags["--json-schema"] = schema
-    return [
-        *(agent.command or ("claude",)),
-        *("-p", "--verbose", "--replay-user-messages", "--strict-mcp-config"),
-        *(
-            word
-            for flag, value in flags.items()
-            if value is not None
-            for word in (flag, str(value))
-        ),
-        *(f"--add-dir={path}" for path in request.writable if path != request.cwd),
-        *options.args,
-    ]
-
-
-def _environment(request: Request) -> dict[str, str]:
-    env = {"CLAUDE_CODE_MAX_RETRIES": "3", "DISABLE_AUTOUPDATER": "1", **request.env}
-    # Memories would carry one attempt's beliefs into the next, and into gates.
-    env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"
-    if request.agent.base_url:
-        # The program adds /v1 itself, though most endpoints are advertised with it.
-        env["ANTHROPIC_BASE_URL"] = request.agent.base_url.rstrip("/").removesuffix("/v1")
-    if key := settings.api_key(request):
-        named = str(request.agent.api_key_env)
-        env = {name: value for name, value in env.items() if name not in CREDENTIALS}
-        env[named if named in CREDENTIALS else "ANTHROPIC_API_KEY"] = key
-    return env
-
-
-def _has_key(request: Request) -> bool:
-    return bool(request.agent.api_key_env or any(map(request.env.get, CREDENTIALS)))
-
-
-def _escaped(path: Path) -> str:
-    return re.sub(r"([\\*?\[\]()])", r"\\\1", str(path))
+        conversation = f"{self.session} {self.meter.reading}" if self.saved else None
+        self.caller.report(Progress(conversation, self.meter.usage, self.model))
 
 
 def _tokens(holder: Event) -> int:

@@ -4,23 +4,19 @@
 tokens only when a turn ends well.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from piton.agents import failures, program, settings
+from piton.agents import codex_setup, failures, program, settings
 from piton.agents.program import Event, Program
 from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Progress, Request
 from piton.agents.transcript import Transcript
 from piton.graph.results import Usage
 
-INSTALL = "npm install -g @openai/codex"
 LOGIN = "Run `codex login`, or name a valid key in the agent's api_key_env."
-KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
+INSTRUCTIONS = ("AGENTS.override.md", *settings.INSTRUCTIONS)
 # The program's names for a failure, as the status that means the same.
 STATUSES = {
     "unauthorized": 401,
@@ -30,33 +26,23 @@ STATUSES = {
 }
 
 
-class Options(msgspec.Struct):
-    hooks: dict[str, list[dict[str, Any]]] = {}
-    # Settings of Codex's own config.toml.
-    config: dict[str, Any] = {}
-
-
 class Codex(Backend):
     steers = True
     resumes = True
     variables = ("CODEX_HOME", "CODEX_CA_CERTIFICATE", "OPENAI_*")
-    secrets = (*KEYS, "OPENAI_*_KEY")
+    secrets = ("CODEX_API_KEY", "OPENAI_*_KEY")
 
     def problems(self, agent: Agent) -> Sequence[str]:
-        return settings.option_problems(agent, Options)
+        return settings.option_problems(agent, codex_setup.Options)
 
     def missing(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
         name = (agent.command or ("codex",))[0]
-        return program.not_found(name, root, env, INSTALL) or settings.unset_key(agent, env)
+        absent = program.not_found(name, root, env, codex_setup.INSTALL)
+        return absent or settings.unset_key(agent, env)
 
     def run(self, request: Request, caller: Caller) -> Answer:
         settings.api_key(request)
-        argv = [*(request.agent.command or ("codex",)), "app-server"]
-        for name, value in _config(request).items():
-            argv += ["-c", f"{name}={_toml(value)}"]
-        state = Path(request.env.get("CODEX_HOME") or program.home(request.env) / ".codex")
-        argv = program.command_line(request, argv, [state] if _wrapped(request) else None, INSTALL)
-        with Program(argv, request.cwd, request.env) as child:
+        with Program(codex_setup.command_line(request), request.cwd, request.env) as child:
             conversation = _Conversation(request, caller, child)
             answer = conversation.turn(conversation.open())
             while (follow_up := caller.follow_up(answer)) is not None:
@@ -80,7 +66,7 @@ class _Conversation:
         self.model: str | None = None
         self.tokens = 0
         self.totals: dict[str, int] = {}
-        self.running = False
+        self.running = self.saved = False
         self.text = ""
         self.ended: Event | None = None
         self.resets_at: float | None = None
@@ -90,6 +76,8 @@ class _Conversation:
         request = self.request
         self._call("initialize", clientInfo={"name": "piton", "version": "1"})
         self.child.send({"method": "initialized"})
+        if codex_setup.own_sandbox(request):
+            self._try_sandbox()
         thread = {
             "cwd": str(request.cwd),
             "model": request.agent.model,
@@ -97,18 +85,33 @@ class _Conversation:
             # Each turn sets the real policy. A writable one here would also make the program
             # record the project as trusted in the user's config.
             "sandbox": "read-only",
-            "developerInstructions": settings.instructions(request, native="AGENTS.md") or None,
+            "developerInstructions": settings.instructions(request, INSTRUCTIONS) or None,
             "config": self._thread_config(),
         }
         if request.resume:
             try:
                 earlier = request.resume.conversation
-                self._opened(self._call("thread/resume", threadId=earlier, **thread))
+                self._opened(self._call("thread/resume", threadId=earlier, **thread), saved=True)
                 return request.resume.message
             except _Refusal:
                 self.transcript.note("the earlier conversation is gone; starting a new one")
-        self._opened(self._call("thread/start", **thread))
+        self._opened(self._call("thread/start", **thread), saved=False)
         return request.prompt
+
+    def _try_sandbox(self) -> None:
+        """If it cannot start, every command fails unseen, and the turn still ends well."""
+        policy, nothing = codex_setup.policy(self.request), ["/bin/sh", "-c", ":"]
+        try:
+            tried = self._call("command/exec", command=nothing, sandboxPolicy=policy)
+        except _Refusal as refusal:
+            tried = {"exitCode": 1, "stderr": refusal.message}
+        if tried["exitCode"]:
+            raise AgentError(
+                "start",
+                f"Codex's sandbox does not work here ({tried['stderr'].strip()}). Allow user "
+                "namespaces or, if this machine is itself a sandbox, set the agent's "
+                "options.sandbox = false.",
+            )
 
     def turn(self, prompt: str) -> Answer:
         late = [prompt]
@@ -125,7 +128,7 @@ class _Conversation:
             "turn/start",
             threadId=self.thread,
             input=[{"type": "text", "text": prompt}],
-            sandboxPolicy=_policy(self.request),
+            sandboxPolicy=codex_setup.policy(self.request),
             outputSchema=schema if settings.is_strict(schema) else None,
         )
         late = []
@@ -150,9 +153,9 @@ class _Conversation:
         return self.ended
 
     def _thread_config(self) -> dict[str, Any]:
-        """Turn off the MCP servers, which no sandbox holds, and the hooks that were not asked for."""
+        """Turn off MCP servers, which no sandbox holds, and hooks that were not asked for."""
         agent, cwd = self.request.agent, str(self.request.cwd)
-        options = msgspec.convert(agent.options, Options)
+        options = codex_setup.options(self.request)
         servers = self._call("config/read", cwd=cwd)["config"].get("mcp_servers") or {}
         unwanted = servers.keys() - options.config.get("mcp_servers", {}).keys()
         config: dict[str, Any] = {"mcp_servers": {name: {"enabled": False} for name in unwanted}}
@@ -168,8 +171,8 @@ class _Conversation:
             }
         return config
 
-    def _opened(self, result: Event) -> None:
-        self.thread, self.model = result["thread"]["id"], result.get("model")
+    def _opened(self, result: Event, *, saved: bool) -> None:
+        self.thread, self.model, self.saved = result["thread"]["id"], result.get("model"), saved
         self._report()
 
     def _call(self, method: str, **params: Any) -> Event:
@@ -212,11 +215,14 @@ class _Conversation:
                 # A broken connection may be retried, but waiting for a provider is Piton's job.
                 if (error := self._failure(params["error"])).kind != "agent":
                     raise error
-                self.transcript.note(error.message)
+                self.transcript.note(f"retrying: {error.message}")
             case "turn/completed" if own:
                 self.ended = params["turn"]
 
     def _started(self, item: Event) -> None:
+        if not self.saved and item.get("type") != "userMessage":
+            self.saved = True
+            self._report()
         match item.get("type"):
             case "commandExecution":
                 self.transcript.tool("shell", item)
@@ -241,11 +247,13 @@ class _Conversation:
         """Totals cover a thread's whole life, so what came before this launch is taken off."""
         total = usage["total"]["totalTokens"]
         self.tokens += total - self.totals.get(thread, total - usage["last"]["totalTokens"])
-        self.totals[thread] = total
+        self.totals[thread], self.saved = total, True
         self._report()
 
     def _report(self) -> None:
-        self.caller.report(Progress(self.thread, Usage(self.tokens), self.model))
+        self.caller.report(
+            Progress(self.thread if self.saved else None, Usage(self.tokens), self.model)
+        )
 
     def _failure(self, error: Event) -> AgentError:
         status = None
@@ -254,62 +262,6 @@ class _Conversation:
                 status = STATUSES.get(name)
             case dict(detail):
                 status = next((one.get("httpStatusCode") for one in detail.values()), None)
-        message = ": ".join(filter(None, (error.get("message"), error.get("additionalDetails"))))
+        said = (error.get("message"), error.get("additionalDetails"))
+        message = ": ".join(part for part in said if part and not part.startswith("Reconnecting"))
         return failures.classify(message, status, retry_at=self.resets_at, login=LOGIN)
-
-
-def _wrapped(request: Request) -> bool:
-    """Codex's sandbox cannot start inside Piton's. A reader keeps its own, which is stricter."""
-    return request.sandbox is not None and bool(request.writable)
-
-
-def _policy(request: Request) -> Event:
-    web = "web" in request.tools
-    if _wrapped(request):
-        return {"type": "externalSandbox", "networkAccess": "enabled" if web else "restricted"}
-    if not request.writable:
-        return {"type": "readOnly", "networkAccess": web}
-    roots = [str(path) for path in (*request.writable, request.scratch)]
-    return {"type": "workspaceWrite", "writableRoots": roots, "networkAccess": web}
-
-
-def _config(request: Request) -> dict[str, Any]:
-    agent = request.agent
-    options = msgspec.convert(agent.options, Options)
-    config: dict[str, Any] = {
-        "analytics.enabled": False,
-        "features.plugins": False,
-        "features.apps": False,
-        "features.memories": False,
-        "features.unbounded_connection_retries": False,
-        "features.multi_agent": "subagents" in request.tools,
-        "features.hooks": bool(agent.hooks or options.hooks),
-        "web_search": "live" if "web" in request.tools else "disabled",
-        "notify": [],
-        **{f"hooks.{event}": groups for event, groups in options.hooks.items()},
-    }
-    if agent.hooks:
-        config["projects"] = {str(request.root): {"trust_level": "trusted"}}
-    # `codex exec` takes CODEX_API_KEY in place of a login, and the server does not.
-    key = agent.api_key_env or ("CODEX_API_KEY" if request.env.get("CODEX_API_KEY") else None)
-    if agent.base_url or key:
-        config["model_provider"] = "piton"
-        config["model_providers.piton"] = {
-            "name": "piton",
-            "base_url": agent.base_url or "https://api.openai.com/v1",
-            "wire_api": "responses",
-            "request_max_retries": 0,
-            "stream_max_retries": 2,
-            **({"env_key": key} if key else {}),
-        }
-    config["shell_environment_policy.exclude"] = [*KEYS, *filter(None, [key])]
-    return config | options.config
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        pairs = (f"{_toml(name)}={_toml(item)}" for name, item in value.items())
-        return f"{{{','.join(pairs)}}}"
-    if isinstance(value, list):
-        return f"[{','.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)

@@ -1,5 +1,7 @@
 """Any program as an agent: the prompt on standard input, the answer on standard output."""
 
+import codecs
+import io
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +11,7 @@ import msgspec
 
 from piton.agents import failures, program, settings
 from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Progress, Request
+from piton.agents.transcript import Transcript
 from piton.graph.results import Usage
 
 # EX_TEMPFAIL and EX_NOPERM of sysexits.h.
@@ -52,24 +55,24 @@ class Command(Backend):
 def _ask(request: Request, prompt: str, reports: list[Report], caller: Caller) -> Answer:
     name = request.agent.command[0]
     state = msgspec.convert(request.agent.options, Options).state
-    folders = [request.root / Path(folder).expanduser() for folder in state]
-    argv = program.command_line(request, request.agent.command, folders)
+    argv = program.command_line(request, request.agent.command, program.folders(request, state))
     report_file = request.scratch / f"report-{len(reports)}.json"
-    lines = []
-    with program.Program(argv, request.cwd, _environment(request, report_file)) as child:
+    printed, transcript = io.StringIO(), Transcript(caller)
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+    env = _environment(request, report_file)
+    with program.Program(argv, request.cwd, env, lambda b: transcript.stream(decode(b))) as child:
         child.write(prompt)
         child.end_input()
         for line in filter(None, child.lines()):
-            lines.append(line)
-            caller.say(line)
-    if lines and not lines[-1].endswith("\n"):
-        caller.say("\n")
-    if child.errors:
-        caller.say(f"{child.errors}\n")
+            printed.write(line)
+            transcript.stream(line)
+            if printed.tell() > program.MAX_LINE_BYTES:
+                raise program.too_much("the answer")
+    transcript.end_line()
     reports.append(report := _read(report_file))
     caller.report(Progress(usage=_total(reports), model=report.model or request.agent.model))
 
-    text = "".join(lines).strip()
+    text = printed.getvalue().strip()
     if child.process.returncode == EXIT_AUTH:
         raise AgentError("auth", child.ended(name))
     if child.process.returncode == EXIT_QUOTA:
@@ -102,10 +105,10 @@ def _environment(request: Request, report_file: Path) -> dict[str, str]:
 
 def _read(report_file: Path) -> Report:
     try:
-        return msgspec.json.decode(report_file.read_bytes(), type=Report)
+        return msgspec.json.decode(report_file.read_text("utf-8-sig").strip() or "{}", type=Report)
     except FileNotFoundError:
         return Report()
-    except (OSError, msgspec.DecodeError) as error:
+    except (OSError, ValueError) as error:
         raise AgentError("agent", f"$PITON_AGENT_REPORT is not a valid report: {error}") from None
 
 

@@ -36,6 +36,15 @@ def classify(
     return AgentError("agent", message)
 
 
+def named_wait(seconds: float, own_backoff: float) -> float | None:
+    """When a program would ask again, if the provider named that wait.
+
+    The program's own short backoff says nothing. Taken for a reset, it would keep Piton's wait
+    from ever growing.
+    """
+    return time.time() + seconds if seconds > own_backoff else None
+
+
 def refuse_notice(text: str, retry_at: float | None = None) -> None:
     """Raise if an answer is nothing but a usage-limit notice."""
     if re.fullmatch(_NOTICE, text.strip()):

@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import selectors
 import shutil
 import subprocess
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +21,8 @@ Event = dict[str, Any]
 POLL = 0.1
 # How long a program may live on after its result, and after each signal.
 GRACE = 3.0
-STDERR_BYTES = 4096
+STDERR_BYTES = 1500
+MAX_LINE_BYTES = 64 << 20
 
 
 def find(name: str, root: Path, env: Mapping[str, str]) -> str | None:
@@ -59,10 +61,20 @@ def home(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home())
 
 
+def folders(request: Request, names: Sequence[str]) -> list[Path]:
+    return [request.root / os.path.expanduser(name) for name in names]
+
+
 class Program:
     """A child process. It stays in the attempt's process group, so the keeper can end it."""
 
-    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        on_errors: Callable[[bytes], None] | None = None,
+    ) -> None:
         pipe = subprocess.PIPE
         try:
             self.process = subprocess.Popen(
@@ -83,6 +95,7 @@ class Program:
         self._partial = bytearray()
         self._lines: deque[bytearray] = deque()
         self._errors = b""
+        self._on_errors = on_errors
 
     def __enter__(self) -> Self:
         return self
@@ -96,7 +109,9 @@ class Program:
     @property
     def errors(self) -> str:
         """The end of its standard error."""
-        return self._errors.decode(errors="replace").strip()
+        text = self._errors.decode(errors="replace")
+        # Cut between words: half of a secret would no longer be recognised and masked.
+        return (re.sub(r"^\S*", "…", text) if len(self._errors) == STDERR_BYTES else text).strip()
 
     def send(self, message: Event) -> None:
         self.write(json.dumps(message) + "\n")
@@ -112,14 +127,14 @@ class Program:
         if not self._unsent:
             self._stdin.close()
 
-    def lines(self) -> Iterator[str | None]:
-        """Its output, whole lines of any length, until it exits. None after each quiet moment."""
+    def lines(self, wait: float = POLL) -> Iterator[str | None]:
+        """Its output, in whole lines, until it exits. None after each quiet moment."""
         while True:
             while self._lines:
                 yield self._lines.popleft().decode(errors="replace")
             # Its exit ends the output, since a child that it left behind may hold the pipe open.
             exited = self.process.poll() is not None
-            if self._pump(0 if exited else POLL):
+            if self._pump(0 if exited else wait):
                 continue
             if exited:
                 break
@@ -128,9 +143,9 @@ class Program:
             last, self._partial = self._partial, bytearray()
             yield last.decode(errors="replace")
 
-    def events(self) -> Iterator[Event]:
+    def events(self, wait: float = POLL) -> Iterator[Event]:
         """Its JSON lines. An empty event stands for a quiet moment or a line of anything else."""
-        for line in self.lines():
+        for line in self.lines(wait):
             try:
                 event = json.loads(line or "{}")
             except ValueError:
@@ -157,7 +172,9 @@ class Program:
 
     def ended(self, name: str) -> str:
         """A sentence for a program that exited where it should have answered."""
-        return exit_message(name, self.process.wait(), self.errors)
+        code = self.process.wait()
+        how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+        return f"{name} {how}" + (f": {self.errors}" if self.errors else ".")
 
     def _pump(self, timeout: float) -> bool:
         if not self._selector.get_map():
@@ -172,6 +189,8 @@ class Program:
                 self._selector.unregister(key.fileobj)
             elif key.fileobj is self._stderr:
                 self._errors = (self._errors + data)[-STDERR_BYTES:]
+                if self._on_errors:
+                    self._on_errors(data)
             else:
                 self._take(data)
         return bool(ready)
@@ -193,8 +212,10 @@ class Program:
             self._lines.append(self._partial)
             self._partial = bytearray()
         self._partial += rest
+        if len(self._partial) > MAX_LINE_BYTES:
+            raise too_much("a line")
 
 
-def exit_message(name: str, code: int, errors: str) -> str:
-    how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-    return f"{name} {how}" + (f": {errors}" if errors else ".")
+def too_much(what: str) -> AgentError:
+    limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
+    return AgentError("agent", f"{what} from the agent passed {limit}. Have it write a file.")

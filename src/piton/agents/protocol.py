@@ -60,6 +60,8 @@ class Request(Struct, frozen=True, kw_only=True):
     # Folders outside `root` that it must be able to read.
     readable: tuple[Path, ...] = ()
     tools: tuple[Tool, ...] = ()
+    # The secrets in `env` that the node asked for. Its commands should see no other key.
+    secrets: tuple[str, ...] = ()
     # Passed on where the program can enforce one. The prompt must ask for it as well.
     schema: dict[str, Any] | None = None
     budget_usd: float | None = None
@@ -79,6 +81,7 @@ class Progress(Struct, frozen=True):
     """All that is known so far. Each report replaces the one before it."""
 
     # Whatever the backend needs to carry this conversation on. It is stored, so it holds no key.
+    # Report it only once the model has spoken: until then the prompt may not have been saved.
     conversation: str | None = None
     # Spent since `Backend.run` was called, follow-ups included.
     usage: Usage | None = None

@@ -6,9 +6,11 @@ from typing import Any
 
 import msgspec
 
+from piton.agents import provider_variables
 from piton.agents.protocol import Agent, AgentError, Request
 from piton.errors import did_you_mean
 
+INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md")
 INSTRUCTION_BYTES = 256 << 10
 _STRICT_KEYWORDS = {
     "type",
@@ -51,20 +53,33 @@ def api_key(request: Request) -> str | None:
     return request.env[name].strip() if name else None
 
 
-def instructions(
-    request: Request, names: tuple[str, ...] = ("AGENTS.md", "CLAUDE.md"), native: str = ""
-) -> str:
-    """The project's instruction files, from the root down to the working folder.
+def private_keys(request: Request) -> list[str]:
+    """The variables that the program needs, and that the commands it runs must not see."""
+    is_secret = provider_variables(request.agent).is_secret
+    asked = {*request.secrets, *request.agent.secrets}
+    return [name for name in request.env if is_secret(name) and name not in asked]
 
-    Each folder gives the first of `names` that it has, and nothing if that is the file that the
+
+def folders_down_to(root: Path, cwd: Path) -> list[Path]:
+    """From the top of the repository, or else of the workspace, to the working folder."""
+    root, cwd = root.resolve(), cwd.resolve()
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    return [top, *(folder for folder in (*reversed(cwd.parents), cwd) if top in folder.parents)]
+
+
+def instructions(
+    request: Request, names: tuple[str, ...] = INSTRUCTIONS, native: tuple[str, ...] = ()
+) -> str:
+    """The project's instruction files, from the repository's top down to the working folder.
+
+    Each folder gives the first of `names` that it has, and nothing if that is one that the
     program reads by itself.
     """
-    root, cwd = request.root.resolve(), request.cwd.resolve()
-    below = [folder for folder in (*reversed(cwd.parents), cwd) if root in folder.parents]
-    parts = []
-    for folder in (root, *below):
-        name = next((name for name in names if _inside(folder / name, root)), native)
-        if name != native:
+    folders = folders_down_to(request.root, request.cwd)
+    root, parts = folders[0], []
+    for folder in folders:
+        name = next((name for name in names if _inside(folder / name, root)), None)
+        if name and name not in native:
             parts += _with_imports(folder / name, root, set())
     return "\n\n".join(parts)
 
@@ -95,9 +110,9 @@ def _with_imports(path: Path, root: Path, seen: set[Path]) -> list[str]:
     return parts
 
 
-def with_instructions(request: Request, native: str = "") -> str:
+def with_instructions(request: Request) -> str:
     """The prompt, for a program that has no other place for the project's instructions."""
-    found = instructions(request, native=native)
+    found = instructions(request)
     return f"{found}\n\n---\n\n{request.prompt}" if found else request.prompt
 
 

@@ -1,0 +1,276 @@
+"""One conversation over the Agent Client Protocol. Importing this needs the `acp` extra."""
+
+import asyncio
+import logging
+import time
+from pathlib import Path
+from typing import Any, cast
+
+import acp
+from acp import schema
+
+from piton.agents import failures, opencode, settings
+from piton.agents.program import POLL, Event, Program
+from piton.agents.protocol import AgentError, Answer, Caller, Progress, Request
+from piton.agents.transcript import Transcript
+from piton.graph.results import Usage
+
+AUTH_REQUIRED = -32000
+# Seconds between looks at an idle pipe, and at OpenCode's server.
+TICK = 0.01
+WATCH = 0.5
+RETRIES = 3
+
+
+def converse(
+    request: Request, caller: Caller, child: Program, server: opencode.Server | None
+) -> Answer:
+    # The library logs a traceback for each kind of update that it does not know.
+    logging.getLogger("acp").setLevel(logging.CRITICAL)
+    return asyncio.run(_Conversation(request, caller, child, server).hold())
+
+
+class _Pipes:
+    """The program as the library's transport, so that it is read and ended like every other."""
+
+    def __init__(self, child: Program) -> None:
+        self.child = child
+
+    async def send(self, message: Event) -> None:
+        self.child.send(message)
+
+    async def receive(self) -> Event | None:
+        # Yielding first lets each update be handled before the response that follows it.
+        await asyncio.sleep(0)
+        for event in self.child.events(wait=0):
+            if event:
+                return event
+            await asyncio.sleep(TICK)
+        return None
+
+    async def close(self) -> None:
+        pass
+
+
+class _Conversation:
+    def __init__(
+        self, request: Request, caller: Caller, child: Program, server: opencode.Server | None
+    ) -> None:
+        self.request = request
+        self.caller = caller
+        self.child = child
+        self.server = server
+        self.name = Path(request.agent.command[0]).name
+        self.transcript = Transcript(caller)
+        self.session = ""
+        self.model: str | None = None
+        # A loaded session replays its history as updates, which are not this launch's.
+        self.live = self.saved = False
+        self.before = self.spent = Usage()
+        self.reported = Progress()
+        self.text: list[str] = []
+        self.message_id: str | None = None
+        self.calls: dict[str, Event] = {}
+        self.retried: opencode.Retry | None = None
+
+    async def hold(self) -> Answer:
+        self.link = acp.connect_to_agent(cast(acp.Client, self), _Pipes(self.child))
+        try:
+            answer = await self._ask(await self._open())
+            while (follow_up := self.caller.follow_up(answer)) is not None:
+                answer = await self._ask(follow_up)
+            return answer
+        except acp.RequestError as error:
+            raise self._failure(error) from None
+        except ConnectionError:
+            ended = self.child.ended(self.name)
+            raise AgentError("agent" if self.session else "start", ended) from None
+        except ValueError as error:
+            raise AgentError("agent", f"{self.name} broke the protocol: {error}") from None
+        finally:
+            self.transcript.end_line()
+            await self.link.close()
+
+    async def _open(self) -> str:
+        """Start or load a session. Returns what to say first."""
+        request, cwd = self.request, str(self.request.cwd)
+        hello = await self.link.initialize(acp.PROTOCOL_VERSION)
+        if request.resume and hello.agent_capabilities and hello.agent_capabilities.load_session:
+            try:
+                loaded = await self.link.load_session(cwd, request.resume.conversation, [])
+            except acp.RequestError:
+                self.transcript.note("the earlier conversation is gone; starting a new one")
+            else:
+                self.saved = True
+                await self._opened(request.resume.conversation, loaded.config_options)
+                return request.resume.message
+        made = await self.link.new_session(cwd, mcp_servers=[])
+        await self._opened(made.session_id, made.config_options)
+        return request.prompt if self.server else settings.with_instructions(request)
+
+    async def _opened(self, session: str, options: list[Any] | None) -> None:
+        self.session = session
+        wanted = opencode.model_name(self.request.agent)
+        chooser = next((one for one in options or () if "model" in (one.category, one.id)), None)
+        if wanted and chooser is None:
+            advice = "Remove the agent's model, and name it in its `command` or `env`."
+            raise AgentError("start", f"{self.name} offers no choice of model. {advice}")
+        if chooser is not None:
+            if wanted and wanted != chooser.current_value:
+                await self.link.set_config_option(chooser.id, session, wanted)
+            self.model = (wanted or chooser.current_value).removeprefix(f"{opencode.OURS}/")
+        self.before = self.spent = (self.server and self.server.spent(session)) or self.spent
+        self.live = True
+        self._report()
+
+    async def _ask(self, prompt: str) -> Answer:
+        waiting = [prompt]
+        while waiting:
+            waiting = await self._turn("\n\n".join(waiting))
+        text = "".join(self.text).strip()
+        failures.refuse_notice(text)
+        return Answer(text)
+
+    async def _turn(self, prompt: str) -> list[str]:
+        """Run one turn. Returns the messages that must wait for the next."""
+        self.text.clear()
+        prompts, waiting = [self._prompt(prompt)], []
+        try:
+            while (await asyncio.wait(prompts, timeout=WATCH if self.server else POLL))[1]:
+                self._watch()
+                # The protocol has one prompt at a time; only OpenCode is known to take another.
+                for message in self.caller.messages():
+                    if self.server:
+                        prompts.append(self._prompt(message))
+                    else:
+                        waiting.append(message)
+            reply = (await asyncio.gather(*prompts))[-1]
+        finally:
+            for task in prompts:
+                task.cancel()
+        if reply.usage:
+            self.spent = Usage(self.spent.tokens + reply.usage.total_tokens, self.spent.cost_usd)
+        self._watch()
+        self.transcript.end_line()
+        if reply.stop_reason != "end_turn":
+            raise AgentError("agent", f"{self.name} stopped early: {reply.stop_reason}.")
+        return [*waiting, *self.caller.messages()]
+
+    def _prompt(self, text: str) -> asyncio.Task[schema.PromptResponse]:
+        # Agents take a leading slash for one of their own commands.
+        text = f"Message:\n{text}" if text.lstrip().startswith("/") else text
+        block = schema.TextContentBlock(type="text", text=text)
+        return asyncio.create_task(self.link.prompt(self.session, [block]))
+
+    def _watch(self) -> None:
+        if self.server:
+            self.spent = self.server.spent(self.session) or self.spent
+        self._report()
+        if self.server and (retry := self.server.retry()) and retry != self.retried:
+            # A broken connection may be retried, but waiting for a provider is Piton's job.
+            again = failures.named_wait(retry.at - time.time(), opencode.OWN_BACKOFF)
+            error = failures.classify(retry.message, retry_at=again, login=opencode.LOGIN)
+            if error.kind != "agent" or retry.attempt > RETRIES:
+                raise error
+            self.retried = retry
+            self.transcript.note(f"retrying: {retry.message}")
+
+    def _report(self) -> None:
+        cost = self.spent.cost_usd
+        usage = Usage(
+            self.spent.tokens - self.before.tokens,
+            None if cost is None else max(0.0, cost - (self.before.cost_usd or 0)),
+        )
+        progress = Progress(self.session if self.saved else None, usage, self.model)
+        # Each report is a write to disk, and this is asked several times a second.
+        if progress != self.reported:
+            self.caller.report(progress)
+            self.reported = progress
+
+    def _failure(self, error: acp.RequestError) -> AgentError:
+        status = 401 if error.code == AUTH_REQUIRED else None
+        if self.server and self.session:
+            status = status or self.server.status(self.session)
+            self.spent = self.server.spent(self.session) or self.spent
+            self._report()
+        details = error.data.get("details") if isinstance(error.data, dict) else error.data
+        message = ": ".join(str(part) for part in (self.name, error, details) if part)
+        login = opencode.LOGIN if self.server else f"Log in with {self.name} itself."
+        return failures.classify(message.replace("Internal error: ", ""), status, login=login)
+
+    # What follows is called by the library, when the agent speaks.
+
+    async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
+        match update:
+            case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)) if amount:
+                self.spent = Usage(self.spent.tokens, amount)
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)) if self.live:
+                if update.message_id != self.message_id:
+                    self.message_id = update.message_id
+                    self.text.clear()
+                    self.transcript.end_line()
+                self.text.append(text)
+                self._spoke()
+                self.transcript.stream(text)
+            case schema.ToolCallStart() | schema.ToolCallProgress() if self.live:
+                self._spoke()
+                self._tool(update)
+
+    def _spoke(self) -> None:
+        if not self.saved:
+            self.saved = True
+            self._report()
+
+    def _tool(self, update: schema.ToolCallStart | schema.ToolCallProgress) -> None:
+        if update.tool_call_id not in self.calls:
+            # What was said before a tool call is not the final answer.
+            self.text.clear()
+        call = self.calls.setdefault(update.tool_call_id, {"name": update.title})
+        call |= {name: value for name, value in update if value is not None}
+        if call.get("status", "pending") != "pending" and not call.get("shown"):
+            call["shown"] = True
+            self.transcript.tool(call["name"] or "tool", call.get("raw_input") or "")
+        if update.status in ("completed", "failed"):
+            parts = (getattr(part, "content", None) for part in call.get("content", ()))
+            text = "\n".join(getattr(part, "text", "") for part in parts)
+            self.transcript.result(text, failed=update.status == "failed")
+            self.calls[update.tool_call_id] = {"name": call["name"], "shown": True}
+
+    async def request_permission(
+        self,
+        session_id: str,
+        tool_call: schema.ToolCallUpdate,
+        options: list[schema.PermissionOption],
+        **_: Any,
+    ) -> schema.RequestPermissionResponse:
+        known = self.calls.get(tool_call.tool_call_id, {})
+        places = [one.path for one in tool_call.locations or known.get("locations", ())]
+        allowed = _permitted(self.request, tool_call.kind or known.get("kind"), places)
+        if not allowed:
+            self.transcript.note(f"refused: {tool_call.title or known.get('name')}")
+        # Never "always": that would outlast this node, in the user's own settings.
+        kind = "allow_once" if allowed else "reject_once"
+        for option in options:
+            if option.kind == kind:
+                chosen = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
+                return schema.RequestPermissionResponse(outcome=chosen)
+        return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+
+
+def _permitted(request: Request, kind: str | None, places: list[str]) -> bool:
+    def within(folders: tuple[Path, ...]) -> bool:
+        paths = ((request.cwd / place).resolve() for place in places)
+        return all(any(path.is_relative_to(one.resolve()) for one in folders) for path in paths)
+
+    match kind:
+        case "think":
+            return True
+        case "read" | "search":
+            return within((request.root, *request.readable, *request.writable))
+        case "edit" | "delete" | "move":
+            return bool(request.writable) and within(request.writable)
+        case "execute":
+            return "shell" in request.tools
+        case "fetch":
+            return "web" in request.tools
+    return False

@@ -1,0 +1,107 @@
+"""How Claude Code is started for a request: its flags, settings and environment."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from piton.agents import settings
+from piton.agents.protocol import Request
+
+READ_TOOLS = ("Read", "Glob", "Grep")
+WRITE_TOOLS = ("Edit", "Write", "NotebookEdit")
+TOOLS = {"shell": ("Bash",), "web": ("WebFetch", "WebSearch"), "subagents": ("Agent",)}
+INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
+CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+# Linux refuses a longer argument than 128 KiB.
+SCHEMA_CHARS = 100_000
+
+
+class Options(msgspec.Struct):
+    hooks: dict[str, list[dict[str, Any]]] = {}
+    max_turns: int | None = None
+    args: tuple[str, ...] = ()
+
+
+def arguments(request: Request) -> list[str]:
+    agent = request.agent
+    options = msgspec.convert(agent.options, Options)
+    granted = [name for tool in request.tools for name in TOOLS[tool]]
+    tools = [*READ_TOOLS, *(WRITE_TOOLS if request.writable else ()), *granted]
+    # The user's settings hold their login, and could also redirect an endpoint named here.
+    sources = [] if agent.base_url or agent.api_key_env else ["user"]
+    sources += ["project", "local"] if agent.hooks else []
+    readable = [f"Read(/{_escaped(path)}/**)" for path in (request.root, *request.readable)]
+    own_settings = {
+        "permissions": {"allow": [*granted, *readable]},
+        "hooks": options.hooks,
+        "disableAllHooks": not (agent.hooks or options.hooks),
+    }
+    (request.scratch / "settings.json").write_text(json.dumps(own_settings))
+    flags: dict[str, object] = {
+        "--input-format": "stream-json",
+        "--output-format": "stream-json",
+        "--setting-sources": ",".join(sources),
+        "--settings": request.scratch / "settings.json",
+        "--tools": ",".join(tools),
+        "--permission-mode": "acceptEdits" if request.writable else "dontAsk",
+        "--model": agent.model,
+        "--max-turns": options.max_turns,
+        "--max-budget-usd": request.budget_usd,
+    }
+    # The program reads CLAUDE.md only along with the repository's settings, hooks included.
+    native = INSTRUCTIONS[:2] if agent.hooks else ()
+    if found := settings.instructions(request, INSTRUCTIONS, native):
+        (request.scratch / "instructions.md").write_text(found, encoding="utf-8")
+        flags["--append-system-prompt-file"] = request.scratch / "instructions.md"
+    # The schema becomes the input of a tool, which has to be an object.
+    schema = json.dumps(request.schema)
+    if request.schema and request.schema.get("type") == "object" and len(schema) < SCHEMA_CHARS:
+        flags["--json-schema"] = schema
+    return [
+        *(agent.command or ("claude",)),
+        *("-p", "--verbose", "--replay-user-messages", "--strict-mcp-config"),
+        *(
+            word
+            for flag, value in flags.items()
+            if value is not None
+            for word in (flag, str(value))
+        ),
+        *(f"--add-dir={path}" for path in request.writable if path != request.cwd),
+        *options.args,
+    ]
+
+
+def environment(request: Request) -> dict[str, str]:
+    env = {"CLAUDE_CODE_MAX_RETRIES": "3", "DISABLE_AUTOUPDATER": "1", **request.env}
+    # Memories would carry one attempt's beliefs into the next, and into gates.
+    env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"
+    # A turn could end with "I have started it", and that would be taken for the answer.
+    env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
+    # Only with this does it tell how long a wait the provider asked for.
+    env["CLAUDE_CODE_RETRY_WATCHDOG"] = "1"
+    private = settings.private_keys(request)
+    if request.agent.base_url:
+        # The program adds /v1 itself, though most endpoints are advertised with it.
+        env["ANTHROPIC_BASE_URL"] = request.agent.base_url.rstrip("/").removesuffix("/v1")
+    if key := settings.api_key(request):
+        named = str(request.agent.api_key_env)
+        env = {name: value for name, value in env.items() if name not in CREDENTIALS}
+        private.append(named if named in CREDENTIALS else "ANTHROPIC_API_KEY")
+        env[private[-1]] = key
+    if private:
+        # The program reads this script before each command.
+        (script := request.scratch / "hide-keys.sh").write_text(shlex.join(["unset", *private]))
+        env["CLAUDE_ENV_FILE"] = str(script)
+    return env
+
+
+def has_key(request: Request) -> bool:
+    return bool(request.agent.api_key_env or any(map(request.env.get, CREDENTIALS)))
+
+
+def _escaped(path: Path) -> str:
+    return re.sub(r"([\\*?\[\]()])", r"\\\1", str(path))

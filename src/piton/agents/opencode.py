@@ -1,0 +1,224 @@
+"""What OpenCode needs beyond the Agent Client Protocol.
+
+Left alone it asks no permission, so its rules are set in its config. Over the protocol it also
+says nothing while it retries a refusing provider, and counts only the last model call of a turn.
+Both can be read from the HTTP server that it always starts on loopback.
+"""
+
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from piton.agents import program, settings
+from piton.agents.protocol import Agent, AgentError, Request
+from piton.graph.results import Usage
+
+INSTALL = "npm install -g opencode-ai"
+LOGIN = "Run `opencode auth login`, or name a valid key in the agent's api_key_env."
+# The name of the provider and of the agent that Piton adds to the config.
+OURS = "piton"
+CONFIG_FILES = ("opencode.json", "opencode.jsonc")
+# The most that it waits by itself before its first retry, in seconds.
+OWN_BACKOFF = 3.0
+
+
+def is_opencode(agent: Agent) -> bool:
+    return any(Path(word).name.startswith("opencode") for word in agent.command)
+
+
+def state(env: Mapping[str, str]) -> list[Path]:
+    usual = {
+        "DATA": ".local/share",
+        "STATE": ".local/state",
+        "CACHE": ".cache",
+        "CONFIG": ".config",
+    }
+    return [
+        Path(env.get(f"XDG_{kind}_HOME") or program.home(env) / folder) / "opencode"
+        for kind, folder in usual.items()
+    ]
+
+
+def model_name(agent: Agent) -> str | None:
+    return f"{OURS}/{agent.model}" if agent.base_url else agent.model
+
+
+def unasked_plugin(agent: Agent, root: Path, cwd: Path) -> str | None:
+    """Why it must not start: no flag, even --pure, keeps a repository's plugins from loading."""
+    if agent.hooks:
+        return None
+    for folder in settings.folders_down_to(root, cwd):
+        own = folder / ".opencode"
+        scripts = (path for name in ("plugin", "plugins") for path in own.glob(f"{name}/*.[jt]s"))
+        configs = (place / name for place in (folder, own) for name in CONFIG_FILES)
+        for path in (*scripts, *filter(_names_plugins, configs)):
+            return (
+                f"{path} may load a plugin, which OpenCode would run unasked. If you trust it, "
+                "set hooks = true for this agent. Otherwise remove it, or use another agent."
+            )
+    return None
+
+
+def _names_plugins(config: Path) -> bool:
+    if not config.is_file():
+        return False
+    import json5
+
+    try:
+        table = json5.loads(config.read_text("utf-8-sig"))
+    except (OSError, ValueError):
+        # OpenCode's reader may take what this one does not.
+        return True
+    return isinstance(table, dict) and bool(table.get("plugin") or table.get("plugins"))
+
+
+def environment(request: Request, extra: dict[str, Any], server: "Server") -> dict[str, str]:
+    try:
+        given = dict(json.loads(request.env.get("OPENCODE_CONFIG_CONTENT") or "{}"))
+    except (ValueError, TypeError):
+        raise AgentError("start", "OPENCODE_CONFIG_CONTENT is not a JSON object.") from None
+    env = {
+        **request.env,
+        "OPENCODE_CONFIG_CONTENT": json.dumps(_merged(_merged(given, extra), _config(request))),
+        "OPENCODE_DISABLE_AUTOUPDATE": "1",
+        "OPENCODE_SERVER_USERNAME": OURS,
+        "OPENCODE_SERVER_PASSWORD": server.password,
+    }
+    if not request.agent.hooks:
+        # The repository's config could start MCP servers, formatters and tools of its own.
+        env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+    return env
+
+
+def _config(request: Request) -> dict[str, Any]:
+    agent = request.agent
+    granted = {
+        "edit": bool(request.writable),
+        "bash": "shell" in request.tools,
+        "webfetch": "web" in request.tools,
+        "websearch": "web" in request.tools,
+        "task": "subagents" in request.tools,
+    }
+    # Never "ask": a subagent's question does not reach the client, and the turn hangs.
+    rules: dict[str, Any] = {name: "allow" if yes else "deny" for name, yes in granted.items()}
+    outside = (request.root, *request.readable, *request.writable)
+    rules["external_directory"] = {"*": "deny"} | {f"{path}/*": "allow" for path in outside}
+    rules |= {"read": "allow", "glob": "allow", "grep": "allow", "doom_loop": "deny"}
+    config: dict[str, Any] = {
+        "share": "disabled",
+        "snapshot": False,
+        # For subagents. An agent's own rules come after the user's, so for it they always win.
+        "permission": rules,
+        "default_agent": OURS,
+        "agent": {
+            OURS: {"mode": "primary", "permission": {"*": "deny", **rules}},
+            "title": {"disable": True},
+        },
+        "experimental": {"continue_loop_on_deny": True},
+    }
+    if granted["bash"]:
+        config["shell"] = str(_shell(request))
+    # It reads them itself only along with the repository's config, plugins included.
+    if not agent.hooks and (found := settings.instructions(request)):
+        (request.scratch / "instructions.md").write_text(found, encoding="utf-8")
+        config["instructions"] = [str(request.scratch / "instructions.md")]
+    key = {"apiKey": f"{{env:{agent.api_key_env}}}"} if agent.api_key_env else {}
+    if agent.base_url:
+        if not agent.model:
+            raise AgentError("start", "with base_url, OpenCode needs a model. Set the agent's.")
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": agent.base_url, **key},
+            "models": {agent.model: {}},
+        }
+        config |= {"provider": {OURS: provider}, "enabled_providers": [OURS]}
+    elif agent.model and key:
+        config["provider"] = {agent.model.partition("/")[0]: {"options": key}}
+    if agent.model:
+        config["model"] = model_name(agent)
+    return config
+
+
+def _shell(request: Request) -> Path:
+    """A shell without the provider's keys. OpenCode tells shells apart by their names."""
+    real = program.find("bash", request.root, request.env) or "/bin/sh"
+    private = ["OPENCODE_SERVER_PASSWORD", *settings.private_keys(request)]
+    script = request.scratch / Path(real).name
+    script.write_text(f'#!/bin/sh\nunset {shlex.join(private)}\nexec {shlex.quote(real)} "$@"\n')
+    script.chmod(0o700)
+    return script
+
+
+def _merged(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for name, value in above.items():
+        both = isinstance(value, dict) and isinstance(merged.get(name), dict)
+        merged[name] = _merged(merged[name], value) if both else value
+    return merged
+
+
+class Retry(NamedTuple):
+    attempt: int
+    message: str
+    at: float
+
+
+class Server:
+    """The program's own HTTP server. A version that lacks a route simply tells nothing."""
+
+    def __init__(self, cwd: Path) -> None:
+        import socket
+
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port: int = probe.getsockname()[1]
+        # Without one, any local user could run commands through it.
+        self.password = os.urandom(16).hex()
+        self._cwd = cwd
+
+    def retry(self) -> Retry | None:
+        """The retry that the session, or a subagent of it, is waiting for."""
+        for status in (self._get("session/status") or {}).values():
+            if status.get("type") == "retry":
+                return Retry(status["attempt"], status["message"], status["next"] / 1000)
+        return None
+
+    def spent(self, session: str) -> Usage | None:
+        """Over the session's whole life. It gives a cost of 0 for a model with no known price."""
+        own = self._get(f"session/{session}")
+        if not own or "tokens" not in own:
+            return None
+        sessions = [own, *(self._get(f"session/{session}/children") or ())]
+        tokens = sum(_sum(one.get("tokens", 0)) for one in sessions)
+        return Usage(tokens, sum(one.get("cost", 0) for one in sessions) or None)
+
+    def status(self, session: str) -> int | None:
+        """The HTTP status with which the provider ended the last turn."""
+        match self._get(f"session/{session}/message?limit=1"):
+            case [{"info": {"error": {"name": "ProviderAuthError"}}}]:
+                return 401
+            case [{"info": {"error": {"data": {"statusCode": int(status)}}}}]:
+                return status
+        return None
+
+    def _get(self, route: str) -> Any:
+        import base64
+        import http.client
+        from contextlib import closing
+        from urllib.parse import quote
+
+        login = base64.b64encode(f"{OURS}:{self.password}".encode()).decode()
+        headers = {"Authorization": f"Basic {login}", "x-opencode-directory": quote(str(self._cwd))}
+        try:
+            with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=10)) as link:
+                link.request("GET", f"/{route}", headers=headers)
+                reply = link.getresponse()
+                return json.load(reply) if reply.status == 200 else None
+        except (OSError, ValueError, http.client.HTTPException):
+            return None
+
+
+def _sum(counts: Any) -> int:
+    return sum(map(_sum, counts.values())) if isinstance(counts, dict) else int(counts)

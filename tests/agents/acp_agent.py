@@ -1,0 +1,69 @@
+"""An ACP agent built on the protocol's own library. Each line of its prompt is an order.
+
+ask KIND PATH    ask permission for a tool of that kind, and say what was chosen
+wait             end the turn only once the file `go` exists
+stop REASON      end the turn for that reason
+login, quota     fail as an agent does when its provider refuses
+"""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import acp
+from acp import schema
+
+CHOICES = [
+    schema.PermissionOption(option_id=kind, name=kind, kind=kind)
+    for kind in ("allow_always", "allow_once", "reject_always", "reject_once")
+]
+
+
+class Agent:
+    def on_connect(self, client):
+        self.client = client
+
+    async def initialize(self, protocol_version, **_):
+        able = schema.AgentCapabilities(load_session="--loads" in sys.argv)
+        return schema.InitializeResponse(protocol_version=protocol_version, agent_capabilities=able)
+
+    async def new_session(self, **_):
+        return schema.NewSessionResponse(session_id="new")
+
+    async def load_session(self, session_id, **_):
+        await self.say(session_id, "an old answer")
+        return schema.LoadSessionResponse()
+
+    async def prompt(self, session_id, prompt, **_):
+        said, reason = [], "end_turn"
+        for line in prompt[0].text.splitlines():
+            match line.split():
+                case ["ask", kind, path]:
+                    places = [schema.ToolCallLocation(path=path)]
+                    call = schema.ToolCallUpdate(tool_call_id=line, kind=kind, locations=places)
+                    reply = await self.client.request_permission(
+                        session_id=session_id, tool_call=call, options=CHOICES
+                    )
+                    said.append(reply.outcome.option_id)
+                case ["wait"]:
+                    Path("waiting").touch()
+                    while not Path("go").exists():
+                        await asyncio.sleep(0.01)
+                case ["stop", reason]:
+                    pass
+                case ["login"]:
+                    raise acp.RequestError.auth_required()
+                case ["quota"]:
+                    raise acp.RequestError.internal_error({"details": "429 Too Many Requests"})
+        await self.say(session_id, " ".join(said) or f"{session_id} heard: {prompt[0].text}")
+        return schema.PromptResponse(stop_reason=reason)
+
+    async def say(self, session, text):
+        block = schema.TextContentBlock(type="text", text=text)
+        chunk = schema.AgentMessageChunk(session_update="agent_message_chunk", content=block)
+        await self.client.session_update(session_id=session, update=chunk)
+
+
+if __name__ == "__main__":
+    print("a banner that is not JSON", flush=True)
+    asyncio.run(acp.run_agent(Agent()))
