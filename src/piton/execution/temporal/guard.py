@@ -1,0 +1,103 @@
+"""The guard: a process beside each worker that kills the launches whose leases have run out.
+
+A keeper carries on when its runner dies, which is right for a runner and wrong for a worker:
+the attempt is given up as lost, and may start again elsewhere.
+"""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from piton.errors import Unavailable
+from piton.execution.local import LocalExecutor
+from piton.folder import RunFolder
+from piton.graph.config import Config
+from piton.workspace.worktrees import remove_folder
+
+# A run folder, its token and a launch in it.
+Ward = tuple[str, str, int]
+
+
+class Guard:
+    """The worker's end. Once that closes, the guard kills all that is left and clears `scratch`."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._process = self._start()
+
+    def lease(self, ward: Ward, until: float | None) -> None:
+        """`until` is on the monotonic clock, which processes share. None ends the watch."""
+        line = json.dumps([ward, until]).encode() + b"\n"
+        try:
+            self._send(line)
+        except BrokenPipeError:
+            # The next heartbeats tell a new guard of the other launches.
+            self._process.wait()
+            self._process = self._start()
+            self._send(line)
+
+    def close(self) -> None:
+        self._process.communicate()
+
+    def _send(self, line: bytes) -> None:
+        assert self._process.stdin
+        self._process.stdin.write(line)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, self._scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+
+def main(scratch: str) -> None:
+    # A service manager signals every process of a worker that is to drain.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    leases: dict[Ward, float] = {}
+    unread = b""
+    while True:
+        patience = max(min(leases.values()) - time.monotonic(), 0) if leases else None
+        if select.select([0], [], [], patience)[0]:
+            if not (chunk := os.read(0, 1 << 16)):
+                break
+            *lines, unread = (unread + chunk).split(b"\n")
+            for (folder, token, launch), until in map(json.loads, lines):
+                leases.pop((folder, token, launch), None)
+                if until is not None:
+                    leases[folder, token, launch] = until
+        else:
+            expired = [ward for ward, until in leases.items() if until <= time.monotonic()]
+            _kill(expired)
+            leases = {ward: until for ward, until in leases.items() if ward not in expired}
+    _kill(list(leases))
+    remove_folder(Path(scratch))
+
+
+def _kill(wards: list[Ward]) -> None:
+    """The keeper knows how to find every process of a launch, and a new one if it has died."""
+    with ExitStack() as stack:
+        asked = []
+        for folder, token, launch in wards:
+            executor = LocalExecutor(RunFolder(Path(folder)), token, Config())
+            stack.enter_context(closing(executor))
+            with suppress(Unavailable):
+                executor.attach(launch)
+                executor.stop(launch, force=True)
+                asked.append(executor)
+        for executor in asked:
+            with suppress(Unavailable):
+                while not executor.results():
+                    select.select([executor], [], [])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

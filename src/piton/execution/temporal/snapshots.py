@@ -1,0 +1,115 @@
+"""The runner's side of a remote workspace: a snapshot goes out, and the work comes back."""
+
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from piton.execution.attempt import collect
+from piton.execution.attempt.place import Place
+from piton.execution.attempt.sites import Site
+from piton.execution.order import Order
+from piton.execution.store import Store
+from piton.execution.temporal import packs
+from piton.execution.temporal.messages import Blob, Snapshot, Work
+from piton.folder import RunFolder
+from piton.graph.model import Node
+from piton.graph.results import Changes, Result
+from piton.workspace import worktrees
+from piton.workspace.git import Repo
+from piton.workspace.index import own_paths, private_index
+from piton.workspace.refs import RunRefs
+from piton.workspace.scope import ignored_files
+from piton.workspace.watching import Watch
+
+REMOTE = ".remote"
+
+
+class Snapshots:
+    """The first snapshot is stored whole, and each later one as its difference from that."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._sent: dict[tuple[str, str], tuple[Blob, ...]] = {}
+
+    def take(self, order: Order, repo: Repo, store: Store) -> Snapshot:
+        links = worktrees.link_paths(repo, order.worktrees.link)
+        if unfinished := self._unfinished(order, repo):
+            tree, base = unfinished
+        else:
+            tree = base = self._as_it_stands(order, repo, links)
+        with self._lock:
+            if (tree, base) not in self._sent:
+                repo.set_refs(RunRefs(order.run, order.token).trees(tree, base))
+                known, earlier = next(iter(self._sent.items()), ((), ()))
+                self._sent[tree, base] = (*earlier, packs.send(repo, (tree, base), known, store))
+        return Snapshot(self._sent[tree, base], tree, base, repo.prefix, tuple(links))
+
+    def _as_it_stands(self, order: Order, repo: Repo, links: list[str]) -> str:
+        hidden = [*own_paths(repo, self._folder.path), *links]
+        if order.isolation == "run":
+            # The first node of a run makes its worktree, wherever that node runs.
+            with Place(replace(order, node=Node(order.node.id, "run"), proof=False), self._folder):
+                path = worktrees.run_path(self._folder.path, order.token)
+                repo, hidden = worktrees.Worktree(repo, path).repo, links
+        named = [*order.node.reads, *order.node.writes, *_site(order, self._folder).promised()]
+        expected = [repo.path(each.evidence.name) for each in order.expects]
+        with private_index(repo, hidden) as index:
+            return Watch(index).start([*ignored_files(repo, named, links), *inside(expected)])
+
+    def _unfinished(self, order: Order, repo: Repo) -> tuple[str, str] | None:
+        """The files of an agent that stopped to ask a question, and those that it began with."""
+        if order.continues is None:
+            return None
+        earlier = collect(self._folder, order.continues)
+        if not earlier or earlier.outcome != "blocked":
+            return None
+        ref = RunRefs(order.run, order.token).work(order.address, order.continues) + REMOTE
+        tree, base = repo.resolve(f"{ref}^{{tree}}"), repo.resolve(f"{ref}^^{{tree}}")
+        return (tree, base) if tree and base else None
+
+
+def with_work(
+    result: Result, work: Work, order: Order, folder: RunFolder, store: Store | None
+) -> Result:
+    """Keep a worker's work under a ref, and judge its scope here, from the trees themselves."""
+    scoped = order.node.scope is not None
+    if not (work.pack or scoped or order.proof):
+        return result
+    repo, site = Repo.find(Path(order.workspace)), _site(order, folder)
+    if work.pack:
+        packs.receive(repo, work.pack, store, "--strict")
+    refs, ref = site.refs.trees(work.base, work.after), None
+    if changed := repo.diff(work.base, work.after):
+        ref = site.refs.work(order.address, order.launch) + REMOTE
+        base = repo.commit(work.base, repo.resolve("HEAD"), "The workspace as it stood")
+        message = f"{order.address}\n\nAttempt {order.attempt} in the Piton run {order.run}."
+        refs[ref] = repo.commit(work.after, base, f"{message} It ran on {result.host}.")
+    repo.set_refs(refs)
+
+    changes = None
+    if scoped:
+        scope = site.scope(repo, result)
+        changes = Changes(
+            before=work.base,
+            after=work.after,
+            files=tuple(repo.shown(path) for path in changed if scope.holds(path)),
+            # Only the worker knows the secrets that must be masked in it.
+            patch=result.changes.patch if result.changes else None,
+            outside=scope.outside(changed, work.after, {}),
+            unmerged=ref,
+        )
+    elif ref:
+        changes = Changes(unmerged=ref, unchecked="it declares no `writes`")
+    return replace(result, changes=changes, tree=work.after if order.proof else None)
+
+
+def inside(paths: list[str]) -> list[str]:
+    """Those of git's paths that a snapshot can hold."""
+    return [path for path in paths if path.split("/")[0] not in ("..", ".git")]
+
+
+def _site(order: Order, folder: RunFolder) -> Site:
+    return Site(order, folder, ExitStack())

@@ -1,0 +1,60 @@
+"""What a run's folder shows of a remote launch while it runs: where it is, and its logs."""
+
+import shlex
+from pathlib import Path
+
+from piton.execution.temporal.messages import Pulse, Tail
+from piton.folder import RunFolder
+
+
+class View:
+    def __init__(self, folder: RunFolder, launch: int) -> None:
+        self._file = folder.whereabouts(launch)
+        self._line = ""
+        self._logs = (_Log(folder.stdout(launch)), _Log(folder.stderr(launch)))
+
+    def sending(self, queue: str) -> None:
+        self._say(f'being sent to the queue "{queue}"')
+
+    def waiting(self, queue: str, *, served: bool) -> None:
+        if served:
+            self._say(f'waiting for a free slot on the queue "{queue}"')
+        else:
+            start = shlex.join(["piton", "worker", "--queue", queue])
+            self._say(f'the queue "{queue}" has no worker: start one with `{start}`')
+
+    def running(self, queue: str, worker: str, pulse: Pulse) -> None:
+        for log, tail in zip(self._logs, (pulse.stdout, pulse.stderr), strict=True):
+            log.extend(tail)
+        trouble = f", which holds its result but {pulse.trouble}" if pulse.trouble else ""
+        self._say(f'on {worker} (queue "{queue}"){trouble}')
+
+    def cut_off(self, address: str) -> None:
+        self._say(f"out of sight: the Temporal server at {address} does not answer")
+
+    def _say(self, line: str) -> None:
+        if line != self._line:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            draft = self._file.with_name(f"{self._file.name}.draft")
+            draft.write_text(" ".join(line.split()) + "\n", "utf-8")
+            draft.replace(self._file)
+            self._line = line
+
+
+class _Log:
+    """A log that is made from the tails in heartbeats, until the whole one arrives."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._seen = path.stat().st_size if path.exists() else 0
+
+    def extend(self, tail: Tail) -> None:
+        end, missed = tail.offset + len(tail.data), tail.offset - self._seen
+        if end <= self._seen:
+            return
+        self._path.parent.mkdir(exist_ok=True)
+        with self._path.open("ab") as file:
+            if missed > 0:
+                file.write(b"\n[piton: %d bytes are left out until the attempt ends]\n" % missed)
+            file.write(tail.data[max(-missed, 0) :])
+        self._seen = end

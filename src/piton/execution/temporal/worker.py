@@ -1,0 +1,183 @@
+"""A worker: it takes the activities of one queue, as many at once as it has slots."""
+
+import asyncio
+import os
+import signal
+import socket
+import tempfile
+import traceback
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from piton.errors import Unavailable
+from piton.execution.temporal import reporting
+from piton.execution.temporal.assignment import Assignment, Premises
+from piton.execution.temporal.checkout import PackCache
+from piton.execution.temporal.guard import Guard
+from piton.execution.temporal.lease import Lease
+from piton.execution.temporal.server import RETRY, Gone, Server, Task, patiently
+from piton.execution.temporal.settings import BEAT, Settings
+from piton.execution.temporal.threads import in_thread
+from piton.graph.results import Failure, Result
+from piton.workspace.worktrees import remove_folder
+
+Topic = Literal["ready", "started", "ended", "refused", "offline", "online", "draining", "stopped"]
+Say = Callable[[Topic, str], None]
+
+# Seconds between a worker's signs of life to runners whose launches wait.
+PRESENCE = 3.0
+
+
+def serve(
+    queue: str, slots: int, settings: Settings, home: Path, under: Path | None, say: Say
+) -> None:
+    """Work until a signal has drained the worker. A second one gives up what still runs."""
+    try:
+        if under:
+            under.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix="piton-worker-", dir=under)).resolve()
+    except OSError as error:
+        raise Unavailable(
+            f"cannot make a folder for attempts in {error.filename}: {error.strerror}. "
+            "Name another place with --runs-root."
+        ) from None
+    name = f"{socket.gethostname()}:{os.getpid()}"
+    premises = Premises(name, home, settings.store, PackCache(scratch / "packs"))
+
+    async def run() -> None:
+        server = await Server.connect(settings, name)
+        await _Worker(queue, server, guard, scratch, premises, say).run(slots)
+
+    with closing(Guard(scratch)) as guard:
+        asyncio.run(run())
+    say("stopped", f"{name} has stopped")
+
+
+class _Worker:
+    def __init__(
+        self, queue: str, server: Server, guard: Guard, scratch: Path, premises: Premises, say: Say
+    ) -> None:
+        self._queue = queue
+        self._server = server
+        self._guard = guard
+        self._scratch = scratch
+        self._premises = premises
+        self._say = say
+        self._draining = False
+        self._offline = False
+        self._polls: set[asyncio.Future[Task | None]] = set()
+        self._running: set[Assignment] = set()
+
+    async def run(self, slots: int) -> None:
+        server, queue = self._server, self._queue
+        # So that a wrong namespace or key is an error now, not a worker that never gets work.
+        await patiently(lambda: server.last_present(queue), 5 * BEAT)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._signalled)
+        presence = asyncio.create_task(self._be_present())
+        self._say(
+            "ready",
+            f'{self._premises.worker} serves the queue "{queue}" at {server.address} '
+            f"with {slots} slot{'s' * (slots != 1)}",
+        )
+        await asyncio.gather(*(self._slot() for _ in range(slots)))
+        presence.cancel()
+
+    def _signalled(self) -> None:
+        if self._draining:
+            for assignment in self._running:
+                assignment.abandon("was stopped")
+            return
+        self._draining = True
+        for poll in self._polls:
+            poll.cancel()
+        left = len(self._running)
+        again = f": waiting for {left} to end. Signal again to kill them" if left else ""
+        self._say("draining", f"taking no more attempts{again}")
+
+    async def _be_present(self) -> None:
+        while not self._draining:
+            try:
+                await asyncio.wait_for(self._server.be_present(self._queue), PRESENCE)
+            except TimeoutError:
+                self._note(None)
+            except Unavailable as error:
+                self._note(error)
+                await asyncio.sleep(RETRY)
+
+    def _note(self, error: Unavailable | None) -> None:
+        if self._offline != bool(error):
+            self._offline = bool(error)
+            if error:
+                self._say("offline", f"{error} Still trying.")
+            else:
+                self._say("online", f"the server at {self._server.address} answers again")
+
+    async def _slot(self) -> None:
+        while not self._draining:
+            poll = asyncio.ensure_future(self._server.take(self._queue))
+            self._polls.add(poll)
+            await asyncio.wait([poll])
+            self._polls.remove(poll)
+            if poll.cancelled():
+                return
+            try:
+                task = poll.result()
+            except Unavailable:
+                await asyncio.sleep(BEAT)
+                continue
+            if task:
+                await self._take(task)
+
+    async def _take(self, task: Task) -> None:
+        path = self._scratch / os.urandom(6).hex()
+        with closing(Assignment(task.id, path, self._premises)) as assignment:
+            self._running.add(assignment)
+            lease = Lease(self._server, self._guard, task, assignment)
+            try:
+                await patiently(lease.renew, task.lost_after)
+                keeping = asyncio.create_task(lease.keep())
+                try:
+                    answer = await self._answer(task, assignment, lease)
+                    await patiently(answer, task.lost_after)
+                finally:
+                    keeping.cancel()
+            except (Gone, Unavailable):
+                self._say("ended", f"{task.id}: given up by the server")
+            finally:
+                self._running.remove(assignment)
+        in_thread(partial(_clear, path))
+
+    async def _answer(
+        self, task: Task, assignment: Assignment, lease: Lease
+    ) -> Callable[[], Awaitable[None]]:
+        """Do the job. Returns the call that tells the server how it went."""
+        try:
+            order = await in_thread(partial(assignment.open, task.payload))
+        except (Unavailable, OSError) as error:
+            self._say("refused", f"{task.id}: {error}")
+            return partial(self._server.refuse, task, str(error))
+        title = f"{order.address} of the run {order.run}"
+        self._say("started", title)
+        try:
+            with lease.guarding(order):
+                result = await in_thread(partial(assignment.perform, order))
+            payload = await in_thread(partial(assignment.report, order, result))
+        except Exception as error:
+            # A full disk, or a fault in Piton. The other attempts go on.
+            expected = isinstance(error, Unavailable | OSError)
+            tail = "" if expected else traceback.format_exc()[-1000:]
+            why = f"the worker {self._premises.worker} failed: {error}"
+            result = Result("lost", Failure("lost", why, tail))
+            payload = reporting.bare(result, self._premises.worker)
+        self._say("ended", f"{title}: {result.outcome}")
+        return partial(self._server.complete, task, payload)
+
+
+def _clear(path: Path) -> None:
+    # A background process may still be writing there. The guard clears what is left at the end.
+    with suppress(OSError):
+        remove_folder(path)
