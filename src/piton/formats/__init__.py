@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
@@ -22,6 +24,7 @@ FRONT_ENDS: tuple[str, ...] = (
     "hyper_mass",
     "graph_mode",
     "graphagent",
+    "skill_dag",
 )
 
 # Gives the file of a library name, or None.
@@ -61,8 +64,8 @@ class Loaded(NamedTuple):
     run_id: str | None = None
     # Reads the other system's record of this run, given the user's `--runs-root` or None.
     history: Callable[[Path | None], History | None] | None = None
-    # Lays the other system's own settings over a config, given a test of a file for trust.
-    adapt: Callable[[Config, Callable[[Path], bool]], Adapted] | None = None
+    # Lays the other system's own settings over a config, given the workspace and a test of trust.
+    adapt: Callable[[Config, Path, Callable[[Path], bool]], Adapted] | None = None
 
 
 class FrontEnd(Protocol):
@@ -114,3 +117,13 @@ def front_end_for(document: Document) -> FrontEnd | None:
         if front_end.recognises(document):
             return front_end
     return None
+
+
+def exit_code_if_unreadable(path: Path) -> int:
+    """omc and Graph Mode exit 1 on malformed JSON, which only its name or its start gives away."""
+    start = b""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            start = file.read(1 << 16)
+    theirs = (b'"descriptor_version"', b'"entry_node_ids"', b'"status_history"')
+    return 1 if path.name == "state.json" or any(mark in start for mark in theirs) else 2

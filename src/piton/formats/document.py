@@ -9,16 +9,15 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple
 
 from piton.errors import InvalidGraph, Problem
 from piton.graph.model import MAX_FILE_BYTES, MAX_NESTING
-
-# The keys and indexes that lead from the top of a document to one value.
-Where = tuple[str | int, ...]
+from piton.graph.validate.faults import MAX_FAULTS, quote
+from piton.graph.validate.faults import Where as Where
 
 TOO_DEEP = f"values are nested deeper than the limit of {MAX_NESTING} levels. Flatten them."
 _SQLITE = b"SQLite format 3\0"
@@ -69,15 +68,25 @@ class Document:
 
     def problem(self, message: str, *where: str | int) -> Problem:
         """A problem at the line of `where`, or of the nearest thing around it that is written."""
-        while where and where not in self._lines:
-            where = where[:-1]
-        return Problem(message, str(self.path), self._lines[where] if where else None)
+        return self.problems([(message, where)])[0]
+
+    def problems(self, found: Iterable[tuple[str, Where]]) -> tuple[Problem, ...]:
+        """Like `problem`, for many messages with one pass over the text."""
+        found = list(found)
+        wanted = {where[: end + 1] for _, where in found for end in range(len(where))}
+        lines = {at: line for at, line in self._positions() if at in wanted} if wanted else {}
+        problems = []
+        for message, where in found:
+            while where and where not in lines:
+                where = where[:-1]
+            problems.append(Problem(message, str(self.path), lines.get(where)))
+        return tuple(problems)
 
     def duplicates(self) -> list[Problem]:
         """A problem for each key that a mapping holds twice."""
         if not self._repeats_keys:
             return []
-        problems = []
+        problems: list[Problem] = []
         # The keys seen so far in each mapping that is open, by depth.
         seen: list[dict[str | int, int]] = []
         for where, line in self._positions():
@@ -86,16 +95,14 @@ class Document:
                 seen.append({})
             if (key := where[-1]) in seen[-1]:
                 message = (
-                    f'duplicate key "{key}": it is already on line {seen[-1][key]}. '
+                    f"duplicate key {quote(str(key))}: it is already on line {seen[-1][key]}. "
                     "Rename or remove one."
                 )
                 problems.append(Problem(message, str(self.path), line))
+                if len(problems) == MAX_FAULTS:
+                    break
             seen[-1].setdefault(key, line)
         return problems
-
-    @cached_property
-    def _lines(self) -> dict[Where, int]:
-        return dict(self._positions())
 
     def _positions(self) -> Iterator[tuple[Where, int]]:
         if self.syntax == "yaml":

@@ -91,7 +91,7 @@ def shown(value: Any) -> str:
 
 
 def located(document: Document, breaches: Iterable[Breach]) -> tuple[Problem, ...]:
-    return tuple(document.problem(message, *where) for message, where in breaches)
+    return document.problems(breaches)
 
 
 def refuse(document: Document, breaches: Iterable[Breach], exit_code: int) -> None:

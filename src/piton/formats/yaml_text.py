@@ -51,6 +51,11 @@ def parse(text: str) -> tuple[Any, bool]:
         raise Unreadable(message, text.encode().count(b"\n", 0, error.position) + 1) from None
 
 
+def needs_quotes(text: str) -> bool:
+    """Whether text that is written bare would be read as something else."""
+    return text in _WORDS or bool(_NUMERAL.fullmatch(text))
+
+
 def positions(text: str) -> Iterator[tuple[Where, int]]:
     """The line of each key and list item of a sound document, in the order written."""
     where: list[str | int] = []
@@ -195,6 +200,8 @@ def _check_tag(event: Any) -> None:
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
     mark, context = error.problem_mark, error.context_mark
     assert mark is not None
+    if "nesting depth" in (error.problem or ""):
+        return Unreadable(TOO_DEEP, mark.line + 1)
     message = f"this is not valid YAML: {error.problem}"
     if context and context.line != mark.line:
         message += f", {error.context} that starts on line {context.line + 1}"

@@ -32,7 +32,7 @@ def templates(node: Node) -> Iterator[tuple[str, str]]:
     """Each text of a node that `render_node` fills in, after the name of its field."""
     if node.kind in _PROMPTS or node.kind == "approve" or not isinstance(node.body, str):
         yield from _found("body", node.body)
-    for name in ("env", "args", *_TEXTS, *_LISTS):
+    for name in ("env", "args", "schema", *_TEXTS, *_LISTS):
         if value := getattr(node, name):
             yield from _found(name, value)
     for command in node.check:
@@ -84,7 +84,7 @@ def _found(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 def _render_field(node: Node, name: str, names: Mapping[str, Any]) -> Any:
     value = getattr(node, name)
-    if name == "args":
+    if name in ("args", "schema"):
         return render_value(value, names)
     if name == "env":
         return {key: _argument(text, names) for key, text in value.items()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from msgspec import UNSET
 
@@ -125,12 +125,12 @@ def _repair(value: Any, reading: Reading, where: Where) -> model.Repair:
     if not isinstance(value, dict):
         return model.Repair("run", COMMAND.read(value, reading, where))
     found = read_fields(_REPAIR, value, reading, where)
-    kinds = [kind for kind in ("run", "agent") if kind in value and not is_null(value[kind])]
+    kinds = [kind for kind in _REPAIR_KINDS if kind in value and not is_null(value[kind])]
     if len(kinds) != 1:
         raise Misfit('must hold either "run" or "agent".')
     if kinds[0] not in found:
         raise Misfit("")
-    return model.Repair(body=found.pop(kinds[0]), kind=kinds[0], **found)  # type: ignore[arg-type]
+    return model.Repair(kinds[0], found[kinds[0]], found.get("max", 1))
 
 
 def _write_repair(repair: model.Repair) -> dict[str, Any]:
@@ -140,10 +140,12 @@ def _write_repair(repair: model.Repair) -> dict[str, Any]:
 def _brief(value: Any, reading: Reading, where: Where) -> model.Brief:
     if not isinstance(value, dict):
         said = text(value)
-        value = {"verdict" if said in _BRIEF_VERDICTS else "summary": said}
+        # One word is a verdict, so that a slip for `wanted` is never taken for what was agreed.
+        word = _BRIEF_WORDS.get(said.lower(), said)
+        value = {"summary": said} if " " in said.strip() else {"verdict": word}
     # Whatever else it holds is its content, unless that looks like a slip for the verdict.
     own = {k: v for k, v in value.items() if k in _BRIEF or nearest(k, ("verdict",))}
-    found = {"verdict": "ready"} | read_fields(_BRIEF, own, reading, where)
+    found: dict[str, Any] = {"verdict": "ready"} | read_fields(_BRIEF, own, reading, where)
     loose = plain({key: each for key, each in value.items() if key not in own})
     return model.Brief(**found | {"content": loose | found.get("content", {})})
 
@@ -174,6 +176,7 @@ _BACK = {
     "max": Field(INTEGER, "How many times it may send back in a run (default: 1)"),
     "if": Field(_EXPRESSION, "Default: a gate says revise, or another node fails", "condition"),
 }
+_REPAIR_KINDS: tuple[Literal["run", "agent"], ...] = ("run", "agent")
 _REPAIR = {
     "run": Field(COMMAND, "A command that repairs"),
     "agent": Field(_PROMPT, "A prompt for an agent that repairs"),
@@ -197,6 +200,7 @@ _WORKSPACE = {
     "setup": Field(COMMAND, "A command to run in each new worktree"),
 }
 _BRIEF_VERDICTS = ("wanted", "not_ready", "ready", "waived")
+_BRIEF_WORDS = {"required": "wanted", "true": "wanted", "yes": "wanted"}
 _BRIEF = {
     "verdict": Field(one_of(*_BRIEF_VERDICTS), "Nothing starts while it is wanted or not_ready"),
     "content": Field(MAPPING, "What was agreed"),
@@ -248,6 +252,7 @@ NODE: Fields = {
     "targets": Field(TEXTS, "What it acts on, for the person who approves"),
     "reads": Field(TEXTS, "Globs. A retry runs it again if someone else changed these files"),
     "writes": Field(TEXTS, "Globs of the files that it may change"),
+    "shared": Field(BOOLEAN, "The agent may change any file, beside others and unchecked"),
     "schema": Field(Form(_output_schema, MAPPING.schema), "A JSON Schema for its output"),
     "routes": Field(TEXTS, 'It must answer {"route": NAME} with one of these: its verdict'),
     "check": Field(list_of(COMMAND, lone=True), "Commands that must exit 0 afterwards"),

@@ -144,7 +144,8 @@ def _mapping(value: Any, *_: Any) -> Any:
 def one_of(*words: str) -> Form:
     def read(value: Any, *_: Any) -> str:
         if value in words:
-            return str(value)
+            # The model's own string: a field is known to be at its default by identity.
+            return words[words.index(value)]
         misfit = wanted(f"one of {', '.join(words)}", value)
         raise Misfit(f"{misfit}{nearest(value, words) if isinstance(value, str) else ''}")
 

@@ -21,8 +21,8 @@ from piton.graph.validate.fields import fits
 
 # Outdented by a slip, one of these would become a command and leave its node unguarded.
 _GUARDS = ("approve", "gate", "if", "needs", "access", "effect", "undoes", "covers", "writes")
-# Left empty, one of these would lift a restriction that its author meant to set.
-_NEVER_EMPTY = (*KINDS, "if", "for_each")
+# Left blank, one of these would lift a restriction that its author meant to set.
+_NEVER_BLANK = ("if", "for_each", "access", "writes", "check", "effect")
 
 
 class Files(Protocol):
@@ -100,7 +100,8 @@ class Reader:
         except Misfit as misfit:
             raise self._abandon(f"what all nodes share {misfit}", where) from None
         nodes = self._nodes(listed, (*where, "nodes"), defaults, fields.get("verify"))
-        return Graph(tuple(nodes), **{"name": name} | fields)
+        fields.setdefault("name", name)
+        return Graph(tuple(nodes), **fields)
 
     def _defaults(self, tree: Any, where: Where) -> dict[str, Any]:
         if not isinstance(tree, dict):
@@ -151,8 +152,8 @@ class Reader:
             return Node(name)
         fields = read_fields(NODE, tree, self, where)
         if len(fields) < len(tree):
-            for key in _NEVER_EMPTY:
-                if is_null(tree.get(key)):
+            for key, value in tree.items():
+                if (key in KINDS and is_null(value)) or (key in _NEVER_BLANK and value == NULL):
                     self.report("is empty. Fill it in, or remove it.", (*where, key))
         kinds = [key for key in tree if key in KINDS]
         if not kinds:
@@ -205,10 +206,12 @@ def _suits(name: str, value: Any, node: Node, verifies: bool) -> bool:
         case "optional":
             return not verifies
         case "writes":
-            return not verifies and node.access != "read"
+            return not (verifies or node.shared) and node.access != "read"
+        case "shared":
+            return not (verifies or node.writes) and node.access != "read"
         case "access":
             reader = node.kind == "gate" or (verifies and node.uses_model)
-            return not node.writes if value == "read" else not reader
+            return not (node.writes or node.shared) if value == "read" else not reader
         case "reconcile":
             return node.once
         case "jobs":

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from piton.errors import InvalidGraph, Problem
-from piton.formats import Find, Loaded, front_end_for
+from piton.formats import Find, Loaded, exit_code_if_unreadable, front_end_for
 from piton.formats.document import Document, Unreadable, read_document, read_text
 from piton.formats.native.fields import GRAPH
 from piton.formats.native.forms import Misfit, is_null
@@ -45,7 +45,11 @@ class Sources:
         self._warnings: list[Problem] = []
 
     def load(self, path: Path) -> Loaded:
-        return self.compile(read_document(path))
+        try:
+            document = read_document(path)
+        except InvalidGraph as error:
+            raise InvalidGraph(error.problems, exit_code_if_unreadable(path)) from None
+        return self.compile(document)
 
     def compile(self, document: Document) -> Loaded:
         try:
@@ -179,8 +183,7 @@ def _located(
     document: Document, found: Iterable[Fault], others: Iterable[Problem] = ()
 ) -> tuple[Problem, ...]:
     """Problems in the order of their lines. Nodes that share a default may repeat one."""
-    problems = (document.problem(message, *where) for message, where in first_of(found))
-    unique = dict.fromkeys(chain(others, problems))
+    unique = dict.fromkeys(chain(others, document.problems(first_of(found))))
     return tuple(sorted(unique, key=lambda problem: problem.line or float("inf")))
 
 

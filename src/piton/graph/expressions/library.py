@@ -58,7 +58,7 @@ _KNOWN = {
     "method": "capitalize count endswith find get isalnum isalpha isdigit islower isupper items "
     "join keys lower lstrip replace rfind rstrip split splitlines startswith strip title upper "
     "values",
-    "function": "dict range",
+    "function": "dict fail range",
 }
 KNOWN = {kind: frozenset(names.split()) for kind, names in _KNOWN.items()}
 
@@ -103,6 +103,8 @@ def calculate(budget: Budget, sign: str, left: Any, right: Any) -> Any:
 
 
 def call_function(budget: Budget, name: str, args: list[Any], named: Named) -> Any:
+    if name == "fail":
+        raise ExpressionError(" ".join(map(as_text, args)) or "it was told to fail.")
     if name == "dict":
         budget.measure([args, named])
         return _call("dict", args, named)
@@ -275,7 +277,17 @@ def _fromjson(budget: Budget, name: str, value: Any, args: list[Any], named: Nam
     try:
         return msgspec.json.decode(value)
     except (TypeError, ValueError, RecursionError):
-        raise ExpressionError(f"fromjson takes JSON text, not {describe(value)}.") from None
+        raise Undefined(f"fromjson takes JSON text, not {describe(value)}.") from None
+
+
+def _tojson(budget: Budget, name: str, value: Any, args: list[Any], named: Named) -> Any:
+    """MiniJinja's own escapes for HTML, which would garble the code in a prompt."""
+    indent = named.get("indent", args[0] if args else None)
+    if named.keys() - {"indent"} or len(args) > 1 or not isinstance(indent, int | None):
+        raise ExpressionError("tojson takes an indent, as in `tojson(indent=2)`, or nothing.")
+    indent = {True: 2, False: None}[indent] if isinstance(indent, bool) else indent
+    budget.build(_predict(budget, name, value, [indent]))
+    return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
 # These reach into items or call other filters, which must pass the same guards.
@@ -284,6 +296,7 @@ _OWN_FILTERS: dict[str, Callable[[Budget, str, Any, list[Any], Named], Any]] = {
     "attr": _attr,
     "string": _string,
     "fromjson": _fromjson,
+    "tojson": _tojson,
     **dict.fromkeys(("select", "reject", "selectattr", "rejectattr"), _select),
 }
 

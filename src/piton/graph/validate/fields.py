@@ -26,6 +26,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("for_each", "jobs"), (*_WORK, "approve", "graph")),
     "args": ("call", "graph"),
     "covers": ("approve",),
+    "shared": ("agent",),
     "timeout": (*_WORK, "approve"),
     "queue": ("run", "agent", "gate", "call"),
     "optional": (*_MAKERS, "join", "graph"),
@@ -66,6 +67,11 @@ def command_misfit(command: Command) -> str | None:
     first = command if isinstance(command, str) else "".join(command[:1])
     if not first.strip():
         return "is empty. Give it a command."
+    if first.startswith("-"):
+        return (
+            f"starts with {quote(first)}, which is no program. Put shell text such as "
+            "`[ -f x ]` in quotes, and a check's arguments in a list of their own: [[a, -b]]."
+        )
     if "\0" in "".join(command if isinstance(command, tuple) else [command]):
         return "holds a NUL character, which no command can."
     if isinstance(command, str) and "${{" in command:
@@ -117,7 +123,7 @@ def _reasons(node: Node) -> Iterator[Reason]:
         yield reason, (node.kind,)
     # This leaves out the fields that are at their defaults.
     written = msgspec.to_builtins(replace(node, inner=None) if node.inner else node)
-    if written.keys() <= {"id", "kind", "body", "needs", "title"}:
+    if written.keys() <= {"id", "kind", "body", "needs", "title"} and not node.inner:
         return
     for field in written:
         if not fits(field, node):
@@ -161,9 +167,6 @@ def _numbers(node: Node) -> Iterable[tuple[str | None, Where]]:
 def _commands(node: Node) -> Iterable[tuple[str | None, Where]]:
     for index, command in enumerate(node.check):
         yield command_misfit(command), ("check", index)
-        if isinstance(command, str) and command.startswith("-"):
-            advice = "Write one command as text, or its arguments as an inner list: [[a, -b]]."
-            yield f"lists commands, and {quote(command)} is none. {advice}", ("check", index)
     if node.reconcile is not None:
         yield command_misfit(node.reconcile), ("reconcile",)
     if node.repair:
@@ -187,6 +190,8 @@ def _combinations(node: Node) -> Iterable[tuple[str | None, Where]]:
         yield "must be `read`: a gate only reads.", ("access",)
     if node.access == "read" and node.writes:
         yield "contradicts `access: read`. Remove one of them.", ("writes",)
+    if node.shared and (node.writes or node.access == "read"):
+        yield "lets an agent write anywhere. Remove it, or `writes` and `access`.", ("shared",)
     if node.access == "destructive" and not node.targets:
         yield "is `destructive`, so say what it destroys: add `targets`.", ("access",)
     if node.reconcile is not None and not node.once:

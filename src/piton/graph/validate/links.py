@@ -108,7 +108,7 @@ class Links:
         node = self._nodes[name]
         if node.optional and node.kind not in ("gate", "approve"):
             yield _fault(node, "is the `verify` node, which is never optional.", "optional")
-        if node.scope:
+        if node.scope or node.shared:
             rest = "is the `verify` node, so it may not change what it proves. Let it only read."
             yield _fault(node, rest, "writes" if node.writes else "access")
         related = ancestry.relatives(name) if ancestry else self._nodes
@@ -154,7 +154,9 @@ def _may_read(node: Node) -> bool:
 
 
 def _writes(node: Node) -> bool:
-    return bool(node.scope) or bool(node.inner and any(map(_writes, node.inner.nodes)))
+    return bool(node.scope or node.shared) or bool(
+        node.inner and any(map(_writes, node.inner.nodes))
+    )
 
 
 def _fault(node: Node, rest: str, *where: str | int) -> Fault:
