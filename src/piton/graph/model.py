@@ -136,6 +136,8 @@ class Node(Frozen, frozen=True):
     targets: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
+    # An agent that writes as a command without `writes` does: it excludes nothing, unchecked.
+    shared: bool = False
 
     use: str | None = None
     tier: Tier | None = None
@@ -152,7 +154,8 @@ class Node(Frozen, frozen=True):
         """`access`, with its default filled in."""
         if self.access:
             return self.access
-        return "write" if self.writes or self.kind in ("run", "call", "turn") else "read"
+        writer = self.writes or self.shared or self.kind in ("run", "call", "turn")
+        return "write" if writer else "read"
 
     @property
     def risky(self) -> bool:
@@ -171,7 +174,7 @@ class Node(Frozen, frozen=True):
         """The globs that this node may change: empty for a reader, None if it is not checked."""
         if self.writes:
             return self.writes
-        if self.uses_model:
+        if self.uses_model and not self.shared:
             return () if self.authority == "read" else EVERYWHERE
         return () if self.access == "read" else None
 
