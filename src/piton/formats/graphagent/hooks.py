@@ -29,8 +29,8 @@ _TOOLS = {
 _GROUP: Fields = {"matcher": optional(STRING), "hooks": list_of(OBJECT, "a list of objects")}
 
 
-def add_hooks(overlay: Overlay, trusted: Callable[[Path], bool]) -> None:
-    here, own = Path.cwd(), config_home() / "hooks.json"
+def add_hooks(overlay: Overlay, here: Path, trusted: Callable[[Path], bool]) -> None:
+    own = config_home() / "hooks.json"
     top = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     files = dict.fromkeys((own, *(folder / PROJECT / "hooks.json" for folder in (here, top))))
     for file in filter(Path.is_file, files):

@@ -93,7 +93,6 @@ class Lowering:
             timeout=task.timeout_ms * TIMEOUT_PERIODS / 1000,
             effect="once",
             schema=self._schema(task),
-            access=None if reader else "write",
             shared=not reader,
             use=self._role(task),
             tier="high" if task.required or is_reviewer(task) else "medium",
@@ -174,7 +173,7 @@ class Lowering:
 
     def _prompt(self, task: Task) -> str:
         bound, used = self._bindings(task), set()
-        written, text = [], ""
+        written, text = list[str](), ""
         # Text and placeholders alternate.
         for index, piece in enumerate(_PLACEHOLDER.split(self._template(task))):
             name = piece.strip()

@@ -13,7 +13,7 @@ def config_home() -> Path:
 
 
 def prompt_folders(spec: Path) -> list[Path]:
-    """The workspace's, that of the project whose library holds the file, then the user's."""
-    around = [folder for folder in spec.absolute().parents if folder.name == PROJECT]
+    """The workspace's, that of the project which holds the file, then the user's."""
+    around = [up / PROJECT for up in spec.absolute().parents if (up / PROJECT).is_dir()]
     homes = (Path.cwd() / PROJECT, *around[:1], config_home())
     return [home / "dag-prompts" for home in dict.fromkeys(homes)]

@@ -64,7 +64,7 @@ def echoed_node(task: Task, known: Tasks) -> str | None:
 def _wiring_faults(task: Task, known: Tasks, ancestry: Ancestry) -> Iterator[str]:
     assert task.review
     _, maker, proof = task.review
-    if maker not in known or proof not in known:
+    if not (maker and proof and maker in known and proof in known):
         yield 'must name nodes of the graph as "implementation_node_id" and "verification_node_id"'
         return
     if not (ancestry.precedes(maker, proof) and ancestry.precedes(proof, task.id)):

@@ -73,20 +73,25 @@ class Overlay:
 
 
 def adapt(
-    graph: Graph, pins: dict[str, str], spec: Path, config: Config, trusted: Callable[[Path], bool]
+    graph: Graph,
+    pins: dict[str, str],
+    spec: Path,
+    config: Config,
+    workspace: Path,
+    trusted: Callable[[Path], bool],
 ) -> Adapted:
     """`pins` gives the model of each node that names one."""
     from piton.formats.graphagent.hooks import add_hooks
 
     overlay = Overlay(config)
-    folders = (Path.cwd() / PROJECT, config_home())
+    folders = (workspace / PROJECT, config_home())
     files = (folder / name for folder in folders for name in ("dag.jsonc", "dag.json"))
     if file := next(filter(Path.is_file, files), None):
         settings = overlay.read(file, _faults)
         _add_tiers(overlay, settings.get("model", {}), file)
         if depth := settings.get("thinking_depth"):
             _add_depth(overlay, depth, file)
-    add_hooks(overlay, trusted)
+    add_hooks(overlay, workspace, trusted)
     nodes = [_pinned(overlay, n, pins[n.id], spec) if n.id in pins else n for n in graph.nodes]
     warnings = tuple(dict.fromkeys(overlay.warnings))
     return Adapted(replace(graph, nodes=tuple(nodes)), overlay.config, warnings)
