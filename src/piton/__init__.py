@@ -1,1 +1,1 @@
-"""Piton runs graphs of commands, coding agents and approvals, and survives crashes."""
+"""Piton: run graphs of shell commands, coding agents and human approvals, and lose no work."""

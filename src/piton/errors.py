@@ -56,6 +56,13 @@ class RunBusy(PitonError):
 
     exit_code = 19
 
+    @classmethod
+    def of(cls, run: str) -> "RunBusy":
+        return cls(
+            f"another runner owns run {run}. "
+            f"`piton status {run}` shows it, and `piton wait {run}` waits for it."
+        )
+
 
 class JournalDamaged(PitonError):
     """The journal is not what was written. Nothing runs and nothing is overwritten."""

@@ -90,7 +90,9 @@ def explained(folder: RunFolder) -> Iterator[None]:
             advice = "Another program has held it for a minute. Close that, then try again."
         else:
             advice = "Free some space or make the folder writable, then run the same command again."
-        raise Unavailable(f"cannot use {folder.journal}: {error}. Nothing is lost. {advice}") from None
+        raise Unavailable(
+            f"cannot use {folder.journal}: {error}. Nothing is lost. {advice}"
+        ) from None
 
 
 def damaged(folder: RunFolder, what: str) -> JournalDamaged:

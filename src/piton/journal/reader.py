@@ -67,7 +67,8 @@ class Reader:
         # An event's JSON begins with its kind, so most rows are passed over unparsed.
         start = f'{{"event":"{kind.__name__.lower()}"' if kind else ""
         rows = self._db.execute(
-            "SELECT seq, hash, body FROM events WHERE seq > ?1 AND substr(body, 1, length(?2)) = ?2 "
+            "SELECT seq, hash, body FROM events "
+            "WHERE seq > ?1 AND substr(body, 1, length(?2)) = ?2 "
             "AND (?3 IS NULL OR json_extract(body, '$.node') = ?3) ORDER BY seq LIMIT ?4",
             (after, start, node, -1 if limit is None else limit),
         )

@@ -42,21 +42,17 @@ class Journal:
         self._db: sqlite3.Connection | None = None
 
     @classmethod
-    def create(
-        cls, folder: RunFolder, state: State, events: Sequence[Event], commands: Iterable[Command]
-    ) -> tuple[Journal, list[Event]]:
-        """Make a journal, in one commit, of the events that led to `state` and what follows."""
+    def create(cls, folder: RunFolder, state: State, events: Sequence[Event]) -> Journal:
+        """Make a journal, in one commit, of the events that led to `state`."""
         journal = cls(folder)
         journal.state = state
-        now = state.updated_at
-        events = [*events, *(e for command in commands for e in decide(state, command, now))]
         with database.explained(folder):
             db = journal._db = database.writer(folder, new=True)
             db.execute("BEGIN IMMEDIATE")
             for statement in database.SCHEMA:
                 db.execute(statement)
             journal._write(db, events)
-        return journal, events
+        return journal
 
     @classmethod
     def open(cls, folder: RunFolder, receipts: Mapping[int, str]) -> Journal:

@@ -183,7 +183,6 @@ def _started(state: State, instance: Instance, event: ev.Started) -> None:
     instance.launches += (state.seq,)
     instance.started_at = instance.started_at or event.at
     state.launches[state.seq] = Launch(instance, event)
-    state.clock = event.at if len(state.launches) == 1 else state.clock
     instances.claim(state, instance, event)
 
 
@@ -245,10 +244,9 @@ def _merged(state: State, instance: Instance, result: Result) -> None:
 
 
 def _spend(state: State, launch: Launch, event: ev.Finished) -> None:
-    # A launch ran from before the last mark until now, so more than its duration is time in
-    # which the machine slept or nothing ran.
-    state.seconds += max(min(event.at - state.clock, event.result.duration), 0.0)
-    state.clock = event.at
+    state.busy.add(launch.event.at, launch.event.at + event.result.duration)
+    if not state.launches:
+        state.busy.forget()
     instance, usage = launch.instance, event.result.usage
     if usage is None:
         unseen = event.result.outcome in ("passed", "lost")
@@ -313,8 +311,6 @@ def _answered(state: State, instance: Instance, event: ev.Answered) -> None:
 def _resolved(state: State, instance: Instance, event: ev.Resolved) -> None:
     if instance.request and instance.request.reason == "conflict":
         instance.failure = None
-        if event.done:
-            _merged(state, instance, Result("passed"))
     elif event.done:
         last = state.fired.setdefault(instance.address, None)
         instance.result = last if last and last.outcome == "passed" else Result("passed")

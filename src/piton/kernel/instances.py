@@ -253,8 +253,14 @@ def _place(instance: Instance, owner: Instance | None) -> None:
 
 def _meet(state: State, instance: Instance, made: Claim) -> None:
     """Git cannot say who changed a shared folder, so note who else was at work in it."""
-    for other in state.scoped.values():
-        other.beside.add(made.paths)
+    # Work done apart is no excuse, except for a turn, which cannot tell a merge from a change.
+    for observer, other in state.scoped.items():
+        if not made.apart or observer.task != "work":
+            other.beside.add(made.paths)
     if made.scope is not None:
-        made.beside = {o.paths for i, o in state.claims.items() if not i.is_container}
+        made.beside = {
+            other.paths
+            for worker, other in state.claims.items()
+            if not worker.is_container and (not other.apart or instance.task != "work")
+        }
         state.scoped[instance] = made

@@ -29,6 +29,9 @@ class Effect(Frozen, frozen=True, omit_defaults=False):
     rerun: dict[str, str]
     added: tuple[str, ...]
     dropped: tuple[str, ...]
+    # After `rewind --files`: the checkpoint of the files as they were, and the paths put back.
+    saved: str | None = None
+    restored: tuple[str, ...] = ()
 
 
 class Rework:
@@ -51,16 +54,20 @@ class Rework:
             self.retired.pop(instance, None)
         self._refuse_running()
 
+    def replaced(self) -> set[str]:
+        """The addresses whose instances stop counting, those inside others included."""
+        partly = set(self.retirement.partly(self.retired))
+        return partly.union(
+            one.address
+            for instance in (*self.retired, *self.dropped)
+            if instance.address not in partly
+            for one in (instance, *self.state.within(instance))
+        )
+
     def effect(self) -> Effect:
-        state = self.state
-        gone = {*self.retired, *self.dropped}
-        whole = gone.difference(state.nodes[a] for a in self.retirement.partly(self.retired))
+        gone = self.replaced()
         kept = tuple(
-            address
-            for address, instance in state.nodes.items()
-            if instance.status == "passed"
-            and instance not in gone
-            and whole.isdisjoint(state.around(instance))
+            a for a, i in self.state.nodes.items() if i.status == "passed" and a not in gone
         )
         rerun = {instance.address: why for instance, why in self.retired.items()}
         return Effect(kept, rerun, tuple(self.added), tuple(i.address for i in self.dropped))

@@ -85,7 +85,7 @@ def used(state: State) -> dict[str, float]:
     return {
         "cost_usd": state.cost_usd,
         "tokens": state.tokens,
-        "time": state.seconds,
+        "time": state.busy.seconds,
         "nodes": state.instances_started,
         "high_tier": len(state.high_tier),
     }

@@ -14,6 +14,7 @@ from piton.graph.config import Agent
 from piton.graph.model import Node
 from piton.graph.plan import Plan, Step
 from piton.graph.results import Evidence, Failure, Ref, Result
+from piton.kernel.busy import BusyTime
 from piton.kernel.events import Created, Request, Resumed, Settled, Started, Status, Task
 from piton.kernel.queue import ReadyQueue
 
@@ -190,8 +191,7 @@ class State:
         self.tokens = 0
         self.cost_usd = 0.0
         self.cost_known = True
-        self.seconds = 0.0
-        self.clock = created.at
+        self.busy = BusyTime()
         self.instances_started = 0
         self.high_tier: set[str] = set()
 

@@ -175,7 +175,8 @@ def _resolve(decision: Decision, verb: cmd.Resolve) -> None:
     if not verb.done:
         proceed(decision, instance)
     elif conflict:
-        finish(decision, instance, None)
+        # The paths in conflict are settled. The rest of its work has still to arrive.
+        decision.ready(instance, "merge")
     else:
         happened(decision, instance)
 

@@ -83,6 +83,10 @@ class RunView(Frozen, frozen=True, omit_defaults=False):
     seq: int
 
     @property
+    def parked(self) -> bool:
+        return self.state in ("NEEDS_APPROVAL", "BLOCKED")
+
+    @property
     def ended(self) -> bool:
         return self.state in ("COMPLETE", "FAILED")
 
@@ -167,7 +171,7 @@ def run_view(state: State) -> RunView:
         state.tokens,
         state.cost_usd,
         state.cost_known,
-        state.seconds,
+        state.busy.seconds,
         state.limits,
         settled.outputs if settled else None,
         state.seq,

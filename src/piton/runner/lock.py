@@ -20,7 +20,7 @@ def acquire(folder: RunFolder) -> int:
         # Those who only ask whether a runner lives hold it shared, and only for a moment.
         if not _take(fd, fcntl.LOCK_SH):
             os.close(fd)
-            raise busy(folder)
+            raise RunBusy.of(folder.run)
         fcntl.flock(fd, fcntl.LOCK_UN)
         time.sleep(0.001)
     return fd
@@ -35,13 +35,6 @@ def is_held(path: Path) -> bool:
         return not _take(fd, fcntl.LOCK_SH)
     finally:
         os.close(fd)
-
-
-def busy(folder: RunFolder) -> RunBusy:
-    return RunBusy(
-        f"another runner owns run {folder.run}. "
-        f"`piton status {folder.run}` shows it, and `piton wait {folder.run}` waits for it."
-    )
 
 
 def _take(fd: int, how: int) -> bool:

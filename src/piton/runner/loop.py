@@ -56,9 +56,10 @@ class Runner:
         rung = bell.listen()
         try:
             self.turn((), time.time())
-            while self._open or not (
-                state.ended or self.interrupts or (state.settled and not self._posted and not stays())
-            ):
+            while self._open or not (state.ended or self.interrupts):
+                # In this order: an answer is posted before `stays` stops waiting for it.
+                if state.settled and not stays() and not self._posted:
+                    return
                 self.turn(self._wait(rung), time.time())
         finally:
             bell.leave()
@@ -95,7 +96,8 @@ class Runner:
             force = self.interrupts > 1
             # A merge is short, and better finished than begun again.
             self._stop(
-                (n for n, one in state.launches.items() if force or one.event.task != "merge"), force
+                (n for n, one in state.launches.items() if force or one.event.task != "merge"),
+                force,
             )
         self._stop(state.doomed, False)
 

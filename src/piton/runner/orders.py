@@ -1,6 +1,5 @@
 """From a launch that the kernel has decided on, to the order that an executor gets."""
 
-import re
 from typing import Any
 
 from msgspec import UNSET
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.expressions import as_text
+from piton.graph.inputs import variable
 from piton.graph.model import Node
 from piton.graph.plan import Plan
 from piton.kernel.approvals import all_nodes
@@ -23,6 +23,7 @@ _NOTHING = ("true",)
 class Orders:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
+        self._root = str(folder.path.parent)
         self._masked: tuple[Plan | None, tuple[str, ...]] = (None, ())
         self._inputs: tuple[dict[str, Any] | None, dict[str, str]] = (None, {})
 
@@ -89,10 +90,11 @@ class Orders:
     def _variables(self, state: State, instance: Instance, node: Node) -> dict[str, str]:
         frame = instance.frame
         if self._inputs[0] is not frame.inputs:
-            named = {_variable(name): _text(value) for name, value in frame.inputs.items()}
+            named = {variable(name): _text(value) for name, value in frame.inputs.items()}
             self._inputs = (frame.inputs, named)
         variables = self._inputs[1] | frame.env | node.env
         variables["PITON_RUN"] = state.created.run
+        variables["PITON_RUNS_ROOT"] = self._root
         variables["PITON_NODE"] = instance.address
         variables["PITON_ATTEMPT"] = str(instance.attempt)
         if instance.item is not UNSET:
@@ -122,6 +124,7 @@ def turn_file(folder: RunFolder, state: State, instance: Instance) -> str:
 
 def secret_names(state: State) -> tuple[str, ...]:
     names = {name for node in all_nodes(state.root.plan).values() for name in node.secrets}
+    names.update(name for agent in state.config.agents.values() for name in agent.secrets)
     return tuple(sorted(names))
 
 
@@ -144,10 +147,6 @@ def _node_for(task: Task, node: Node) -> Node:
         return replace(bare, check=node.check, produces=node.produces)
     assert node.reconcile
     return replace(bare, body=node.reconcile)
-
-
-def _variable(name: str) -> str:
-    return "INPUT_" + re.sub(r"\W", "_", name).upper()
 
 
 def _text(value: Any) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from piton.execution.order import Expected, Upstream
 from piton.graph.plan import reach
 from piton.graph.render import node_reads
+from piton.graph.results import Result
 from piton.graph.scopes import covers
 from piton.kernel.state import Instance, State
 
@@ -22,9 +23,25 @@ def upstream(state: State, instance: Instance) -> tuple[Upstream, ...]:
         for step in sorted(ancestors, key=lambda step: step.index):
             earlier = state.at(instance.frame, step)
             found |= dict.fromkeys(filter(_has_facts, (earlier, *state.within(earlier))))
+    # What earlier rounds changed is still in the files, so it is part of the work to judge.
+    earlier_rounds: dict[str, list[Upstream]] = {}
+    for old in state.history if gate else ():
+        changes = old.result.changes if old.result else None
+        if changes and changes.files and not (changes.unmerged and old.apart):
+            entry = Upstream(
+                f"{old.address}#{old.take}",
+                old.node.kind,
+                "replaced",
+                Result("passed", changes=changes),
+            )
+            earlier_rounds.setdefault(old.address, []).append(entry)
     return tuple(
-        Upstream(i.address, i.node.kind, i.status, i.result, i.node.id in quoted)
+        entry
         for i in list(found)[:MOST_UPSTREAM]
+        for entry in (
+            *earlier_rounds.get(i.address, ()),
+            Upstream(i.address, i.node.kind, i.status, i.result, i.node.id in quoted),
+        )
     )
 
 
@@ -71,4 +88,4 @@ def _reads(instance: Instance) -> list[tuple[str, ...]]:
 
 def _has_facts(instance: Instance) -> bool:
     result = instance.result
-    return bool(result and (result.evidence or (result.changes and result.changes.files)))
+    return bool(result and (result.evidence or result.changes))

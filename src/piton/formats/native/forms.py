@@ -112,7 +112,7 @@ def _number(value: Any, *_: Any) -> float:
     raise wanted("a number", value)
 
 
-def _duration(value: Any, *_: Any) -> float:
+def read_duration(value: Any, *_: Any) -> float:
     if type(value) is Scalar and type(value.value) in (int, float):
         return float(value.text)
     if isinstance(value, str) and len(value) < 100:
@@ -127,7 +127,7 @@ def _duration(value: Any, *_: Any) -> float:
 def _write_duration(seconds: float) -> str | float:
     if seconds % 1 or seconds <= 0:
         short = f"{seconds * 1000:.0f}ms"
-        return short if 0 < seconds < 10 and _duration(short) == seconds else seconds
+        return short if 0 < seconds < 10 and read_duration(short) == seconds else seconds
     rest, spans = int(seconds), []
     for unit, length in _SECONDS.items():
         count, rest = divmod(rest, length)
@@ -259,7 +259,7 @@ INTEGER = Form(_integer, {"type": "integer"})
 NUMBER = Form(_number, {"type": "number"})
 MAPPING = Form(_mapping, {"type": "object"})
 DURATION = Form(
-    _duration,
+    read_duration,
     {"type": ["number", "string"], "pattern": rf"^(\d+(\.\d+)?|({_SPAN})+)$"},
     _write_duration,
 )

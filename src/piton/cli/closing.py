@@ -1,0 +1,141 @@
+"""The lines that a run closes with: its state, the cause, and what to type next."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from piton.cli.session import Session
+from piton.cli.text import duration, first_line, moment, plain
+from piton.graph.expressions import as_text
+from piton.kernel.views import RunView
+
+if TYPE_CHECKING:
+    from piton.control.pending import Pending
+    from piton.control.run import Run
+
+FAILURES_SHOWN = 5
+REQUESTS_SHOWN = 20
+TAIL_LINES = 15
+DIFF_LINES = 200
+
+
+def closing(session: Session, run: Run, summary: RunView) -> list[str]:
+    lines = failure_lines(run) if summary.counts.get("failed") else []
+    pending = run.pending() if summary.counts.get("waiting") else []
+    for request in pending[:REQUESTS_SHOWN]:
+        tag = "[approval] " if request.reason == "approval" else "[node] "
+        shown = "\n".join(request_lines(session, run.id, request, brief=True)).split("\n")
+        lines += shown if request.reason == "turn" else [tag + line for line in shown]
+    if len(pending) > REQUESTS_SHOWN:
+        lines.append(
+            f"[run] {len(pending) - REQUESTS_SHOWN} more: {session.command('next', run.id)}"
+        )
+    for name, value in (summary.outputs or {}).items():
+        lines.append(f"[run] output {plain(name)}: {first_line(as_text(value), 2000)}")
+    if branch := run._branch() if summary.state == "COMPLETE" else None:
+        lines.append(f"[run] the work is on the branch {branch}")
+    return [*lines, f"[done] {standing(summary)}. {next_step(session, summary, pending)}"]
+
+
+def standing(summary: RunView) -> str:
+    state = f"{summary.state} ({summary.reason})" if summary.reason else summary.state
+    counts = ", ".join(f"{count:,} {status}" for status, count in summary.counts.items())
+    facts = f"{counts} in {duration(summary.seconds)}" + f", {cost(summary)}" * bool(cost(summary))
+    detail = f": {first_line(summary.detail).rstrip('.')}" if summary.detail else ""
+    return f"{state} — {plain(summary.run)}{detail} ({facts})"
+
+
+def cost(summary: RunView) -> str:
+    if not summary.cost_known:
+        return f"${summary.cost_usd:.2f} and some unknown" if summary.cost_usd else "cost unknown"
+    return f"${summary.cost_usd:.2f}" if summary.tokens or summary.cost_usd else ""
+
+
+def failure_lines(run: Run) -> list[str]:
+    failed = run.nodes("failed", limit=1000)
+    holders = {node.parent for node in failed if not node.id.endswith("/repair")}
+    causes = [node for node in failed if not node.tolerated and node.id not in holders]
+    lines = []
+    for node in causes[:FAILURES_SHOWN]:
+        if node.failure:
+            message, tail = node.failure.message, node.failure.tail.splitlines()[-TAIL_LINES:]
+            said = message.splitlines() if first_line(message) != message else []
+            lines += [f"[fail] {plain(node.id)} | {line}" for line in (*said, *tail)]
+    return lines
+
+
+def next_step(session: Session, summary: RunView, pending: list[Pending]) -> str:
+    run, command = summary.run, session.command
+    if summary.state == "RUNNING":
+        return f"Next: {command('wait', run)}"
+    if summary.state == "COMPLETE":
+        return f"Next: {command('report', run)}"
+    if summary.state == "INTERRUPTED":
+        return f"Clean-up waits until you resume or cancel: {command('resume', run)}"
+    if summary.state == "FAILED" or (summary.reason == "verdict" and not pending):
+        edited = f", or after an edit: {command('amend', run, summary.source, '--resume')}"
+        return f"Next: {command('retry', run)}" + edited * bool(summary.source)
+    if summary.reason == "budget":
+        name = summary.detail.split()[0].removeprefix("limits.")
+        return f"Next: {command('limit', run, f'{name}=MORE', '--resume')}"
+    if summary.reason == "brief":
+        return f"Next: {command('brief', run, '--resume')}"
+    wanted = summary.reason or "approval"
+    first = next((request for request in pending if request.reason == wanted), None)
+    return f"Next: {_answer(session, run, first) if first else command('resume', run)}"
+
+
+def request_lines(
+    session: Session, run: str, request: Pending, *, brief: bool = False
+) -> list[str]:
+    """All that someone needs in order to answer. `brief` leaves the diff to `piton next`."""
+    node, answer = plain(request.node), _answer(session, run, request)
+    if request.reason == "turn":
+        return [
+            f"PAUSE {node}",
+            request.text.rstrip(),
+            "",
+            f"Write: {request.file}",
+            f"Then: {answer}",
+        ]
+    if request.reason != "approval":
+        other = ", or --redo" * (request.reason in ("reconcile", "conflict"))
+        return [f"{node} ({request.reason}): {request.text}", f"  answer: {answer}{other}"]
+    lines = approval_lines(request, brief=brief)
+    if brief and request.diff:
+        lines.append(f"  the diff so far: {session.command('next', run)}")
+    return [*lines, f"  answer: {answer}, or `deny`"]
+
+
+def approval_lines(request: Pending, *, brief: bool = False) -> list[str]:
+    lines = [f"{plain(request.node)} asks (request {request.digest}): {request.text}"]
+    for action in request.actions:
+        lines.append(f"  {plain(action.node)} ({action.access}) will run:")
+        lines += [f"    {line}" for line in action.text.split("\n")]
+        facts = [f"targets: {', '.join(action.targets)}"] * bool(action.targets)
+        facts += [f"in: {action.cwd}"] * bool(action.cwd)
+        facts += [f"with: {name}={value}" for name, value in action.env.items()]
+        lines += [f"  {plain(fact)}" for fact in facts]
+    for name, output in request.upstream.items():
+        if output not in (None, ""):
+            text = as_text(output)
+            shown = first_line(text) if brief else text[:4000].replace("\n", "\n    ")
+            lines.append(f"  after {plain(name)}: {shown}")
+    if request.deadline:
+        lines.append(f"  denied unless answered by {moment(request.deadline)}")
+    if request.diff and not brief:
+        lines += ["  the diff so far:", request.diff.rstrip()]
+    elif request.diff:
+        diff = request.diff.splitlines()
+        lines += diff[:DIFF_LINES] + ["…"] * (len(diff) > DIFF_LINES)
+    return lines
+
+
+def _answer(session: Session, run: str, request: Pending) -> str:
+    words = {
+        "approval": ("approve",),
+        "turn": ("submit",),
+        "question": ("send", "YOUR ANSWER"),
+        "verdict": ("send", "WHAT IT LACKS"),
+    }.get(request.reason, ("resolve", "--done"))
+    return session.command(words[0], run, request.node, *words[1:], "--resume")

@@ -1,0 +1,205 @@
+"""The verbs that record a decision, with or without a live runner."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from piton.cli.closing import next_step
+from piton.cli.driving import drive, driving_options
+from piton.cli.route import effect_lines
+from piton.cli.run import dry_run_option, restart_option, show_effect
+from piton.cli.session import (
+    Session,
+    authored,
+    inputs_from,
+    options,
+    pairs,
+    run_argument,
+    verb,
+    with_inputs,
+    words_argument,
+)
+from piton.cli.text import plain, say
+from piton.control.run import Run
+from piton.kernel.rerun import Effect
+
+decision = options(
+    authored,
+    click.option("--resume", is_flag=True, help="Then drive the run."),
+    driving_options,
+)
+digest_option = click.option(
+    "--digest", metavar="REQUEST", help="Answer only if this is still the open request."
+)
+
+
+@verb()
+@words_argument("[RUN] NODE")
+@digest_option
+@decision
+def approve(session: Session, words: tuple[str, ...], digest: str | None, **flags: Any) -> int:
+    """Say yes to an open approval."""
+    run, (node,) = session.run_and(words, "NODE")
+    run.approve(node, digest=digest, reason=flags.pop("reason"))
+    return _then(session, run, f"Approved {node}", **flags)
+
+
+@verb()
+@words_argument("[RUN] NODE")
+@digest_option
+@decision
+def deny(session: Session, words: tuple[str, ...], digest: str | None, **flags: Any) -> int:
+    """Say no to an open approval, which fails its node."""
+    run, (node,) = session.run_and(words, "NODE")
+    run.deny(node, digest=digest, reason=flags.pop("reason"))
+    return _then(session, run, f"Denied {node}", **flags)
+
+
+@verb()
+@words_argument("[RUN] NODE")
+@click.option("--file", metavar="FILE", help="The answer, or - for standard input.")
+@decision
+def submit(session: Session, words: tuple[str, ...], file: str | None, **flags: Any) -> int:
+    """Hand in a turn: FILE, or else the file that its work order names."""
+    run, (node,) = session.run_and(words, "NODE")
+    if file == "-":
+        text = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+        run.submit(node, text, reason=flags.pop("reason"))
+    else:
+        run.submit(node, file=file, reason=flags.pop("reason"))
+    return _then(session, run, f"Submitted {node}", **flags)
+
+
+@verb()
+@words_argument("[RUN] NODE")
+@click.option("--done", is_flag=True, help="The effect happened, or the conflict is mended.")
+@click.option("--redo", is_flag=True, help="Run the node again.")
+@decision
+def resolve(session: Session, words: tuple[str, ...], done: bool, redo: bool, **flags: Any) -> int:
+    """Settle a `once` node that is in doubt, or a merge conflict."""
+    if done == redo:
+        raise click.UsageError("say --done if it happened, or --redo to run it again.")
+    run, (node,) = session.run_and(words, "NODE")
+    run.resolve(node, done=done, reason=flags.pop("reason"))
+    return _then(session, run, f"Resolved {node}", **flags)
+
+
+@verb()
+@words_argument("[RUN] NODE TEXT")
+@decision
+def send(session: Session, words: tuple[str, ...], **flags: Any) -> int:
+    """Answer a blocked agent, or steer a running one."""
+    run, (node, text) = session.run_and(words, "NODE", "TEXT")
+    run.send(node, text, reason=flags.pop("reason"))
+    return _then(session, run, f"Sent to {node}", **flags)
+
+
+@verb()
+@words_argument("[RUN] FILE")
+@with_inputs
+@click.option("--agent", metavar="NAME", help="Use this agent for every node from now on.")
+@click.option("--expect-revision", type=int, metavar="N", help="Refuse unless the run is at N.")
+@restart_option
+@dry_run_option
+@decision
+def amend(
+    session: Session,
+    words: tuple[str, ...],
+    typed: tuple[str, ...],
+    inputs_file: Path | None,
+    **flags: Any,
+) -> int:
+    """Apply an edited graph to a run. Only what the edit affects runs again."""
+    run, (file,) = session.run_and(words, "FILE")
+    names = ("agent", "expect_revision", "restart", "dry_run", "reason")
+    how = {name: flags.pop(name) for name in names}
+    effect = run.amend(file, inputs_from(typed, inputs_file), **how)
+    for warning in getattr(effect, "warnings", ()):
+        warn(warning)
+    if how["dry_run"]:
+        return show_effect(session, effect)
+    return _then(session, run, f"Revision {run.summary().revision}", effect, **flags)
+
+
+@verb()
+@words_argument("[RUN] NODE")
+@click.option("--files", is_flag=True, help="Also restore the files as they were before NODE.")
+@restart_option
+@dry_run_option
+@decision
+def rewind(session: Session, words: tuple[str, ...], **flags: Any) -> int:
+    """Have a node and its descendants run again."""
+    run, (node,) = session.run_and(words, "NODE")
+    how = {name: flags.pop(name) for name in ("files", "restart", "dry_run", "reason")}
+    effect = run.rewind(node, **how)
+    if how["dry_run"]:
+        return show_effect(session, effect)
+    return _then(session, run, f"Rewound to {node}", effect, **flags)
+
+
+@verb()
+@words_argument("[RUN] NAME=VALUE...")
+@decision
+def limit(session: Session, words: tuple[str, ...], **flags: Any) -> int:
+    """Raise or lower a run's limits, as in cost_usd=20 or time=2h."""
+    from piton.control.sources import amount
+
+    named = bool(words) and "=" not in words[0]
+    if not (edits := pairs(words[named:], "limit")):
+        raise click.UsageError("expected [RUN] NAME=VALUE, such as cost_usd=20.")
+    run = session.project.find(words[0] if named else None, unended=True)
+    run.limit(
+        {name: amount(name, text) for name, text in edits.items()}, reason=flags.pop("reason")
+    )
+    return _then(session, run, f"Set {', '.join(words[named:])}", **flags)
+
+
+@verb()
+@run_argument
+@decision
+def pause(session: Session, run: str | None, **flags: Any) -> int:
+    """Start nothing new. Nodes that are running go on to their end."""
+    found = session.project.find(run, unended=True)
+    found.pause(reason=flags.pop("reason"))
+    return _then(session, found, "Paused", **flags)
+
+
+@verb()
+@run_argument
+@decision
+def cancel(session: Session, run: str | None, **flags: Any) -> int:
+    """Stop a run's nodes, run its clean-up, and end it."""
+    found = session.project.find(run, unended=True)
+    found.cancel(reason=flags.pop("reason"), finish=not (flags["resume"] or flags["detach"]))
+    return _then(session, found, "Cancelled", **flags)
+
+
+def _then(
+    session: Session,
+    run: Run,
+    said: str,
+    effect: Effect | None = None,
+    *,
+    resume: bool,
+    **flags: Any,
+) -> int:
+    if resume or flags["detach"] or flags["wait"]:
+        run.effect = effect
+        return drive(session, run, shared=True, **flags)
+    summary = run.summary()
+    if session.json:
+        from msgspec.structs import asdict
+
+        session.emit(asdict(summary) | (asdict(effect) if effect else {}))
+    elif not flags["quiet"]:
+        step = f"Next: {session.command('resume', run.id)}"
+        if summary.ended or run.live:
+            step = (
+                next_step(session, summary, [])
+                if summary.ended
+                else "Its runner takes it from here."
+            )
+        say(*effect_lines(effect) if effect else (), f"{plain(said)} in run {run.id}. {step}")
+    return 0

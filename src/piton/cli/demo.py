@@ -1,0 +1,19 @@
+"""`piton demo`."""
+
+from pathlib import Path
+from typing import Any
+
+from piton.cli.driving import drive, driving_options
+from piton.cli.session import Session, verb
+from piton.cli.text import say
+
+DEMO = Path(__file__).parent.parent / "library" / "demo.yaml"
+
+
+@verb()
+@driving_options
+def demo(session: Session, **flags: Any) -> int:
+    """Run a small real graph: parallel work, a retry, a loop and a join."""
+    if not (session.json or flags["quiet"]):
+        say(f"[run] The graph is {DEMO}. Copy it to begin one of your own.")
+    return drive(session, session.project.start(DEMO, fresh=True), **flags)

@@ -1,0 +1,152 @@
+"""The view on a terminal: what has ended scrolls up, and what runs stays below it."""
+
+from __future__ import annotations
+
+import os
+import select
+import sys
+import termios
+import threading
+import time
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from piton.cli.closing import approval_lines, cost
+from piton.cli.lines import Lines
+from piton.cli.text import duration, first_line, plain
+from piton.control.driving import Progress
+from piton.control.pending import Pending
+from piton.control.run import Run
+from piton.kernel.events import Event, Started
+from piton.kernel.state import ENDED
+from piton.kernel.views import NodeView, RunView
+
+FRAME_SECONDS = 0.125
+# With nothing running, only the clock would move.
+IDLE_SECONDS = 1.0
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+STYLES = {"[ok]": "green", "[join]": "green", "[fail]": "red", "[approval]": "yellow"}
+
+
+class LiveView:
+    """The runner's thread only leaves facts here. Drawing has a thread of its own."""
+
+    def __init__(self, run: Run, silent: bool) -> None:
+        self._run, self._silent = run, silent
+        self._console = Console(highlight=False, markup=False, emoji=False)
+        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self._lines = Lines()
+        self._unprinted: list[str] = []
+        self._now: tuple[RunView, list[NodeView]] | None = None
+        self._began = time.monotonic()
+        # Held while the screen is in use: for a frame, or for the whole of a question.
+        self._screen = threading.Lock()
+        self._news = threading.Event()
+        self._closed = threading.Event()
+        self._painter = threading.Thread(target=self._paint, daemon=True)
+
+    def __enter__(self) -> LiveView:
+        self._painter.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._news.set()
+        self._painter.join()
+        self._live.stop()
+        self._flush()
+
+    def watch(self, events: list[Event], progress: Progress) -> None:
+        if not self._silent:
+            # A start is shown below, for as long as it is true.
+            lasting = [event for event in events if not isinstance(event, Started)]
+            self._unprinted.extend(self._lines.of(lasting, progress))
+            self._now = (progress.summary(), progress.active())
+            self._news.set()
+
+    def ask(self, request: Pending, withdrawn: threading.Event) -> bool | None:
+        with self._screen:
+            self._live.stop()
+            self._flush()
+            if os.tcgetpgrp(0) != os.getpgrp():
+                return None
+            print(plain("\n".join(approval_lines(request)), lines=True))
+            # What was typed before the question appeared is no answer to it.
+            termios.tcflush(0, termios.TCIFLUSH)
+            while True:
+                print("Approve? [y]es, [n]o, [l]ater: ", end="", flush=True)
+                answer = _typed(withdrawn)
+                if answer is None:
+                    print()
+                if answer in ("y", "yes", "n", "no"):
+                    return answer.startswith("y")
+                if answer in (None, "l", "later"):
+                    return None
+
+    def _paint(self) -> None:
+        while not self._closed.wait(FRAME_SECONDS):
+            if self._now is not None:
+                with self._screen:
+                    self._news.clear()
+                    self._flush()
+                    self._live.update(self._frame(*self._now))
+                    self._live.start()
+                    self._live.refresh()
+            if self._now is None or not self._now[0].counts.get("running"):
+                self._news.wait(IDLE_SECONDS)
+
+    def _flush(self) -> None:
+        lines = self._unprinted[:]
+        del self._unprinted[: len(lines)]
+        styled = (
+            Text.assemble((tag, STYLES.get(tag, "dim")), " ", rest) for tag, rest in _split(lines)
+        )
+        if lines:
+            self._console.print(Text("\n").join(styled), soft_wrap=True)
+
+    def _frame(self, summary: RunView, active: list[NodeView]) -> RenderableType:
+        total = sum(summary.counts.values())
+        ended = sum(count for status, count in summary.counts.items() if status in ENDED)
+        facts = [f"{ended:,}/{total:,}", duration(time.monotonic() - self._began), cost(summary)]
+        facts += [f"{summary.counts['failed']} failed"] if "failed" in summary.counts else []
+        top = Table.grid(padding=(0, 1))
+        top.add_row(ProgressBar(total, ended, width=24), Text("  ".join(filter(None, facts))))
+        room = max(self._console.height - 4, 1)
+        rows = [self._row(node) for node in active[:room]]
+        rows += [Text(f"  and {len(active) - room} more", "dim")] * (len(active) > room)
+        return Group(*rows, top)
+
+    def _row(self, node: NodeView) -> Text:
+        now = time.time()
+        if node.request:
+            mark, style, said = "?", "yellow", f"{node.request.reason}: {node.request.text}"
+        else:
+            mark, style = SPINNER[int(now / FRAME_SECONDS) % len(SPINNER)], "cyan"
+            said = self._run._last_line(node.launches[-1])
+        again = f" #{node.attempts}" * (node.attempts > 1)
+        took = f" {duration(now - node.started_at)}" if node.started_at else ""
+        return Text.assemble(
+            (f"{mark} ", style),
+            (plain(node.id), "bold"),
+            f"{again}{took}  ",
+            (first_line(said), "dim"),
+            no_wrap=True,
+            overflow="ellipsis",
+        )
+
+
+def _split(lines: list[str]) -> list[list[str]]:
+    return [line.split(" ", 1) for line in lines]
+
+
+def _typed(withdrawn: threading.Event) -> str | None:
+    """A line from the terminal. None at the end of input, or once no answer is wanted."""
+    while not withdrawn.is_set():
+        if select.select([sys.stdin], [], [], FRAME_SECONDS)[0]:
+            line = os.read(0, 1024)
+            return line.decode(errors="replace").strip().lower() if line else None
+    return None

@@ -1,0 +1,216 @@
+"""The verbs that read a run."""
+
+import time
+
+import click
+import msgspec
+
+from piton.cli.closing import cost, next_step, request_lines, standing
+from piton.cli.session import Session, run_argument, verb
+from piton.cli.text import duration, first_line, moment, plain, say, table
+from piton.control.run import Run
+from piton.control.views import Entry
+from piton.graph.expressions import as_text
+from piton.kernel.state import ENDED
+from piton.kernel.views import NodeView, RunView
+
+NODES_SHOWN = 200
+
+
+@verb()
+@run_argument
+@click.option("--all", "everything", is_flag=True, help="Every node, and those that were replaced.")
+def status(session: Session, run: str | None, everything: bool) -> None:
+    """Show where a run and its nodes stand."""
+    found = session.project.find(run)
+    if session.json and everything:
+        session.emit(msgspec.structs.asdict(found.status()) | {"history": found.history()})
+        return
+    if session.json:
+        session.emit(found.status_json())
+        return
+    summary = found.summary()
+    total = sum(summary.counts.values())
+    nodes = found.nodes() if everything or total <= NODES_SHOWN else _notable(found, summary)
+    revision = f", revision {summary.revision}" * (summary.revision > 1)
+    say(standing(summary) + revision, *[first_line(summary.goal)] * bool(summary.goal), "")
+    say(*table(map(_row, nodes)))
+    if len(nodes) < total:
+        say(f"{total - len(nodes):,} more nodes: {session.command('status', found.id, '--all')}")
+    if everything and (history := found.history()):
+        say("", "Replaced:", *table(map(_row, history)))
+    pending = found.pending() if summary.counts.get("waiting") else []
+    say("", next_step(session, summary, pending))
+
+
+@verb()
+@click.option("--name", help="Only the runs of this graph.")
+@click.option("--caller", help="Only the runs that this caller started.")
+@click.option("--state", help="Only the runs in this state.")
+@click.option("-n", "--limit", type=click.IntRange(1), default=20, help="How many (default: 20).")
+@click.option("--all", "everything", is_flag=True, help="List every run.")
+def runs(session: Session, limit: int, everything: bool, **filters: str | None) -> None:
+    """List runs, newest first."""
+    found = session.project.runs(limit=None if everything else limit + 1, offset=0, **filters)
+    shown = found if everything else found[:limit]
+    if session.json:
+        session.emit(shown)
+        return
+    if not shown:
+        say("No runs." + " `piton run FILE` starts one." * (not any(filters.values())))
+        return
+    rows = [("RUN", "STATE", "NODES", "STARTED", "COST", "CALLER")]
+    for one in shown:
+        if isinstance(one, RunView):
+            state = one.state + f" ({one.reason})" * bool(one.reason)
+            ended = sum(count for status, count in one.counts.items() if status in ENDED)
+            done = f"{ended}/{sum(one.counts.values())}"
+            rows.append((one.run, state, done, moment(one.created_at), cost(one), one.caller))
+        else:
+            rows.append((one.run, one.state, "", moment(one.created_at), "", ""))
+    say(*table(rows), *["There are more. --all lists them."] * (len(found) > len(shown)))
+
+
+@verb()
+@run_argument
+def next_(session: Session, run: str | None) -> None:
+    """List the turns, approvals and questions that are open."""
+    found = session.project.find(run, unended=True)
+    pending, summary = found.pending(), found.summary()
+    if session.json:
+        state = {"run": found.id, "state": summary.state, "reason": summary.reason}
+        session.emit(state | {"pending": pending})
+        return
+    for request in pending:
+        say(*request_lines(session, found.id, request), "")
+    if not pending:
+        say(f"Nothing is open. {standing(summary)}. {next_step(session, summary, [])}")
+
+
+@verb()
+@run_argument
+@click.option("--cursor", type=click.IntRange(0), default=0, help="Report only what came after.")
+@click.option("--timeout", metavar="DURATION", help="Give up after this long, with exit 124.")
+def wait(session: Session, run: str | None, cursor: int, timeout: str | None) -> int:
+    """Block until a `notify` node ends, or the run needs attention or ends."""
+    from piton.control.sources import amount
+
+    found = session.project.find(run, unended=True)
+    wake = found.wait(cursor, None if timeout is None else amount("time", timeout))
+    if session.json:
+        session.emit(wake)
+        return wake.exit_code
+    lines = [f"{wake.why}: {standing(found.summary())}"]
+    for label, mentions in (
+        ("notify", wake.notified),
+        ("open", wake.waiting),
+        ("fail", wake.failed),
+    ):
+        for one in mentions:
+            said = one.message or ("" if one.output is None else as_text(one.output))
+            kind = one.failure or one.waits_for or one.status
+            lines.append(f"[{label}] {plain(one.node)} ({kind}) {first_line(said)}".rstrip())
+    say(*lines, f"cursor: {wake.cursor}")
+    return wake.exit_code
+
+
+@verb()
+@run_argument
+@click.option("--node", help="Only this node's events.")
+@click.option("--after", type=click.IntRange(0), default=0, metavar="SEQ", help="Begin after SEQ.")
+@click.option("-f", "--follow", is_flag=True, help="Go on while the run has a runner.")
+def journal(session: Session, run: str | None, node: str | None, after: int, follow: bool) -> None:
+    """Print a run's events: what happened, when, and on whose word."""
+    found = session.project.find(run)
+    if node is not None:
+        found.logs(node)
+    entries = found.follow(after) if follow else found.events(after)
+    wanted = (e for e in entries if node is None or getattr(e.event, "node", None) == node)
+    if session.json and not follow:
+        session.emit([_flat(entry) for entry in wanted])
+        return
+    for entry in wanted:
+        if session.json:
+            session.emit(_flat(entry))
+        else:
+            say(_event_line(entry))
+
+
+@verb()
+@run_argument
+@click.option("--head", metavar="HASH", help="A head hash from a report, which it must hold.")
+@click.option("--salvage", is_flag=True, help="Make a new run from what is sound.")
+def audit(session: Session, run: str | None, head: str | None, salvage: bool) -> int:
+    """Recheck a run's hash chain and its evidence."""
+    found = session.project.find(run)
+    if salvage:
+        made = found.salvage()
+        if session.json:
+            session.emit(made.status_json())
+        else:
+            say(
+                f"Salvaged {made.summary().counts.get('passed', 0)} passed nodes into run "
+                f"{made.id}. Any `once` node that has not passed is in doubt, and will ask. "
+                f"Next: {session.command('resume', made.id)}"
+            )
+        return 0
+    result = found.audit(head)
+    if session.json:
+        session.emit(result)
+    else:
+        faults = (*result.damaged, *result.changed)
+        evidence = (
+            f"{len(faults)} of {result.checked} differ" if faults else f"{result.checked} match"
+        )
+        say(
+            *(f"[fail] {plain(fault)}" for fault in faults),
+            f"Run {result.run}: the chain of {result.events:,} events is sound. "
+            f"Files of evidence: {evidence}.",
+            f"head: {result.head}",
+        )
+    return result.exit_code
+
+
+def _notable(run: Run, summary: RunView) -> list[NodeView]:
+    wanted = [status for status in summary.counts if status in ("running", "waiting", "failed")]
+    return run.nodes(*wanted, limit=NODES_SHOWN) if wanted else []
+
+
+def _row(node: NodeView) -> tuple[str, ...]:
+    took = duration((node.ended_at or time.time()) - node.started_at) if node.started_at else ""
+    notes = [f"round {node.round}"] * (node.round > 1)
+    notes += [f"attempt {node.attempts}"] * (node.attempts > 1)
+    notes += [f"${node.cost_usd:.2f}"] if node.cost_usd else []
+    notes += [node.whereabouts or f"queue {node.queue}"] if node.queue else []
+    notes += [f"on {node.host}"] if node.host and not node.queue else []
+    notes += ["tolerated"] * node.tolerated
+    if node.request:
+        notes.append(f"{node.request.reason} {first_line(node.request.text, 80)}".rstrip())
+    elif node.failure:
+        notes.append(f"{node.failure.kind}: {first_line(node.failure.message, 100)}")
+    elif node.status == "skipped":
+        notes.append(
+            "its condition is false" if node.cause == node.id else f"because of {node.cause}"
+        )
+    elif node.verdict or node.title:
+        notes.append(first_line(node.verdict or node.title, 80))
+    if node.changes and node.changes.unattributed:
+        notes.append(f"unattributed changes: {', '.join(node.changes.unattributed[:5])}")
+    if node.changes and node.changes.unchecked:
+        notes.append(f"not checked: {node.changes.unchecked}")
+    return (f"  {node.id}", node.status, took, "; ".join(notes))
+
+
+def _flat(entry: Entry) -> dict[str, object]:
+    return {"seq": entry.seq, "hash": entry.hash, **msgspec.to_builtins(entry.event)}
+
+
+def _event_line(entry: Entry) -> str:
+    fields = msgspec.to_builtins(entry.event)
+    kind, at, node = fields.pop("event"), fields.pop("at", 0.0), fields.pop("node", None)
+    facts = [
+        f"{name}={first_line(as_text(value), 300)}"
+        for name, value in fields.items()
+        if name not in ("graph", "config", "token")
+    ]
+    return " ".join([f"{entry.seq:>5}", moment(at), kind, *[plain(str(node))] * bool(node), *facts])

@@ -1,0 +1,184 @@
+"""The verbs that drive a run."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from piton.cli.driving import drive, driving_options
+from piton.cli.route import effect_lines, opening
+from piton.cli.session import (
+    Session,
+    authored,
+    inputs_from,
+    options,
+    run_argument,
+    verb,
+    with_inputs,
+    words_argument,
+)
+from piton.cli.text import say, warn
+from piton.control import sources, starting
+from piton.control.run import Terms
+from piton.kernel.rerun import Effect
+
+allow_option = click.option(
+    "--allow",
+    multiple=True,
+    metavar="NODE",
+    help="Let this risky node run unasked; `external` means all with that access.",
+)
+moved_option = click.option("--moved", is_flag=True, help="The project or machine has moved here.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would happen.")
+restart_option = click.option(
+    "--restart", is_flag=True, help="Stop running nodes that this replaces."
+)
+terms_options = options(
+    click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Attempts at once."),
+    click.option("--until", metavar="NODE", help="Run this node and what it needs, then pause."),
+    click.option("--fail-fast", is_flag=True, help="After a failure, stop all but clean-up."),
+    click.option("--queue", metavar="NAME", help="Send work to this queue's remote workers."),
+    allow_option,
+    moved_option,
+)
+
+
+@verb()
+@click.argument("file", shell_complete=click.Path().shell_complete)
+@with_inputs
+@click.option("--run-id", metavar="ID", help="Name the run. An ended one is only reported.")
+@click.option("--fresh", is_flag=True, help="Start a new run, whatever became of the last.")
+@click.option("--retry", is_flag=True, help="Continue the latest run's failed nodes.")
+@click.option("--from", "rerun", multiple=True, metavar="NODE", help="Those, and NODE onwards.")
+@click.option("--amend", is_flag=True, help="Those, and what an edit to FILE affects.")
+@restart_option
+@click.option("--agent", metavar="NAME", help="Use this agent for every node; `host` is you.")
+@terms_options
+@dry_run_option
+@click.option(
+    "--stub",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="With --dry-run: walk the graph with these outputs.",
+)
+@driving_options
+@authored
+def run(
+    session: Session,
+    file: str,
+    typed: tuple[str, ...],
+    inputs_file: Path | None,
+    agent: str | None,
+    dry_run: bool,
+    stub: Path | None,
+    **flags: Any,
+) -> int:
+    """Run a graph file or a library graph, or resume its latest run."""
+    if stub and not dry_run:
+        raise click.UsageError("--stub goes with --dry-run.")
+    project = session.project
+    source = sources.read(file, project.workspace, agent)
+    for problem in source.loaded.warnings:
+        warn(problem)
+    terms = Terms(*(flags.pop(name) for name in Terms._fields))
+    wish = starting.Wish(
+        inputs_from(typed, inputs_file), *(flags.pop(name) for name in starting.Wish._fields[1:])
+    )
+    if dry_run and wish.reworks:
+        return show_effect(session, starting.foresee(project, source, wish))
+    if dry_run:
+        return _rehearse(session, source, wish, terms, stub)
+    started = starting.start(project, source, wish, terms)
+    return drive(session, started, shared=started._handed_over, **flags)
+
+
+@verb()
+@run_argument
+@terms_options
+@driving_options
+@authored
+def resume(session: Session, run: str | None, moved: bool, reason: str, **flags: Any) -> int:
+    """Drive a run from its own sealed graph."""
+    found = session.project.find(run, unended=True)
+    terms = Terms(*(flags.pop(name) for name in Terms._fields))
+    if moved or not found._ended():
+        found._resume(terms, moved=moved, reason=reason, alone=True)
+    return drive(session, found, shared=found._handed_over, **flags)
+
+
+@verb()
+@words_argument("[RUN] [NODE]...")
+@allow_option
+@moved_option
+@dry_run_option
+@driving_options
+@authored
+def retry(
+    session: Session,
+    words: tuple[str, ...],
+    allow: tuple[str, ...],
+    moved: bool,
+    dry_run: bool,
+    reason: str,
+    **flags: Any,
+) -> int:
+    """Run failed and cancelled nodes again, and drive the run."""
+    found, nodes = session.run_and_nodes(words)
+    found.effect = found.retry(*nodes, allow=allow, moved=moved, dry_run=dry_run, reason=reason)
+    if dry_run:
+        return show_effect(session, found.effect)
+    return drive(session, found, shared=found._handed_over, **flags)
+
+
+@verb()
+@run_argument
+@moved_option
+@driving_options
+@authored
+def step(session: Session, run: str | None, moved: bool, reason: str, **flags: Any) -> int:
+    """Run one more node, then pause."""
+    found = session.project.find(run, unended=True)
+    found.step(moved=moved, reason=reason)
+    return drive(session, found, shared=True, **flags)
+
+
+def show_effect(session: Session, effect: Effect) -> int:
+    if session.json:
+        session.emit(effect)
+    else:
+        say(*effect_lines(effect, None), "This was a dry run: nothing has changed.")
+    return 0
+
+
+def _rehearse(
+    session: Session, source: sources.Source, wish: starting.Wish, terms: Terms, stub: Path | None
+) -> int:
+    from piton.cli.closing import standing
+    from piton.cli.lines import Lines
+    from piton.control.outline import outline
+    from piton.control.rehearsal import walk
+    from piton.graph.plan import Plan
+
+    inputs = sources.bind_inputs(source.graph, wish.inputs)
+    route = outline(Plan(source.graph))
+    if not session.json:
+        say(*opening(source.graph.name, "as a dry run", route))
+    if stub is None:
+        if session.json:
+            session.emit(route._asdict())
+        else:
+            say("[done] Nothing ran. To walk its routes with given outputs, add --stub FILE.")
+        return 0
+    lines = Lines()
+    status = walk(
+        source,
+        inputs,
+        sources.read_mapping(stub, "nodes to their outputs"),
+        terms,
+        None if session.json else lambda events, progress: say(*lines.of(events, progress)),
+    )
+    if session.json:
+        session.emit(status)
+    else:
+        say(f"[done] {standing(status)}. Nothing ran.")
+    return status.exit_code

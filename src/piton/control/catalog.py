@@ -1,0 +1,174 @@
+"""The runs under one root, and finding the one that is meant without opening them all."""
+
+import fcntl
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from piton.errors import PitonError, Refused, Unavailable
+from piton.folder import BESIDE, RunFolder
+from piton.graph.fingerprint import digest
+from piton.graph.model import Frozen, Graph
+from piton.journal import database
+from piton.journal.reader import reading
+from piton.kernel.events import Created
+
+LAST = "last"
+_ID = r"\w[\w.:@+=-]{0,199}"
+
+
+class Card(Frozen, frozen=True):
+    """What a run is looked up by. The index of cards is only a cache of what the journals say."""
+
+    run: str
+    name: str = ""
+    workspace: str = ""
+    source: str = ""
+    # A digest of the inputs that are not at their defaults.
+    inputs: str = ""
+    caller: str = ""
+    at: float = 0.0
+
+
+_decode = msgspec.json.Decoder(Card).decode
+
+
+class Catalog:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._index = root / ".index"
+
+    def folder(self, run: str) -> RunFolder:
+        beside = self.root / (run + BESIDE)
+        return RunFolder(beside if beside.is_dir() else self.root / run)
+
+    def holds(self, run: str) -> bool:
+        return is_id(run) and database.exists(self.folder(run))
+
+    def cards(self) -> list[Card]:
+        """Newest first. Ask `holds` of the one you pick: its making may have been cut short."""
+        try:
+            present = {name.removesuffix(BESIDE) for name in os.listdir(self.root)}
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise Unavailable(f"cannot read {self.root}: {error.strerror}.") from None
+        cards = {card.run: card for card in self._indexed() if card.run in present}
+        for run in present.difference(cards):
+            if self.holds(run):
+                cards[run] = self._learn(run)
+        return sorted(cards.values(), key=lambda card: -card.at)
+
+    def note(self, card: Card) -> None:
+        with suppress(OSError, UnicodeEncodeError), self._index.open("ab") as index:
+            # The leading line end closes a line that a crash cut short.
+            index.write(b"\n" + msgspec.json.encode(card))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held from looking for a run until one is made, so that two callers make only one."""
+        with self._writing():
+            with suppress(FileExistsError):
+                self.root.mkdir(parents=True)
+                ignore_in_git(self.root)
+            fd = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            yield
+            with self._writing():
+                os.fsync(fd)
+        finally:
+            os.close(fd)
+
+    def place(self, run: str) -> RunFolder:
+        """Where a new run of this id would go."""
+        if not is_id(run):
+            raise Refused(
+                f'"{run}" cannot be a run\'s id. Use letters, digits, "-", "_" and ".", begin with '
+                f'a letter or digit, and avoid "{LAST}" and the ending "{BESIDE}".'
+            )
+        folder = self.folder(run)
+        taken = folder.path.exists() and not folder.lock.exists()
+        return RunFolder(self.root / (run + BESIDE)) if taken else folder
+
+    def make(self, folder: RunFolder, card: Card) -> None:
+        """Call it while `locked`, before the journal is made."""
+        with self._writing():
+            folder.path.mkdir(exist_ok=True)
+            folder.lock.touch()
+            if not (self.root / ".gitignore").exists():
+                ignore_in_git(self.root if self.root.match(".piton/runs") else folder.path)
+        self.note(card)
+
+    def _indexed(self) -> Iterator[Card]:
+        try:
+            lines = self._index.read_bytes().split(b"\n")
+        except OSError:
+            return
+        for line in lines:
+            try:
+                yield _decode(line)
+            except ValueError:
+                continue
+
+    def _learn(self, run: str) -> Card:
+        """The card of a run that was copied in, or whose line was lost."""
+        folder = self.folder(run)
+        with suppress(PitonError), reading(folder) as reader:
+            for entry in reader.entries(limit=1):
+                if isinstance(entry.event, Created):
+                    card = card_of(entry.event, run=run, workspace=reader.summary().workspace)
+                    self.note(card)
+                    return card
+        return Card(run, at=folder.path.stat().st_mtime)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Unavailable(
+                f"cannot keep runs in {self.root}: {error.strerror}. "
+                "Free some space, make it writable, or choose another place with --runs-root."
+            ) from None
+
+
+def card_of(created: Created, *, run: str = "", workspace: str = "") -> Card:
+    return Card(
+        run or created.run,
+        created.graph.name,
+        workspace or created.workspace,
+        created.source,
+        inputs_key(created.graph, created.inputs),
+        created.caller,
+        created.at,
+    )
+
+
+def inputs_key(graph: Graph, inputs: dict[str, Any]) -> str:
+    chosen = chosen_inputs(graph, inputs)
+    return digest(chosen)[:16] if chosen else ""
+
+
+def chosen_inputs(graph: Graph, inputs: dict[str, Any]) -> dict[str, Any]:
+    """Those that are not at their defaults: to edit a default is to edit the graph."""
+    return {name: value for name, value in inputs.items() if value != graph.inputs[name].default}
+
+
+def is_id(run: str) -> bool:
+    fits = re.fullmatch(_ID, run) and len(run.encode()) <= 240
+    return bool(fits) and run != LAST and not run.endswith(BESIDE)
+
+
+def new_id(name: str) -> str:
+    stem = re.sub(r"[^\w.]+", "-", name).strip("-.")[:40] or "run"
+    return f"{stem}-{os.urandom(4).hex()}"
+
+
+def ignore_in_git(folder: Path) -> None:
+    (folder / ".gitignore").write_text("*\n")

@@ -1,0 +1,29 @@
+"""A graph at a glance."""
+
+from typing import NamedTuple
+
+from piton.graph.plan import Plan
+
+
+class Outline(NamedTuple):
+    goal: str
+    size: int
+    # Waves only display a graph: a node starts as soon as its own needs have ended.
+    waves: list[list[str]]
+    # Where it stops for a judge or a person.
+    gates: list[str]
+
+
+def outline(plan: Plan) -> Outline:
+    waves: dict[int, list[str]] = {}
+    gates = []
+    for name, step in plan.steps.items():
+        node = step.node
+        waves.setdefault(step.wave, []).append(name)
+        if node.kind == "gate":
+            gates.append(f"{name} (review)")
+        elif node.kind == "approve" or node.risky:
+            gates.append(f"{name} (approval)")
+        elif name == plan.graph.verify:
+            gates.append(f"{name} (verify)")
+    return Outline(plan.graph.goal, len(plan.steps), [waves[n] for n in sorted(waves)], gates)

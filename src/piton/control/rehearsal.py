@@ -1,0 +1,148 @@
+"""`--dry-run`: a walk through a graph with given outputs. Nothing runs or is stored."""
+
+import time
+from collections import Counter
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from piton.control.driving import Progress, Watch
+from piton.control.run import Terms
+from piton.control.sources import Source
+from piton.control.views import Status
+from piton.errors import NotFound, did_you_mean
+from piton.execution.attempt import answers
+from piton.execution.commands import exit_message
+from piton.graph.config import Agent
+from piton.graph.expressions import as_text
+from piton.graph.model import Node
+from piton.graph.results import Failure, Ref, Result, failed
+from piton.kernel import commands as cmd
+from piton.kernel.apply import begin
+from piton.kernel.approvals import all_nodes
+from piton.kernel.decide import decide, next_alarm
+from piton.kernel.events import Author, Created
+from piton.kernel.state import Instance, State
+from piton.kernel.views import node_view, run_view
+
+_STUB = Author("stub", "dry run")
+_LONG_FORM = {"output", "exit_code"}
+_NOTHING = object()
+
+
+class _Memory:
+    """Content for a run that has no folder."""
+
+    def keep(self, value: Any) -> tuple[Any, Ref | None]:
+        return value, None
+
+    def load(self, ref: Ref) -> Any:
+        raise ValueError("a dry run stores nothing")
+
+    def file(self, value: Any, ref: Ref | None) -> str:
+        return "/dev/null"
+
+
+class Stubs:
+    """Node or item -> its output, `{output, exit_code}`, or `{each: [...]}` for one launch each."""
+
+    def __init__(self, given: dict[str, Any], state: State) -> None:
+        known = all_nodes(state.root.plan)
+        for name in given:
+            if name not in known and name.partition("[")[0].removesuffix("/repair") not in known:
+                raise NotFound(
+                    f'the stubs name "{name}", which is no node.{did_you_mean(name, known)}'
+                )
+        self._given = given
+        self._used: Counter[str] = Counter()
+
+    def next(self, instance: Instance) -> Any:
+        stub = self._given.get(instance.address, self._given.get(instance.path, _NOTHING))
+        if isinstance(stub, dict) and stub.keys() == {"each"}:
+            stub = stub["each"]
+        elif instance.node.kind not in ("gate", "approve"):
+            return stub
+        if not (isinstance(stub, list) and stub):
+            return stub
+        self._used[instance.address] += 1
+        return stub[min(self._used[instance.address], len(stub)) - 1]
+
+
+def walk(
+    source: Source,
+    inputs: dict[str, Any],
+    given: dict[str, Any],
+    terms: Terms,
+    watch: Watch | None = None,
+) -> Status:
+    """A node with no stub passes, a gate accepts, and a person says yes."""
+    now = time.time()
+    # No agent is asked, so none need be installed.
+    config = replace(
+        source.config, only="stub", agents=source.config.agents | {"stub": Agent("stub")}
+    )
+    created = Created(
+        "dry-run", "", source.graph, config, "", inputs=inputs, source=source.name, at=now
+    )
+    state = begin(created, _Memory())
+    stubs = Stubs(given, state)
+    commands = [*terms.commands(state, _STUB), cmd.Tick()]
+    while commands:
+        events = [event for command in commands for event in decide(state, command, now)]
+        if watch:
+            watch(events, Progress(state))
+        commands = _replies(state, stubs)
+        if not commands and not state.settled:
+            now, commands = next_alarm(state, now) or now, [cmd.Tick()]
+    nodes = {address: node_view(state, instance) for address, instance in state.nodes.items()}
+    return Status(**asdict(run_view(state)), nodes=nodes)
+
+
+def _replies(state: State, stubs: Stubs) -> list[cmd.Command]:
+    if state.launches:
+        results = []
+        for number, launch in state.launches.items():
+            instance, task = launch.instance, launch.event.task
+            if number in state.doomed:
+                results.append((number, Result("interrupted")))
+            elif task == "reconcile":
+                results.append((number, _result(instance.node, {"exit_code": 10})))
+            else:
+                results.append((number, _result(instance.node, stubs.next(instance))))
+        return [cmd.Tick(tuple(results))]
+    for instance in state.waiting.values():
+        if instance.request and instance.request.reason == "approval":
+            said = stubs.next(instance) if instance.node.kind == "approve" else True
+            refused = said is False or str(said).lower() in ("no", "deny", "denied")
+            return [cmd.Answer(instance.address, not refused, by=_STUB)]
+    return []
+
+
+def _result(node: Node, stub: Any) -> Result:
+    code = 0
+    if isinstance(stub, dict) and stub and _LONG_FORM.issuperset(stub):
+        code, stub = stub.get("exit_code", 0), stub.get("output", _NOTHING)
+    output = None if stub is _NOTHING else stub
+    if code:
+        number = code if isinstance(code, int) else 1
+        return Result("failed", Failure("exit", exit_message(number)), number, output)
+    if stub is _NOTHING:
+        verdict = "accept" if node.kind == "gate" else next(iter(node.routes), None)
+        return Result(
+            "passed",
+            None,
+            0,
+            {"verdict": verdict} if node.kind == "gate" else None,
+            verdict=verdict,
+        )
+    if node.kind != "gate" and node.schema is None and not node.routes:
+        return Result("passed", None, 0, output)
+    if node.kind == "gate" and isinstance(output, str):
+        output = {"verdict": output}
+    if node.kind == "gate" and isinstance(output, dict):
+        output = {"reasons": ["the stub says so"]} | output
+    try:
+        output, verdict = answers.understand(node, as_text(output))
+    except answers.BadAnswer as problem:
+        return failed("output", f"its stub {problem}")
+    return Result("passed", None, 0, output, verdict=verdict)
