@@ -37,6 +37,7 @@ VERBS: dict[str, dict[str, str]] = {
         "logs": "logs",
         "next": "read",
         "wait": "read",
+        "report": "report",
         "journal": "read",
         "audit": "read",
     },
@@ -44,7 +45,9 @@ VERBS: dict[str, dict[str, str]] = {
     "Set up and author": {
         "demo": "demo",
     },
-    "Serve": {},
+    "Serve": {
+        "worker": "worker",
+    },
     "Other systems' command lines": {
         "skillflow": "skillflow",
     },

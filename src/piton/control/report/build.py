@@ -1,0 +1,209 @@
+"""Gather a report from a run's state and events."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from piton.control.report import model, notes
+from piton.control.report.history import History
+from piton.control.report.words import Words
+from piton.execution.attempt.evidence import is_artifact
+from piton.execution.attempt.work import spelled
+from piton.folder import RunFolder
+from piton.graph.expressions import as_text
+from piton.graph.results import Ref
+from piton.journal.store import Journal
+from piton.kernel import events as ev
+from piton.kernel.state import Instance, State
+from piton.kernel.views import run_view
+
+# The bytes of one patch, and of all patches, that a report shows. The rest is named by its path.
+DIFF_BYTES = 32 << 10
+ALL_DIFF_BYTES = 512 << 10
+
+
+def build(
+    journal: Journal, events: Iterable[ev.Event], *, live: bool, language: str | None
+) -> model.Report:
+    state, folder = journal.state, journal.folder
+    view = replace(run_view(state), run=folder.run)
+    if view.state == "RUNNING" and not live:
+        view = replace(view, state="INTERRUPTED")
+    words = Words(language or state.root.plan.graph.language or state.config.language)
+    history = History(state, events)
+    present = sorted(state.nodes.values(), key=lambda instance: instance.position)
+    ran = [one for one in (*state.history, *present) if _has_run(one)]
+    ran.sort(key=lambda one: (one.started_at or one.ended_at or 0.0, one.launches[:1]))
+    return model.Report(
+        run=view.run,
+        name=view.name,
+        goal=state.root.plan.graph.goal,
+        state=view.state,
+        reason=view.reason,
+        detail=view.detail,
+        revision=view.revision,
+        language=words.language,
+        workspace=view.workspace,
+        created_at=view.created_at,
+        updated_at=view.updated_at,
+        outputs=view.outputs,
+        path=tuple(_step(one, history) for one in ran),
+        verification=tuple(_verification(state, present)),
+        evidence=tuple(
+            fact for one in ran if not one.retired for fact in _facts(state, one, folder)
+        ),
+        changes=tuple(_changes(ran, history, folder)),
+        actions=tuple(history.actions),
+        decisions=tuple(history.decisions),
+        unresolved=tuple(_unresolved(state, one, words) for one in present if _is_open(one)),
+        recoveries=tuple(history.recoveries),
+        cost=model.Cost(
+            cost_usd=view.cost_usd if view.cost_known else None,
+            known_usd=view.cost_usd,
+            tokens=view.tokens,
+            seconds=view.seconds,
+            models=tuple(history.spend()),
+            limits=view.limits,
+        ),
+        uncertainty=tuple(notes.doubts(view, state, history, words)),
+        next=tuple(notes.next_steps(view, state, words, folder, live=live)),
+        head=journal.head,
+        seq=view.seq,
+    )
+
+
+def _has_run(instance: Instance) -> bool:
+    if instance.is_container or instance.node.kind == "join":
+        return False
+    return bool(instance.launches) or instance.status in ("passed", "failed")
+
+
+def _is_open(instance: Instance) -> bool:
+    return instance.status != "passed"
+
+
+def _step(instance: Instance, history: History) -> model.Step:
+    results = history.results.get(instance, [])
+    output = instance.result.output if instance.result and instance.verdict else None
+    said: list[Any] = []
+    if instance.node.kind == "gate" and isinstance(output, dict):
+        said = [*output.get("reasons", ()), *output.get("findings", ())]
+    costs = [result.usage.cost_usd for result in results if result.usage]
+    cut_off = instance.retired and instance.ended_at is None
+    return model.Step(
+        node=instance.address,
+        kind=instance.node.kind,
+        title=instance.node.title,
+        round=instance.round,
+        status="cancelled" if cut_off else instance.status,
+        replaced=instance.retired,
+        attempts=instance.attempt if instance.launches else 0,
+        verdict=instance.verdict,
+        reasons=tuple(map(as_text, said)),
+        model=next((result.model for result in reversed(results) if result.model), None),
+        seconds=sum(result.duration for result in results),
+        tokens=instance.tokens,
+        cost_usd=None if None in costs else instance.cost_usd,
+    )
+
+
+def _verification(state: State, present: list[Instance]) -> Iterator[model.Verification]:
+    for one in present:
+        if state.is_proof(one) and one.role != "repair":
+            tree = one.result.tree if one.result else None
+            claim = one.node.title if one.step.criterion else one.frame.plan.graph.goal
+            yield model.Verification(node=one.address, claim=claim, status=one.status, tree=tree)
+
+
+def _facts(state: State, instance: Instance, folder: RunFolder) -> Iterator[model.Fact]:
+    node, address, result = instance.node, instance.address, instance.result
+    if result is None:
+        return
+    if node.kind == "run" and instance.role != "repair" and state.is_proof(instance):
+        logs = (log(instance.launches[-1]) for log in (folder.stdout, folder.stderr))
+        written = [log for log in logs if log.exists()] if instance.launches else []
+        yield model.Fact(
+            node=address,
+            kind="criterion" if instance.step.criterion else "verify",
+            name=spelled(node.body),
+            claim=node.title if instance.step.criterion else "",
+            exit_code=result.exit_code,
+            kept=next((str(log) for log in written if log.stat().st_size), None),
+        )
+    for each in result.evidence:
+        yield model.Fact(
+            node=address,
+            kind=each.kind,
+            name=each.name,
+            exit_code=each.exit_code,
+            size=each.size,
+            sha256=each.sha256,
+            kept=_kept(folder, each.ref),
+        )
+    if (ref := result.ref) and is_artifact(ref):
+        yield model.Fact(
+            node=address,
+            kind="content",
+            name=ref.path.rpartition("/")[2],
+            size=ref.size,
+            sha256=ref.sha256,
+            kept=_kept(folder, ref),
+        )
+
+
+def _changes(ran: list[Instance], history: History, folder: RunFolder) -> Iterator[model.Change]:
+    """A replaced round is listed too: Piton reverts nothing, so what it wrote is still there."""
+    room = ALL_DIFF_BYTES
+    for one in ran:
+        results = [*history.results.get(one, ()), *filter(None, [one.result])]
+        # A later attempt's patch covers the earlier ones. One that was cut short has none.
+        seen = [result.changes for result in results if result.changes and result.changes.after]
+        if not seen or not (seen[-1].files or seen[-1].outside):
+            continue
+        changes, diff = seen[-1], None
+        if changes.patch and changes.patch.size <= min(DIFF_BYTES, room):
+            room -= changes.patch.size
+            with suppress(ValueError):
+                diff = folder.load(changes.patch)
+        yield model.Change(
+            node=one.address,
+            round=one.round,
+            status=one.status,
+            files=changes.files,
+            outside=changes.outside,
+            unmerged=changes.unmerged,
+            patch=_kept(folder, changes.patch),
+            diff=diff,
+        )
+
+
+def _unresolved(state: State, instance: Instance, words: Words) -> model.Unresolved:
+    request, cause = instance.request, instance.cause
+    if instance.status == "skipped":
+        root = state.nodes.get(cause or "")
+        if root is None or root is instance:
+            why = words("why.condition", condition=instance.node.condition or "")
+        elif root.verdict and root.status != "skipped":
+            why = words("why.verdict", node=root.address, verdict=root.verdict)
+        else:
+            why = words("why.cause", node=root.address, status=words(root.status))
+    elif instance.status == "failed" and instance.failure:
+        why = f"[{instance.failure.kind}] {instance.failure.message}"
+        why = why if instance.failing else words("why.tolerated", failure=why)
+    elif request:
+        why = f"{words(f'wait.{request.reason}')} {request.text}".strip()
+    else:
+        why = words(f"why.{instance.status}")
+    return model.Unresolved(
+        node=instance.address,
+        status=instance.status,
+        cause=cause,
+        why=why,
+        failure=instance.failure,
+    )
+
+
+def _kept(folder: RunFolder, ref: Ref | None) -> str | None:
+    return str(folder.path / ref.path) if ref and ref.size else None

@@ -1,0 +1,157 @@
+"""What a run leaves in doubt, and what its user has to do."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from piton.control.report.history import History
+from piton.control.report.model import Note
+from piton.control.report.words import Words
+from piton.execution.attempt.answers import owes_change
+from piton.execution.attempt.context import Failed
+from piton.execution.attempt.evidence import measure
+from piton.folder import RunFolder
+from piton.graph.plan import reach
+from piton.graph.results import Changes
+from piton.kernel.conclude import culprits, stale_proofs
+from piton.kernel.schedule import spent
+from piton.kernel.state import Instance, State
+from piton.kernel.views import RunView
+
+NAMED = 10
+# For each thing that a node can wait for, the commands that answer it.
+_ANSWERS = {
+    "approval": (("approve",), ("deny",)),
+    "turn": (("submit",),),
+    "question": (("send", "TEXT"),),
+    "verdict": (("send", "TEXT"),),
+    "reconcile": (("resolve", "--done"), ("resolve", "--redo")),
+    "conflict": (("resolve", "--done"), ("resolve", "--redo")),
+}
+_BUDGETS = ("cost_usd", "tokens", "time", "nodes", "high_tier")
+
+
+def doubts(view: RunView, state: State, history: History, words: Words) -> Iterator[Note]:
+    graph, present = state.root.plan.graph, list(state.nodes.values())
+    passed = [one for one in present if one.status == "passed" and not one.is_container]
+    seen = [(one, one.result.changes) for one in present if one.result and one.result.changes]
+    proofs = [one for one in passed if state.is_proof(one)]
+
+    if not state.ended:
+        yield Note(kind="unfinished", text=words("doubt.unfinished"))
+    elif view.state == "COMPLETE" and graph.goal and not (graph.verify or graph.criteria):
+        yield Note(kind="no_proof", text=words("doubt.no_proof"))
+    about_nodes = {
+        "unchecked_claim": _taken_on_trust(state, passed),
+        "judged": () if any(map(_is_measured, proofs)) else proofs,
+        "stale_proof": stale_proofs(state)[:1],
+        "no_change": (one for one, changes in seen if _changed_nothing(one, changes)),
+        "unchecked_scope": (one for one, changes in seen if changes.unchecked),
+        "unmerged": (one for one, changes in seen if changes.unmerged),
+        "tolerated": (one for one in present if one.status == "failed" and one.node.optional),
+        "effect": (one for one in present if _may_have_acted(state, one)),
+    }
+    for kind, instances in about_nodes.items():
+        if nodes := tuple(one.address for one in instances):
+            yield Note(kind=kind, text=words(f"doubt.{kind}", nodes=listed(nodes)), nodes=nodes)
+    about_files = {
+        "unattributed": {path: one for one, changes in seen for path in changes.unattributed},
+        "changed_evidence": dict(_changed_evidence(state)),
+    }
+    for kind, files in about_files.items():
+        if files:
+            nodes = tuple(dict.fromkeys(one.address for one in files.values()))
+            text = words(f"doubt.{kind}", files=listed(files), nodes=listed(nodes))
+            yield Note(kind=kind, text=text, nodes=nodes)
+    if not view.cost_known:
+        kind = "cost" if view.limits.cost_usd is None else "cost_cap"
+        yield Note(kind=kind, text=words(f"doubt.{kind}"))
+    for event in history.imports:
+        kind = "salvaged" if event.doubt else "imported"
+        text = " ".join([words(f"doubt.{kind}", source=event.source), *event.notes])
+        yield Note(kind=kind, text=text)
+
+
+def next_steps(
+    view: RunView, state: State, words: Words, folder: RunFolder, *, live: bool
+) -> Iterator[Note]:
+    root = folder.path.parent
+    flags = () if root == Path(state.workspace, ".piton", "runs") else ("--runs-root", str(root))
+
+    def command(verb: str, *rest: str) -> str:
+        return shlex.join(["piton", verb, view.run, *rest, *flags])
+
+    def note(kind: str, *commands: str, about: Iterable[Instance] = ()) -> Note:
+        nodes = tuple(one.address for one in about)
+        text = words(f"do.{kind}", nodes=listed(nodes))
+        return Note(kind=kind, text=text, nodes=nodes, commands=commands)
+
+    drive = () if live else ("--resume",)
+    for one in state.waiting.values():
+        if one.request and (answers := _ANSWERS.get(one.request.reason)):
+            commands = [command(verb, one.address, *rest, *drive) for verb, *rest in answers]
+            yield note(one.request.reason, *commands, about=[one])
+    if view.state == "RUNNING":
+        yield note("wait", command("wait"))
+    elif view.state == "INTERRUPTED" or view.reason == "paused":
+        yield note("resume", command("resume"))
+    elif view.reason == "quota":
+        yield note("quota", command("resume"))
+    elif view.reason == "brief":
+        yield note("brief", command("brief", *drive))
+    elif view.reason == "budget":
+        raised = [f"{name}=MORE" for name in _BUDGETS if spent(state, name)]
+        yield note("budget", command("limit", *raised, *drive))
+    elif view.state == "FAILED" or (view.reason == "verdict" and not state.waiting):
+        failing = [one for one in culprits(state) if one.status == "failed"]
+        locked_out = any(one.failure and one.failure.kind == "auth" for one in failing)
+        kind = "login" if locked_out else "mend" if failing else "retry"
+        amend = command("amend", view.source or "FILE", "--resume")
+        yield note(kind, command("retry"), amend, about=failing)
+
+
+def listed(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" (+{len(names) - NAMED:,})" if len(names) > NAMED else ""
+    return ", ".join(f"`{name}`" for name in names[:NAMED]) + more
+
+
+def _taken_on_trust(state: State, passed: list[Instance]) -> Iterator[Instance]:
+    """The agents after which no check, command, gate or person has looked at anything."""
+    lookers = ("run", "call", "gate", "approve")
+    looking = [one.step for one in passed if one.node.kind in lookers and not one.node.risky]
+    looking += [one.step for one in passed if one.node.check]
+    covered = reach(looking, lambda step: step.needs + step.waits)
+    for one in passed:
+        if one.node.kind in ("agent", "turn") and one.role != "repair":
+            steps = (holder.step for holder in (one, *state.around(one)))
+            if covered.isdisjoint(steps):
+                yield one
+
+
+def _is_measured(proof: Instance) -> bool:
+    return proof.node.kind in ("run", "call") or bool(proof.node.check)
+
+
+def _changed_nothing(instance: Instance, changes: Changes) -> bool:
+    quiet = not (changes.files or changes.unchecked)
+    return quiet and instance.status == "passed" and owes_change(instance.node)
+
+
+def _may_have_acted(state: State, instance: Instance) -> bool:
+    return instance.status not in ("passed", "running") and state.may_have_fired(instance)
+
+
+def _changed_evidence(state: State) -> Iterator[tuple[str, Instance]]:
+    # A run that has a worktree of its own leaves its files there, not in the workspace.
+    if state.root.plan.graph.isolation == "run":
+        return
+    for name, (instance, evidence) in state.files.items():
+        if instance.retired or (instance.result and instance.result.host):
+            continue
+        try:
+            intact = measure(Path(state.workspace, name))[1] == evidence.sha256
+        except Failed:
+            intact = False
+        if not intact:
+            yield name, instance

@@ -1,0 +1,217 @@
+"""The report's own words, in English and in Korean. Text between backticks is shown as code."""
+
+LANGUAGES = ("en", "ko")
+
+_WORDS = {
+    "title": ("Run {run}", "실행 {run}"),
+    "state": ("State", "상태"),
+    "goal": ("Goal", "목표"),
+    "graph": ("Graph `{name}`, revision {revision}", "그래프 `{name}`, 리비전 {revision}"),
+    "workspace": ("Workspace", "작업 공간"),
+    "period": ("From {began} to {ended}", "{began}부터 {ended}까지"),
+    "outputs": ("Outputs", "출력"),
+    "path": ("Executed path", "실행 경로"),
+    "evidence": ("Evidence", "증거"),
+    "changes": ("Changes and external actions", "변경 사항과 외부 작업"),
+    "unresolved": ("Skipped or unresolved", "건너뛰었거나 해결되지 않은 노드"),
+    "recoveries": ("Recoveries", "복구"),
+    "decisions": ("Decisions", "결정"),
+    "cost": ("Cost", "비용"),
+    "uncertainty": ("Remaining uncertainty", "남은 불확실성"),
+    "next": ("What you must do", "해야 할 일"),
+    "journal": ("Journal", "저널"),
+    "head": ("Head hash, after {seq:,} events:", "이벤트 {seq:,}개를 기록한 뒤의 헤드 해시:"),
+    "more": ("{count:,} more are in `--json`.", "나머지 {count:,}개는 `--json`에 있습니다."),
+    "nothing": ("Nothing.", "없습니다."),
+    # Columns.
+    "node": ("Node", "노드"),
+    "kind": ("Kind", "종류"),
+    "result": ("Result", "결과"),
+    "attempts": ("Attempts", "시도"),
+    "time": ("Time", "시간"),
+    "model": ("Model", "모델"),
+    "what": ("What", "내용"),
+    "kept": ("Kept in", "보관 위치"),
+    "claim": ("Claim", "주장"),
+    "tree": ("Git tree checked", "검증한 git 트리"),
+    "targets": ("Targets", "대상"),
+    "allowed_by": ("Allowed by", "허가한 사람"),
+    "why": ("Why", "이유"),
+    "by": ("By", "결정한 사람"),
+    "when": ("When", "시각"),
+    "launches": ("Launches", "실행 횟수"),
+    "tokens": ("Tokens", "토큰"),
+    # Statuses and outcomes.
+    "pending": ("pending", "대기"),
+    "ready": ("ready", "준비됨"),
+    "running": ("running", "실행 중"),
+    "waiting": ("waiting", "응답 대기"),
+    "passed": ("passed", "통과"),
+    "failed": ("failed", "실패"),
+    "skipped": ("skipped", "건너뜀"),
+    "cancelled": ("cancelled", "취소됨"),
+    "done": ("done", "수행됨"),
+    "not_done": ("did not happen", "수행되지 않음"),
+    "unknown": ("unknown", "알 수 없음"),
+    "replaced": ("{status}, replaced", "{status}, 대체됨"),
+    "round": (" (round {round})", " ({round}회차)"),
+    "exit": ("exit {code}", "종료 코드 {code}"),
+    "bytes": ("{size:,} bytes, SHA-256", "{size:,}바이트, SHA-256"),
+    "fact.verify": ("verification", "검증"),
+    "fact.criterion": ("criterion", "완료 기준"),
+    "fact.check": ("check", "검사"),
+    "fact.file": ("file", "파일"),
+    "fact.handoff": ("handoff", "인계 문서"),
+    "fact.content": ("answer file", "답변 파일"),
+    "change.files": (" changed {files}.", " 노드가 변경한 파일: {files}."),
+    "change.none": (
+        " changed nothing in its scope.",
+        " 노드는 범위 안의 파일을 바꾸지 않았습니다.",
+    ),
+    "change.outside": (" Outside its scope: {files}.", " 범위 밖의 변경: {files}."),
+    "change.unmerged": (" Not merged; kept at `{ref}`.", " 병합되지 않았고 `{ref}`에 있습니다."),
+    "change.patch": (" Patch: ", " 패치: "),
+    "cost.least": ("unknown (at least ${usd})", "알 수 없음 (최소 ${usd})"),
+    "cost.total": (
+        "Cost: {cost}. Tokens: {tokens:,}. Working time: {time}.",
+        "비용: {cost}. 토큰: {tokens:,}. 작업 시간: {time}.",
+    ),
+    "cost.limits": ("Limits: {limits}.", "한도: {limits}."),
+    # Why a node has not passed.
+    "why.condition": ("Its condition was false: `{condition}`", "조건이 거짓입니다: `{condition}`"),
+    "why.verdict": ("`{node}` answered {verdict}.", "`{node}` 노드의 판정이 {verdict}입니다."),
+    "why.cause": ("Because of `{node}` ({status}).", "`{node}` 노드({status}) 때문입니다."),
+    "why.tolerated": ("Does not fail the run: {failure}", "실행을 실패시키지는 않음: {failure}"),
+    "why.pending": ("Its needs have not ended.", "선행 노드가 끝나지 않았습니다."),
+    "why.ready": ("It has not been started.", "아직 시작되지 않았습니다."),
+    "why.running": ("It has not ended.", "아직 끝나지 않았습니다."),
+    "why.cancelled": ("The run was stopped first.", "실행이 먼저 중단되었습니다."),
+    "wait.approval": ("It needs approval.", "승인이 필요합니다."),
+    "wait.turn": ("It is the caller's turn.", "호출자가 작업할 차례입니다."),
+    "wait.question": ("The agent asks:", "에이전트의 질문:"),
+    "wait.verdict": ("The gate could not judge:", "게이트가 판정하지 못했습니다:"),
+    "wait.reconcile": ("Its effect is in doubt.", "수행 여부가 불확실합니다."),
+    "wait.conflict": ("Its work could not be merged:", "작업을 병합하지 못했습니다:"),
+    "wait.repair": ("It is under repair:", "수리 중입니다:"),
+    # Recoveries.
+    "again.attempt": ("tried again", "다시 시도"),
+    "again.repair": ("repair", "수리"),
+    "again.loop": ("sent the work back", "작업을 되돌려 보냄"),
+    "again.quota": ("waited for its provider", "제공자의 한도 때문에 대기"),
+    "again.interrupted": ("resumed after an interruption", "중단 후 재개"),
+    "again.lost": ("resumed after it was lost", "유실 후 재개"),
+    "again.reconcile": ("reconciled", "수행 여부 확인"),
+    "again.proof": ("verified again after a later change", "이후 변경 때문에 다시 검증"),
+    "again.retry": ("retried on request", "요청에 따라 재시도"),
+    # Doubts.
+    "doubt.unfinished": (
+        "The run has not ended, so all of this may change.",
+        "실행이 끝나지 않았으므로 내용이 바뀔 수 있습니다.",
+    ),
+    "doubt.no_proof": (
+        "The graph has no `verify` node and no `criteria`, so nothing proves its goal.",
+        "그래프에 `verify` 노드도 `criteria`도 없어 목표 달성이 입증되지 않았습니다.",
+    ),
+    "doubt.unchecked_claim": (
+        "No check, command or gate has tested the answer of {nodes}.",
+        "어떤 검사, 명령, 게이트도 다음 노드의 답변을 확인하지 않았습니다: {nodes}.",
+    ),
+    "doubt.judged": (
+        "The proof is a judgement by {nodes}, with no command behind it.",
+        "증명이 명령의 결과가 아니라 다음 노드의 판단에만 의존합니다: {nodes}.",
+    ),
+    "doubt.stale_proof": (
+        "A writer changed files after {nodes} had verified them.",
+        "{nodes} 노드가 검증한 뒤에 파일이 변경되었습니다.",
+    ),
+    "doubt.no_change": (
+        "Git shows no file changed by {nodes}.",
+        "git에는 다음 노드가 변경한 파일이 없습니다: {nodes}.",
+    ),
+    "doubt.unchecked_scope": (
+        "Without git, the changes of {nodes} were neither recorded nor held to a scope.",
+        "git을 쓸 수 없어 다음 노드의 변경 사항과 범위를 확인하지 못했습니다: {nodes}.",
+    ),
+    "doubt.unmerged": (
+        "The work of {nodes} has not been merged.",
+        "다음 노드의 작업이 병합되지 않았습니다: {nodes}.",
+    ),
+    "doubt.tolerated": (
+        "Optional work failed: {nodes}.",
+        "선택 사항인 노드가 실패했습니다: {nodes}.",
+    ),
+    "doubt.effect": (
+        "These did not pass, but may have had their effect: {nodes}.",
+        "통과하지 못했지만 이미 효과가 발생했을 수 있는 노드: {nodes}.",
+    ),
+    "doubt.unattributed": (
+        "Nobody is known to have changed {files}, but it happened while {nodes} worked.",
+        "{nodes} 노드가 작업하는 동안 바뀌었지만 누가 바꿨는지 알 수 없는 파일: {files}.",
+    ),
+    "doubt.changed_evidence": (
+        "Evidence of {nodes} has changed or gone since it was recorded: {files}.",
+        "{nodes} 노드의 증거가 기록된 뒤에 바뀌었거나 사라졌습니다: {files}.",
+    ),
+    "doubt.cost": (
+        "Some agents did not report their cost.",
+        "일부 에이전트가 비용을 보고하지 않았습니다.",
+    ),
+    "doubt.cost_cap": (
+        "Some agents did not report their cost, so `limits.cost_usd` does not hold them.",
+        "일부 에이전트가 비용을 보고하지 않아 `limits.cost_usd`가 적용되지 않았습니다.",
+    ),
+    "doubt.imported": (
+        "Earlier results came from `{source}`. Piton did not see them made.",
+        "앞선 결과는 `{source}`에서 가져온 것으로, Piton이 직접 확인하지 않았습니다.",
+    ),
+    "doubt.salvaged": (
+        "The run was salvaged from `{source}`, and part of its record is missing.",
+        "`{source}`에서 복구한 실행이며 기록 일부가 없습니다.",
+    ),
+    # Things to do.
+    "do.approval": ("Approve or deny {nodes}.", "{nodes} 노드를 승인하거나 거부하세요."),
+    "do.turn": (
+        "Do the work of {nodes}, which `piton next` shows, and hand it in.",
+        "`piton next`가 보여 주는 {nodes} 노드의 작업을 마친 뒤 제출하세요.",
+    ),
+    "do.question": ("Answer the question of {nodes}.", "{nodes} 노드의 질문에 답하세요."),
+    "do.verdict": (
+        "Give {nodes} what it lacks to judge.",
+        "{nodes} 노드가 판정하는 데 필요한 것을 알려 주세요.",
+    ),
+    "do.reconcile": (
+        "Find out whether {nodes} had its effect, and say so.",
+        "{nodes} 노드의 작업이 실제로 수행되었는지 확인하고 알려 주세요.",
+    ),
+    "do.conflict": (
+        "Merge the work of {nodes} by hand, or have it done again.",
+        "{nodes} 노드의 작업을 직접 병합하거나 다시 실행하세요.",
+    ),
+    "do.wait": ("Wait for the run.", "실행이 끝나기를 기다리세요."),
+    "do.resume": ("Resume the run.", "실행을 재개하세요."),
+    "do.quota": (
+        "Resume the run once the provider's quota has reset.",
+        "제공자의 사용 한도가 초기화되면 실행을 재개하세요.",
+    ),
+    "do.brief": ("Agree on a brief, or waive it.", "브리프에 합의하거나 생략을 결정하세요."),
+    "do.budget": ("Raise the limit that is spent.", "소진된 한도를 올리세요."),
+    "do.login": (
+        "Mend the login or key of {nodes}, then retry.",
+        "{nodes} 노드의 로그인이나 키를 바로잡은 뒤 재시도하세요.",
+    ),
+    "do.mend": (
+        "Mend what made {nodes} fail and retry, or amend the graph.",
+        "{nodes} 노드의 실패 원인을 해결하고 재시도하거나 그래프를 수정하세요.",
+    ),
+    "do.retry": ("Retry the run, or amend the graph.", "재시도하거나 그래프를 수정하세요."),
+}
+
+
+class Words:
+    """The phrases of one language. Any but Korean gets the English ones."""
+
+    def __init__(self, language: str) -> None:
+        self.language = "ko" if language.lower().replace("_", "-").split("-")[0] == "ko" else "en"
+
+    def __call__(self, key: str, /, **values: object) -> str:
+        return _WORDS[key][LANGUAGES.index(self.language)].format(**values)
