@@ -41,7 +41,12 @@ VERBS: dict[str, dict[str, str]] = {
         "journal": "read",
         "audit": "read",
     },
-    "Check and translate": {},
+    "Check and translate": {
+        "validate": "authoring",
+        "show": "authoring",
+        "convert": "authoring",
+        "schema": "authoring",
+    },
     "Set up and author": {
         "demo": "demo",
     },

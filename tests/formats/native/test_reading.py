@@ -266,7 +266,11 @@ def test_data_in_memory_is_checked_like_a_file():
 
 def test_a_plain_graph_loads_nothing_that_it_does_not_use(tmp_path):
     (path := tmp_path / "one.yaml").write_text("nodes: {a: {run: echo, timeout: 1s}}")
-    script = "import sys, pathlib, piton.formats as f; f.load(pathlib.Path(sys.argv[1])); print(*sys.modules)"
+    script = (
+        "import pathlib, sys, piton.formats\n"
+        "piton.formats.load(pathlib.Path(sys.argv[1]))\n"
+        "print(*sys.modules)"
+    )
     loaded = set(subprocess.check_output([sys.executable, "-c", script, path], text=True).split())
     assert "piton.formats.native.reader" in loaded
     heavy = {"jsonschema_rs", "minijinja", "wcmatch", "difflib", "piton.formats.omc"}

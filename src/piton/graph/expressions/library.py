@@ -246,7 +246,7 @@ def _select(budget: Budget, name: str, value: Any, args: list[Any], named: Named
     def holds(each: Any) -> bool:
         budget.spend(1)
         if by_field and test[:1] in (["defined"], ["undefined"]):
-            return _has(each, args[0]) == (test[0] == "defined")
+            return _has(each, args[0]) == bool(test[0] == "defined")
         subject = _attribute(each, args[0]) if by_field else each
         return apply_test(budget, test[0], subject, test[1:], named) if test else bool(subject)
 

@@ -1,0 +1,142 @@
+"""The verbs that check, draw and translate a graph. None of them runs or records anything."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from piton import formats
+from piton.control import library, sources
+from piton.errors import NotFound, Problem, Refused
+from piton.formats.drawing import Outline, outline
+from piton.graph.contention import contention
+from piton.graph.model import Frozen, Graph
+
+if TYPE_CHECKING:
+    from piton.control.project import Project
+
+
+class Validation(Frozen, frozen=True, omit_defaults=False):
+    """What is worth knowing of a valid graph. An invalid one raises InvalidGraph instead."""
+
+    name: str
+    format: str
+    nodes: int
+    warnings: tuple[Problem, ...]
+    # Writers that could start together but will not. One that is paired with itself has items.
+    in_turn: tuple[tuple[str, str], ...]
+    more_in_turn: bool
+    # Set where the file names its run.
+    run: str | None
+
+
+class Conversion(Frozen, frozen=True, omit_defaults=False):
+    text: str
+    # The format that it was read from.
+    format: str
+    file: str | None
+    warnings: tuple[Problem, ...]
+
+
+def validate(what: sources.GraphLike, workspace: Path) -> Validation:
+    """Check a graph as `run` would, short of its inputs."""
+    source = sources.read(what, workspace)
+    loaded, graph = source.loaded, source.graph
+    warnings = loaded.warnings
+    try:
+        sources.require_agents(graph, source.config)
+    except NotFound as error:
+        # That is this machine's lack, and no fault of the file.
+        warnings += (Problem(str(error)),)
+    pairs, more = contention(graph)
+    return Validation(
+        graph.name, loaded.format, len(graph.nodes), warnings, tuple(pairs), more, loaded.run_id
+    )
+
+
+def show(what: str | None, project: Project) -> Outline:
+    """The outline of a file or a library graph, or else of a run, with its statuses."""
+    if what is not None and _names_a_graph(what, project.workspace):
+        return outline(sources.read(what, project.workspace).graph)
+    try:
+        run = project.find(what)
+    except NotFound as error:
+        if what is None:
+            raise
+        raise NotFound(f'there is no file or library graph "{what}", and {error}') from None
+    return outline(run.graph(), {node.id: node.status for node in run.nodes()})
+
+
+def convert(
+    what: str, workspace: Path, target: Path | None = None, *, force: bool = False
+) -> Conversion:
+    """A graph in any format as Piton's own file, which is saved if there is a `target`."""
+    from piton.formats.native.writer import write
+
+    path = sources.locate(what, workspace)[0]
+    # No config is laid over it, since that would tie the new file to this machine.
+    loaded = formats.load(path, find=lambda name: library.find(name, workspace))
+    text = write(loaded.graph)
+    if target is not None:
+        target = workspace / target
+        _save(_as_json(loaded.graph) if target.suffix == ".json" else text, target, path, force)
+    left = (Problem(message, str(path)) for message in _left_behind(loaded))
+    return Conversion(
+        text, loaded.format, str(target) if target else None, (*loaded.warnings, *left)
+    )
+
+
+def schema() -> dict[str, Any]:
+    """The JSON Schema of the graph file."""
+    from piton.formats.native import schema
+
+    return schema.schema()
+
+
+def _names_a_graph(what: str, workspace: Path) -> bool:
+    if os.path.lexists(workspace / what) and not os.path.isdir(workspace / what):
+        return True
+    return library.find(what, workspace) is not None if library.is_name(what) else "/" in what
+
+
+def _as_json(graph: Graph) -> str:
+    import json
+
+    from piton.formats.native.writer import as_data
+
+    return json.dumps(as_data(graph), indent=2, ensure_ascii=False) + "\n"
+
+
+def _left_behind(loaded: formats.Loaded) -> list[str]:
+    notes = []
+    if loaded.history and loaded.run_id:
+        notes.append(
+            f'the new file starts afresh: to go on with the run "{loaded.run_id}", run this one.'
+        )
+    if loaded.adapt:
+        notes.append(
+            "agents, models and hooks from that system's own settings are not part of the new "
+            "file. Put them in .piton/config.toml."
+        )
+    return notes
+
+
+def _save(text: str, target: Path, source: Path, force: bool) -> None:
+    if target.exists() and target.samefile(source):
+        raise Refused(
+            f"{target} is the file being converted, which is never changed. Name another."
+        )
+    if os.path.lexists(target) and not force:
+        raise Refused(f"{target} exists. Name another file, or pass --force to replace it.")
+    # A full disk must not cost the file that is being replaced.
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(text, "utf-8")
+        draft.replace(target)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise Refused(f"cannot write {target}: {error.strerror}. Name another place.") from None
