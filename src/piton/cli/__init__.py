@@ -49,6 +49,12 @@ VERBS: dict[str, dict[str, str]] = {
     },
     "Set up and author": {
         "demo": "demo",
+        "library": "library",
+        "trust": "library",
+        "auto": "auto",
+        "brief": "brief",
+        "skills": "skills",
+        "panel": "panel",
     },
     "Serve": {
         "worker": "worker",

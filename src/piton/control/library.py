@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from piton.control.trust import PROJECT_GRAPHS, require_trust, trust
+from piton.formats.graphagent.places import config_home
 
 __all__ = ["find", "names", "require_trust", "trust"]
 
@@ -12,6 +13,10 @@ Scope = Literal["project", "user", "synced", "built-in"]
 
 SUFFIXES = (".yaml", ".yml", ".json")
 BUILT_IN = Path(__file__).parent.parent / "library"
+GROUPS = ("patterns", "routes", "panels", "parts")
+PANELS = ("debate", "brainstorm", "review", "reframe", "add-skill", "skill-intake")
+# What may follow `piton panel`, and so cannot be the name of a skill that it starts.
+PANEL_WORDS = (*PANELS, "skill-dag", "resume", "status", "rewind", "chain", "room", "lenses")
 # Where a synced repository may keep its graphs. The first that exists is the one.
 _SYNCED_GRAPHS = (*PROJECT_GRAPHS, "graphs", "workflows", ".")
 
@@ -39,14 +44,17 @@ def is_name(name: str) -> bool:
 
 def shelves(workspace: Path) -> list[Shelf]:
     """Every folder that holds graphs, the one that wins first."""
-    clones = sorted(path for path in synced_home().glob("*") if is_name(path.name))
     return [
         *(Shelf("project", workspace / folder) for folder in PROJECT_GRAPHS),
         Shelf("user", user_home() / "graphs"),
-        *map(synced_shelf, clones),
-        *(Shelf("built-in", BUILT_IN / folder) for folder in ("patterns", "routes", "panels")),
-        Shelf("built-in", BUILT_IN / "parts"),
+        Shelf("user", config_home() / "workflows"),
+        *map(synced_shelf, clones()),
+        *(Shelf("built-in", BUILT_IN / group) for group in GROUPS),
     ]
+
+
+def clones() -> list[Path]:
+    return sorted(path for path in synced_home().glob("*") if is_name(path.name))
 
 
 def synced_shelf(clone: Path) -> Shelf:

@@ -17,8 +17,11 @@ import msgspec
 from piton.errors import Refused, Unavailable
 
 # Relative to the workspace. A library name is looked up in these folders, in this order.
-PROJECT_GRAPHS = (".piton/graphs",)
-PROJECT_CONFIGS = (".piton/config.toml",)
+PROJECT_GRAPHS = (".piton/graphs", ".opencode/workflows")
+PROJECT_CONFIGS = (
+    ".piton/config.toml",
+    *(f".opencode/{name}" for name in ("dag.jsonc", "dag.json", "hooks.json")),
+)
 _NAMED = 3
 
 
@@ -48,6 +51,12 @@ def require_trust(workspace: Path) -> None:
         )
 
 
+def is_trusted(config: Path) -> bool:
+    """Whether one of PROJECT_CONFIGS is as this user trusted it, in the workspace that holds it."""
+    workspace = config.parent.parent
+    return str(config.relative_to(workspace)) in trust_status(workspace).trusted
+
+
 def trust_status(workspace: Path) -> Trust:
     known, present = _recorded(workspace), dict(_digests(workspace))
     trusted = {name for name, digest in present.items() if known.get(name) == digest}
@@ -58,6 +67,8 @@ def trust_status(workspace: Path) -> Trust:
 
 def trust(workspace: Path) -> Trust:
     """Trust all of the workspace's config and graphs as they now stand."""
+    if "PITON_NODE" in os.environ:
+        raise Refused("a node cannot grant trust. Ask the user to run `piton trust` themselves.")
     _record(workspace, dict(_digests(workspace)))
     return trust_status(workspace)
 
@@ -68,12 +79,13 @@ def distrust(workspace: Path) -> Trust:
 
 
 @contextmanager
-def own_edit(workspace: Path) -> Iterator[None]:
+def own_edit(workspace: Path, replacing: Path | None = None) -> Iterator[None]:
     """Trust what the block writes, and nothing that was there untrusted before it.
 
     Changing one key of a stranger's config does not make the rest of that file the user's own.
+    `replacing` is a file that the block writes whole.
     """
-    doubted = set(trust_status(workspace).untrusted)
+    doubted = {name for name in trust_status(workspace).untrusted if workspace / name != replacing}
     yield
     own = {name: digest for name, digest in _digests(workspace) if name not in doubted}
     if own:

@@ -1,0 +1,66 @@
+"""`piton auto`."""
+
+import sys
+
+import click
+import msgspec
+
+from piton.cli.closing import request_lines
+from piton.cli.driving import drive
+from piton.cli.route import opening
+from piton.cli.session import Session, verb
+from piton.cli.text import plain, say
+from piton.control import sources
+from piton.control.auto import Draft, draft_graph
+from piton.control.outline import outline
+from piton.graph.expressions import as_text
+from piton.graph.model import Graph
+from piton.graph.plan import Plan
+
+NEEDS_APPROVAL, BLOCKED = 3, 4
+
+
+@verb()
+@click.argument("task")
+@click.option("--agent", metavar="NAME", help="Use this agent throughout; `host` is you.")
+@click.option("-y", "--yes", is_flag=True, help="Run the graph without asking.")
+@click.option("--dry-run", is_flag=True, help="Draft and show it, and do not offer to run it.")
+@click.option("--fresh", is_flag=True, help="Draft anew, though this task has a draft.")
+def auto(
+    session: Session, task: str, agent: str | None, yes: bool, dry_run: bool, fresh: bool
+) -> int:
+    """Have an agent fit a library graph to a task, and ask before running it."""
+    project = session.project
+    if sys.stderr.isatty():
+        click.echo("Choosing a graph and fitting it to the task…", err=True)
+    draft = draft_graph(project, task, agent=agent, fresh=fresh)
+    if draft.file is None:
+        if session.json:
+            session.emit(draft)
+        else:
+            say(*(line for one in draft.pending for line in request_lines(session, draft.run, one)))
+            say(f"[done] {draft.run} is waiting. Afterwards, type this `piton auto` command again.")
+        return BLOCKED
+    source = sources.read(draft.file, project.workspace, agent)
+    if not session.json:
+        say(*_lines(draft, source.graph))
+    can_ask = not session.json and sys.stdin.isatty() and sys.stdout.isatty()
+    if not dry_run and (yes or (can_ask and click.confirm("Run it?"))):
+        return drive(session, project.start(source))
+    if session.json:
+        session.emit(draft)
+    else:
+        command = session.command("run", draft.file, *(("--agent", agent) if agent else ()))
+        say(f"[done] Nothing has run. Edit it if you like, then: {command}")
+    return 0 if dry_run or can_ask else NEEDS_APPROVAL
+
+
+def _lines(draft: Draft, graph: Graph) -> list[str]:
+    lines = opening(draft.graph, "was chosen", outline(Plan(graph)))
+    lines.append(f"[run] why: {plain(draft.why)}")
+    for name, spec in graph.inputs.items():
+        lines.append(f"[run] input {plain(name)}: {plain(as_text(spec.default))}")
+    if draft.patch:
+        patch = msgspec.json.format(msgspec.json.encode(draft.patch)).decode()
+        lines.append(f"[run] changes to the library's graph: {patch}")
+    return [*lines, f"[run] file: {draft.file}"]

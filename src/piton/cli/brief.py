@@ -1,0 +1,147 @@
+"""`piton brief`."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import click
+import msgspec
+
+from piton.cli.closing import request_lines
+from piton.cli.driving import drive
+from piton.cli.session import Session, verb
+from piton.cli.text import plain, say
+from piton.control import briefs
+from piton.control.errands import created
+from piton.control.run import Run
+from piton.errors import NotFound
+
+BLOCKED = 4
+
+_FILE = click.Path(path_type=Path, dir_okay=False)
+
+
+@verb()
+@click.argument("what", required=False, metavar="[TASK | RUN]")
+@click.option(
+    "--depth",
+    type=click.Choice(list(briefs.DEPTHS)),
+    default="standard",
+    help="At most 1, 3 (the default) or 5 rounds of questions.",
+)
+@click.option("--answer", "answers", multiple=True, metavar="TEXT", help="Answer an open question.")
+@click.option("--file", type=_FILE, help="Take this brief, and ask nothing.")
+@click.option("-o", "--out", type=_FILE, help="Write the brief to this file.")
+@click.option("--waive", metavar="REASON", help="Go ahead with questions unanswered.")
+@click.option(
+    "--risk", "risks", multiple=True, metavar="TEXT", help="A risk that you accept by it."
+)
+@click.option("--agent", metavar="NAME", help="The agent that drafts it; `host` is you.")
+@click.option("--fresh", is_flag=True, help="Start the questions over.")
+@click.option("--resume", is_flag=True, help="Drive the run once it has its brief.")
+def brief(
+    session: Session,
+    what: str | None,
+    depth: str,
+    answers: tuple[str, ...],
+    file: Path | None,
+    out: Path | None,
+    waive: str | None,
+    risks: tuple[str, ...],
+    agent: str | None,
+    fresh: bool,
+    resume: bool,
+) -> int:
+    """Agree what is wanted before work starts. Exits 4 while the brief is not ready."""
+    if risks and waive is None:
+        raise click.UsageError("--risk goes with --waive.")
+    if file and answers:
+        raise click.UsageError("--file asks nothing. Put your answers into the file.")
+    run = _run(session, what, required=resume or bool(file) == bool(what))
+    asked = None
+    if file:
+        agreement = briefs.read_brief(file)
+    else:
+        can_ask = waive is None and not session.json and sys.stdin.isatty() and sys.stdout.isatty()
+        asked = briefs.interview(
+            session.project,
+            briefs.task_of(run) if run else what or "",
+            depth=depth,
+            answers=answers,
+            ask=_ask if can_ask else None,
+            agent=agent or (created(run).config.only if run else None),
+            fresh=fresh,
+        )
+        if asked.agreement is None or asked.pending:
+            return _waiting(session, asked)
+        agreement = asked.agreement
+    if waive is not None:
+        agreement = briefs.waive(agreement, waive, risks)
+    if out:
+        briefs.write_brief(agreement, out)
+    if run:
+        briefs.agree(run, agreement)
+    ready, answerable = agreement.verdict != "not_ready", bool(asked and asked.answerable)
+    if not session.json:
+        say(*_lines(agreement))
+    if run and resume and ready:
+        return drive(session, run, shared=True)
+    if session.json:
+        session.emit(agreement.as_data())
+    else:
+        say(_next(session, run, ready, answerable))
+    return 0 if ready else BLOCKED
+
+
+def _run(session: Session, what: str | None, *, required: bool) -> Run | None:
+    """The run that is meant, if one is. Words that name no run are a task."""
+    if required:
+        return session.project.find(what, unended=True)
+    with suppress(NotFound):
+        return session.project.find(what) if what else None
+    return None
+
+
+def _ask(questions: Sequence[str]) -> list[str]:
+    say("Leave every answer empty to stop here.")
+    return [
+        click.prompt(f"\n{plain(question)}\n", default="", show_default=False, prompt_suffix="> ")
+        for question in questions
+    ]
+
+
+def _waiting(session: Session, asked: briefs.Interview) -> int:
+    if session.json:
+        session.emit({"verdict": "not_ready", "run": asked.run, "pending": asked.pending})
+    else:
+        say(*(line for one in asked.pending for line in request_lines(session, asked.run, one)))
+        say(f"[done] {asked.run} is waiting. Afterwards, type this command again without --answer.")
+    return BLOCKED
+
+
+def _lines(agreement: briefs.Agreement) -> list[str]:
+    fields = msgspec.to_builtins(agreement.terms)
+    goal, scope = fields.pop("goal"), fields.pop("scope")
+    lists = {"in scope": scope["in"], "out of scope": scope["out"], **fields}
+    if agreement.waiver:
+        lists |= {"waived because": [agreement.waiver.reason], "accepted": agreement.waiver.risks}
+    lines = [f"Goal: {plain(goal)}"]
+    for name, items in lists.items():
+        if items:
+            lines += [
+                f"{name.replace('_', ' ').capitalize()}:",
+                *(f"  - {plain(i)}" for i in items),
+            ]
+    return [*lines, f"Brief: {agreement.verdict.replace('_', ' ')} ({agreement.fingerprint})"]
+
+
+def _next(session: Session, run: Run | None, ready: bool, answerable: bool) -> str:
+    if not ready:
+        how = (
+            "add --answer TEXT for each question" if answerable else "edit it (--out, then --file)"
+        )
+        return f"Next: {how}, or go ahead with --waive REASON --risk RISK."
+    if run:
+        return f"Next: {session.command('resume', run.id)}"
+    return "Next: keep it with --out FILE, and give it to a run with `piton brief RUN --file FILE`."
