@@ -49,6 +49,7 @@ VERBS: dict[str, dict[str, str]] = {
     },
     "Set up and author": {
         "demo": "demo",
+        "gc": "cleaning",
         "library": "library",
         "trust": "library",
         "auto": "auto",

@@ -1,10 +1,15 @@
 """What the verbs do with the workspace's files."""
 
+from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from piton.errors import Refused
 from piton.folder import RunFolder
 from piton.graph.expressions import ExpressionError
+from piton.graph.results import Changes
+from piton.kernel.commands import Rerun
+from piton.kernel.rerun import Rework
 from piton.kernel.state import Instance, State
 from piton.kernel.values import rendered
 from piton.workspace import files, reads
@@ -12,10 +17,20 @@ from piton.workspace.files import preflight
 
 __all__ = ["preflight", "restore", "stale_readers", "tree_before"]
 
+# The user's own, which a rewind is likely to follow an edit of.
+_CONFIG = ".piton/config.toml"
+
+
+class Earlier(NamedTuple):
+    """The files as they were before a node, and the paths that are to stay as they are now."""
+
+    tree: str
+    spare: frozenset[str]
+
 
 def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:
     """Passed nodes whose `reads` someone else has changed -> one such file."""
-    found = {}
+    root, found = _working_folder(folder, state), {}
     for instance in state.nodes.values():
         result = instance.result
         if instance.status != "passed" or result is None or result.reads is None:
@@ -25,26 +40,84 @@ def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:
         except (ExpressionError, ValueError):
             found[instance.address] = "the record of the files"
             continue
-        if changed := reads.stale(_working_folder(folder, state), globs, recorded):
-            found[instance.address] = changed[0]
+        changed = set(reads.stale(root, globs, recorded))
+        if changed := changed and changed - _own_doing(root, state, instance, changed):
+            found[instance.address] = min(changed)
     return found
 
 
-def tree_before(state: State, node: str) -> str:
-    """The snapshot of the files as they were before a node first ran."""
-    instance = state.find(node)
-    writers: list[Instance] = [i for i in (instance, *state.within(instance)) if i.since]
-    if not writers:
+def tree_before(state: State, node: str) -> Earlier:
+    """What `rewind --files` goes back to. The work of the nodes that are kept is not undone."""
+    takes = [(one.launches[0], one) for one in _takes(state, state.find(node)) if _before(one)]
+    if not takes:
         raise Refused(
             f'there is no snapshot from before "{node}": Piton takes one, in a git repository, '
             "before an agent or a node that declares `writes` runs. Rewind without --files."
         )
-    return str(min(writers, key=lambda writer: writer.launches[0]).since)
+    first = min(takes)[1]
+    kept = set(Rework(state, Rerun(rewind=(node,), restart=True)).effect().kept)
+    spare, undone = {}, set()
+    for one in (*state.history, *state.nodes.values()):
+        if not one.result or _ended(one) <= (first.started_at or 0.0):
+            continue
+        changed = one.result.changes.files if one.result.changes and _has_arrived(one) else ()
+        if one.address in kept and not one.retired:
+            made = (each.name for each in one.result.evidence if each.kind != "check")
+            spare |= dict.fromkeys((*changed, *made), one.address)
+        elif one.address not in kept:
+            undone.update(changed)
+    if shared := undone & spare.keys():
+        path = min(shared)
+        raise Refused(
+            f'{path} cannot be restored without undoing the work of "{spare[path]}", which changed '
+            f'it too and would not run again. Rewind "{spare[path]}" first, or leave out --files.'
+        )
+    return Earlier(_before(first), frozenset({*spare, state.created.source, _CONFIG}))
 
 
-def restore(folder: RunFolder, state: State, tree: str) -> tuple[str, list[str]]:
+def restore(folder: RunFolder, state: State, earlier: Earlier) -> tuple[str, list[str]]:
     """Returns the checkpoint that holds the files as they were, and the paths that changed."""
-    return files.restore(_working_folder(folder, state), tree, folder.path)
+    return files.restore(_working_folder(folder, state), earlier.tree, folder.path, earlier.spare)
+
+
+def _own_doing(root: Path, state: State, reader: Instance, paths: set[str]) -> set[str]:
+    """Those of the paths that are as one of the run's later writers left them."""
+    by_tree = defaultdict(set)
+    for one in (*state.history, *state.nodes.values()):
+        changes = one.result.changes if one.result else None
+        if changes and _has_arrived(one) and _ended(one) >= _ended(reader):
+            by_tree[changes.after].update(paths.intersection(changes.files))
+    return {
+        path for tree, some in by_tree.items() if some for path in files.unchanged(root, tree, some)
+    }
+
+
+def _takes(state: State, instance: Instance) -> list[Instance]:
+    """Each time that a node, or something inside it, has run on its needs' present results."""
+    nodes = [one for one in (instance, *state.around(instance)) if one.role == "node"]
+    needs = [state.at(one.frame, step) for one in nodes for step in one.step.needs]
+    ready = max((need.ended_at or 0.0 for need in needs), default=0.0)
+    inside = (f"{instance.address}[", f"{instance.address}/")
+    return [
+        one
+        for one in (*state.history, *state.nodes.values())
+        if one.address == instance.address or one.address.startswith(inside)
+        if one.launches and (one.started_at or 0.0) >= ready
+    ]
+
+
+def _before(instance: Instance) -> str:
+    changes = instance.result.changes if instance.result else None
+    return instance.since or (changes or Changes()).before
+
+
+def _has_arrived(instance: Instance) -> bool:
+    changes = instance.result.changes if instance.result else None
+    return not (instance.apart and changes and changes.unmerged)
+
+
+def _ended(instance: Instance) -> float:
+    return instance.ended_at or float("inf")
 
 
 def _working_folder(folder: RunFolder, state: State) -> Path:

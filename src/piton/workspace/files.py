@@ -74,6 +74,15 @@ def changed_since(folder: Path, tree: str, run_folder: Path | None = None) -> li
         return [repo.shown(path) for path in repo.diff(_tree(repo, tree), index.snapshot())]
 
 
+def unchanged(folder: Path, tree: str, paths: Collection[str]) -> set[str]:
+    """Those of the paths, ignored or not, that are as they are in a tree."""
+    repo = _repo(folder)
+    with private_index(repo) as index:
+        index.load(_tree(repo, tree))
+        index.update(map(repo.path, paths))
+        return set(paths).difference(map(repo.shown, repo.diff(tree, index.tree())))
+
+
 def diff_since(folder: Path, tree: str, run_folder: Path | None = None) -> str:
     """The patch from a tree to the files as they stand. Secrets are not masked."""
     with _looking(folder, run_folder) as index:

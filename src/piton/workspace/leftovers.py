@@ -11,17 +11,22 @@ from piton.workspace.refs import RunRefs
 
 
 class Leftovers:
-    def __init__(self, workspace: Path, run_folder: Path, run: str, token: str) -> None:
+    """With no `workspace`, only what is in the run's own folder."""
+
+    def __init__(self, workspace: Path | None, run_folder: Path, run: str, token: str) -> None:
         self._refs = RunRefs(run, token)
         self.worktrees = worktrees.all_paths(run_folder)
         self.refs: dict[str, str] = {}
         self.branch: str | None = None
         self._repo: Repo | None = None
         with contextlib.suppress(NoRepository):
-            self._repo = repo = Repo.find(workspace)
+            self._repo = Repo.find(workspace) if workspace else None
+        if repo := self._repo:
             self.refs = repo.refs(self._refs.prefix)
-            branch = worktrees.branch_of(worktrees.run_path(run_folder, token))
-            self.branch = branch if branch and repo.resolve(f"refs/heads/{branch}") else None
+            own = worktrees.Worktree(repo, worktrees.run_path(run_folder, token))
+            # In a repository that never saw this run, a branch of that name is someone else's.
+            if self.refs or own.repo.git_dir.is_dir():
+                self.branch = _removable(own)
 
     def unmerged(self) -> list[str]:
         """The refs, branch and worktrees that hold work which is nowhere else."""
@@ -48,9 +53,7 @@ class Leftovers:
         if repo is None:
             return
         doomed = list(self.refs)
-        # Someone who has checked the branch out has made it theirs.
-        in_use = repo.run("worktree", "list", "--porcelain").decode(errors="replace").splitlines()
-        if self.branch and f"branch refs/heads/{self.branch}" not in in_use:
+        if self.branch:
             doomed.append(f"refs/heads/{self.branch}")
         repo.delete_refs(doomed)
         if not repo.refs(refs.RUNS):
@@ -77,6 +80,18 @@ class Leftovers:
         known = (self._refs.seed, f"refs/heads/{note.branch}")
         differing = [{*repo.diff(name, now)} for name in known if repo.resolve(name)]
         return not differing or bool(set.intersection(*differing))
+
+
+def _removable(own: worktrees.Worktree) -> str | None:
+    """A run's branch, unless someone has made it theirs by checking it out."""
+    branch = worktrees.branch_of(own.path)
+    if not branch or not own.main.resolve(ref := f"refs/heads/{branch}"):
+        return None
+    listed = own.main.run("worktree", "list", "--porcelain").decode(errors="replace")
+    ours = f"/{own.path.name}"
+    others = [each.split("\n") for each in listed.split("\n\n")]
+    taken = any(f"branch {ref}" in lines and not lines[0].endswith(ours) for lines in others)
+    return None if taken else branch
 
 
 class Checkpoint(NamedTuple):

@@ -5,6 +5,8 @@ import re
 
 CHECKPOINTS = "refs/piton/checkpoints"
 RUNS = "refs/piton/runs"
+# Ends the ref of work that was done on another machine.
+REMOTE = ".remote"
 
 
 def slug(text: str, salt: str = "") -> str:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.results import Failure, Result, failed
-from piton.workspace import merging, worktrees
+from piton.workspace import merging, refs, worktrees
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.scope import named
 
@@ -26,14 +26,19 @@ def merge(order: Order, folder: RunFolder) -> Result:
         if branch := worktrees.branch_of(path):
             worktree = worktrees.Worktree(repo, path)
             worktree.reconnect()
+            repo, landed = worktree.repo, work.removesuffix(refs.REMOTE)
+            # Work from another machine has to reach the worktree's files first.
+            if landed != work:
+                merging.merge(repo, work, settled=changes.conflicts)
+                repo.set_refs({landed: refs.merged(work)})
             subject = order.node.title or order.address
             message = f"{subject}\n\nNode {order.address} of the Piton run {order.run}.\n"
-            merging.commit_to_branch(worktree.repo, work, branch, message)
+            merging.commit_to_branch(repo, landed, branch, message)
         else:
             merging.merge(repo, work, settled=changes.conflicts)
     except merging.Conflict as conflict:
         paths = tuple(map(repo.shown, conflict.paths))
-        failure = Failure("conflict", _advice(order, work, paths))
+        failure = Failure("conflict", _advice(order, work, paths, repo.workspace))
         conflicts = tuple(sorted({*changes.conflicts, *paths}))
         return Result("failed", failure, changes=replace(changes, conflicts=conflicts))
     except WorkspaceError as error:
@@ -46,10 +51,11 @@ def merge(order: Order, folder: RunFolder) -> Result:
     return Result("passed", changes=replace(changes, unmerged=None, conflicts=()))
 
 
-def _advice(order: Order, work: str, paths: tuple[str, ...]) -> str:
+def _advice(order: Order, work: str, paths: tuple[str, ...], folder: Path) -> str:
     resolve = shlex.join(["piton", "resolve", order.run, order.address])
+    where = folder if order.isolation == "run" else "the workspace"
     return (
-        f"its work conflicts with the workspace in {named(paths)}, so none of it was merged. "
+        f"its work conflicts with {where} in {named(paths)}, so none of it was merged. "
         f"`git show {work}` shows the work, and `git restore --source {work} -- PATH` takes its "
         f"version of a file. Make those files as you want them, and `{resolve} --done` merges the "
         f"rest. Or have the node run again on the present files with `{resolve} --redo`."

@@ -1,0 +1,55 @@
+"""`piton gc`."""
+
+import click
+
+from piton.cli.session import Session, verb
+from piton.cli.text import say
+
+
+@verb()
+@click.argument("runs", nargs=-1, metavar="[RUN...]")
+@click.option(
+    "--older-than",
+    metavar="DURATION",
+    help="How long a run must have been idle, such as 12h or 30d (default: 14d).",
+)
+@click.option(
+    "--unmerged", is_flag=True, help="Also remove work that is nowhere else, and old checkpoints."
+)
+@click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
+def gc(
+    session: Session, runs: tuple[str, ...], older_than: str | None, unmerged: bool, dry_run: bool
+) -> int:
+    """Remove old runs that have ended, with their worktrees and refs.
+
+    A RUN that is named is removed whatever its age. The exit is 1 if it has to be kept.
+    """
+    from piton.control import cleaning
+    from piton.control.sources import amount
+
+    if runs and older_than is not None:
+        raise click.UsageError("name runs or give --older-than, not both.")
+    age = cleaning.OLD if older_than is None else amount("time", older_than)
+    done = cleaning.gc(session.project, runs, older_than=age, unmerged=unmerged, dry_run=dry_run)
+    code = int(bool(runs and done.kept))
+    if session.json:
+        session.emit(done)
+        return code
+
+    did = "Would remove" if dry_run else "Removed"
+    for gone in done.removed:
+        parts = [_count(gone.worktrees, "worktree")] * bool(gone.worktrees)
+        parts += [_count(gone.refs, "ref")] * bool(gone.refs)
+        parts += [f"the branch {gone.branch}"] * bool(gone.branch)
+        say(f"{did} {gone.run}" + f", with {', '.join(parts)}" * bool(parts))
+        say(*(f"  unmerged: {name}" for name in gone.unmerged))
+    say(*(f"{did} {ref}" for ref in done.checkpoints))
+    for kept in done.kept:
+        say(f"Kept {kept.run}: {kept.why}", *(f"  {name}" for name in kept.unmerged))
+    recent = f" Too recent: {_count(done.recent, 'run')} (see --older-than)."
+    say(f"{did} {_count(len(done.removed), 'run')}." + recent * bool(done.recent))
+    return code
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
