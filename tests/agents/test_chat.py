@@ -40,7 +40,7 @@ def test_the_users_openai_key_is_not_sent_to_another_endpoint(ask, model, projec
 @pytest.mark.parametrize(
     ("step", "kind", "said"),
     [
-        (Fail(401), "auth", "api_key_env"),
+        (Fail(401), "auth", "valid key as SCRIPTED_KEY"),
         (Fail(503), "quota", "503"),
         (Fail(404), "agent", "ends in /v1"),
         (Fail(400, "unknown field response_format"), "agent", "json_schema = false"),

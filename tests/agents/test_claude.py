@@ -100,7 +100,7 @@ def test_the_model_that_ran_is_reported_in_place_of_its_alias(ask, model):
 
 def test_the_budget_stops_a_turn_and_the_spend_is_kept(ask, model, project):
     model.always(Read(project.write("a.txt", "hi")))
-    with pytest.raises(AgentError, match="budget"):
+    with pytest.raises(AgentError, match="cost limit"):
         ask("claude", budget_usd=0.001)
     assert ask.last.progress.usage.cost_usd == pytest.approx(0.0012)
 

@@ -9,8 +9,9 @@ import msgspec
 
 from piton.agents import opencode, program, settings
 from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Request
+from piton.errors import missing_extra
 
-NO_EXTRA = "the acp backend is not installed. Run `pip install 'piton-graph[acp]'`."
+NO_EXTRA = str(missing_extra("acp"))
 
 
 class Options(msgspec.Struct):

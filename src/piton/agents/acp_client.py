@@ -61,6 +61,8 @@ class _Conversation:
         self.child = child
         self.server = server
         self.name = Path(request.agent.command[0]).name
+        usual = opencode.LOGIN if server else f"Log in with {self.name} itself."
+        self.login = settings.login(request.agent, usual)
         self.transcript = Transcript(caller)
         self.session = ""
         self.model: str | None = None
@@ -169,7 +171,7 @@ class _Conversation:
         if self.server and (retry := self.server.retry()) and retry != self.retried:
             # A broken connection may be retried, but waiting for a provider is Piton's job.
             again = failures.named_wait(retry.at - time.time(), opencode.OWN_BACKOFF)
-            error = failures.classify(retry.message, retry_at=again, login=opencode.LOGIN)
+            error = failures.classify(retry.message, retry_at=again, login=self.login)
             if error.kind != "agent" or retry.attempt > RETRIES:
                 raise error
             self.retried = retry
@@ -195,8 +197,7 @@ class _Conversation:
             self._report()
         details = error.data.get("details") if isinstance(error.data, dict) else error.data
         message = ": ".join(str(part) for part in (self.name, error, details) if part)
-        login = opencode.LOGIN if self.server else f"Log in with {self.name} itself."
-        return failures.classify(message.replace("Internal error: ", ""), status, login=login)
+        return failures.classify(message.replace("Internal error: ", ""), status, login=self.login)
 
     # What follows is called by the library, when the agent speaks.
 

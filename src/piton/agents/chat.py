@@ -14,6 +14,7 @@ from piton.agents.transcript import Transcript
 from piton.graph.results import Usage
 
 OPENAI = "https://api.openai.com/v1"
+LOGIN = "Name a variable that holds a valid key in the agent's api_key_env."
 ERROR_BYTES = 2000
 
 
@@ -167,7 +168,7 @@ class _Conversation:
             f"{self.url} answered {status}: {said}",
             status,
             retry_at=time.time() + int(retry_after) if retry_after.isdecimal() else None,
-            login="Name a variable that holds a valid key in the agent's api_key_env.",
+            login=settings.login(self.request.agent, LOGIN),
         )
 
 

@@ -112,6 +112,7 @@ class _Gone(Exception):
 class _Conversation:
     def __init__(self, request: Request, caller: Caller, session: str, meter: _Meter) -> None:
         self.request = request
+        self.login = settings.login(request.agent, LOGIN)
         self.caller = caller
         self.transcript = Transcript(caller)
         self.session = session
@@ -149,7 +150,7 @@ class _Conversation:
                 return answer
         message = child.ended("Claude Code")
         raise (
-            failures.classify(message, login=LOGIN)
+            failures.classify(message, login=self.login)
             if self.started
             else AgentError("start", message)
         )
@@ -196,7 +197,7 @@ class _Conversation:
         message = f"the provider answered {status} ({event.get('error')})"
         wait = event.get("retry_delay_ms", 0) / 1000
         again = self.resets_at or failures.named_wait(wait, OWN_BACKOFF)
-        error = failures.classify(message, status, retry_at=again, login=LOGIN)
+        error = failures.classify(message, status, retry_at=again, login=self.login)
         # With a login instead of a key, the first retry is how an expired token is renewed.
         renewing = event.get("attempt") == 1 and not claude_setup.has_key(self.request)
         if error.kind == "quota" or (error.kind == "auth" and not renewing):
@@ -213,10 +214,13 @@ class _Conversation:
         self.failed = bool(result.get("is_error"))
         if result.get("subtype") == "error_max_structured_output_retries":
             return Answer(text, self.offered)
+        if result.get("subtype") == "error_max_budget_usd" and self.meter.usage.cost_usd:
+            # Like a quota, this is no fault of the work: it goes on once the limit is raised.
+            raise AgentError("quota", "the run's cost limit is reached.")
         if self.failed:
             message = text or problem or str(result.get("subtype"))
             status = result.get("api_error_status")
-            raise failures.classify(message, status, retry_at=self.resets_at, login=LOGIN)
+            raise failures.classify(message, status, retry_at=self.resets_at, login=self.login)
         failures.refuse_notice(text, self.resets_at)
         value = result.get("structured_output")
         return Answer(text, UNSET if value is None else value)

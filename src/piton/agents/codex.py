@@ -58,6 +58,7 @@ class _Refusal(AgentError):
 class _Conversation:
     def __init__(self, request: Request, caller: Caller, child: Program) -> None:
         self.request = request
+        self.login = settings.login(request.agent, LOGIN)
         self.caller = caller
         self.child = child
         self.transcript = Transcript(caller)
@@ -264,4 +265,4 @@ class _Conversation:
                 status = next((one.get("httpStatusCode") for one in detail.values()), None)
         said = (error.get("message"), error.get("additionalDetails"))
         message = ": ".join(part for part in said if part and not part.startswith("Reconnecting"))
-        return failures.classify(message, status, retry_at=self.resets_at, login=LOGIN)
+        return failures.classify(message, status, retry_at=self.resets_at, login=self.login)

@@ -53,6 +53,11 @@ def api_key(request: Request) -> str | None:
     return request.env[name].strip() if name else None
 
 
+def login(agent: Agent, usual: str) -> str:
+    """How to mend a refused login."""
+    return f"Export a valid key as {agent.api_key_env}." if agent.api_key_env else usual
+
+
 def private_keys(request: Request) -> list[str]:
     """The variables that the program needs, and that the commands it runs must not see."""
     is_secret = provider_variables(request.agent).is_secret

@@ -49,6 +49,9 @@ VERBS: dict[str, dict[str, str]] = {
     },
     "Set up and author": {
         "demo": "demo",
+        "init": "setup",
+        "config": "config",
+        "doctor": "setup",
         "gc": "cleaning",
         "library": "library",
         "trust": "library",

@@ -62,6 +62,10 @@ class Layer(NamedTuple):
 
 def load_config(workspace: Path) -> Config:
     """The config of a workspace. Raises InvalidGraph with every problem in either file."""
+    return combine(read_layers(workspace))
+
+
+def read_layers(workspace: Path) -> list[Layer]:
     layers, problems = [], list[Problem]()
     for name, path in config_paths(workspace).items():
         try:
@@ -70,7 +74,7 @@ def load_config(workspace: Path) -> Config:
             problems += error.problems
     if problems:
         raise InvalidGraph(problems)
-    return combine(layers)
+    return layers
 
 
 def config_paths(workspace: Path) -> dict[str, Path]:
@@ -111,18 +115,24 @@ def parse_layer(name: str, path: Path, text: str) -> Layer:
     return layer
 
 
-def combine(layers: list[Layer]) -> Config:
+def merge(layers: list[Layer]) -> Table:
     merged: Table = {"agents": msgspec.to_builtins(BUILT_IN)}
     for layer in layers:
         merged = _over(merged, layer.table)
+    return merged
+
+
+def combine(layers: list[Layer]) -> Config:
+    merged = merge(layers)
     if "agent" not in merged:
-        merged["agent"] = next(filter(_on_path, PROGRAMS), None)
+        merged["agent"] = next(filter(on_path, PROGRAMS), None)
     config = msgspec.convert(merged, Config)
     _raise(layers, _faults_of_whole(config))
     return config
 
 
-def _on_path(program: str) -> bool:
+def on_path(program: str) -> bool:
+    # Not shutil.which: every run reads the config, and shutil is slow to import.
     places = (os.path.join(folder, program) for folder in os.get_exec_path())
     return any(os.path.isfile(place) and os.access(place, os.X_OK) for place in places)
 
@@ -143,6 +153,13 @@ def _over(below: Table, above: Table, key: Key = ()) -> Table:
         both = isinstance(value, dict) and isinstance(merged.get(name), dict)
         merged[name] = _over(merged[name], value, (*key, name)) if both else value
     return merged
+
+
+def fits(key: Key, value: Any) -> bool:
+    """Whether a value is sound for a key, whatever the other keys hold."""
+    for name in reversed(key):
+        value = {name: value}
+    return not any(_faults_of_file(value))
 
 
 def _faults_of_file(table: Table) -> Iterator[Fault]:

@@ -1,0 +1,250 @@
+"""`piton config`: show the layers, and change one of them."""
+
+import difflib
+import os
+import shlex
+import shutil
+import time
+import tomllib
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import msgspec
+import tomlkit
+from msgspec.structs import replace
+
+from piton.control.trust import own_edit
+from piton.errors import InvalidGraph, NotFound, Problem, Refused, Unavailable, did_you_mean
+from piton.formats import config as files
+from piton.formats.config import Key
+from piton.graph.config import Config
+from piton.graph.model import Node, Tier
+
+LayerName = Literal["user", "project"]
+
+
+class Setting(msgspec.Struct, frozen=True):
+    key: str
+    value: Any
+    # False if a higher layer replaces it, or replaces the agent that it was chosen for.
+    in_force: bool
+
+
+class LayerView(msgspec.Struct, frozen=True):
+    name: str
+    path: str
+    exists: bool
+    settings: tuple[Setting, ...]
+
+
+class Choice(msgspec.Struct, frozen=True):
+    """Who serves a tier. With no model, the agent's program chooses."""
+
+    agent: str | None
+    model: str | None
+
+
+class ConfigView(msgspec.Struct, frozen=True):
+    # Lowest first.
+    layers: tuple[LayerView, ...]
+    # For "default" and for each tier.
+    choices: dict[str, Choice]
+    merged: dict[str, Any]
+
+
+class Edit(msgspec.Struct, frozen=True):
+    """A change to one layer that has been checked. `write_config` makes it."""
+
+    layer: LayerName
+    path: str
+    before: str
+    after: str
+    diff: str
+    written: bool = False
+    # Where the file's earlier content was kept.
+    backup: str | None = None
+
+
+def show_config(workspace: Path) -> ConfigView:
+    layers = files.read_layers(workspace)
+    config = files.combine(layers)
+    merged = dict(files.leaves(files.merge(layers)))
+    views, above = [], set[Key]()
+    for layer in reversed(layers):
+        own = dict(files.leaves(layer.table))
+        settings = (
+            Setting(_dotted(key), value, key in merged and key not in above)
+            for key, value in own.items()
+        )
+        views.append(LayerView(layer.name, str(layer.path), layer.path.exists(), tuple(settings)))
+        above |= own.keys()
+    choices = {tier or "default": _choice(config, tier) for tier in (None, *get_args(Tier))}
+    return ConfigView(tuple(reversed(views)), choices, _as_table(config))
+
+
+def get_config(workspace: Path, key: str) -> Any:
+    """The value in force, which may be a table."""
+    table = value = _as_table(files.load_config(workspace))
+    for name in _parsed_key(key):
+        if not isinstance(value, dict) or value.get(name) is None:
+            near = did_you_mean(key, (_dotted(one) for one, held in files.leaves(table) if held))
+            raise NotFound(f"{key} is not set.{near} `piton config` shows what is.")
+        value = value[name]
+    return value
+
+
+def config_text(workspace: Path, layer: LayerName) -> str:
+    return files.read_text(files.config_paths(workspace)[layer])
+
+
+def edit_config(
+    workspace: Path, layer: LayerName, values: Mapping[str, str], remove: Sequence[str] = ()
+) -> Edit:
+    """Set and remove dotted keys, keeping comments and layout. Nothing is written yet."""
+    path, before = files.config_paths(workspace)[layer], config_text(workspace, layer)
+    try:
+        document = tomlkit.parse(before)
+    except (tomlkit.exceptions.TOMLKitError, RecursionError) as error:
+        advice = "Mend it with `piton config edit`."
+        message = f"this is not valid TOML: {error}. {advice}"
+        raise InvalidGraph([Problem(message, str(path))]) from None
+    for key in remove:
+        if not _remove(document, _parsed_key(key)):
+            held = (_dotted(key) for key, _ in files.leaves(document))
+            other = "Add --user" if layer == "project" else "Leave out --user"
+            raise NotFound(
+                f"{key} is not set in {path}.{did_you_mean(key, held)} "
+                f"{other} to change the other layer."
+            )
+    for key, text in values.items():
+        _set(document, _parsed_key(key), _value(_parsed_key(key), text))
+    return replace_config(workspace, layer, before, tomlkit.dumps(document))
+
+
+def replace_config(workspace: Path, layer: LayerName, before: str, after: str) -> Edit:
+    """Check a layer's new text. It may leave old problems, so they can be mended one by one."""
+    path = files.config_paths(workspace)[layer]
+    known = {problem.message for problem in _problems(workspace, layer, before)}
+    if new := [one for one in _problems(workspace, layer, after) if one.message not in known]:
+        raise InvalidGraph([*new, Problem("Nothing was changed.")])
+    name = str(path)
+    diff = difflib.unified_diff(before.splitlines(), after.splitlines(), name, name, lineterm="")
+    return Edit(layer, str(path), before, after, "\n".join(diff))
+
+
+def write_config(workspace: Path, edit: Edit) -> Edit:
+    if config_text(workspace, edit.layer) != edit.before:
+        raise Refused(f"{edit.path} has changed since the preview. Nothing was written; try again.")
+    if edit.after == edit.before:
+        return edit
+    # A link, as to a folder of dotfiles, stays a link.
+    target = Path(edit.path).resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        with own_edit(workspace) if edit.layer == "project" else nullcontext():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            backup = _back_up(target, edit.layer) if target.exists() else None
+            crlf = backup is not None and b"\r\n" in target.read_bytes()
+            draft.write_text(edit.after, "utf-8", newline="\r\n" if crlf else "\n")
+            if backup:
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise Unavailable(
+            f"{error.filename or target} cannot be written: {error.strerror}."
+        ) from None
+    return replace(edit, written=True, backup=backup)
+
+
+def _back_up(path: Path, layer: LayerName) -> str:
+    from platformdirs import user_state_path
+
+    folder = user_state_path("piton") / "config-backups"
+    folder.mkdir(parents=True, exist_ok=True)
+    name = f"{layer}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.toml"
+    return str(shutil.copy(path, folder / name))
+
+
+def _choice(config: Config, tier: Tier | None) -> Choice:
+    chosen = config.tiers.get(tier) if tier else None
+    name = (chosen and chosen.agent) or config.agent
+    return Choice(name, name and config.resolve(Node("", "agent", tier=tier)).model)
+
+
+def _as_table(config: Config) -> dict[str, Any]:
+    return {name: msgspec.to_builtins(getattr(config, name)) for name in files.SETTINGS}
+
+
+def _problems(workspace: Path, edited: LayerName, text: str) -> Sequence[Problem]:
+    try:
+        layers = []
+        for name, path in files.config_paths(workspace).items():
+            if name == edited:
+                layers.append(files.parse_layer(name, path, text))
+                # The user's file serves other projects too, so it has to hold up alone.
+                files.combine(layers)
+            else:
+                with suppress(InvalidGraph):
+                    layers.append(files.parse_layer(name, path, files.read_text(path)))
+        files.combine(layers)
+    except InvalidGraph as error:
+        return error.problems
+    return ()
+
+
+def _parsed_key(text: str) -> Key:
+    with suppress(ValueError):
+        [(key, _)] = files.leaves(tomllib.loads(f"{text} = 0"))
+        return key
+    raise Refused(f"{text!r} is not a key. Write one such as agent or tiers.high.model.")
+
+
+def _dotted(key: Key) -> str:
+    return tomlkit.key(key).as_string().strip()
+
+
+def _value(key: Key, text: str) -> Any:
+    """What was typed, read as the key needs it: `4.1` is text for a model, `a b` a command."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise Refused(f"the value of {_dotted(key)} is not UTF-8 text.") from None
+    readings = list(_readings(text, commas=key[-1] != "command"))
+    return next((one for one in readings if files.fits(key, one)), readings[0])
+
+
+def _readings(text: str, *, commas: bool) -> Iterator[Any]:
+    with suppress(ValueError, RecursionError):
+        [value] = tomllib.loads(f"value = {text}").values()
+        if isinstance(value, str | int | float | list | dict):
+            yield value
+    yield text
+    with suppress(ValueError):
+        yield shlex.split(text.replace(",", " ") if commas else text)
+
+
+def _set(table: MutableMapping[str, Any], key: Key, value: Any) -> None:
+    *parents, last = key
+    for depth, name in enumerate(parents, 1):
+        if name not in table:
+            inline = isinstance(table, tomlkit.items.InlineTable)
+            table[name] = tomlkit.inline_table() if inline else tomlkit.table(depth < len(parents))
+        table = table[name]
+        if not isinstance(table, MutableMapping):
+            raise Refused(f"{_dotted(key[:depth])} is a value, so it has no key {key[depth]}.")
+    table[last] = value
+
+
+def _remove(table: Any, key: Key) -> bool:
+    """Remove a key, and the tables that this leaves empty. False if it was not there."""
+    if not isinstance(table, MutableMapping) or key[0] not in table:
+        return False
+    if key[1:] and not _remove(table[key[0]], key[1:]):
+        return False
+    if not key[1:] or not table[key[0]]:
+        del table[key[0]]
+    return True
