@@ -60,6 +60,7 @@ def failure_lines(run: Run) -> list[str]:
         if node.failure:
             message, tail = node.failure.message, node.failure.tail.splitlines()[-TAIL_LINES:]
             said = message.splitlines() if first_line(message) != message else []
+            said = [first_line(node.title)] * bool(node.title) + said
             lines += [f"[fail] {plain(node.id)} | {line}" for line in (*said, *tail)]
     return lines
 
