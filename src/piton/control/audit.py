@@ -14,7 +14,7 @@ from piton.journal.database import damaged
 from piton.journal.reader import Reader, reading
 from piton.journal.store import Journal
 from piton.kernel import events as ev
-from piton.kernel.state import State
+from piton.kernel.state import Instance, State
 from piton.kernel.views import node_view
 
 SHORTEST_HEAD = 8
@@ -57,16 +57,24 @@ def audit(folder: RunFolder, head: str | None) -> Audit:
         for ref, node in refs.items()
         if (fault := _fault([folder.path / ref.path], ref.sha256, ref.size))
     ]
-    state = journal.state
-    left = [(maker, evidence) for maker, evidence in state.files.values() if not maker.retired]
-    roots = _roots(folder, state) if left else []
+    left = left_files(folder, journal.state)
     changed = [
-        f'{evidence.name}, which "{maker.address}" left as evidence, {fault}'
-        for maker, evidence in left
-        if (fault := _fault([root / evidence.name for root in roots], evidence.sha256))
+        f'{name}, which "{maker.address}" left as evidence, {fault}'
+        for name, maker, fault in left
+        if fault
     ]
     ok = not spoiled and not changed
     return Audit(folder.run, ok, journal.seq, journal.head, len(refs) + len(left), spoiled, changed)
+
+
+def left_files(folder: RunFolder, state: State) -> list[tuple[str, Instance, str | None]]:
+    """Each file that is in evidence, who left it, and what is now wrong with it."""
+    left = [(maker, evidence) for maker, evidence in state.files.values() if not maker.retired]
+    roots = _roots(folder, state) if left else []
+    return [
+        (file.name, maker, _fault([root / file.name for root in roots], file.sha256))
+        for maker, file in left
+    ]
 
 
 def _compare(folder: RunFolder, reader: Reader, state: State) -> None:

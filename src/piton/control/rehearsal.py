@@ -1,5 +1,6 @@
 """`--dry-run`: a walk through a graph with given outputs. Nothing runs or is stored."""
 
+import re
 import time
 from collections import Counter
 from typing import Any
@@ -10,7 +11,7 @@ from piton.control.driving import Progress, Watch
 from piton.control.run import Terms
 from piton.control.sources import Source
 from piton.control.views import Status
-from piton.errors import NotFound, did_you_mean
+from piton.errors import NotFound, Refused, did_you_mean
 from piton.execution.attempt import answers
 from piton.execution.commands import exit_message
 from piton.graph.config import Agent
@@ -22,12 +23,16 @@ from piton.kernel.apply import begin
 from piton.kernel.approvals import all_nodes
 from piton.kernel.decide import decide, next_alarm
 from piton.kernel.events import Author, Created
+from piton.kernel.instances import repair_of
 from piton.kernel.state import Instance, State
 from piton.kernel.views import node_view, run_view
 
 _STUB = Author("stub", "dry run")
 _LONG_FORM = {"output", "exit_code"}
 _NOTHING = object()
+_ITEM = re.compile(r"\[[^\]]*\]")
+_ANSWERS = dict.fromkeys(("yes", "true", "approve", "approved"), True)
+_ANSWERS |= dict.fromkeys(("no", "false", "deny", "denied"), False)
 
 
 class _Memory:
@@ -48,10 +53,17 @@ class Stubs:
 
     def __init__(self, given: dict[str, Any], state: State) -> None:
         known = all_nodes(state.root.plan)
+        known |= {f"{path}/repair": repair_of(n) for path, n in known.items() if n.repair}
         for name in given:
-            if name not in known and name.partition("[")[0].removesuffix("/repair") not in known:
+            node = known.get(name) or known.get(_ITEM.sub("", name))
+            if node is None:
                 raise NotFound(
                     f'the stubs name "{name}", which is no node.{did_you_mean(name, known)}'
+                )
+            if node.kind in ("join", "graph"):
+                raise Refused(
+                    f'the stubs name "{name}", which does no work of its own. Stub the nodes '
+                    f'before it, or those of an inner graph as "{name}/NODE".'
                 )
         self._given = given
         self._used: Counter[str] = Counter()
@@ -66,6 +78,16 @@ class Stubs:
             return stub
         self._used[instance.address] += 1
         return stub[min(self._used[instance.address], len(stub)) - 1]
+
+    def require_items(self, state: State) -> None:
+        """A mistyped item would pass by default. It is known only once its map has opened."""
+        seen = {*state.nodes, *(old.address for old in state.history)}
+        for name in self._given:
+            for item in _ITEM.finditer(name):
+                items, address = state.children.get(name[: item.start()]), name[: item.end()]
+                if items is not None and address not in seen:
+                    hint = did_you_mean(address, items)
+                    raise NotFound(f'the stubs name "{address}", which is no item.{hint}')
 
 
 def walk(
@@ -94,6 +116,7 @@ def walk(
         commands = _replies(state, stubs)
         if not commands and not state.settled:
             now, commands = next_alarm(state, now) or now, [cmd.Tick()]
+    stubs.require_items(state)
     nodes = {address: node_view(state, instance) for address, instance in state.nodes.items()}
     return Status(**asdict(run_view(state)), nodes=nodes)
 
@@ -113,8 +136,10 @@ def _replies(state: State, stubs: Stubs) -> list[cmd.Command]:
     for instance in state.waiting.values():
         if instance.request and instance.request.reason == "approval":
             said = stubs.next(instance) if instance.node.kind == "approve" else True
-            refused = said is False or str(said).lower() in ("no", "deny", "denied")
-            return [cmd.Answer(instance.address, not refused, by=_STUB)]
+            approved = True if said is _NOTHING else _ANSWERS.get(str(said).lower())
+            if approved is None:
+                raise Refused(f'the stub of "{instance.address}" must be yes or no.')
+            return [cmd.Answer(instance.address, approved, by=_STUB)]
     return []
 
 
@@ -123,9 +148,10 @@ def _result(node: Node, stub: Any) -> Result:
     if isinstance(stub, dict) and stub and _LONG_FORM.issuperset(stub):
         code, stub = stub.get("exit_code", 0), stub.get("output", _NOTHING)
     output = None if stub is _NOTHING else stub
+    if type(code) is not int:
+        raise Refused(f'the stub of "{node.id}" has the exit_code {as_text(code)}. Give a number.')
     if code:
-        number = code if isinstance(code, int) else 1
-        return Result("failed", Failure("exit", exit_message(number)), number, output)
+        return Result("failed", Failure("exit", exit_message(code)), code, output)
     if stub is _NOTHING:
         verdict = "accept" if node.kind == "gate" else next(iter(node.routes), None)
         return Result(

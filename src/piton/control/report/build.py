@@ -67,7 +67,7 @@ def build(
             models=tuple(history.spend()),
             limits=view.limits,
         ),
-        uncertainty=tuple(notes.doubts(view, state, history, words)),
+        uncertainty=tuple(notes.doubts(view, state, history, words, folder)),
         next=tuple(notes.next_steps(view, state, words, folder, live=live)),
         head=journal.head,
         seq=view.seq,

@@ -4,12 +4,11 @@ import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from piton.control.audit import left_files
 from piton.control.report.history import History
 from piton.control.report.model import Note
 from piton.control.report.words import Words
 from piton.execution.attempt.answers import owes_change
-from piton.execution.attempt.context import Failed
-from piton.execution.attempt.evidence import measure
 from piton.folder import RunFolder
 from piton.graph.plan import reach
 from piton.graph.results import Changes
@@ -31,7 +30,9 @@ _ANSWERS = {
 _BUDGETS = ("cost_usd", "tokens", "time", "nodes", "high_tier")
 
 
-def doubts(view: RunView, state: State, history: History, words: Words) -> Iterator[Note]:
+def doubts(
+    view: RunView, state: State, history: History, words: Words, folder: RunFolder
+) -> Iterator[Note]:
     graph, present = state.root.plan.graph, list(state.nodes.values())
     passed = [one for one in present if one.status == "passed" and not one.is_container]
     seen = [(one, one.result.changes) for one in present if one.result and one.result.changes]
@@ -56,7 +57,7 @@ def doubts(view: RunView, state: State, history: History, words: Words) -> Itera
             yield Note(kind=kind, text=words(f"doubt.{kind}", nodes=listed(nodes)), nodes=nodes)
     about_files = {
         "unattributed": {path: one for one, changes in seen for path in changes.unattributed},
-        "changed_evidence": dict(_changed_evidence(state)),
+        "changed_evidence": {path: one for path, one, fault in left_files(folder, state) if fault},
     }
     for kind, files in about_files.items():
         if files:
@@ -140,18 +141,3 @@ def _changed_nothing(instance: Instance, changes: Changes) -> bool:
 
 def _may_have_acted(state: State, instance: Instance) -> bool:
     return instance.status not in ("passed", "running") and state.may_have_fired(instance)
-
-
-def _changed_evidence(state: State) -> Iterator[tuple[str, Instance]]:
-    # A run that has a worktree of its own leaves its files there, not in the workspace.
-    if state.root.plan.graph.isolation == "run":
-        return
-    for name, (instance, evidence) in state.files.items():
-        if instance.retired or (instance.result and instance.result.host):
-            continue
-        try:
-            intact = measure(Path(state.workspace, name))[1] == evidence.sha256
-        except Failed:
-            intact = False
-        if not intact:
-            yield name, instance

@@ -113,7 +113,7 @@ _WORDS = {
         "그래프에 `verify` 노드도 `criteria`도 없어 목표 달성이 입증되지 않았습니다.",
     ),
     "doubt.unchecked_claim": (
-        "No check, command or gate has tested the answer of {nodes}.",
+        "No check, command or gate has confirmed the answer of {nodes}.",
         "어떤 검사, 명령, 게이트도 다음 노드의 답변을 확인하지 않았습니다: {nodes}.",
     ),
     "doubt.judged": (

@@ -1,0 +1,91 @@
+"""Turns and `--agent host`, through the command line."""
+
+import re
+import shlex
+
+
+def work_order(project):
+    """The file to write and the command that hands it in, as the newest order gives them."""
+    orders = project.path.parent.rglob("attempts/*/prompt.md")
+    text = max(orders, key=lambda path: int(path.parent.name)).read_text()
+    file = re.search(r"Write your answer to (\S+)\.", text)[1]
+    return text, project.path / file, shlex.split(re.search(r"hand it in: piton (.*)", text)[1])
+
+
+def test_a_file_written_ahead_of_time_is_not_taken_unchanged(project):
+    project.write("plan.md", "Written before it was asked for")
+    project.graph("""
+        nodes:
+          plan: {turn: Plan the work, handoff: plan.md}
+          ok: {needs: [plan], approve: Go on?}
+          use: {needs: [ok], run: cat plan.md}
+    """)
+    said = project.run(code=4).text
+    assert "PAUSE plan" in said and "Plan the work" in said and "plan.md" in said
+    project.piton("resume", "last", code=4)
+    project.write("plan.md", "Parser first")
+    project.piton("resume", "last", code=3)
+    assert project.status()["nodes"]["plan"]["output"] == "Parser first"
+
+    project.write("plan.md", "Edited after it was taken")
+    assert "piton rewind" in project.piton("approve", "last", "ok", "--resume", code=1).text
+
+
+def test_schema_checks_and_scope_hold_a_turn(project, repository):
+    project.graph("""
+        nodes:
+          count:
+            turn: Count
+            schema: {type: object, required: [n]}
+            check: grep new src/a.txt
+            writes: [src/**]
+            attempts: 3
+    """)
+    root = ("--runs-root", project.home / "runs")
+    project.run(*root, code=4)
+    _, file, submit = work_order(project)
+    file.write_text("three")
+    assert "not JSON" in project.piton(*submit, code=2).text
+    file.write_text('\ufeff{"n": 3}\r\n')
+    project.piton(*submit, code=4)
+
+    order, file, submit = work_order(project)
+    assert "grep new src/a.txt` failed" in order
+    file.write_text('{"n": 3}')
+    project.write("src/a.txt", "new\n")
+    project.touch("stray")
+    project.piton(*submit, code=4)
+
+    order, file, submit = work_order(project)
+    assert "outside its `writes`: stray" in order
+    file.write_text('{"n": 3}')
+    (project.path / "stray").unlink()
+    project.piton(*submit)
+    count = project.json("status", "last", *root)["nodes"]["count"]
+    assert (count["output"], count["changes"]["files"]) == ({"n": 3}, ["src/a.txt"])
+
+
+def test_the_host_is_handed_agents_and_gates_up_to_jobs_at_a_time(project):
+    project.graph("""
+        jobs: 2
+        nodes:
+          look: {for_each: [a, b, c], agent: "Look at ${{ item }}"}
+          review: {needs: [look], gate: Judge}
+          ship: {needs: [review], run: touch shipped}
+    """)
+
+    def hand_in(node, text, code):
+        answer = project.home / "answer"
+        answer.write_text(text)
+        project.piton("submit", "last", node, "--file", answer, "--resume", code=code)
+
+    project.run("--agent", "host", code=4)
+    statuses = project.statuses()
+    assert [statuses[f"look[{item}]"] for item in "abc"] == ["waiting", "waiting", "ready"]
+    for item in "bca":
+        hand_in(f"look[{item}]", item.upper(), 4)
+    hand_in("review", "Fine by me", 2)
+    hand_in("review", "reject: too short", 1)
+    status = project.status()
+    assert (status["reason"], status["nodes"]["look"]["output"]) == ("rejected", ["A", "B", "C"])
+    assert not (project.path / "shipped").exists()
