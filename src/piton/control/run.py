@@ -195,28 +195,9 @@ class Run(Views):
         command = cmd.Rerun(rewind=(node,), restart=restart)
         if not files:
             return self._rework(command, reason, dry_run=dry_run)
-        from piton.control.files import restore, tree_before
+        from piton.control.files import rewind
 
-        effect = self._rework(command, reason, dry_run=True)
-        with self._session() as journal:
-            state = journal.state
-            tree = tree_before(state, node)
-            if state.launches:
-                raise Refused(
-                    "files cannot be restored under nodes that are running. "
-                    f"`piton pause {self.id}`, wait for them to end, then rewind."
-                )
-            if dry_run:
-                return effect
-            # Held so that no node starts between the decision and the files.
-            held = lock.acquire(self._folder)
-            try:
-                # Files first: a crash in between is mended by typing the same verb again.
-                saved, paths = restore(self._folder, state, tree)
-                note = f"{reason} (the files it replaced are in checkpoint {saved})".strip()
-                return replace(self._rework(command, note), saved=saved, restored=tuple(paths))
-            finally:
-                os.close(held)
+        return rewind(self, command, reason, dry_run)
 
     def amend(
         self,
@@ -308,7 +289,7 @@ class Run(Views):
             answers = turns.files_of(self._folder, state, rework.replaced())
             resuming = terms.commands(state, by) if terms and not (idle and state.ended) else []
             self._commit_here(journal, [command, *resuming], moved, by)
-            turns.archive(self._folder, answers, journal.seq)
+            turns.archive(self._folder, state, answers)
             return effect
 
     def _commit_here(
@@ -336,14 +317,9 @@ def _steerable(state: State, node: str) -> int | None:
         return None
     from piton.agents import can_steer
 
-    if launch.event.queue or not can_steer(agent):
-        why = (
-            "it runs on a remote worker"
-            if launch.event.queue
-            else f"its backend is {agent.backend}"
-        )
+    if not can_steer(agent):
         raise Refused(
-            f'"{node}" cannot take a message while it runs: {why}. Wait until it ends, or edit its '
-            "prompt and use `piton amend --restart`."
+            f'"{node}" cannot take a message while it runs: its backend is {agent.backend}. '
+            "Wait until it ends, or edit its prompt and use `piton amend --restart`."
         )
     return instance.launches[-1]
