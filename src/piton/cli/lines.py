@@ -25,13 +25,32 @@ class Lines:
     def __init__(self) -> None:
         # Nodes that have had a line since they were last ready, and the failure that it told of.
         self._told: dict[str, str] = {}
+        self._unchecked: set[str] = set()
 
     def of(self, events: list[ev.Event], progress: Progress) -> list[str]:
-        lines = (
-            self._of_node(event, progress) if isinstance(event, ev.NodeEvent) else _of_run(event)
-            for event in events
-        )
+        lines: list[str | None] = []
+        for event in events:
+            if isinstance(event, ev.Finished):
+                lines.append(self._of_changes(event))
+            lines.append(
+                self._of_node(event, progress)
+                if isinstance(event, ev.NodeEvent)
+                else _of_run(event)
+            )
         return [line for line in lines if line]
+
+    def _of_changes(self, event: ev.Finished) -> str | None:
+        """What git could not vouch for."""
+        changes, node = event.result.changes, plain(event.node)
+        if changes is None or event.task == "merge":
+            return None
+        if changes.unattributed:
+            paths = listed(changes.unattributed)
+            return f"[node] {node}: while it ran, something changed {paths} (unattributed)"
+        if changes.unchecked and changes.unchecked not in self._unchecked:
+            self._unchecked.add(changes.unchecked)
+            return f"[node] {node}: {plain(changes.unchecked)}"
+        return None
 
     def _of_node(self, event: ev.NodeEvent, progress: Progress) -> str | None:
         node = plain(event.node)

@@ -104,7 +104,9 @@ def _survey(project: Project, catalog: Catalog, cutoff: float) -> Iterator[tuple
             elif summary.state == "FAILED" and (*graph, card.inputs) not in started:
                 with run._session() as journal:
                     if once := next(iter(journal.state.fired), None):
-                        needed = f'without it, a new run would repeat "{once}". Name it to remove it'
+                        needed = (
+                            f'without it, a new run would repeat "{once}". Name it to remove it'
+                        )
             old = summary.updated_at <= cutoff
         except JournalDamaged:
             old = card.at <= cutoff

@@ -1,31 +1,33 @@
 """What the verbs do with the workspace's files."""
 
+from __future__ import annotations
+
+import os
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from piton.errors import Refused
 from piton.folder import RunFolder
 from piton.graph.expressions import ExpressionError
 from piton.graph.results import Changes
 from piton.kernel.commands import Rerun
-from piton.kernel.rerun import Rework
+from piton.kernel.rerun import Effect
 from piton.kernel.state import Instance, State
 from piton.kernel.values import rendered
+from piton.runner import lock
 from piton.workspace import files, reads
 from piton.workspace.files import preflight
 
-__all__ = ["preflight", "restore", "stale_readers", "tree_before"]
+if TYPE_CHECKING:
+    from piton.control.run import Run
 
-# The user's own, which a rewind is likely to follow an edit of.
+__all__ = ["preflight", "rewind", "stale_readers"]
+
+# This and the graph's file are the plan, not the work. A rewind often follows an edit of them.
 _CONFIG = ".piton/config.toml"
-
-
-class Earlier(NamedTuple):
-    """The files as they were before a node, and the paths that are to stay as they are now."""
-
-    tree: str
-    spare: frozenset[str]
 
 
 def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:
@@ -46,8 +48,35 @@ def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:
     return found
 
 
-def tree_before(state: State, node: str) -> Earlier:
-    """What `rewind --files` goes back to. The work of the nodes that are kept is not undone."""
+def rewind(run: Run, command: Rerun, reason: str, dry_run: bool) -> Effect:
+    """Rewind a node, and restore the files as they were before it."""
+    (node,), folder = command.rewind, run._folder
+    # Held so that no node starts between the decision and the files.
+    held = None if dry_run or run.live else lock.acquire(folder)
+    try:
+        effect = run._rework(command, reason, dry_run=True)
+        with run._session() as journal:
+            state = journal.state
+            if state.launches or (held is None and not dry_run):
+                raise Refused(
+                    "files cannot be restored while the run is at work. "
+                    f"`piton pause {run.id}`, wait for it to stop, then rewind."
+                )
+            root = _working_folder(folder, state)
+            tree, spare = _earlier(state, node, set(effect.kept))
+        # Files first: a crash in between is mended by typing the same verb again.
+        saved, paths = files.restore(root, tree, folder.path, spare, dry_run=dry_run)
+        if dry_run:
+            return replace(effect, restored=tuple(paths))
+        note = f"{reason} (the files it replaced are in checkpoint {saved})".strip()
+        return replace(run._rework(command, note), saved=saved, restored=tuple(paths))
+    finally:
+        if held is not None:
+            os.close(held)
+
+
+def _earlier(state: State, node: str, kept: set[str]) -> tuple[str, set[str]]:
+    """The snapshot from before a node, and the paths that stay, such as the work of kept nodes."""
     takes = [(one.launches[0], one) for one in _takes(state, state.find(node)) if _before(one)]
     if not takes:
         raise Refused(
@@ -55,8 +84,8 @@ def tree_before(state: State, node: str) -> Earlier:
             "before an agent or a node that declares `writes` runs. Rewind without --files."
         )
     first = min(takes)[1]
-    kept = set(Rework(state, Rerun(rewind=(node,), restart=True)).effect().kept)
-    spare, undone = {}, set()
+    spare: dict[str, str] = {}
+    undone: set[str] = set()
     for one in (*state.history, *state.nodes.values()):
         if not one.result or _ended(one) <= (first.started_at or 0.0):
             continue
@@ -72,12 +101,7 @@ def tree_before(state: State, node: str) -> Earlier:
             f'{path} cannot be restored without undoing the work of "{spare[path]}", which changed '
             f'it too and would not run again. Rewind "{spare[path]}" first, or leave out --files.'
         )
-    return Earlier(_before(first), frozenset({*spare, state.created.source, _CONFIG}))
-
-
-def restore(folder: RunFolder, state: State, earlier: Earlier) -> tuple[str, list[str]]:
-    """Returns the checkpoint that holds the files as they were, and the paths that changed."""
-    return files.restore(_working_folder(folder, state), earlier.tree, folder.path, earlier.spare)
+    return _before(first), {*spare, state.created.source, _CONFIG}
 
 
 def _own_doing(root: Path, state: State, reader: Instance, paths: set[str]) -> set[str]:

@@ -21,7 +21,6 @@ from piton.kernel.events import Author
 from piton.kernel.rerun import Effect, Rework
 from piton.kernel.state import State
 from piton.kernel.verbs import waiting_for
-from piton.runner import lock
 
 if TYPE_CHECKING:
     from piton.control.driving import Ask, Watch

@@ -97,7 +97,12 @@ def checkpoint(folder: Path, label: str, run_folder: Path | None = None) -> str:
 
 
 def restore(
-    folder: Path, tree: str, run_folder: Path | None = None, spare: Collection[str] = ()
+    folder: Path,
+    tree: str,
+    run_folder: Path | None = None,
+    spare: Collection[str] = (),
+    *,
+    dry_run: bool = False,
 ) -> tuple[str, list[str]]:
     """Make the files under `folder`, but for `spare`, as they are in a tree or a checkpoint.
 
@@ -123,8 +128,10 @@ def restore(
                 f"the files cannot be restored while {repo.shown(blocking[0])}, which git ignores, "
                 "is in the way. Move it and try again."
             )
-        saved = _save(repo, present, f"The files before {tree[:ID_LENGTH]} was restored")
-        write(index, entries)
+        saved = ""
+        if not dry_run:
+            saved = _save(repo, present, f"The files before {tree[:ID_LENGTH]} was restored")
+            write(index, entries)
     return saved, [repo.shown(path) for path in entries]
 
 
