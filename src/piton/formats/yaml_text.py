@@ -35,6 +35,8 @@ _NUMERAL = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][
 _TAGS = {
     f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", "bool", "null", "map", "seq")
 }
+# The key that merges a mapping into another. In quotes it is an ordinary key.
+_MERGE = Scalar("<<", None)
 # What one value adds to the expanded size, besides its text.
 _VALUE_BYTES = 16
 
@@ -85,7 +87,7 @@ class _Builder:
         # Each anchor's value, with its expanded size and its levels of nesting.
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._aliased = 0
-        self._plain: dict[str, Scalar | str] = dict(_WORDS)
+        self._plain: dict[str, Scalar | str] = {**_WORDS, "<<": _MERGE}
 
     def build(self, events: Iterator[Any]) -> Any:
         # The values of the open collection (for a mapping, keys and values in turn), and those
@@ -142,9 +144,11 @@ class _Builder:
 
     def _mapping(self, values: list[Any], start: Any) -> dict[str, Any]:
         keys = values[::2]
+        merges = False
         for index, key in enumerate(keys):
             if type(key) is Scalar:
                 keys[index] = key.text
+                merges |= key is _MERGE
             elif type(key) is not str:
                 message = (
                     "a key must be text. If this is a value that opens with a brace, quote it."
@@ -153,8 +157,8 @@ class _Builder:
         mapping = dict(zip(keys, values[1::2], strict=True))
         if len(mapping) < len(keys):
             self.repeats_keys = True
-        if isinstance(merged := mapping.get("<<"), dict | list):
-            del mapping["<<"]
+        if merges:
+            merged = mapping.pop("<<")
             for other in merged if isinstance(merged, list) else [merged]:
                 if not isinstance(other, dict):
                     raise Unreadable('"<<" merges mappings, such as *name.', _line(start))
@@ -209,6 +213,12 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
     source = lines[mark.line] if mark.line < len(lines) else ""
     if "\t" in source[: mark.column + 1]:
         advice = "Indent with spaces, not tabs."
+    elif "\xa0" in source or "\xa0" in "".join(lines[mark.line - 1 : mark.line]):
+        advice = "There is a no-break space here, or just above. Type a plain space."
+    elif source.startswith("```"):
+        advice = "Remove the Markdown fence around the graph."
+    elif text.lstrip().startswith(("//", "/*")):
+        advice = "JSON has no comments, and YAML's start with #."
     elif "mapping values" in message:
         advice = 'Check the indentation, and quote a value that holds ": ".'
     elif "${{" in source and "flow" in (error.context or ""):

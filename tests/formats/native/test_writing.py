@@ -97,7 +97,23 @@ def test_the_schema_refuses_what_the_reader_does(data):
 
 
 AWKWARD = [
-    *("1.30", "no", "010", "1e3", "null", "~", "true", "on", "- ", ": ", " #", "'", '"', "\n"),
+    *(
+        "<<",
+        "1.30",
+        "no",
+        "010",
+        "1e3",
+        "null",
+        "~",
+        "true",
+        "on",
+        "- ",
+        ": ",
+        " #",
+        "'",
+        '"',
+        "\n",
+    ),
     *("\r", "\t", " ", "\x85", "\u2028", "\ufeff", "😀", "${{", "*a", "&a", "!", "---", "{", ","),
 ]
 TEXT = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=2), max_size=4).map("".join)

@@ -100,27 +100,32 @@ def _boolean(value: Any, *_: Any) -> bool:
     raise wanted("true or false", value)
 
 
+def _numeral(value: Any) -> float | None:
+    """A number, in quotes or not."""
+    if type(value) is Scalar:
+        return float(value.text) if type(value.value) in (int, float) else None
+    quoted = isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?", value)
+    return float(value) if quoted else None
+
+
 def _integer(value: Any, *_: Any) -> int:
-    if type(value) is Scalar and type(value.value) is int:
-        return value.value
-    raise wanted("a whole number", value)
+    if (found := _numeral(value)) is None or found % 1:
+        raise wanted("a whole number", value)
+    return int(found)
 
 
 def _number(value: Any, *_: Any) -> float:
-    if type(value) is Scalar and type(value.value) in (int, float):
-        return float(value.text)
-    raise wanted("a number", value)
+    if (found := _numeral(value)) is None:
+        raise wanted("a number", value)
+    return found
 
 
 def read_duration(value: Any, *_: Any) -> float:
-    if type(value) is Scalar and type(value.value) in (int, float):
-        return float(value.text)
-    if isinstance(value, str) and len(value) < 100:
-        if re.fullmatch(r"\d+(\.\d+)?", value):
-            return float(value)
-        if re.fullmatch(f"(?:{_SPAN})+", value):
-            spans = ((float(count), unit) for count, unit in re.findall(_SPAN, value))
-            return sum(n / 1000 if unit == "ms" else n * _SECONDS[unit] for n, unit in spans)
+    if (found := _numeral(value)) is not None:
+        return found
+    if isinstance(value, str) and len(value) < 100 and re.fullmatch(f"(?:{_SPAN})+", value):
+        spans = ((float(count), unit) for count, unit in re.findall(_SPAN, value))
+        return sum(n / 1000 if unit == "ms" else n * _SECONDS[unit] for n, unit in spans)
     raise wanted("a duration, such as 500ms, 90s or 1h30m", value)
 
 

@@ -158,7 +158,7 @@ class Sources:
             return self._beside(name)
         raise Misfit(
             f"names {quote(name)}, which is neither a file nor in the library. "
-            "`piton library` lists the names."
+            "`piton library list` shows the names."
         )
 
 
