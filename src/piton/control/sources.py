@@ -55,11 +55,6 @@ def read(what: GraphLike, workspace: Path, agent: str | None = None) -> Source:
 
         graph, config, warnings = loaded.adapt(config, workspace, is_trusted)
         loaded = loaded._replace(graph=graph, warnings=loaded.warnings + warnings)
-    if loaded.adapt:
-        from piton.control.trust import is_trusted
-
-        graph, config, warnings = loaded.adapt(config, workspace, is_trusted)
-        loaded = loaded._replace(graph=graph, warnings=loaded.warnings + warnings)
     return Source(loaded, config, name)
 
 
