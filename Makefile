@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint tools
+.PHONY: demo test lint simulate tools
 
 demo: .venv/.core
 	$(BIN)/piton demo
@@ -16,6 +16,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+simulate: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m simulation $(ARGS)
 
 # The outside programs that some tests drive. Without them those tests are skipped.
 tools:

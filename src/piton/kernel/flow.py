@@ -14,11 +14,13 @@ from piton.kernel.approvals import request_for
 from piton.kernel.decision import Decision
 from piton.kernel.joins import handlers, weigh
 from piton.kernel.state import Frame, Instance, State
-from piton.kernel.values import frame_names, names, rendered, whole_output
+from piton.kernel.values import frame_names, names, rendered, said_by, whole_output
 
 # Failures that are their own reason for a run to fail.
 _REASONS = ("rejected", "denied", "exhausted")
 FAILURES_NAMED = 5
+REASONS_QUOTED = 100
+REASON_CHARS = 2000
 
 
 def advance(decision: Decision) -> None:
@@ -130,7 +132,7 @@ def finish(
     state, outcome = decision.state, result or instance.result
     verdict = outcome.verdict if outcome else None
     if failure is None and instance.node.kind == "gate" and not instance.is_map:
-        failure = None if verdict == "accept" else _veto(verdict, outcome)
+        failure = None if verdict == "accept" else _veto(verdict, said_by(state, instance, outcome))
 
     may_loop = not state.is_halted(instance) and not (failure and failure.kind == "auth")
     if instance.role == "node" and instance.step.loops and may_loop:
@@ -251,11 +253,11 @@ def _parks(state: State, gate: Instance) -> bool:
     return not handlers(whole, "blocked")
 
 
-def _veto(verdict: str | None, result: Result | None) -> Failure:
-    output = result.output if result else None
+def _veto(verdict: str | None, output: Any) -> Failure:
     said = [output.get(k) for k in ("reasons", "findings")] if isinstance(output, dict) else []
     lines = [line for part in said if part for line in (part if isinstance(part, list) else [part])]
-    return Failure("rejected", "\n".join([f"the verdict is {verdict}", *map(as_text, lines)]))
+    quoted = (as_text(line)[:REASON_CHARS] for line in lines[:REASONS_QUOTED])
+    return Failure("rejected", "\n".join([f"the verdict is {verdict}", *quoted]))
 
 
 def _reason(state: State, instance: Instance, failure: Failure) -> str:

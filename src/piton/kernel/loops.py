@@ -8,7 +8,7 @@ from piton.kernel.apply import describe
 from piton.kernel.decision import Decision
 from piton.kernel.retire import Retirement
 from piton.kernel.state import Instance, State
-from piton.kernel.values import Outcome, names
+from piton.kernel.values import Outcome, names, said_by
 
 OUTPUT_CHARS = 4000
 
@@ -99,8 +99,8 @@ def _named_items(state: State, sender: Instance) -> list[str]:
     if sender.is_map:
         items = [item for item in state.inside(sender.address) if item.failing and item.verdict]
         return [item.address[len(sender.address) + 1 : -1] for item in items]
-    output = sender.result.output if sender.result else None
-    named = output.get("items") if isinstance(output, dict) and sender.verdict else None
+    output = said_by(state, sender) if sender.verdict else None
+    named = output.get("items") if isinstance(output, dict) else None
     return [str(label) for label in named] if isinstance(named, list) else []
 
 

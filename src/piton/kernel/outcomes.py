@@ -4,6 +4,7 @@ import re
 
 from msgspec.structs import replace
 
+from piton.graph.expressions import as_text
 from piton.graph.results import Failure, Result
 from piton.graph.scopes import covers
 from piton.kernel import events as ev
@@ -17,6 +18,7 @@ MAX_BACKOFF = 600.0
 FIRST_QUOTA_WAIT = 2.0
 NOT_HAPPENED = 10
 PATHS_NAMED = 20
+COMMAND_CHARS = 2000
 
 _PITON = ev.Author("piton", "kernel")
 _RECONCILE = ev.Author("reconcile", "command")
@@ -80,7 +82,8 @@ def recover(decision: Decision, instance: Instance, failure: Failure) -> None:
         return
     if node.repair:
         if state.tally["repairs", instance.address] < node.repair.max:
-            text = f'"{instance.address}" failed: {describe(failure)}'
+            ran = f" (it runs: {as_text(node.body)[:COMMAND_CHARS]})" * (node.kind == "run")
+            text = f'"{instance.address}"{ran} failed: {describe(failure)}'
             decision.wait(instance, ev.Request("repair", text))
             return
         exhausted = True

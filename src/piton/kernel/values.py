@@ -28,6 +28,14 @@ def whole_output(state: State, instance: Instance, result: Result | None = None)
         ) from None
 
 
+def said_by(state: State, instance: Instance, result: Result | None = None) -> Any:
+    """The whole output where it only adds detail, so that one that cannot be read is no error."""
+    try:
+        return whole_output(state, instance, result)
+    except ExpressionError:
+        return None
+
+
 class Outcome(Mapping[str, Any]):
     """`nodes.ID`. An output may be large, so it is read only when asked for."""
 

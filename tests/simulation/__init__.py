@@ -1,0 +1,1 @@
+"""A deterministic simulation of the real kernel, journal and runner, with no processes."""

@@ -1,0 +1,138 @@
+"""The promises, checked from the graph as written and the events, not from the kernel's state."""
+
+import re
+from collections import Counter
+
+from piton.kernel import events as ev
+from piton.kernel.views import node_view, run_view
+from simulation.graphs import descendants
+
+ENDED = ("passed", "failed", "skipped", "cancelled")
+
+
+def top(address):
+    return re.match(r"\w+", address)[0]
+
+
+def facts(state):
+    """All that a replay must give back."""
+    views = {address: node_view(state, one) for address, one in state.nodes.items()}
+    held = (+state.tally, state.fired, set(state.launches), state.doomed, +state.pools)
+    return run_view(state), views, held, [(one.address, one.take) for one in state.history]
+
+
+class Watch:
+    def __init__(self, data):
+        self.data = self.first = data
+        self.last = {}
+        self.approved = set()
+        self.forced = set()
+        # Work that has passed, or is under way, and that nobody has asked to have run again.
+        self.standing = set()
+        self.under_way = set()
+        self.counts = Counter()
+        self.raised = False
+
+    @property
+    def nodes(self):
+        return self.data["nodes"]
+
+    def asked(self, names):
+        """These nodes, and what follows from them, may now run again."""
+        names = descendants(self.nodes, set(names))
+        names = descendants(
+            self.nodes,
+            names | {self.nodes[n]["undoes"] for n in names if "undoes" in self.nodes[n]},
+        )
+        for work in (self.standing, self.under_way):
+            work -= {one for one in work if top(one) in names | {"criteria"}}
+
+    def unfinished(self):
+        return {top(a) for a, e in self.last.items() if e.status != "passed" or e.tainted}
+
+    def committed(self, events):
+        for event in events:
+            if isinstance(event, ev.Ended):
+                self.last[event.node] = event
+            elif isinstance(event, ev.Answered) and event.approved:
+                self.approved.add(event.node)
+            elif isinstance(event, ev.Retired):
+                self._retired(event)
+            elif isinstance(event, ev.Started) and event.task in ("work", "open"):
+                self._may_start(event)
+            elif isinstance(event, ev.Limited):
+                self.raised = True
+            elif isinstance(event, ev.Amended):
+                self._within("amends", self.first.get("limits", {}).get("amends"))
+            elif isinstance(event, ev.Settled) and event.state == "COMPLETE":
+                self._is_complete()
+
+    def starting(self, order, others):
+        address, node = order.address, order.node
+        assert address not in [o.address for o in others], f"two live attempts of {address}"
+        assert len(others) < self.data["jobs"], "more attempts at once than `jobs`"
+        if order.purpose != "work":
+            return
+        assert address not in self.standing, f"{address} had passed, and ran again unasked"
+        self.under_way.add(address)
+        assert order.attempt <= node.attempts, f"{address} went past its attempts"
+        working = [other for other in others if other.purpose == "work"]
+        assert not (node.risky and any(o.node.risky for o in working)), "two risky nodes at once"
+        for other in working if node.writes else ():
+            clash = other.node.writes == node.writes or "**" in node.writes + other.node.writes
+            assert not (other.node.writes and clash), f"{address} shares files with {other.address}"
+        if node.jobs == 1 and address.endswith("]"):
+            siblings = [o for o in working if top(o.address) == top(address)]
+            assert not [o for o in siblings if o.address.endswith("]")], "past a map's `jobs`"
+
+    def ending(self, order, result):
+        done = result.outcome == "passed" and result.verdict in (None, "accept")
+        if done and order.address in self.under_way and not order.address.endswith("/repair"):
+            self.standing.add(order.address)
+        self.under_way.discard(order.address)
+
+    def _retired(self, event):
+        for address in event.nodes:
+            self.last.pop(address, None)
+            whole = address not in event.partly
+            inside = {a for a in self.approved if a.startswith((f"{address}[", f"{address}/"))}
+            self.approved -= {address} | (inside if whole else set())
+        if event.why == "loop":
+            back = self.nodes[event.sender]["back"]
+            self._within(("loop", event.sender), back["max"])
+            self.asked([back["to"]])
+            self.forced.add(back["to"])
+        elif event.why == "repair":
+            self._within(("repair", event.sender), self.nodes[top(event.sender)]["repair"]["max"])
+            self.forced.add(top(event.sender))
+
+    def _within(self, what, cap):
+        self.counts[what] += 1
+        assert cap is None or self.raised or self.counts[what] <= cap, f"{what} went past its cap"
+
+    def _may_start(self, event):
+        name = top(event.node)
+        if name == "criteria":
+            assert all(one in self.last for one in self.nodes), "a criterion before the last node"
+            return
+        node = self.nodes[name]
+        if event.node.endswith("/repair"):
+            return
+        if node.get("access") == "external":
+            assert event.node in self.approved, f"{event.node} started with no approval"
+        for need in node.get("needs", ()):
+            assert need in self.last, f"{event.node} started before {need} had ended"
+            ended = self.last[need]
+            excused = name in self.forced or need in node.get("on", ())
+            if node.get("join") != "always" and not excused:
+                tolerated = ended.status == "failed" and self.nodes[need].get("optional")
+                fine = ("passed", "skipped") if node.get("join") == "any" else ("passed",)
+                assert ended.status in fine or tolerated, f"{event.node} started after {ended}"
+
+    def _is_complete(self):
+        for name, node in self.nodes.items():
+            assert name in self.last, f"COMPLETE, though {name} never ended"
+            status = self.last[name].status
+            handlers = [n for n, other in self.nodes.items() if name in other.get("on", ())]
+            excused = status == "failed" and (node.get("optional") or handlers)
+            assert status in ("passed", "skipped") or excused, f"COMPLETE, though {name} {status}"

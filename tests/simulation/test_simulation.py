@@ -1,0 +1,88 @@
+import pytest
+
+from piton.graph.results import Result
+from piton.journal import database
+from piton.journal.store import Journal
+from piton.kernel import flow, instances, loops, outcomes, schedule
+from piton.kernel.joins import Weighed
+from piton.kernel.state import State
+from piton.runner.loop import Runner
+from simulation.schedule import Scenario, Schedule, explore
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The disk is not what is simulated, so its syncs are not waited for."""
+    writer = database.writer
+
+    def unsynced(*args, **options):
+        db = writer(*args, **options)
+        db.execute("PRAGMA synchronous = OFF")
+        return db
+
+    monkeypatch.setattr(database, "writer", unsynced)
+    return tmp_path / "run"
+
+
+@pytest.mark.parametrize("first", range(0, 32, 8))
+def test_a_crash_at_every_commit_and_dispatch_keeps_every_invariant(folder, first):
+    assert sum(explore(seed, folder) for seed in range(first, first + 8)) > 80
+
+
+def _forget_replayed_counts(monkeypatch):
+    replayed = Journal.open.__func__
+
+    def forgetful(cls, *args):
+        journal = replayed(cls, *args)
+        journal.state.tally.clear()
+        return journal
+
+    monkeypatch.setattr(Journal, "open", classmethod(forgetful))
+
+
+def _rerun_what_was_running(monkeypatch):
+    """A new runner takes open launches for lost, where it should attach to them."""
+    begin = Runner.__init__
+
+    def hasty(self, journal, *rest):
+        begin(self, journal, *rest)
+        lost = tuple((number, Result("lost")) for number in journal.state.launches)
+        for number, result in lost:
+            self._open[number] = None
+            self.turn(((number, result),), journal.state.updated_at)
+
+    monkeypatch.setattr(Runner, "__init__", hasty)
+
+
+def _replacing(owner, name, fault):
+    return lambda monkeypatch: monkeypatch.setattr(owner, name, fault)
+
+
+def _signal_twice(signal=instances.signal):
+    return lambda state, instance, change: signal(state, instance, change * 2)
+
+
+FAULTS = {
+    "once is forgotten": (_replacing(State, "may_have_fired", lambda *_: False), "effect twice"),
+    "nobody is asked": (_replacing(flow, "request_for", lambda *_: None), "no approval"),
+    "loops have no cap": (_replacing(loops, "has_rounds", lambda *_: True), "past its cap"),
+    "scopes are ignored": (_replacing(schedule, "_scope_lane", lambda *_: None), "shares files"),
+    "one need is enough": (_replacing(instances, "signal", _signal_twice()), "before|left over"),
+    "jobs is ignored": (_replacing(State, "jobs", 99), "than `jobs`"),
+    "a pass is not kept": (
+        _replacing(outcomes, "finish", lambda decision, one, *_, **__: flow.proceed(decision, one)),
+        "ran again unasked|past its attempts|never ended",
+    ),
+    "a failure is a pass": (_replacing(flow, "weigh", lambda *_: Weighed(True)), "started after"),
+    "a replay forgets": (_forget_replayed_counts, "replay differs"),
+    "a restart reruns": (_rerun_what_was_running, "two live|than `jobs`|ran again|replay differs"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_planted_fault_is_caught(name, folder, monkeypatch):
+    plant, complaint = FAULTS[name]
+    plant(monkeypatch)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in range(2000):
+            Schedule(Scenario(seed), folder, crash_at=seed % 11 + 3).play()
