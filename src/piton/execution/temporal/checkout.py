@@ -58,12 +58,14 @@ class Checkout:
         repo.top.mkdir()
         hashes = "sha256" if len(snapshot.tree) == _SHA256_DIGITS else "sha1"
         git(repo.top, "init", "--quiet", "--template=", f"--object-format={hashes}")
+        (repo.git_dir / "info").mkdir()
+        (repo.git_dir / "info/exclude").write_bytes(snapshot.excludes)
         for blob in snapshot.packs:
             cache.supply(repo, blob, store)
         repo.run("update-ref", "HEAD", repo.commit(self.base, None, "The workspace as it stood"))
         repo.run("-c", "checkout.workers=0", "read-tree", "--reset", "-u", snapshot.tree)
         repo.workspace.mkdir(parents=True, exist_ok=True)
-        self._index.seed()
+        self._index.seed_fresh()
         Worktree(repo._replace(top=home), repo.top).link(snapshot.links)
 
     def discount(self) -> None:

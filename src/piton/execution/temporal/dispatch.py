@@ -70,7 +70,7 @@ class Dispatch:
         try:
             payload = await _first(self._prepare(order), self._stopped())
         except WorkspaceError as error:
-            return Result("failed", error.failure)
+            return Result("unstarted") if self._stop.is_set() else Result("failed", error.failure)
         if payload is None:
             return Result("unstarted")
         ticket = self._ticket = await in_thread(lambda: self._tickets.issue(order))
@@ -95,8 +95,10 @@ class Dispatch:
         async def once() -> T:
             try:
                 return await call(self._ticket.activity, *args)
-            except Unreachable:
+            except Unreachable as error:
                 self._view.cut_off(self._server.address)
+                if self._kill.is_set():
+                    raise Unavailable(str(error)) from None
                 raise
 
         return await patiently(once, self._lost_after)
@@ -115,7 +117,7 @@ class Dispatch:
             if ending.payload is None:
                 return await self._without_report(ending)
         except Gone:
-            await asyncio.sleep(NOTICE)
+            await self._outlast_lease()
             message = f"the Temporal server at {self._server.address} no longer knows the attempt"
             return Result("lost", Failure("lost", message))
         payload = ending.payload
@@ -191,7 +193,7 @@ class Dispatch:
             why = f"the worker {seen.worker} died, froze or lost the server"
         else:
             why = "its activity was terminated"
-            await asyncio.sleep(NOTICE)
+            await self._outlast_lease()
         tail = outputs.tail(self._folder.stdout(self._launch), self._folder.stderr(self._launch))
         stopped = self._stop.is_set()
         return Result(
@@ -201,6 +203,12 @@ class Dispatch:
             model=pulse.model,
             host=seen.worker,
         )
+
+    async def _outlast_lease(self) -> None:
+        """A worker may not have heard of the end. Only a kill does not wait to be sure."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._kill.wait(), self._lost_after)
+            await asyncio.sleep(NOTICE)
 
 
 async def _first(*racers: Awaitable[T]) -> T:

@@ -42,6 +42,8 @@ class Snapshot(Frozen, frozen=True):
     # From the top of the checkout to the workspace, and the paths of `workspace.link`.
     prefix: str = ""
     links: tuple[str, ...] = ()
+    # What git ignores on the runner by rules that are not in the tree.
+    excludes: bytes = b""
 
 
 class Job(Frozen, frozen=True):
@@ -68,6 +70,8 @@ class Report(Frozen, frozen=True):
     # By their paths in the run's folder.
     files: dict[str, Blob] = {}
     work: Work | None = None
+    # How many bytes of the launch's inbox arrived while it ran.
+    heard: int = 0
 
 
 class Tail(Frozen, frozen=True):

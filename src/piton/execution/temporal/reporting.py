@@ -56,12 +56,13 @@ def _sealed(report: Report, launch: int, folder: RunFolder, store: Store | None)
     packer, root = Packer(store), folder.path
     files = {name: packer.file(root / name) for name in refs_of(report.result)}
     records = [path for path in folder.attempt(launch).glob("*") if path.is_file()]
+    order, inbox = record_path(folder, launch, Order), folder.inbox(launch)
     for path in (*records, folder.stderr(launch), folder.stdout(launch)):
         name = str(path.relative_to(root))
-        ours = (record_path(folder, launch, Order), folder.inbox(launch))
-        if name not in files and path not in ours and path.is_file():
+        if name not in files and path not in (order, inbox) and path.is_file():
             files[name] = _whole_or_end(packer, path)
-    return packer.seal(replace(report, files=files))
+    heard = inbox.stat().st_size if inbox in records else 0
+    return packer.seal(replace(report, files=files, heard=heard))
 
 
 def _whole_or_end(packer: Packer, path: Path) -> Blob:

@@ -58,9 +58,11 @@ class Sender:
         for name in files.keys() & messages.refs_of(result):
             with (self._folder.path / name).open("rb") as file:
                 os.fsync(file.fileno())
-        if not store and self._folder.inbox(order.launch).exists():
+        inbox = self._folder.inbox(order.launch)
+        if inbox.exists() and inbox.stat().st_size > report.heard:
+            why = "It had ended by then." if store else ADVICE
             with self._folder.stderr(order.launch).open("a") as log:
-                log.write(f"[piton] A message did not reach this agent on its worker. {ADVICE}\n")
+                log.write(f"[piton] A message did not reach this agent on its worker. {why}\n")
         if report.work is None:
             return result
         try:

@@ -1,5 +1,7 @@
 """The runner's side of a remote workspace: a snapshot goes out, and the work comes back."""
 
+import os
+import signal
 import threading
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,17 +15,16 @@ from piton.execution.order import Order
 from piton.execution.store import Store
 from piton.execution.temporal import packs
 from piton.execution.temporal.messages import Blob, Snapshot, Work
+from piton.execution.temporal.threads import STOP_SIGNALS
 from piton.folder import RunFolder
 from piton.graph.model import Node
 from piton.graph.results import Changes, Result
 from piton.workspace import worktrees
 from piton.workspace.git import Repo
 from piton.workspace.index import own_paths, private_index
-from piton.workspace.refs import RunRefs
+from piton.workspace.refs import REMOTE, RunRefs
 from piton.workspace.scope import ignored_files
 from piton.workspace.watching import Watch
-
-REMOTE = ".remote"
 
 
 class Snapshots:
@@ -33,6 +34,7 @@ class Snapshots:
         self._folder = folder
         self._lock = threading.Lock()
         self._sent: dict[tuple[str, str], tuple[Blob, ...]] = {}
+        self._excludes: bytes | None = None
 
     def take(self, order: Order, repo: Repo, store: Store) -> Snapshot:
         links = worktrees.link_paths(repo, order.worktrees.link)
@@ -45,19 +47,30 @@ class Snapshots:
                 repo.set_refs(RunRefs(order.run, order.token).trees(tree, base))
                 known, earlier = next(iter(self._sent.items()), ((), ()))
                 self._sent[tree, base] = (*earlier, packs.send(repo, (tree, base), known, store))
-        return Snapshot(self._sent[tree, base], tree, base, repo.prefix, tuple(links))
+            if self._excludes is None:
+                self._excludes = _excludes(repo)
+        sent = self._sent[tree, base]
+        return Snapshot(sent, tree, base, repo.prefix, tuple(links), self._excludes)
 
     def _as_it_stands(self, order: Order, repo: Repo, links: list[str]) -> str:
         hidden = [*own_paths(repo, self._folder.path), *links]
         if order.isolation == "run":
-            # The first node of a run makes its worktree, wherever that node runs.
-            with Place(replace(order, node=Node(order.node.id, "run"), proof=False), self._folder):
-                path = worktrees.run_path(self._folder.path, order.token)
-                repo, hidden = worktrees.Worktree(repo, path).repo, links
+            repo, hidden = self._run_worktree(order, repo), links
         named = [*order.node.reads, *order.node.writes, *_site(order, self._folder).promised()]
         expected = [repo.path(each.evidence.name) for each in order.expects]
         with private_index(repo, hidden) as index:
             return Watch(index).start([*ignored_files(repo, named, links), *inside(expected)])
+
+    def _run_worktree(self, order: Order, repo: Repo) -> Repo:
+        """The first node of a run makes its worktree, wherever that node runs."""
+        # That may run the user's `setup`, which must be as easy to stop as any command.
+        was = signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        try:
+            with Place(replace(order, node=Node(order.node.id, "run"), proof=False), self._folder):
+                path = worktrees.run_path(self._folder.path, order.token)
+                return worktrees.Worktree(repo, path).repo
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, was)
 
     def _unfinished(self, order: Order, repo: Repo) -> tuple[str, str] | None:
         """The files of an agent that stopped to ask a question, and those that it began with."""
@@ -109,6 +122,13 @@ def with_work(
 def inside(paths: list[str]) -> list[str]:
     """Those of git's paths that a snapshot can hold."""
     return [path for path in paths if path.split("/")[0] not in ("..", ".git")]
+
+
+def _excludes(repo: Repo) -> bytes:
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    named = repo.run("config", "--type=path", f"--default={usual}", "core.excludesFile")
+    files = (repo.top / os.fsdecode(named).rstrip("\n"), repo.common_dir / "info/exclude")
+    return b"\n".join(file.read_bytes() for file in files if file.is_file())
 
 
 def _site(order: Order, folder: RunFolder) -> Site:

@@ -1,12 +1,15 @@
 """Blocking work beside an event loop."""
 
 import asyncio
+import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
 T = TypeVar("T")
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
@@ -15,6 +18,8 @@ def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
     future.set_running_or_notify_cancel()
 
     def run() -> None:
+        # Ctrl-C reaches the whole group, and must not kill a git that is saving finished work.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             future.set_result(work())
         except Exception as error:

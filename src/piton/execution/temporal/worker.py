@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import socket
 import tempfile
 import traceback
@@ -20,7 +19,7 @@ from piton.execution.temporal.guard import Guard
 from piton.execution.temporal.lease import Lease
 from piton.execution.temporal.server import RETRY, Gone, Server, Task, patiently
 from piton.execution.temporal.settings import BEAT, Settings
-from piton.execution.temporal.threads import in_thread
+from piton.execution.temporal.threads import STOP_SIGNALS, in_thread
 from piton.graph.results import Failure, Result
 from piton.workspace.worktrees import remove_folder
 
@@ -39,6 +38,8 @@ def serve(
         if under:
             under.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix="piton-worker-", dir=under)).resolve()
+        # So that a repository around it takes no attempt for a part of itself.
+        (scratch / ".gitignore").write_text("*\n")
     except OSError as error:
         raise Unavailable(
             f"cannot make a folder for attempts in {error.filename}: {error.strerror}. "
@@ -75,7 +76,7 @@ class _Worker:
         server, queue = self._server, self._queue
         # So that a wrong namespace or key is an error now, not a worker that never gets work.
         await patiently(lambda: server.last_present(queue), 5 * BEAT)
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self._signalled)
         presence = asyncio.create_task(self._be_present())
         self._say(
@@ -157,7 +158,7 @@ class _Worker:
         """Do the job. Returns the call that tells the server how it went."""
         try:
             order = await in_thread(partial(assignment.open, task.payload))
-        except (Unavailable, OSError) as error:
+        except Exception as error:  # Whatever it is, nothing has run.
             self._say("refused", f"{task.id}: {error}")
             return partial(self._server.refuse, task, str(error))
         title = f"{order.address} of the run {order.run}"
