@@ -58,6 +58,17 @@ def read(what: GraphLike, workspace: Path, agent: str | None = None) -> Source:
     return Source(loaded, config, name)
 
 
+def read_inline(
+    graph: str | Mapping[str, Any], workspace: Path, agent: str | None = None
+) -> Source:
+    """A graph given as the text or the data of a file."""
+    config = config_for(workspace, agent)
+    loaded = formats.load_inline(
+        graph, folder=workspace, find=lambda inner: _shelved(inner, workspace), config=config
+    )
+    return Source(loaded, config)
+
+
 def locate(what: str | os.PathLike[str], workspace: Path) -> tuple[Path, str]:
     """The file that is meant, and the name by which its runs are found."""
     path = workspace / what

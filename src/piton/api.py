@@ -1,0 +1,128 @@
+"""The Python API. Import these names from `piton`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+from piton.control import sources
+from piton.control.asking import Ask
+from piton.control.audit import Audit
+from piton.control.driving import Progress, Watch
+from piton.control.logs import Log
+from piton.control.pending import Pending
+from piton.control.project import DamagedRun, Project
+from piton.control.run import Run
+from piton.control.views import Entry, Status
+from piton.control.waiting import Wake
+from piton.errors import (
+    GraphChanged,
+    InvalidGraph,
+    JournalDamaged,
+    NotFound,
+    PitonError,
+    Refused,
+    RunBusy,
+    RunFailed,
+    Unavailable,
+)
+from piton.graph.model import Graph
+from piton.kernel import events
+from piton.kernel.rerun import Effect
+from piton.kernel.views import NodeView, RunView
+
+__all__ = [
+    "Audit",
+    "DamagedRun",
+    "Effect",
+    "Entry",
+    "Graph",
+    "GraphChanged",
+    "InvalidGraph",
+    "JournalDamaged",
+    "Log",
+    "NodeView",
+    "NotFound",
+    "Pending",
+    "PitonError",
+    "Progress",
+    "Project",
+    "Refused",
+    "Run",
+    "RunBusy",
+    "RunFailed",
+    "RunView",
+    "Status",
+    "Unavailable",
+    "Wake",
+    "build",
+    "events",
+    "load",
+    "run",
+    "run_async",
+]
+
+_Path = str | os.PathLike[str]
+
+
+class _Start(TypedDict, total=False):
+    """The keywords of `Project.start`."""
+
+    run_id: str | None
+    fresh: bool
+    retry: bool
+    rerun: Sequence[str]
+    amend: bool
+    restart: bool
+    allow: Sequence[str]
+    agent: str | None
+    jobs: int | None
+    until: str | None
+    fail_fast: bool
+    queue: str | None
+    moved: bool
+    reason: str
+
+
+def load(file: _Path, *, workspace: _Path = ".") -> Graph:
+    """Read and check a file in any known format, or a library graph. Raises InvalidGraph."""
+    return sources.read(file, Project(workspace).workspace).graph
+
+
+def build(graph: str | Mapping[str, Any], *, workspace: _Path = ".") -> Graph:
+    """Check what a graph file would hold, as text or as data. Raises InvalidGraph."""
+    return sources.read_inline(graph, Project(workspace).workspace).graph
+
+
+def run(
+    graph: Graph | _Path,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    workspace: _Path = ".",
+    runs_root: _Path | None = None,
+    wait: bool = False,
+    watch: Watch | None = None,
+    ask: Ask | None = None,
+    **start: Unpack[_Start],
+) -> Status:
+    """As `piton run`. A run that fails or parks raises nothing: its status says so."""
+    started = Project(workspace, runs_root=runs_root).start(graph, inputs, **start)
+    return started.drive(wait=wait, watch=watch, ask=ask)
+
+
+async def run_async(
+    graph: Graph | _Path,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    workspace: _Path = ".",
+    runs_root: _Path | None = None,
+    wait: bool = False,
+    watch: Watch | None = None,
+    ask: Ask | None = None,
+    **start: Unpack[_Start],
+) -> Status:
+    """`run` without blocking the event loop. To cancel the task is to interrupt the run."""
+    import asyncio
+
+    project = Project(workspace, runs_root=runs_root)
+    started = await asyncio.to_thread(project.start, graph, inputs, **start)
+    return await started.drive_async(wait=wait, watch=watch, ask=ask)
