@@ -26,4 +26,6 @@ def outline(plan: Plan) -> Outline:
             gates.append(f"{name} (approval)")
         elif name == plan.graph.verify:
             gates.append(f"{name} (verify)")
+        if step.inner:
+            gates += [f"{name}/{gate}" for gate in outline(step.inner).gates]
     return Outline(plan.graph.goal, len(plan.steps), [waves[n] for n in sorted(waves)], gates)
