@@ -1,6 +1,5 @@
 """A database's nodes as a Piton graph, listed in the order in which `skillflow` starts them."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +9,7 @@ from piton.formats.ids import node_id
 from piton.formats.skill_dag.records import Edge, Step
 from piton.graph.expressions import OPEN, literal
 from piton.graph.model import Command, Graph, Node
+from piton.graph.validate.fields import LARGEST
 
 DEFAULT_TIMEOUT = 3600
 
@@ -87,7 +87,7 @@ def _node(step: Step, needs: list[str]) -> Node:
         needs=tuple(needs),
         cwd=literal(step.cwd) if step.cwd else None,
         env={key: literal(value) for key, value in (step.env or {}).items()},
-        timeout=float(timeout) if math.isfinite(timeout) else None,
+        timeout=float(timeout) if timeout <= LARGEST else None,
     )
 
 

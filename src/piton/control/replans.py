@@ -1,0 +1,62 @@
+"""Amending a run by a file of changes, rather than by a whole graph."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import asdict
+
+from piton import formats
+from piton.control.sources import require_agents
+from piton.errors import Refused
+from piton.graph.validate import validate
+from piton.kernel import commands as cmd
+from piton.kernel.rerun import Effect
+
+if TYPE_CHECKING:
+    from piton.control.run import Run
+
+
+class Replan(Effect, frozen=True, omit_defaults=False):
+    # What the file asked for in vain, or may not have meant.
+    warnings: tuple[str, ...] = ()
+
+
+def replan(run: Run, path: Path, base: cmd.Rerun, reason: str, dry_run: bool) -> Replan | None:
+    """None if the file holds a whole graph. What has failed is not retried."""
+    with run._session() as journal:
+        state = journal.state
+        statuses = {address: instance.status for address, instance in state.nodes.items()}
+        changes = formats.amendment(path, state.root.plan.graph, statuses)
+        if changes is None:
+            return None
+        validate(changes.graph, state.config)
+        require_agents(changes.graph, state.config)
+        cap = state.limits.retries
+        for node in changes.restart:
+            if cap is not None and state.nodes[node].take > cap:
+                raise Refused(
+                    f'"{node}" has been restarted as often as limits.retries allows ({cap}). '
+                    "Cancel it, and give its work to a new node."
+                )
+        # The changes were worked out from this revision, and fit no other.
+        revision = state.revision if base.expect_revision is None else base.expect_revision
+        paused = state.paused
+    command = cmd.Rerun(
+        graph=changes.graph,
+        rewind=changes.restart,
+        restart=base.restart or bool(changes.restart or changes.stop),
+        expect_revision=revision,
+    )
+    effect = run._rework(command, reason, dry_run=dry_run)
+    if not dry_run:
+        for node in changes.restart:
+            # To ask for a restart is to say that it may run again. If the caller has no right
+            # to say so, the node waits for someone who has.
+            with suppress(Refused):
+                run.resolve(node, done=False, reason=reason or "the amendment restarts it")
+        if paused and not run.summary().ended:
+            run.resume(reason=reason)
+    return Replan(**asdict(effect), warnings=tuple(map(str, changes.warnings)))
