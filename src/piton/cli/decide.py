@@ -21,7 +21,7 @@ from piton.cli.session import (
     with_inputs,
     words_argument,
 )
-from piton.cli.text import plain, say
+from piton.cli.text import plain, say, warn
 from piton.control.run import Run
 from piton.kernel.rerun import Effect
 
