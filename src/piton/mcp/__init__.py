@@ -1,0 +1,1 @@
+"""Piton's MCP servers."""
