@@ -53,6 +53,7 @@ def test_nothing_of_a_failed_attempt_reaches_the_workspace_and_a_ref_keeps_it(re
         nodes:
           stray: {run: echo in > src/b.txt; echo out > stray.txt, writes: [src/**]}
           broken: {run: echo half > docs/guide.md, writes: [docs/**], check: "false"}
+          killed: {run: echo cut > cut.txt; kill -9 $PPID, writes: [cut.txt]}
     """)
     said = repo.run(code=1).text
     assert repo.git("status", "-s") == ""
@@ -62,6 +63,9 @@ def test_nothing_of_a_failed_attempt_reaches_the_workspace_and_a_ref_keeps_it(re
     repo.git("gc", "-q", "--prune=now")
     assert repo.git("show", f"{stray}:stray.txt") == "out"
     assert repo.git("show", f"{broken}:docs/guide.md") == "half"
+    killed = repo.git("for-each-ref", "--format=%(refname)", "refs/piton/runs/*/work/killed-*")
+    assert repo.git("show", f"{killed.split()[-1]}:cut.txt") == "cut"
+    assert len(repo.git("worktree", "list").splitlines()) == 1
 
 
 @pytest.mark.parametrize(
@@ -214,3 +218,10 @@ def test_a_run_works_on_its_own_branch_and_leaves_the_users_folder_alone(repo):
     assert repo.git("log", "--format=%s", "piton/r1").splitlines()[1:] == ["Mend b", "Start"]
     assert repo.git("diff", "--name-only", "main", "piton/r1") == "docs/guide.md\nsrc/b.txt"
     assert repo.git("show", "piton/r1:docs/guide.md") == "uncommitted"
+
+
+def test_a_run_can_begin_in_a_subfolder_of_a_repository_with_no_commit(project):
+    project.git("init", "-q")
+    project.write("app/graph.yaml", "{isolation: run, nodes: {a: {run: ': > x', writes: [x]}}}")
+    project.run("--run-id", "r1", cwd=project.path / "app")
+    assert project.git("ls-tree", "-r", "--name-only", "piton/r1") == "app/x"

@@ -7,7 +7,6 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from piton.control import stamp
@@ -134,12 +133,10 @@ class Drive:
                 asker.withdraw()
 
     def _tidy(self, journal: Journal) -> None:
-        state = journal.state
-        complete = state.settled is not None and state.settled.state == "COMPLETE"
-        if complete and state.root.plan.graph.isolation == "run":
-            from piton.workspace.files import commit_rest
+        if journal.state.root.plan.graph.isolation != "none":
+            from piton.control.files import tidy
 
-            commit_rest(Path(state.workspace), self._run.path, self._run.id, state.created.token)
+            tidy(journal.folder, journal.state)
 
     @contextmanager
     def _catching_signals(self) -> Iterator[None]:

@@ -24,10 +24,19 @@ from piton.workspace.files import preflight
 if TYPE_CHECKING:
     from piton.control.run import Run
 
-__all__ = ["preflight", "rewind", "stale_readers"]
+__all__ = ["preflight", "rewind", "stale_readers", "tidy"]
 
 # This and the graph's file are the plan, not the work. A rewind often follows an edit of them.
 _CONFIG = ".piton/config.toml"
+
+
+def tidy(folder: RunFolder, state: State) -> None:
+    """What a runner does before it lets go of an isolated run: no work stays in a worktree only."""
+    workspace, created = Path(state.workspace), state.created
+    if state.root.plan.graph.isolation == "node" and not state.launches:
+        files.clear_abandoned(workspace, folder.path)
+    elif state.settled and state.settled.state == "COMPLETE":
+        files.commit_rest(workspace, folder.path, created.run, created.token)
 
 
 def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:

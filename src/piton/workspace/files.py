@@ -61,6 +61,17 @@ def commit_rest(workspace: Path, run_folder: Path, run: str, token: str) -> None
             merging.commit_entries(worktree.repo, entries, note.branch, message)
 
 
+def clear_abandoned(workspace: Path, run_folder: Path) -> None:
+    """Put under refs what killed attempts left in their worktrees. No attempt may be running."""
+    for path in worktrees.all_paths(run_folder):
+        # What cannot be saved stays where it is, for the next attempt or for `gc`.
+        with contextlib.suppress(OSError, Refused, WorkspaceError):
+            worktree = worktrees.Worktree(_repo(workspace), path)
+            if worktree.repo.git_dir.is_dir():
+                worktree.rescue()
+                worktree.remove()
+
+
 def snapshot(folder: Path, run_folder: Path | None = None) -> str:
     """The tree of the files as they stand, as a proof would name it."""
     with _looking(folder, run_folder) as index:

@@ -1,6 +1,5 @@
 """The launch that brings an isolated node's work into the workspace, or onto the run's branch."""
 
-import shlex
 import signal
 from pathlib import Path
 
@@ -52,11 +51,10 @@ def merge(order: Order, folder: RunFolder) -> Result:
 
 
 def _advice(order: Order, work: str, paths: tuple[str, ...], folder: Path) -> str:
-    resolve = shlex.join(["piton", "resolve", order.run, order.address])
     where = folder if order.isolation == "run" else "the workspace"
     return (
-        f"its work conflicts with {where} in {named(paths)}, so none of it was merged. "
-        f"`git show {work}` shows the work, and `git restore --source {work} -- PATH` takes its "
-        f"version of a file. Make those files as you want them, and `{resolve} --done` merges the "
-        f"rest. Or have the node run again on the present files with `{resolve} --redo`."
+        f"its work conflicts with {where} in {named(paths)}, so none of it was merged.\n"
+        f"`git show {work}` shows the work.\n"
+        "Make those files as you want them and resolve it with --done, which merges the rest. "
+        "With --redo, the node runs again on the present files."
     )
