@@ -45,6 +45,8 @@ VERBS: dict[str, dict[str, str]] = {
         "validate": "authoring",
         "show": "authoring",
         "convert": "authoring",
+        "import": "exchange",
+        "export": "exchange",
         "schema": "authoring",
     },
     "Set up and author": {
@@ -64,6 +66,7 @@ VERBS: dict[str, dict[str, str]] = {
         "worker": "worker",
     },
     "Other systems' command lines": {
+        "graph": "omc",
         "skillflow": "skillflow",
     },
 }

@@ -89,6 +89,10 @@ def run(
     if dry_run:
         return _rehearse(session, source, wish, terms, stub)
     started = starting.start(project, source, wish, terms)
+    if source.loaded.format == "omc":
+        from piton.cli import omc
+
+        return omc.drive(session, started, shared=started._handed_over, **flags)
     return drive(session, started, shared=started._handed_over, **flags)
 
 

@@ -13,6 +13,8 @@ from piton.runner.loop import Runner
 # longer needs an answer, because it was answered elsewhere or the runner is leaving.
 Ask = Callable[[Pending, threading.Event], bool | None]
 LEAVING_SECONDS = 1.0
+# An answer that is at hand, such as a piped one, is decided before more results come in.
+AT_HAND_SECONDS = 0.25
 
 
 class Asker:
@@ -44,6 +46,7 @@ class Asker:
                 self._withdrawn = threading.Event()
                 self._thread = threading.Thread(target=self._put, args=(question,), daemon=True)
                 self._thread.start()
+                self._thread.join(AT_HAND_SECONDS)
                 return True
         return False
 

@@ -3,9 +3,9 @@
 from itertools import product
 
 import pytest
+from support.ledgers import entry, ledger
 
 from piton.formats.graph_mode.rules import check_state
-from support.ledgers import entry, ledger
 
 GATED = {"access": "external-write"}
 TWICE = "READY RUNNING FAILED READY RUNNING"

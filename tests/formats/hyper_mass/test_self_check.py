@@ -1,10 +1,10 @@
 """What a `graph.json` is refused for, what it is warned of, and what it compiles to."""
 
 import pytest
+from support.ledgers import HOME, definition, handoff, save_mass, task
 
 from piton.errors import InvalidGraph
 from piton.formats import load
-from support.ledgers import HOME, definition, handoff, save_mass, task
 
 HIGH = {"tier": "high", "reason": "hard"}
 LAST = task("verify", "a b")

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 import pytest
+from support.descriptors import approval, command, descriptor
 
 from piton.errors import InvalidGraph
 from piton.formats import load
-from support.descriptors import approval, command, descriptor
 
 HALF_DONE = Path(__file__).parent / "half-done"
 FAN = "a b <j, a c <j, b j, c j, j z"

@@ -6,14 +6,14 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from support.descriptor_model import Trial, predict, random_trial
+from support.descriptors import descriptor
+from support.simulation import simulate
 
 from piton.formats.document import parse_document
 from piton.formats.native.sources import Sources
 from piton.graph.results import Result, failed
 from piton.kernel.values import visit
-from support.descriptor_model import Trial, predict, random_trial
-from support.descriptors import descriptor
-from support.simulation import simulate
 
 
 def compiled(data):

@@ -16,6 +16,7 @@ from piton.graph.model import Node
 
 # Graph Mode keeps a checkpoint in a repository only where git ignores it.
 MUST_BE_IGNORED = True
+APPEND_ONLY = False
 SUMMARY_CHARS = 200
 
 _ACCESS = {ours: theirs for theirs, ours in ACCESS.items()}

@@ -16,6 +16,8 @@ from piton.formats.hyper_mass.lowering import APPROVAL, VERDICT
 from piton.formats.story import Moment, Story, evidence_of
 
 MUST_BE_IGNORED = False
+# A journal that a leader wrote is never replaced.
+APPEND_ONLY = True
 
 Event = dict[str, Any]
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 FORMAT = "omc"
 RUNS_ROOT = Path(".omc/graph-runs")
+STORED = "descriptor.json"
 
 
 def recognises(document: Document) -> bool:
@@ -20,7 +21,7 @@ def recognises(document: Document) -> bool:
 
 
 def compile(document: Document, path: Path) -> Loaded:
-    from piton.formats.omc.descriptor import read_descriptor
+    from piton.formats.omc.descriptor import HASH_KEY, read_descriptor
     from piton.formats.omc.lowering import lower
     from piton.formats.omc.structure import check_structure, doubts
     from piton.formats.shapes import located, refuse
@@ -30,6 +31,9 @@ def compile(document: Document, path: Path) -> Loaded:
 
     def history(runs_root: Path | None) -> History | None:
         folder = (runs_root or RUNS_ROOT) / descriptor.run_id
+        # The copy that omc stored lies in its run's folder, wherever that is.
+        if HASH_KEY in document.keys and path.resolve().match(f"{descriptor.run_id}/{STORED}"):
+            folder = path.parent
         if not folder.is_dir():
             return None
         from piton.formats.omc.history import read_history

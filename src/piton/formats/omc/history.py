@@ -10,6 +10,7 @@ import msgspec
 
 from piton.errors import GraphChanged, JournalDamaged, RunBusy, Unavailable
 from piton.formats import History
+from piton.formats.omc import STORED
 from piton.formats.omc.descriptor import HASH_KEY, Descriptor, Step, digest, seal_of, whole_numbers
 from piton.graph.results import Failure, Past, Result, failed
 
@@ -43,11 +44,11 @@ class _Record(msgspec.Struct):
 
 def read_history(descriptor: Descriptor, folder: Path) -> History | None:
     """The finished attempts of omc's run in `folder`; None if omc left no run there."""
-    stored, journal = _read(folder / "descriptor.json"), _read(folder / "journal.jsonl")
+    stored, journal = _read(folder / STORED), _read(folder / "journal.jsonl")
     if stored is None and journal is None:
         return None
     _check_owner(folder / "owner.lock")
-    _check_stored(descriptor, stored, folder / "descriptor.json")
+    _check_stored(descriptor, stored, folder / STORED)
     # Only "\n" ends a record: U+2028 appears raw inside them.
     *lines, torn = (journal or b"").split(b"\n")
     replay = _Replay(descriptor, folder)

@@ -1,0 +1,66 @@
+"""The verbs that bring a run in from another system's record, and write one out."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from piton.cli.closing import next_step
+from piton.cli.session import Session, run_argument, verb
+from piton.cli.text import say, warn
+from piton.control import exchange
+from piton.kernel.events import Imported
+
+
+@verb()
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option("--agent", metavar="NAME", help="Use this agent for every node; `host` is you.")
+def import_(session: Session, path: Path, agent: str | None) -> None:
+    """Take in a run that another system began. Nothing runs.
+
+    PATH is that run's folder, its journal or its graph file. It is only read.
+    """
+    run = exchange.import_run(session.project, path, agent)
+    for entry in run.events(after=1) if run.new else ():
+        for note in entry.event.notes if isinstance(entry.event, Imported) else ():
+            warn(note)
+    if session.json:
+        session.emit(run.status_json())
+        return
+    summary = run.summary()
+    did = f"Imported run {run.id}" if run.new else f"Run {run.id} is here already"
+    counts = ", ".join(f"{count:,} {status}" for status, count in summary.counts.items())
+    step = next_step(session, summary, run.pending())
+    if summary.state == "INTERRUPTED":
+        step = f"Next: {session.command('resume', run.id)}"
+    say(f"{did} ({counts}). {step}")
+
+
+@verb()
+@run_argument
+@click.option(
+    "--format",
+    type=click.Choice(list(exchange.EXPORTS)),
+    help="The form to write (default: the one that the graph came in).",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    metavar="FILE",
+    help="Where to write it, or - for standard output (default: its usual place).",
+)
+def export(session: Session, run: str | None, format: str | None, output: str | None) -> None:
+    """Write a run as a Graph Mode checkpoint or a Hyper Mass journal."""
+    found = session.project.find(run)
+    if output == "-":
+        sys.stdout.buffer.write(exchange.render(found, format).text.encode())
+        return
+    made = exchange.export_run(found, format, Path(output) if output else None)
+    if session.json:
+        session.emit({"run": found.id, "format": made.format, "path": made.path, "kept": made.kept})
+        return
+    assert made.path
+    kept = f" The other system's own file is kept as {os.path.relpath(made.kept or '.')}."
+    say(f"Wrote {os.path.relpath(made.path)}." + kept * bool(made.kept))
