@@ -2,7 +2,9 @@
 
 import copy
 import json
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import jsonschema_rs
@@ -11,33 +13,38 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from support.ledgers import definition, entry, ledger, task
 
 from piton.errors import InvalidGraph
 from piton.formats import load, load_inline
-from piton.formats.document import read_document
+from piton.formats.document import inline_document
 from piton.formats.drawing import draw, outline
 from piton.formats.native.schema import schema
 from piton.formats.native.writer import as_data, write
 from piton.graph.expressions import literal
 from piton.graph.model import Graph, Input, Node
 
-EVERY_FIELD = Path(__file__).with_name("every-field.yaml")
+FORMATS = Path(__file__).parents[1]
+EVERY_FIELD = FORMATS / "native/every-field.yaml"
 SCHEMA = jsonschema_rs.validator_for(schema())
 quick = settings(max_examples=150, deadline=None, derandomize=True)
 
 
-def _one_sample_of_each_format():
-    samples = {}
-    for path in [EVERY_FIELD, *sorted(Path(__file__).parents[1].rglob("*.[jy][sa][om][nl]"))]:
-        try:
-            loaded = load(path)
-        except InvalidGraph:
-            continue
-        samples.setdefault(loaded.format, []).append((len(loaded.graph.nodes), path))
-    return {name: max(found)[1] for name, found in samples.items()}
+def _data(name):
+    # A built-in template stands in for one that would need a file of its own.
+    text = (FORMATS / name).read_text()
+    text = text.replace("{id: archive, input: {years:", "{id: code-explore, input: {target:")
+    return inline_document(text, Path(name)).data
 
 
-SAMPLES = _one_sample_of_each_format()
+SAMPLES = {
+    "piton": _data("native/every-field.yaml"),
+    "omc": _data("omc/cases/approval-inside-branch/descriptor.json"),
+    "graphagent nodes": _data("graphagent/nodes.yaml"),
+    "graphagent blocks": _data("graphagent/blocks.yaml"),
+    "hyper-mass": definition(task("a"), task("verify", "a")),
+    "graph-mode": ledger(entry("a", "PASSED"), entry("b", needs="a", access="destructive")),
+}
 
 
 def test_the_sample_sets_every_field_of_the_model():
@@ -48,7 +55,7 @@ def test_the_sample_sets_every_field_of_the_model():
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_what_is_written_loads_back_and_meets_the_schema(name):
-    graph = replace(load(SAMPLES[name]).graph, seal="")
+    graph = replace(load_inline(SAMPLES[name]).graph, seal="")
     again = load_inline(write(graph)).graph
     assert msgspec.json.encode(again) == msgspec.json.encode(graph)
     SCHEMA.validate(json.loads(json.dumps(as_data(graph))))
@@ -169,11 +176,22 @@ def _slots(value):
 @settings(quick, max_examples=80)
 @given(st.data())
 def test_any_damage_to_a_sound_file_gives_a_graph_or_a_clear_error(name, data):
-    tree = read_document(SAMPLES[name]).data
+    tree = json.loads(json.dumps(SAMPLES[name]))
     slots = list(_slots(tree))
     holder, key = data.draw(st.sampled_from(slots))
     other, other_key = data.draw(st.sampled_from(slots))
     holder[key] = data.draw(DATA | st.just(copy.deepcopy(other[other_key])))
     if data.draw(st.booleans()):
         del other[other_key]
-    _loads_or_says_why(json.dumps(tree).encode(), SAMPLES[name].name)
+    _loads_or_says_why(json.dumps(tree).encode(), "graph.json")
+
+
+@settings(quick, max_examples=60)
+@given(st.integers(16, 16_000), st.binary(min_size=1, max_size=4), st.booleans())
+def test_any_damage_to_a_database_gives_a_graph_or_a_clear_error(at, noise, cut):
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("PRAGMA page_size = 1024")
+        database.executescript((FORMATS / "skill_dag/recorded/history.sql").read_text())
+        content = database.serialize()
+    rest = b"" if cut else content[at + len(noise) :]
+    _loads_or_says_why(content[:at] + noise + rest, "skillflow.db")
