@@ -148,3 +148,15 @@ def test_a_verdict_that_names_items_sends_only_those_back(project):
     project.run()
     assert [len(prompts(project, name)) for name in steps] == [1, 2]
     assert "I say revise" in prompts(project, "write[web]")[1]
+
+
+def test_the_findings_of_a_very_long_verdict_still_reach_the_maker(project):
+    long = {"verdict": "revise", "reasons": ["r" * 100_000], "findings": ["It is slow"]}
+    script(project, write=["A"], review=[long, verdict("accept")])
+    project.graph("""
+        nodes:
+          write: {agent: Write}
+          review: {needs: [write], gate: Judge, back: {to: write}}
+    """)
+    project.run()
+    assert "It is slow" in prompts(project, "write")[1]

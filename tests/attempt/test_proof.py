@@ -95,7 +95,8 @@ def test_a_repair_has_the_failure_in_hand_and_the_node_runs_again(project):
     """)
     project.run(code=1)
     status = project.status()
-    assert fenced("a: No such file", prompts(project, "by_agent/repair")[0])
+    [asked] = prompts(project, "by_agent/repair")
+    assert fenced("a: No such file", asked) and "cat a" in asked
     assert status["nodes"]["by_agent"]["status"] == "passed"
     assert "b: No such file" in status["nodes"]["by_command"]["output"]
     assert (status["reason"], project.lines()) == ("exhausted", ["try"] * 3)

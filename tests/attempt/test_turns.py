@@ -82,6 +82,7 @@ def test_the_host_is_handed_agents_and_gates_up_to_jobs_at_a_time(project):
     project.run("--agent", "host", code=4)
     statuses = project.statuses()
     assert [statuses[f"look[{item}]"] for item in "abc"] == ["waiting", "waiting", "ready"]
+    hand_in("look[a]", "BLOCKED: Where is it?", 2)
     for item in "bca":
         hand_in(f"look[{item}]", item.upper(), 4)
     hand_in("review", "Fine by me", 2)
@@ -89,3 +90,21 @@ def test_the_host_is_handed_agents_and_gates_up_to_jobs_at_a_time(project):
     status = project.status()
     assert (status["reason"], status["nodes"]["look"]["output"]) == ("rejected", ["A", "B", "C"])
     assert not (project.path / "shipped").exists()
+
+
+def test_the_same_answer_can_be_handed_in_once_its_check_is_mended(project):
+    project.graph("""
+        secrets: [TOKEN]
+        nodes: {note: {turn: Write, handoff: note.md, check: test -e mended, attempts: 2}}
+    """)
+    env = {"TOKEN": "s3cr3t-token"}
+    project.run(env=env, code=4)
+    note = project.write("note.md", "It is s3cr3t-token")
+    project.piton("resume", env=env, code=4)
+    project.touch("mended")
+    project.piton("submit", "note", "--resume", env=env)
+    assert note.read_text() == "It is s3cr3t-token"
+
+    project.piton("rewind", "last", "note", env=env)
+    [archived] = project.path.glob(".piton/runs/*/archive/*/note.md")
+    assert (archived.read_text(), note.exists()) == ("It is ***", False)

@@ -5,7 +5,7 @@ import pwd
 from contextlib import suppress
 from typing import NamedTuple
 
-from piton.execution.environment import LAUNCH, SHORTEST_KEY
+from piton.execution.environment import LAUNCH, key_values
 from piton.kernel.events import Author
 from piton.kernel.state import State
 
@@ -34,11 +34,10 @@ def masked(state: State, text: str) -> str:
 
 
 def secret_values(state: State) -> list[str]:
-    from piton.runner.orders import secret_names
+    from piton.runner.orders import key_names, secret_names
 
     values = [os.environ.get(name, "") for name in secret_names(state)]
-    keys = (os.environ.get(agent.api_key_env or "", "") for agent in state.config.agents.values())
-    return [*filter(None, values), *(key for key in keys if len(key) >= SHORTEST_KEY)]
+    return [*filter(None, values), *key_values(os.environ, key_names(state))]
 
 
 def _user() -> str:

@@ -5,9 +5,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from piton.control.identity import masked
+from piton.control.identity import masked, secret_values
 from piton.errors import Refused
 from piton.execution.attempt.answers import problem_with
+from piton.execution.masking import Masker
 from piton.folder import RunFolder
 from piton.formats.document import Unreadable, read_text
 from piton.graph.results import Evidence
@@ -27,9 +28,13 @@ def submission(
 ) -> Submit:
     """The answer in `text`, else in `file`, else in the turn's own file. Refuses an unfit one."""
     own = _file(folder, state, turn)
+    in_place = text is None and (file is None or file.resolve() == own.resolve())
     if text is None:
-        file = file or own
-        text = _written(turn, file, file.resolve() == own.resolve())
+        # After a failed check the answer may well stand, while the files around it are mended.
+        again = turn.attempt > 1 or (turn.round == 1 and turn.feedback)
+        if in_place and not (again and own.is_file()):
+            _require_written(turn, own)
+        text = _text_of(file or own)
     if not text.strip():
         raise NotWritten(f'the answer to "{turn.address}" is empty. Write it, then submit again.')
     text = masked(state, text)
@@ -39,7 +44,8 @@ def submission(
         )
     data = text.encode(errors="replace")
     # The turn's own file is what later nodes read, and what a later edit is noticed in.
-    if not own.is_file() or _text_of(own) != text:
+    # In the run's folder it must hold no secret; elsewhere it is the user's, and stays as it is.
+    if not in_place or own.is_relative_to(folder.path):
         own.parent.mkdir(parents=True, exist_ok=True)
         own.write_bytes(data)
     return Submit(turn.address, folder.store(data), by=by)
@@ -50,6 +56,7 @@ def written(folder: RunFolder, state: State, by: Author) -> tuple[list[Submit], 
     taken, unfit = [], []
     for turn in _open(state):
         try:
+            _require_written(turn, _file(folder, state, turn))
             taken.append(submission(folder, state, turn, None, None, by))
         except NotWritten:
             continue
@@ -79,14 +86,17 @@ def files_of(folder: RunFolder, state: State, addresses: set[str]) -> list[Path]
     return done + [_file(folder, state, t) for t in _open(state) if t.address in addresses]
 
 
-def archive(folder: RunFolder, files: list[Path], cursor: int) -> None:
+def archive(folder: RunFolder, state: State, files: list[Path]) -> None:
     """Move answers out of the way of their turns' next round, into the run's own folder."""
     import shutil
 
     for number, file in enumerate(filter(Path.is_file, files)):
-        target = folder.path / "archive" / str(cursor) / file.name
+        target = folder.path / "archive" / str(state.seq) / file.name
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(file, target.with_stem(f"{file.stem}-{number}") if target.exists() else target)
+        target = target.with_stem(f"{file.stem}-{number}") if target.exists() else target
+        shutil.move(file, target)
+        if not target.is_symlink():
+            Masker(secret_values(state)).file(target)
 
 
 def _open(state: State) -> list[Instance]:
@@ -103,16 +113,15 @@ def _file(folder: RunFolder, state: State, turn: Instance) -> Path:
     return Path(state.workspace, turn_file(folder, state, turn))
 
 
-def _written(turn: Instance, file: Path, own: bool) -> str:
-    if own and not file.is_file():
+def _require_written(turn: Instance, file: Path) -> None:
+    if not file.is_file():
         raise NotWritten(f'"{turn.address}" has no answer yet. Write it to {file}, or pass --file.')
-    found = turn.result.evidence if own and turn.result else ()
+    found = turn.result.evidence if turn.result else ()
     if any(e.kind == "file" and e.sha256 == _digest(file) for e in found):
         raise NotWritten(
             f'{file} is as it was before "{turn.address}" was handed out, so it cannot be the '
             "answer. Read the work order (`piton next`), then write the file anew."
         )
-    return _text_of(file)
 
 
 def _text_of(file: Path) -> str:

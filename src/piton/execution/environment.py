@@ -51,8 +51,14 @@ def secret_values(order: Order, parent: Mapping[str, str]) -> list[str]:
     keys = _provider_variables(order)[1]
     values = {source.get(name, "") for source in sources for name in declared}
     for source in sources:
-        values.update(key for key in _matching(source, keys).values() if len(key) >= SHORTEST_KEY)
-    return sorted(values - {""})
+        values.update(key_values(source, keys))
+    return sorted(values.union(key_values(parent, order.keys)) - {""})
+
+
+def key_values(variables: Mapping[str, str], names: Collection[str]) -> list[str]:
+    """The keys that these names or globs stand for, placeholders apart."""
+    found = _matching(variables, names).values() if names else ()
+    return [key for key in found if len(key) >= SHORTEST_KEY]
 
 
 def missing_secrets(order: Order, parent: Mapping[str, str]) -> str:

@@ -207,7 +207,14 @@ class LocalExecutor:
             return Shared(_encoded(self._environ), environment.secret_values(order, self._environ))
         node = order.node
         own_secrets = tuple(order.env.get(name) for name in node.secrets + order.masked)
-        key = (order.base_env, node.inherit_env, node.secrets, order.masked, own_secrets)
+        key = (
+            order.base_env,
+            node.inherit_env,
+            node.secrets,
+            order.masked,
+            order.keys,
+            own_secrets,
+        )
         if key not in self._shares:
             self._shares[key] = Shared(
                 _encoded(environment.inherited(order, self._environ)),

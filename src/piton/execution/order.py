@@ -47,6 +47,8 @@ class Order(Frozen, frozen=True, kw_only=True):
     base_env: tuple[str, ...] | None = None
     # Every secret name in the run: their values are masked even where they were not passed.
     masked: tuple[str, ...] = ()
+    # Names or globs of the keys of the run's agents, which one may leave where another prints it.
+    keys: tuple[str, ...] = ()
     expects: tuple[Expected, ...] = ()
 
     agent: Agent | None = None

@@ -1,10 +1,12 @@
 """From a launch that the kernel has decided on, to the order that an executor gets."""
 
+from contextlib import suppress
 from typing import Any
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from piton.errors import NotFound
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.expressions import as_text
@@ -24,7 +26,7 @@ class Orders:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._root = str(folder.path.parent)
-        self._masked: tuple[Plan | None, tuple[str, ...]] = (None, ())
+        self._masked: tuple[Plan | None, tuple[str, ...], tuple[str, ...]] = (None, (), ())
         self._inputs: tuple[dict[str, Any] | None, dict[str, str]] = (None, {})
 
     def make(self, state: State, number: int, seal: str) -> Order:
@@ -35,7 +37,7 @@ class Orders:
         if node.queue != launch.event.queue:
             node = replace(node, queue=launch.event.queue)
         if self._masked[0] is not state.root.plan:
-            self._masked = (state.root.plan, secret_names(state))
+            self._masked = (state.root.plan, secret_names(state), key_names(state))
         order = Order(
             run=state.created.run,
             token=state.created.token,
@@ -49,6 +51,7 @@ class Orders:
             env=self._variables(state, instance, node),
             base_env=graph.base_env,
             masked=self._masked[1],
+            keys=self._masked[2],
             isolation=graph.isolation,
             worktrees=graph.workspace,
             sandbox=graph.sandbox,
@@ -125,6 +128,24 @@ def turn_file(folder: RunFolder, state: State, instance: Instance) -> str:
 def secret_names(state: State) -> tuple[str, ...]:
     names = {name for node in all_nodes(state.root.plan).values() for name in node.secrets}
     names.update(name for agent in state.config.agents.values() for name in agent.secrets)
+    return tuple(sorted(names))
+
+
+def key_names(state: State) -> tuple[str, ...]:
+    """Only a run that has agents pays for loading their backends."""
+    config = state.config
+    names = {agent.api_key_env for agent in config.agents.values() if agent.api_key_env}
+    served = {
+        (node.use, node.tier): node
+        for node in all_nodes(state.root.plan).values()
+        if node.uses_model or (node.repair and node.repair.kind == "agent")
+    }
+    for node in served.values():
+        from piton.agents import provider_variables
+
+        # An agent that is missing is reported when its node starts.
+        with suppress(NotFound):
+            names.update(provider_variables(config.resolve(node)).secret)
     return tuple(sorted(names))
 
 

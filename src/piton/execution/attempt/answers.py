@@ -54,6 +54,8 @@ class _NotJson(BadAnswer):
 
 def problem_with(node: Node, text: str) -> str | None:
     """Why this text would be refused as the node's answer; None if it would be taken."""
+    if node.kind == "agent" and (question := question_in(text)):
+        return f"the answer is a question: {_shown(question)}. Put it to the user first."
     try:
         understand(node, text)
     except BadAnswer as problem:

@@ -44,14 +44,15 @@ def save_prompt(attempt: Attempt, file: Path | None = None) -> str:
     gate = order.node.kind == "gate"
     # Quoted first, so that a long history cannot crowd out what this attempt must act on.
     checks = [*_evidence(attempt.result.evidence, "this gate", quotes, gate=True)]
-    feedback = order.feedback and as_data("the earlier failure", order.feedback)
+    use = "Judge the work as it is now." if gate else "Deal with each fault that this names."
+    feedback = [as_data("the earlier failure", order.feedback), use] if order.feedback else []
     sections = [
         ("Your role", [order.agent.instructions if order.agent else "", JUDGE if gate else ""]),
         ("The goal of the whole run", [order.goal]),
         ("What was agreed before the run", [_brief(order)]),
         ("Checks that Piton has just run", checks),
         ("Results of earlier nodes", _upstream(order, quotes)),
-        ("What went wrong before", [feedback]),
+        ("What went wrong before", feedback),
         ("Conversation so far", attempt.progress.exchange),
     ]
     parts = [as_text(order.node.body).strip()]

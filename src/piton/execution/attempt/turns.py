@@ -5,7 +5,6 @@ from pathlib import Path
 from piton.execution.attempt import evidence, prompts
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.conversation import hear, take_answer
-from piton.execution.masking import Masker
 
 
 def hand_out(attempt: Attempt) -> None:
@@ -26,8 +25,6 @@ def take_back(attempt: Attempt) -> None:
         text = attempt.folder.load(submitted)
     except ValueError as error:
         raise Failed("evidence", f"{error}. Submit the work again.") from None
-    if file.is_relative_to(attempt.folder.path):
-        Masker(attempt.secrets).file(file)
     take_answer(attempt, text)
     if file.is_file():
         attempt.observe(evidence.file_evidence(attempt, file, submitted))
