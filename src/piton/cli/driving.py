@@ -39,7 +39,7 @@ def drive(
     shared: bool = False,
 ) -> int:
     """Returns the exit code. `shared` leaves what was just recorded to a live runner, if any."""
-    for problem in run._unfit:
+    for problem in (*run._unfit, *(run._history.notes if run._history else ())):
         warn(problem)
     silent = quiet or session.json
     if run._ended():
@@ -50,6 +50,7 @@ def drive(
         raise RunBusy.of(run.id)
     if not silent:
         say(*opening(run.id, "started" if run.new else "resumed", run._outline()))
+        say(*[f"[run] imported from {run._history.source}"] if run._history else ())
         say(*(f"[run] {line}" for line in effect_lines(run.effect)) if run.effect else ())
     if detach:
         run.detach(wait=wait)

@@ -10,7 +10,6 @@ from piton.cli.closing import next_step
 from piton.cli.session import Session, run_argument, verb
 from piton.cli.text import say, warn
 from piton.control import exchange
-from piton.kernel.events import Imported
 
 
 @verb()
@@ -22,9 +21,8 @@ def import_(session: Session, path: Path, agent: str | None) -> None:
     PATH is that run's folder, its journal or its graph file. It is only read.
     """
     run = exchange.import_run(session.project, path, agent)
-    for entry in run.events(after=1) if run.new else ():
-        for note in entry.event.notes if isinstance(entry.event, Imported) else ():
-            warn(note)
+    for note in run._history.notes if run._history else ():
+        warn(note)
     if session.json:
         session.emit(run.status_json())
         return

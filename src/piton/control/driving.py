@@ -82,7 +82,10 @@ class Drive:
                 os.close(locks.pop())
                 journal.bell.ring()
                 # A verb that came just now saw this runner alive, and left the rest to it.
-                if self.interrupted or not journal.catch_up() or journal.state.settled:
+                news = journal.catch_up()
+                if news and self._watch:
+                    self._watch(news, Progress(journal.state))
+                if self.interrupted or not news or journal.state.settled:
                     return
                 try:
                     locks.append(lock.acquire(folder))

@@ -25,6 +25,7 @@ from piton.kernel.verbs import waiting_for
 if TYPE_CHECKING:
     from piton.control.driving import Ask, Watch
     from piton.control.sources import GraphLike
+    from piton.formats import History
     from piton.graph.model import Brief
 
 
@@ -50,6 +51,8 @@ class Run(Views):
     # Whether `Project.start` made it, and what that reworked if it continued it.
     new = False
     effect: Effect | None = None
+    # Another system's record of the run, if it was made from one just now.
+    _history: History | None = None
     # Why turns whose files were written could not be taken in by the last `resume`.
     _unfit: Sequence[str] = ()
     # Something was just recorded that a live runner would act on, so finding one is no error.

@@ -137,7 +137,7 @@ def create(
         events += decide(state, cmd.Cancel(by=by), created.at) if history.cancelled else []
     run = project._run(run_id)
     run._adopt(Journal.create(folder, state, events), events)
-    run.new = True
+    run.new, run._history = True, history
     return run
 
 

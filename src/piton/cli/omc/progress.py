@@ -47,9 +47,8 @@ def drive(
     tags, silent = _Tags(graph), quiet or session.json
     tags.of(past)
     epoch = 1 + sum(isinstance(event, ev.Resumed | ev.Imported) for event in past)
-    for event in past if run.new else ():
-        for note in event.notes if isinstance(event, ev.Imported) else ():
-            warn(note)
+    for note in run._history.notes if run._history else ():
+        warn(note)
     if not silent:
         say(f"[run] {run.id} — {graph.goal}", f"[replay] {tags.records} record(s) @ epoch {epoch}")
     if ask is None and not wait:
