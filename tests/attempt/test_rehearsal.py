@@ -24,7 +24,9 @@ def test_a_graph_is_walked_and_nothing_runs_or_is_stored(project):
         review: [revise, accept]
         """,
     )
-    nodes = project.json(*WALK)["nodes"]
+    status = project.json(*WALK)
+    nodes = status["nodes"]
+    assert (status["cost_usd"], status["cost_known"]) == (0, True)
     assert (nodes["many"]["status"], nodes["ship"]["status"]) == ("skipped", "passed")
     assert (nodes["test"]["output"], nodes["review"]["round"]) == ([None, "fine"], 2)
     assert {path.name for path in project.path.iterdir()} == {"graph.yaml", "stubs.yaml"}

@@ -17,7 +17,7 @@ from piton.execution.commands import exit_message
 from piton.graph.config import Agent
 from piton.graph.expressions import as_text
 from piton.graph.model import Node
-from piton.graph.results import Failure, Ref, Result, failed
+from piton.graph.results import Failure, Ref, Result, Usage, failed
 from piton.kernel import commands as cmd
 from piton.kernel.apply import begin
 from piton.kernel.approvals import all_nodes
@@ -131,7 +131,8 @@ def _replies(state: State, stubs: Stubs) -> list[cmd.Command]:
             elif task == "reconcile":
                 results.append((number, _result(instance.node, {"exit_code": 10})))
             else:
-                results.append((number, _result(instance.node, stubs.next(instance))))
+                result = _result(instance.node, stubs.next(instance))
+                results.append((number, replace(result, usage=Usage(cost_usd=0.0))))
         return [cmd.Tick(tuple(results))]
     for instance in state.waiting.values():
         if instance.request and instance.request.reason == "approval":
