@@ -6,9 +6,9 @@ import signal
 
 import psutil
 import pytest
-from support.agent_programs import KEY, MODELS, PROGRAMS, use_agent
+from support.agent_programs import KEY, MODELS, PROGRAMS, program_path, use_agent
 from support.model_server import Fail, Give, Hold, Say, Shell, Write
-from support.project import hold, need, until
+from support.project import need, until
 
 WRITER = "nodes: {work: {agent: Write the note., writes: [note.txt]}}"
 
@@ -90,19 +90,18 @@ def test_in_the_sandbox_a_writer_changes_only_the_workspace(project, model):
     assert project.lines("note.txt") == ["hi"] and not outside.exists()
 
 
+@pytest.mark.timeout(400)
 def test_a_timeout_leaves_no_process(project, model, program):
-    """A slow machine may not reach the command in time, so it tries again with more."""
-    stubborn = f"trap '' TERM; touch started; setsid sh -c '{hold('never')}' & {hold('never')}"
-    model.always(Shell(stubborn))
-    seconds = 8 if program == "opencode" else 2
+    """A busy machine may not reach the command in time, and then it is given more."""
+    model.always(Shell("trap '' TERM; setsid sleep 3601 & touch started; sleep 3602"))
+    seconds = 12 if program == "opencode" else 3
     while not (project.path / "started").exists():
         project.graph(f"nodes: {{work: {{agent: Wait., access: write, timeout: {seconds}}}}}")
         project.run("--fresh", code=1)
+        left = commands_of(project)
+        assert not [line for line in left if "sleep 360" in line or program_path(program) in line]
         assert work(project)["failure"]["kind"] == "timeout"
-        assert not [
-            line for line in commands_of(project) if "never" in line or program in line.split()[0]
-        ]
-        seconds *= 2
+        seconds *= 3
     until(lambda: not commands_of(project))
 
 

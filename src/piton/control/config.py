@@ -120,15 +120,19 @@ def edit_config(
             )
     for key, text in values.items():
         _set(document, _parsed_key(key), _value(_parsed_key(key), text))
-    return replace_config(workspace, layer, before, tomlkit.dumps(document))
+    together = " To set keys that need each other, give several KEY VALUE pairs at once."
+    hint = together if [key.startswith("agents.") for key in values] == [True] else ""
+    return replace_config(workspace, layer, before, tomlkit.dumps(document), hint)
 
 
-def replace_config(workspace: Path, layer: LayerName, before: str, after: str) -> Edit:
+def replace_config(
+    workspace: Path, layer: LayerName, before: str, after: str, hint: str = ""
+) -> Edit:
     """Check a layer's new text. It may leave old problems, so they can be mended one by one."""
     path = files.config_paths(workspace)[layer]
     known = {problem.message for problem in _problems(workspace, layer, before)}
     if new := [one for one in _problems(workspace, layer, after) if one.message not in known]:
-        raise InvalidGraph([*new, Problem("Nothing was changed.")])
+        raise InvalidGraph([*new, Problem(f"Nothing was changed.{hint}")])
     name = str(path)
     diff = difflib.unified_diff(before.splitlines(), after.splitlines(), name, name, lineterm="")
     return Edit(layer, str(path), before, after, "\n".join(diff))

@@ -28,14 +28,14 @@ _TESTS = {
 
 _HEADER = """\
 # Agents and tiers for this project, laid over your own config. `piton config` shows both.
+# Graphs name tiers, never models, and gates default to the high one.
 # Never put a key here: export it, and name the variable in api_key_env.
 """
-_CLAUDE_TIERS = "\n# Graphs name tiers, never models. Gates default to high.\n" + "\n".join(
-    f'[tiers.{tier}]\nagent = "claude"\nmodel = "{model}"\n'
+_CLAUDE_TIERS = "".join(
+    f'\n[tiers.{tier}]\nagent = "claude"\nmodel = "{model}"\n'
     for tier, model in {"low": "haiku", "medium": "sonnet", "high": "opus"}.items()
 )
 _SAMPLE_TIER = """
-# Graphs name tiers, never models. Gates default to high.
 # [tiers.high]
 # model = "your strongest model"
 """
