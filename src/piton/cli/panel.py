@@ -192,6 +192,8 @@ def _present(session: Session, now: panels.Session) -> int:
     else:
         why = f"{now.refusal}\n\n" if now.refusal else ""
         lines.append(f"PAUSE {now.order.node}: {why}{now.order.text.rstrip()}\n")
+        if not now.refusal and Path(now.order.file or "").is_file():
+            lines.append("The file below is prefilled. It is not taken until you have revised it.")
         lines += [f"Write {now.order.file}", "This pause is yours: no person needs to approve it."]
     say(*lines, _resume(now))
     return PAUSED

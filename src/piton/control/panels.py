@@ -16,6 +16,7 @@ from piton.control.pending import Pending
 from piton.control.project import Project
 from piton.control.run import Run
 from piton.control.skills import find_skill
+from piton.control.turns import NotWritten
 from piton.control.views import Status
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
 from piton.execution.attempt.evidence import measure
@@ -45,6 +46,8 @@ class Phase(msgspec.Struct, frozen=True):
     name: str
     file: str
     state: PhaseState
+    # Where the run keeps what was accepted.
+    copy: str | None = None
 
 
 class Session(msgspec.Struct, frozen=True):
@@ -144,14 +147,14 @@ def resume_panel(project: Project, folder: Path) -> Session:
         if phase.state == "edited":
             refusal = (
                 f"accepted artifact changed: {home / phase.file}. Restore it from "
-                f"{run.path / 'content'}, or reopen it: {_command('rewind', home, phase.name)}"
+                f"{phase.copy}, or reopen it: {_command('rewind', home, phase.name)}"
             )
             return msgspec.structs.replace(session, order=None, refusal=refusal)
     if session.order and session.order.reason == "turn":
         try:
             run.submit(session.order.node)
         except Refused as refusal:
-            return msgspec.structs.replace(session, refusal=str(refusal))
+            return msgspec.structs.replace(session, refusal=_why(refusal, session.order))
         recorded = session.order.node
     elif session.state == "FAILED" and run.summary().reason != "cancelled":
         run.retry()
@@ -234,8 +237,7 @@ def _session(run: Run, home: Path) -> Session:
         if node.kind == "turn" and _round(node.id) <= inputs.get("rounds", _round(node.id))
     ]
     phases = tuple(
-        Phase(view.id, (node.handoff or "").rpartition("/")[2], _state(view, run._here))
-        for node, view in turns
+        _phase(run, view, (node.handoff or "").rpartition("/")[2]) for node, view in turns
     )
     decisions = [view.output for _, view in turns if isinstance(view.output, dict)]
     return Session(
@@ -259,14 +261,25 @@ def _round(phase: str) -> int:
     return int(numbered[1]) if numbered else 0
 
 
-def _state(view: NodeView, workspace: Path) -> PhaseState:
+def _phase(run: Run, view: NodeView, file: str) -> Phase:
     if view.status != "passed":
-        return _STATES.get(view.status, "pending")
+        return Phase(view.id, file, _STATES.get(view.status, "pending"))
     for evidence in view.evidence:
-        path = workspace / evidence.name
-        if evidence.kind == "file" and not (path.is_file() and measure(path)[1] == evidence.sha256):
-            return "edited"
-    return "accepted"
+        if evidence.kind == "file" and evidence.ref:
+            path, copy = run._here / evidence.name, str(run.path / evidence.ref.path)
+            same = path.is_file() and measure(path)[1] == evidence.sha256
+            return Phase(view.id, file, "accepted" if same else "edited", copy)
+    return Phase(view.id, file, "accepted")
+
+
+def _why(refusal: Refused, order: Pending) -> str:
+    """In the words that skills written for Skill DAG's launcher look for."""
+    file = Path(order.file or "")
+    if not isinstance(refusal, NotWritten):
+        return f"invalid decision: {refusal}" if file.suffix == ".json" else str(refusal)
+    if file.is_file() and file.read_text("utf-8-sig", "replace").strip():
+        return f"prefilled artifact has not been revised since this pause began: {file}"
+    return f"missing or empty {file}"
 
 
 def _final(status: Status) -> str | None:

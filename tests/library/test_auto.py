@@ -1,0 +1,74 @@
+import os
+import pty
+from pathlib import Path
+
+import pytest
+from support.stock_agent import asked, overrule, sample
+
+from piton.control.retargeting import retargeted
+from piton.errors import InvalidGraph
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+PICK = {"graph": "monitoring", "why": "It watches."}
+INPUTS = {"task": "Watch ${{ it }}", "probe": "echo ran >> trace.txt"}
+FIT = {"goal": "The app is watched", "inputs": INPUTS}
+
+
+@pytest.fixture(autouse=True)
+def repository(project):
+    sample(project)
+
+
+def test_errors_are_fed_back_and_nothing_runs_unasked(project):
+    broken = FIT | {"patch": {"nodes": {"analyze": {"needs": ["clasify"]}}}}
+    mended = FIT | {"patch": {"nodes": {"notify": None}}}
+    overrule(project, pick=[PICK | {"graph": "monitor"}, PICK], retarget=[broken, mended])
+    said = project.piton("auto", "Watch the app", code=3).stdout
+    assert "development-lite: " in asked(project, "pick")[0]
+    assert 'Did you mean "monitoring"' in asked(project, "pick")[1]
+    assert 'Did you mean "classify"' in asked(project, "retarget")[1].replace("\\", "")
+    for shown in ("The app is watched", "It watches.", INPUTS["probe"], '"notify": null'):
+        assert shown in said
+    assert project.lines() == []
+
+    status = project.json("auto", "Watch the app", "--yes")
+    assert (status["state"], status["goal"]) == ("COMPLETE", "The app is watched")
+    assert "notify" not in status["nodes"]
+    assert project.lines() == ["ran"]
+    assert len(asked(project, "pick")) == 2, "the draft that was shown is the one that ran"
+
+
+def test_a_terminal_is_asked(project):
+    overrule(project, pick=[PICK], retarget=[FIT])
+    for answer, lines in (("", []), ("y", ["ran"])):
+        ours, theirs = pty.openpty()
+        os.write(ours, f"{answer}\n".encode())
+        assert project.start("auto", "Watch", stdin=theirs, stdout=theirs).wait() == 0
+        assert b"Run it? [y/N]" in os.read(ours, 1 << 16)
+        assert project.lines() == lines
+        os.close(ours)
+        os.close(theirs)
+
+
+def test_feedback_is_bounded(project):
+    overrule(project, pick=[PICK], retarget=[FIT | {"inputs": {}}] * 9)
+    assert 'input "probe"' in project.piton("auto", "Watch", "--yes", code=1).stderr
+    assert len(asked(project, "retarget")) == 3
+
+
+def test_the_host_can_be_the_agent(project):
+    order = project.json("auto", "Watch", "--agent", "host", code=4)["pending"][0]
+    Path(order["file"]).write_text('{"graph": "monitoring", "why": "w"}')
+    assert "PAUSE retarget" in project.piton("auto", "Watch", "--agent", "host", code=4).stdout
+    assert not asked(project, "pick")
+
+
+def test_an_approval_cannot_be_patched_away(api):
+    inputs = dict.fromkeys(["version", "test", "publish", "confirm"], "x")
+    patch = {
+        "nodes": {"publish": {"graph": {"nodes": {"act": {"access": "write", "effect": "once"}}}}}
+    }
+    assert retargeted("release-lite", {"goal": "g", "inputs": inputs}, api.workspace)
+    with pytest.raises(InvalidGraph, match="Keep its access"):
+        retargeted("release-lite", {"goal": "g", "inputs": inputs, "patch": patch}, api.workspace)
