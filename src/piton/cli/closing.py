@@ -17,6 +17,7 @@ FAILURES_SHOWN = 5
 REQUESTS_SHOWN = 20
 TAIL_LINES = 15
 DIFF_LINES = 200
+OUTPUT_LINES = 200
 
 
 def closing(session: Session, run: Run, summary: RunView) -> list[str]:
@@ -31,10 +32,20 @@ def closing(session: Session, run: Run, summary: RunView) -> list[str]:
             f"[run] {len(pending) - REQUESTS_SHOWN} more: {session.command('next', run.id)}"
         )
     for name, value in (summary.outputs or {}).items():
-        lines.append(f"[run] output {plain(name)}: {first_line(as_text(value), 2000)}")
+        lines += _output_lines(plain(name), as_text(value))
     if branch := run._branch() if summary.state == "COMPLETE" else None:
         lines.append(f"[run] the work is on the branch {branch}")
     return [*lines, f"[done] {standing(summary)}. {next_step(session, summary, pending)}"]
+
+
+def _output_lines(name: str, text: str) -> list[str]:
+    """An output of several lines, such as a report, is often all that the run was for."""
+    said = text.strip().split("\n", OUTPUT_LINES)
+    if len(said) == 1:
+        return [f"[run] output {name}: {first_line(text, 2000)}"]
+    shown = [line[:2000] + "…" * (len(line) > 2000) for line in said[:OUTPUT_LINES]]
+    shown += ["… `piton status --json` has the rest."] * (len(said) > OUTPUT_LINES)
+    return [f"[run] output {name}:", *(f"[run] | {line}".rstrip() for line in shown)]
 
 
 def standing(summary: RunView) -> str:
