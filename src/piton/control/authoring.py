@@ -82,7 +82,7 @@ def convert(
     if target is not None:
         target = workspace / target
         _save(_as_json(loaded.graph) if target.suffix == ".json" else text, target, path, force)
-    left = (Problem(message, str(path)) for message in _left_behind(loaded))
+    left = (Problem(message, str(path)) for message in _left_behind(loaded, workspace))
     return Conversion(
         text, loaded.format, str(target) if target else None, (*loaded.warnings, *left)
     )
@@ -109,13 +109,14 @@ def _as_json(graph: Graph) -> str:
     return json.dumps(as_data(graph), indent=2, ensure_ascii=False) + "\n"
 
 
-def _left_behind(loaded: formats.Loaded) -> list[str]:
+def _left_behind(loaded: formats.Loaded, workspace: Path) -> list[str]:
     notes = []
     if loaded.history and loaded.run_id:
         notes.append(
             f'the new file starts afresh: to go on with the run "{loaded.run_id}", run this one.'
         )
-    if loaded.adapt:
+    config = sources.config_for(workspace, None) if loaded.adapt else None
+    if loaded.adapt and config and loaded.adapt(config, workspace, lambda _: True).config != config:
         notes.append(
             "agents, models and hooks from that system's own settings are not part of the new "
             "file. Put them in .piton/config.toml."

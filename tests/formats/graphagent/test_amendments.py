@@ -1,11 +1,11 @@
 """Replan and extend files."""
 
 import pytest
+from support.project import hold, until
+from support.scripted_agent import prompts, script
 
 from piton import formats
 from piton.errors import InvalidGraph
-from support.project import hold, until
-from support.scripted_agent import prompts, script
 
 CHECKPOINT = {"properties": {"verdict": {"enum": ["continue", "replan"]}}}
 STATUSES = {"done": "passed", "busy": "running", "broken": "failed", "stuck": "skipped"}
@@ -112,3 +112,14 @@ def test_a_running_node_restarts_as_often_as_its_cap_allows(specs, project):
     project.touch("go")
     assert runner.wait() == 0
     assert prompts(project, "a")[1].startswith("Anew.")
+
+
+def test_the_parent_can_go_on_without_a_replan_and_redo_a_failed_node(specs, project):
+    check = specs.node("check", report_to_parent=True, output_schema=CHECKPOINT)
+    specs.start(check, specs.node("ship", "check", required=True))
+    script(project, check=[{"verdict": "replan"}], ship=[{"exit": 1}, "Shipped."])
+    project.run(code=4)
+    project.write("why.md", "The plan stands.")
+    project.piton("submit", "last", "check--replan", "--file", "why.md", "--resume", code=1)
+    project.piton("resolve", "last", "ship", "--redo", "--resume")
+    assert [len(prompts(project, name)) for name in ("check", "ship")] == [1, 2]

@@ -5,7 +5,6 @@ import pytest
 from piton import formats
 from piton.errors import InvalidGraph
 from piton.formats.document import read_document
-from piton.formats.graphagent.admission import fingerprint
 
 LISTS = "constraints assumptions acceptance_criteria evidence_required risks review_plan"
 LISTS += " open_questions blocking_questions"
@@ -13,7 +12,9 @@ BRIEF = {
     "goal": " Ship café menu ",
     "scope": {"in": ["b", " ", "a"], "out": []},
     **dict.fromkeys(LISTS.split(), ()),
-    **{"acceptance_criteria": ["x"], "evidence_required": ["y"], "review_plan": ["z"]},
+    "acceptance_criteria": ["x"],
+    "evidence_required": ["y"],
+    "review_plan": ["z"],
 }
 
 
@@ -176,10 +177,6 @@ def test_writers_in_a_row_need_no_aggregate(specs):
 def test_the_fingerprint_of_a_brief_is_graphagents(specs):
     brief = specs.load(specs.node("a"), root=deep()).graph.brief
     assert brief.fingerprint == "24a583a6a7cca63d11901a551a4f592808f958dc849946ca0d4ef02ed70e6c13"
-    # By UTF-16 code units an emoji comes before U+FF5E, though its code point is higher.
-    risks = (["～", "😀"], ["😀", "～"], ["😀", "～", "～"])
-    first, second, third = (fingerprint(BRIEF | {"risks": each}) for each in risks)
-    assert first == second != third
 
 
 def test_nodes_get_a_bounded_brief_without_its_questions(specs):

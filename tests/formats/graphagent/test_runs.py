@@ -3,7 +3,6 @@
 import re
 
 import pytest
-
 from support.project import hold
 from support.scripted_agent import prompts, script
 
@@ -47,7 +46,9 @@ def trace(project, file):
 def test_every_field_runs_and_gives_the_same_trace_after_convert(specs, project, name):
     specs.example(name)
     script(project, STEPS[name])
-    project.write("native.yaml", project.piton("convert", name).stdout)
+    converted = project.piton("convert", name)
+    assert ("models and hooks" in converted.stderr) == (name == "nodes.yaml")
+    project.write("native.yaml", converted.stdout)
     first = trace(project, name)
     statuses = project.statuses()
     assert trace(project, "native.yaml") == first

@@ -3,11 +3,11 @@
 import json
 
 import pytest
+from support.agent_programs import use_agent
+from support.model_server import Say, Shell, model  # noqa: F401
 
 from piton.control import sources
 from piton.control.trust import trust
-from support.agent_programs import use_agent
-from support.model_server import Say, Shell, model  # noqa: F401
 
 TIERS = '{// tiers\n"model": {"advanced": "anthropic/big", "standard": "anthropic/small",},}'
 
@@ -48,6 +48,8 @@ def test_the_first_file_wins_whole_and_a_faulty_one_is_ignored(read, project):
     assert read("claude")[0][:2] == ["small", "big"]
     project.write(".opencode/dag.json", '{"model": {"standard": "anthropic/lone"}}')
     assert read("claude")[0][:2] == ["lone", "lone"]
+    project.write(".opencode/dag.json", '{"model": {"advnced": "anthropic/big"}}')
+    assert 'Did you mean "advanced"' in read("claude")[1]
     for text in ("{", "[]", '{"model": {"advanced": "big"}}', '{"thinking_depth": "deep"}'):
         project.write(".opencode/dag.jsonc", text)
         models, warnings, _ = read("claude")
@@ -60,17 +62,22 @@ def test_hooks_are_appended_in_order_and_a_projects_only_while_trusted(read, pro
         groups = config.agents["claude"].options["hooks"]["Stop"]
         return [group["hooks"][0]["command"] for group in groups], warnings
 
-    project.write(project.home / ".config/opencode/hooks.json", json.dumps({"Stop": [hook("own")]}))
+    project.write(
+        project.home / ".config/opencode/hooks.json", json.dumps({"Stop": [hook("own 🔔")]})
+    )
     other = {"hooks": [{"type": "mcp", "command": "tool"}]}
     content = {"Stop": [hook("project"), other], "Stopp": [], "requireTrust": True}
     file = project.write(".opencode/hooks.json", json.dumps(content))
-    assert commands()[0] == ["own"] and "piton trust" in commands()[1]
+    assert commands()[0] == ["own 🔔"] and "piton trust" in commands()[1]
     trust(project.path)
     listed, warnings = commands()
-    assert listed == ["own", "project"]
+    assert listed == ["own 🔔", "project"]
     assert 'Did you mean "Stop"' in warnings and "hooks of the type mcp" in warnings
     file.write_text(file.read_text().replace("project", "edited"))
-    assert commands()[0] == ["own"]
+    assert commands()[0] == ["own 🔔"]
+    file.write_text(file.read_text().replace('"type"', '"timeout": "5", "type"'))
+    trust(project.path)
+    assert "must be a number of seconds" in commands()[1]
 
 
 @pytest.mark.parametrize("program", ["claude", "codex"])

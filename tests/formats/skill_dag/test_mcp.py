@@ -1,15 +1,16 @@
 """The 14 tools, through the official client."""
 
 import json
+import sys
 
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters
 from skillflow import session
 from skillflow.panel import seed, select_room
+from support.project import hold
 
 from piton.mcp.skillflow import server
-from support.project import PITON, hold
 
 
 @pytest.fixture
@@ -103,8 +104,9 @@ def test_a_run_neither_blocks_the_server_nor_reads_its_input(talk, project, skil
             project.touch("go")
         assert (await call("skillflow_status"))["run"]["status"] == "ok"
 
-    arguments = {"args": ["mcp", "--skillflow"], "env": project.env, "cwd": project.path}
-    talk(conversation, StdioServerParameters(command=PITON, **arguments))
+    serve = "from piton.mcp.skillflow import server; server().run()"
+    arguments = {"args": ["-c", serve], "env": project.env, "cwd": project.path}
+    talk(conversation, StdioServerParameters(command=sys.executable, **arguments))
 
 
 def test_rooms_are_seated_as_skill_dag_seats_them(talk):
@@ -151,5 +153,17 @@ def test_a_session_of_skill_dag_is_read_as_it_reads_it(talk, project):
         for name in ("../private.md", "link.md", ".checkpoints.json", "absent.md"):
             assert not (await call("skillflow_session_artifact", directory="s", name=name))["ok"]
         assert not (await call("skillflow_session_status", directory="."))["ok"]
+
+    talk(conversation)
+
+
+def test_a_session_of_piton_panel_is_told_in_the_same_terms(talk, project):
+    project.piton("panel", "review", "The cache", "s", code=1)
+
+    async def conversation(call):
+        status = await call("skillflow_session_status", directory="s")
+        assert (status["skill"], status["accepted"], status["stop"]) == ("review", 0, None)
+        assert status["gates"][0] == {"name": "ground", "artifact": "ground.md", "state": "waiting"}
+        assert "The cache" in status["waiting"]["prompt"]
 
     talk(conversation)

@@ -128,7 +128,7 @@ def test_a_random_sequence_gives_the_same_results(tmp_path, monkeypatch, seed):
         if args[0] == "run" and '"run"' in expected[1]:
             graph, rows = look(theirs, "show"), json.loads(expected[1])["nodes"]
             partial = {"--from", "--retry"} & set(args)
-            names = below(rows[0]["name"], graph["edges"]) if partial else NAMES + ["nobody"]
+            names = below(rows[0]["name"], graph["edges"]) if partial else [*NAMES, "nobody"]
             meant = {node["id"] for node in graph["nodes"] if node["name"] in names}
 
 

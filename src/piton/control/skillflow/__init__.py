@@ -106,8 +106,9 @@ class Flow:
             ledger, tallies = self.ledger(database), database.runs()
         for entry in ledger.entries.values():
             statuses = list(ledger.statuses(entry).values())
-            counts = {word: statuses.count(word) if statuses else None for word in ("ok", "failed")}
-            tallies.append(Tally(**asdict(ledger.head(entry)), nodes=len(statuses), **counts))
+            ok, failed = (statuses.count(word) if statuses else None for word in ("ok", "failed"))
+            head = asdict(ledger.head(entry))
+            tallies.append(Tally(**head, nodes=len(statuses), ok=ok, failed=failed))
         return sorted(tallies, key=lambda tally: tally.id)
 
     def diff(self, a: int, b: int) -> dict[str, Any]:

@@ -4,12 +4,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from piton.control import roster
+from piton.control import panels, roster
+from piton.control.project import Project
 from piton.errors import Refused
 from piton.formats.skill_dag import panelists
 from piton.formats.skill_dag.database import opened
 from piton.formats.skill_dag.panelists import Panelist
-from piton.formats.skill_dag.sessions import session_artifact, session_status
+from piton.formats.skill_dag.sessions import Session, Stage, read_session, session_artifact
 
 __all__ = ["record_seating", "seed", "select_room", "session_artifact", "session_status"]
 
@@ -39,3 +40,26 @@ def record_seating(db: str, ids: Collection[str]) -> int:
     with opened(db, writable=True) as database:
         panelists.record_seating(database, ids)
     return len(ids)
+
+
+def session_status(folder: Path) -> Session:
+    """A session that Skill DAG's launcher made, or one of `piton panel` in the same terms."""
+    if not (folder / panels.MARKER).is_file():
+        return read_session(folder)
+    own = panels.panel_status(Project(), folder)
+    gates: list[dict[str, str | None]] = [
+        {"name": phase.name, "artifact": phase.file, "state": phase.state} for phase in own.phases
+    ]
+    open_phases = (phase for phase in own.phases if phase.state == "waiting")
+    prompt = own.order.text if own.order else None
+    stopped = own.decision and own.decision["action"] != "continue"
+    return Session(
+        str(folder),
+        own.panel,
+        own.prior or None,
+        own.decision if stopped else None,
+        sum(phase.state == "accepted" for phase in own.phases),
+        len(gates),
+        next((Stage(phase.name, phase.file, prompt) for phase in open_phases), None),
+        gates,
+    )

@@ -1,15 +1,12 @@
 """Deep mode's admission: the brief that was agreed, its verdict and its fingerprint."""
 
-import hashlib
-import json
 from collections.abc import Iterator
 from typing import Any
 
+from piton.formats.brief import Terms, blanks, fingerprint, for_nodes, tidied
 from piton.formats.graphagent.spec import STRING, Findings
 from piton.formats.shapes import ANYTHING, OBJECT, Fields, integer, list_of, one_of, optional
 from piton.graph.model import Brief
-
-GOAL_CHARS, LIST_ITEMS, ITEM_CHARS = 2000, 20, 500
 
 _TEXTS = list_of(STRING, "a list of texts")
 _ADMISSION: Fields = {
@@ -22,13 +19,7 @@ _ADMISSION: Fields = {
     # The engine's own: whatever a file says of them is dropped.
     **dict.fromkeys(("protocol_version", "state", "fingerprint"), optional(ANYTHING)),
 }
-_QUESTIONS = ("open_questions", "blocking_questions")
-# In the order in which the fingerprint takes them.
-_LISTS = (
-    *("constraints", "assumptions", "acceptance_criteria", "evidence_required", "risks"),
-    *("review_plan", *_QUESTIONS),
-)
-_BRIEF: Fields = {"goal": STRING, "scope": OBJECT, **dict.fromkeys(_LISTS, _TEXTS)}
+_BRIEF: Fields = dict.fromkeys(Terms.__struct_fields__, _TEXTS) | {"goal": STRING, "scope": OBJECT}
 _SCOPE: Fields = {"in": _TEXTS, "out": _TEXTS}
 _AT = ("admission", "brief")
 
@@ -49,46 +40,20 @@ def admit(root: dict[str, Any], findings: Findings) -> Brief | None:
         and findings.fits(admission["brief"]["scope"], _SCOPE, '"scope"', (*_AT, "scope"))
     ):
         return None
-    brief = _tidied(admission["brief"])
-    for fault in _faults(admission, brief):
+    written = {name: admission["brief"][name] for name in _BRIEF}
+    terms = tidied(written | {"scope": {side: written["scope"][side] for side in _SCOPE}})
+    for fault in _faults(admission, terms):
         findings.error(fault, *_AT)
-    if admission["verdict"] == "NOT_READY" and brief["blocking_questions"]:
-        questions = " ".join(brief["blocking_questions"])
+    if admission["verdict"] == "NOT_READY" and terms.blocking_questions:
+        questions = " ".join(terms.blocking_questions)
         findings.warn(f"nothing starts until this is answered: {questions}", "admission", "verdict")
-    return Brief(admission["verdict"].lower(), _for_nodes(brief), fingerprint(brief))
+    return Brief(admission["verdict"].lower(), for_nodes(terms), fingerprint(terms))
 
 
-def fingerprint(brief: dict[str, Any]) -> str:
-    text = json.dumps(_ordered(_tidied(brief)), ensure_ascii=False, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _tidied(brief: dict[str, Any]) -> dict[str, Any]:
-    def filled(items: list[str]) -> list[str]:
-        return [item.strip() for item in items if item.strip()]
-
-    return {
-        "goal": brief["goal"].strip(),
-        "scope": {side: filled(brief["scope"][side]) for side in _SCOPE},
-        **{name: filled(brief[name]) for name in _LISTS},
-    }
-
-
-def _ordered(value: Any) -> Any:
-    """Lists in JavaScript's order, which goes by UTF-16 code units."""
-    if isinstance(value, dict):
-        return {key: _ordered(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return sorted(value, key=lambda item: item.encode("utf-16-be"))
-    return value
-
-
-def _faults(admission: dict[str, Any], brief: dict[str, Any]) -> Iterator[str]:
-    needed = ("goal", "acceptance_criteria", "evidence_required", "review_plan")
-    for name, value in {"scope.in": brief["scope"]["in"], **{n: brief[n] for n in needed}}.items():
-        if not value:
-            yield f'"{name}" of the brief is blank. Fill it in, even for a waiver.'
-    verdict, blocking = admission["verdict"], brief["blocking_questions"]
+def _faults(admission: dict[str, Any], terms: Terms) -> Iterator[str]:
+    for name in blanks(terms):
+        yield f'"{name}" of the brief is blank. Fill it in, even for a waiver.'
+    verdict, blocking = admission["verdict"], terms.blocking_questions
     if verdict == "READY" and blocking:
         yield 'a READY brief has no "blocking_questions". Answer them, or waive them.'
     if verdict == "NOT_READY" and not blocking:
@@ -96,14 +61,3 @@ def _faults(admission: dict[str, Any], brief: dict[str, Any]) -> Iterator[str]:
     risks = "".join(admission.get("acknowledged_risks", ()))
     if verdict == "WAIVED" and not (admission.get("waiver_reason", "").strip() and risks.strip()):
         yield 'a WAIVED brief needs a "waiver_reason" and at least one of "acknowledged_risks".'
-
-
-def _for_nodes(brief: dict[str, Any]) -> dict[str, Any]:
-    def bounded(items: list[str]) -> list[str]:
-        return [item[:ITEM_CHARS] for item in items[:LIST_ITEMS]]
-
-    return {
-        "goal": brief["goal"][:GOAL_CHARS],
-        "scope": {side: bounded(items) for side, items in brief["scope"].items()},
-        **{name: bounded(brief[name]) for name in _LISTS if name not in _QUESTIONS},
-    }

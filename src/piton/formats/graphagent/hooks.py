@@ -8,7 +8,8 @@ from piton.errors import did_you_mean
 from piton.formats.graphagent.places import PROJECT, config_home
 from piton.formats.graphagent.settings import Overlay
 from piton.formats.graphagent.spec import STRING
-from piton.formats.shapes import OBJECT, TEXT, Fields, check_fields, list_of, optional, shown
+from piton.formats.shapes import OBJECT, TEXT, Fields, Shape, check_fields, list_of, optional, shown
+from piton.graph.expressions.values import is_number
 
 Hooks = dict[str, list[dict[str, Any]]]
 
@@ -27,6 +28,9 @@ _TOOLS = {
     for name in ("Bash", "Read", "Edit", "Write", "Glob", "Grep", "WebFetch", "WebSearch", "Task")
 }
 _GROUP: Fields = {"matcher": optional(STRING), "hooks": list_of(OBJECT, "a list of objects")}
+_SECONDS = Shape(lambda value: is_number(value) and value > 0, "a number of seconds")
+_HOOK: Fields = {"type": TEXT, "timeout": optional(_SECONDS)}
+_COMMAND: Fields = {**_HOOK, "command": TEXT}
 
 
 def add_hooks(overlay: Overlay, here: Path, trusted: Callable[[Path], bool]) -> None:
@@ -61,9 +65,7 @@ def _faults(content: Any) -> Iterator[str]:
         for group in groups:
             yield from (breach.message for breach in check_fields(group, _GROUP, event))
             for hook in group["hooks"]:
-                fields = {"type": TEXT} | (
-                    {"command": TEXT} if hook.get("type") == "command" else {}
-                )
+                fields = _COMMAND if hook.get("type") == "command" else _HOOK
                 yield from (b.message for b in check_fields(hook, fields, f"a hook of {event}"))
 
 

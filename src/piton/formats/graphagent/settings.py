@@ -1,16 +1,18 @@
 """GraphAgent's `dag.jsonc`, and the models that older files pin, laid over Piton's config."""
 
+import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
-from piton.errors import Problem
+from piton.errors import Problem, did_you_mean
 from piton.formats import Adapted
 from piton.formats.document import Unreadable, read_text
 from piton.formats.graphagent.places import PROJECT, config_home
-from piton.formats.shapes import OBJECT, Fields, check_fields, matching, one_of, optional
+from piton.formats.shapes import OBJECT, Fields, check_fields, matching, one_of, optional, shown
 from piton.graph.config import Agent, Config, TierChoice
 from piton.graph.model import Graph, Node, Tier
 
@@ -37,7 +39,9 @@ class Overlay:
         import json5
 
         try:
-            content: Any = json5.loads(read_text(file))
+            # json5 leaves an escaped emoji as two halves, and takes numbers that JSON has not.
+            strict = json.dumps(json5.loads(read_text(file)), allow_nan=False)
+            content: Any = msgspec.json.decode(strict)
             fault = next(faults(content), None)
         except Unreadable as error:
             fault = error.message
@@ -88,6 +92,9 @@ def adapt(
     files = (folder / name for folder in folders for name in ("dag.jsonc", "dag.json"))
     if file := next(filter(Path.is_file, files), None):
         settings = overlay.read(file, _faults)
+        for part, known in ((settings, _SETTINGS), (settings.get("model", {}), _MODELS)):
+            for key in sorted(part.keys() - known.keys() - {"$schema"}):
+                overlay.warn(f"the key {shown(key)} is ignored.{did_you_mean(key, known)}", file)
         _add_tiers(overlay, settings.get("model", {}), file)
         if depth := settings.get("thinking_depth"):
             _add_depth(overlay, depth, file)

@@ -41,6 +41,9 @@ def read_workflow(document: Document, path: Path) -> Loaded:
 
     config, deep = root["config"], root.get("mode") == "deep"
     graph = replace(budgeted(_DEFAULTS, config), brief=admit(root, findings))
+    # A file far past its cap is refused before any of it is expanded.
+    if written := len(config.get("nodes", config.get("blocks", ()))):
+        check_count(written, graph, findings, "config")
     tasks = read_tasks(config, ("config",), findings)
     check_count(len(tasks), graph, findings, "config")
     for task in tasks:
@@ -48,7 +51,8 @@ def read_workflow(document: Document, path: Path) -> Loaded:
             message = f'{task.subject} has "restart" or "cancel", which only a replan file obeys.'
             findings.warn(message, *task.where)
     nodes = Lowering(tasks, {}, path, findings, deep=deep).nodes()
-    graph = replace(graph, nodes=tuple(nodes), name=config["name"], goal=root.get("title", ""))
+    name = "".join(filter(str.isprintable, " ".join(config["name"].split())))
+    graph = replace(graph, nodes=tuple(nodes), name=name, goal=root.get("title", ""))
     pins = {node_id(task.id): task.model for task in tasks if task.model}
     return Loaded(graph, FORMAT, findings.warnings(), adapt=partial(adapt, graph, pins, path))
 

@@ -9,7 +9,7 @@ from piton.errors import Refused
 
 T = TypeVar("T")
 
-PLAN = "checkpoints.json"
+_PLAN = "checkpoints.json"
 _RECEIPTS = ".checkpoints.json"
 
 
@@ -42,10 +42,10 @@ class Session(msgspec.Struct):
     gates: list[dict[str, str | None]]
 
 
-def session_status(folder: Path) -> Session:
-    if not (folder / PLAN).is_file():
+def read_session(folder: Path) -> Session:
+    if not (folder / _PLAN).is_file():
         raise Refused(f"not a hybrid panel session: {folder}")
-    plan, file = _read(folder / PLAN, _Plan), folder / _RECEIPTS
+    plan, file = _read(folder / _PLAN, _Plan), folder / _RECEIPTS
     receipts = _read(file, _Receipts) if file.is_file() else _Receipts()
     stopped_at = receipts.stop.get("index") if receipts.stop else None
     gates, waiting = [], None
