@@ -19,7 +19,7 @@ def standing(state: State, now: float) -> ev.Settled | None:
             return None
         if blocked := _held(state, now):
             return ev.Settled("BLOCKED", *blocked, at=now)
-        if wake_at(state, now) is not None and not state.paused:
+        if wake_at(state, now) is not None:
             return None
     if state.waiting or state.counts["ready"]:
         return _parked(state, now)
