@@ -96,3 +96,27 @@ def test_a_run_is_driven_in_its_own_folder_from_anywhere(project, tmp_path):
     root = project.path / ".piton/runs"
     project.piton("approve", "ask", "--resume", "--runs-root", root, cwd=project.home)
     assert (project.path / "here").exists()
+
+
+def test_diff_compares_graphs_statuses_and_outputs(project):
+    project.graph("inputs: {v: {}}\nnodes: {same: 'true', says: echo $INPUT_V, old: 'true'}")
+    project.run("--run-id", "a", "-i", "v=one")
+    project.graph("inputs: {v: {}}\nnodes: {same: 'true', says: echo $INPUT_V, new: 'false'}")
+    project.run("--run-id", "b", "-i", "v=two", code=1)
+    found = project.json("diff", "a", "b")
+    assert found["graph"] == ['node "new" was added', 'node "old" was removed']
+    assert found["inputs"] == {"v": ["one", "two"]}
+    assert [n["changed"] for n in found["nodes"][:2]] == [[], ["output"]]
+    text = project.piton("diff", "a", "b").stdout
+    assert "absent → failed" in text and "-one\n  +two" in text
+
+
+def test_completion_knows_verbs_runs_and_nodes(project):
+    project.graph("nodes: {ask: {approve: Go?}}")
+    project.run("--run-id", "release", code=3)
+    assert "_PITON_COMPLETE" in project.piton("completion", "zsh").stdout
+    for typed, wanted in (("appr", "approve"), ("status rel", "release"), ("deny last a", "ask")):
+        words = f"piton {typed}"
+        env = {"_PITON_COMPLETE": "bash_complete", "COMP_WORDS": words}
+        offered = project.piton(env=env | {"COMP_CWORD": str(words.count(" "))}).stdout
+        assert offered.split() == [f"plain,{wanted}"]

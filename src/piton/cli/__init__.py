@@ -38,6 +38,7 @@ VERBS: dict[str, dict[str, str]] = {
         "next": "read",
         "wait": "read",
         "report": "report",
+        "diff": "comparing",
         "journal": "read",
         "audit": "read",
     },
@@ -61,6 +62,7 @@ VERBS: dict[str, dict[str, str]] = {
         "brief": "brief",
         "skills": "skills",
         "panel": "panel",
+        "completion": "completion",
     },
     "Serve": {
         "worker": "worker",

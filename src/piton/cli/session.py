@@ -97,7 +97,7 @@ def options(*decorators: Decorator) -> Decorator:
     return lambda function: functools.reduce(lambda f, d: d(f), reversed(decorators), function)
 
 
-def _run_names(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+def run_names(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
     runs = Session(context.params.get("runs_root"), False).project.runs(limit=50)
     names = dict.fromkeys(["last", *(run.name for run in runs), *(run.run for run in runs)])
     return [name for name in names if name.startswith(typed)]
@@ -105,7 +105,7 @@ def _run_names(context: click.Context, _: click.Parameter, typed: str) -> list[s
 
 def _run_then_node_names(context: click.Context, word: click.Parameter, typed: str) -> list[str]:
     if not (words := context.params.get("words")):
-        return _run_names(context, word, typed)
+        return run_names(context, word, typed)
     try:
         run = Session(context.params.get("runs_root"), False).project.find(words[0])
     except NotFound:
@@ -113,7 +113,7 @@ def _run_then_node_names(context: click.Context, word: click.Parameter, typed: s
     return [node.id for node in run.nodes(limit=1000) if node.id.startswith(typed)]
 
 
-run_argument = click.argument("run", required=False, shell_complete=_run_names)
+run_argument = click.argument("run", required=False, shell_complete=run_names)
 
 
 def words_argument(metavar: str) -> Decorator:

@@ -31,7 +31,8 @@ class Agent(Frozen, frozen=True):
     @property
     def provider(self) -> str:
         """Agents that share this name share a quota and a login."""
-        return " ".join(filter(None, (self.backend, *self.command, self.base_url)))
+        key = self.api_key_env and f"${self.api_key_env}"
+        return " ".join(filter(None, (self.backend, *self.command, self.base_url, key)))
 
 
 class TierChoice(Frozen, frozen=True):

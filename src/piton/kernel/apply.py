@@ -234,6 +234,9 @@ def _merged(state: State, instance: Instance, result: Result) -> None:
     assert instance.result and instance.result.changes
     changes = instance.result.changes
     if result.outcome == "passed":
+        # A file that a person merged by hand is no longer the one that the node made.
+        evidence = tuple(e for e in instance.result.evidence if e.name not in changes.conflicts)
+        instance.result = replace(instance.result, evidence=evidence)
         changes = replace(changes, unmerged=None, conflicts=())
         if instance.apart:
             _note_changes(state, instance, None, changes)

@@ -198,7 +198,10 @@ def _attributed(result: Result, claim: Claim | None) -> Result:
         return result
     paths = ", ".join(own[:PATHS_NAMED]) + (", ..." if len(own) > PATHS_NAMED else "")
     what = "outside its `writes`" if claim and claim.scope else "although it may only read"
-    message = f"it changed files {what}: {paths}. Undo that, or add them to `writes`."
+    advice = "Undo that, add them to `writes`, or have git ignore them."
+    if claim and claim.apart and changes.unmerged:
+        advice = f"Nothing of it reached the workspace; `git show {changes.unmerged}` has its work."
+    message = f"it changed files {what}: {paths}. {advice}"
     if result.failure:
         message += f"\nIt also failed: {result.failure.message}"
     tail = result.failure.tail if result.failure else ""

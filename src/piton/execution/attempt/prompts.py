@@ -130,7 +130,7 @@ def _answering(attempt: Attempt, file: Path | None) -> Iterator[str]:
         yield f"Answer with nothing but {form}"
     if node.kind != "gate":
         field = " (in JSON, as the value of any text field)" if node.schema is not None else ""
-        yield f'If you cannot go on without the user, answer "{BLOCKED} your question"{field}.'
+        yield f'Only if you cannot go on without the user, begin with "{BLOCKED}" and ask{field}.'
 
 
 def _form(node: Node) -> str:
