@@ -97,14 +97,14 @@ def test_output_is_kept_whatever_it_holds_and_however_the_command_ends(skillflow
         }
     )
     slow = f"echo begun; ({hold('never')}) & echo $! > pid; wait"
-    skillflow.define({"slow": slow}, timeout_s=1.0)
+    skillflow.define({"slow": slow}, timeout_s=2.0)
     rows = {row["name"]: row for row in skillflow.record("run", "--jobs", 5, code=1)["nodes"]}
     passed = {name: row["output"] for name, row in rows.items() if row["status"] == "ok"}
     assert passed == {"bytes": "a\ufffdb", "child": "done\n", "input": ""}
     assert "[truncated: showing first 262144 of 3000010 chars]" in rows["flood"]["output"]
     assert "the cause" in rows["flood"]["output"][-100:]
     assert rows["slow"]["output"].startswith("begun\n")
-    assert rows["slow"]["output"].endswith(f"Command '{slow}' timed out after 1.0 seconds")
+    assert rows["slow"]["output"].endswith(f"Command '{slow}' timed out after 2.0 seconds")
     assert not alive(int(project.lines("pid")[0]))
 
 

@@ -85,6 +85,23 @@ def test_a_new_database_at_the_same_path_has_no_runs(skillflow):
     assert skillflow.record("run")["run"]["id"] == 1
 
 
+def test_a_damaged_journal_is_reported_and_does_not_stand_in_the_way_of_a_new_run(skillflow):
+    skillflow.define({"a": "true"})
+    skillflow("run")
+    for file in skillflow.project.path.glob(".piton/runs/skillflow-1/journal.db*"):
+        file.write_bytes(b"scribble" * 1024)
+    assert "damaged" in skillflow("run", "--retry", code=1).stderr
+    assert skillflow.record("run")["run"]["id"] == 2
+
+
+def test_a_damaged_index_of_names_is_refused(skillflow):
+    skillflow.define({"first": "", "other": ""}, "first other")
+    head, _, tail = skillflow.db.read_bytes().rpartition(b"other")
+    skillflow.db.write_bytes(head + b"otter" + tail)
+    with pytest.raises(InvalidGraph, match="damaged"):
+        formats.load(skillflow.db)
+
+
 def test_a_retry_of_an_old_run_takes_up_all_that_it_left_undone(skillflow):
     skillflow.restore()
     sql(skillflow.db, "DELETE FROM node_results WHERE run_id = 4; DELETE FROM runs WHERE id = 4")

@@ -14,7 +14,7 @@ from piton.control.run import Run
 from piton.control.skillflow.ledger import Ledger, busy
 from piton.control.sources import Source
 from piton.control.stamp import require_in_place
-from piton.errors import NotFound, Refused
+from piton.errors import JournalDamaged, NotFound, Refused
 from piton.formats import Loaded
 from piton.formats.ids import name_of, node_id
 from piton.formats.skill_dag import FORMAT
@@ -23,6 +23,7 @@ from piton.graph.config import Config
 from piton.graph.model import Node
 from piton.graph.validate.fields import command_misfit, environment_misfits
 from piton.kernel.events import Ended, Event, Started
+from piton.runner.lock import is_held
 
 if TYPE_CHECKING:
     from piton.control.skillflow import Flow
@@ -108,7 +109,13 @@ def _settle_earlier(flow: Flow, ledger: Ledger, *, finish: bool) -> bool:
     entry = ledger.entries.get(max(ledger.entries, default=0))
     if entry is None:
         return False
-    summary = _project(flow, Path()).find(entry.run).summary()
+    try:
+        summary = _project(flow, Path()).find(entry.run).summary()
+    except JournalDamaged:
+        # A new run needs nothing from it, and a retry will report the damage.
+        if is_held(ledger.catalog.folder(entry.run).lock):
+            raise busy() from None
+        return False
     if summary.ended:
         return False
     if summary.state == "RUNNING":

@@ -71,11 +71,14 @@ class Database:
         later = ", ".join("NULL" if name in absent else name for name in _LATER)
         rows = self.sql(f"SELECT id, name, cmd, {later} FROM nodes ORDER BY name")
         nodes = _typed(((*row, json.loads(env or "null"), cwd) for *row, env, cwd in rows), Step)
-        edges = self.sql(
+        ends = self.sql(
             "SELECT a.name, b.name FROM edges JOIN nodes a ON a.id = from_id "
             "JOIN nodes b ON b.id = to_id ORDER BY 1, 2"
         )
-        return nodes, _typed(edges, Edge)
+        edges, names = _typed(ends, Edge), {node.name for node in nodes}
+        if not all(edge.from_name in names and edge.to_name in names for edge in edges):
+            raise sqlite3.DatabaseError("its index of names is damaged; REINDEX may mend it")
+        return nodes, edges
 
     def add_node(
         self, name: str, cmd: str, timeout: float | None, env: Any, cwd: str | None
