@@ -10,7 +10,7 @@ from pathlib import Path
 import jsonschema_rs
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from support.ledgers import definition, entry, ledger, task
@@ -188,6 +188,7 @@ def test_any_damage_to_a_sound_file_gives_a_graph_or_a_clear_error(name, data):
 
 @settings(quick, max_examples=60)
 @given(st.integers(16, 16_000), st.binary(min_size=1, max_size=4), st.booleans())
+@example(3058, b"\0", False)
 def test_any_damage_to_a_database_gives_a_graph_or_a_clear_error(at, noise, cut):
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute("PRAGMA page_size = 1024")
