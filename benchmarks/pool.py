@@ -22,7 +22,12 @@ def running(command: list[str], folder: Path, ready: str, **env: str) -> Iterato
     log = folder / "log"
     with log.open("wb") as output:
         process = subprocess.Popen(
-            command, cwd=folder, env=environment(folder) | env, stdout=output, stderr=output
+            command,
+            cwd=folder,
+            env=environment(folder) | env,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
         )
     try:
         while ready not in log.read_text():

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from piton.errors import JournalDamaged, Unavailable
 from piton.execution import temporal
 from piton.execution.order import Order
-from piton.execution.temporal import messages
-from piton.execution.temporal.server import Server, Taken
+from piton.execution.temporal import dispatch, messages
+from piton.execution.temporal.server import Gone, Server, Taken
 from piton.execution.temporal.settings import read_settings
 from piton.execution.temporal.tickets import Tickets
 from piton.folder import RunFolder
@@ -85,3 +85,19 @@ def test_a_worker_refuses_another_versions_order_and_nothing_is_in_doubt(desk, m
     with pytest.raises(Unavailable, match=r"the runner has 0\.0\.1\. Install the same version"):
         desk.outcome(desk.order)
     assert desk.outcome() == "unstarted"
+
+
+def test_an_activity_that_its_worker_never_got_is_called_back(desk, shared, monkeypatch):
+    monkeypatch.setattr(dispatch, "HANDOVER", 0)
+    desk.config.executors["temporal"]["lost_after"] = 3600
+    order = replace(desk.order, node=replace(desk.order.node, queue="swallowed"))
+
+    async def swallow():
+        server = await Server.connect(read_settings(desk.config), "a frozen worker")
+        outcome = asyncio.create_task(asyncio.to_thread(desk.outcome, order))
+        task = await server.take("swallowed")
+        assert await outcome == "unstarted"
+        await server.beat(task, b"{}")
+
+    with pytest.raises(Gone):
+        asyncio.run(swallow())

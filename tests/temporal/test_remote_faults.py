@@ -94,24 +94,25 @@ def test_a_frozen_worker_stops_its_work_and_its_late_result_changes_nothing(pool
 def test_a_worker_drains_on_a_signal_and_gives_up_on_a_second(pool):
     pool.graph(f"""
         nodes:
-          short: echo $$ > HERE/pid; {hold("HERE/go")}
+          short: sleep 600 & echo $! > HERE/pid; {hold("HERE/go")}
           after: {{needs: [short], run: echo after on $GRAPH_WORKER >> HERE/trace}}
           long:
             run: {HANGS_ONCE}
     """)
     first = pool.worker(slots=3)
     runner = pool.start()
-    long, _ = pool.pid("long"), pool.pid()
+    long, left_behind = pool.pid("long"), pool.pid()
     first.signal()
     first.says("[draining]")
     pool.release()
     first.says("short of the run")
     until(lambda: pool.node("short")["status"] == "passed")
-    assert alive(long)
+    assert alive(long) and alive(left_behind)
 
     first.signal()
     assert first.process.wait() == 0
     assert not alive(long)
+    until(lambda: not alive(left_behind))
     second = pool.worker()
     assert runner.wait() == 0
     assert sorted(pool.lines()) == ["after on worker2", "long on worker1", "long on worker2"]

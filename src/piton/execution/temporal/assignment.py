@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from piton.errors import Unavailable
 from piton.execution.attempt.records import Progress, read_record, write_record
+from piton.execution.environment import missing_secrets
 from piton.execution.local import LocalExecutor
 from piton.execution.order import Order
 from piton.execution.store import ADVICE, Store
@@ -27,7 +28,7 @@ from piton.execution.temporal.settings import BEAT
 from piton.folder import RunFolder
 from piton.graph.config import Config
 from piton.graph.model import Node
-from piton.graph.results import Failure, Result
+from piton.graph.results import Failure, Result, failed
 from piton.workspace.errors import WorkspaceError
 
 # The launch that runs `workspace.setup`. No journal has an event of this number.
@@ -40,6 +41,7 @@ class Premises(NamedTuple):
 
     worker: str
     home: Path
+    environ: dict[str, str]
     store: Store | None
     cache: PackCache
 
@@ -112,7 +114,10 @@ class Assignment:
         return self._order
 
     def perform(self, order: Order) -> Result:
-        with closing(LocalExecutor(self.folder, order.token, Config())) as executor:
+        environ = self._premises.environ
+        if missing := missing_secrets(order, environ):
+            return failed("start", f"on the worker {self._premises.worker}, {missing}")
+        with closing(LocalExecutor(self.folder, order.token, Config(), environ)) as executor:
             if self._checkout and order.worktrees.setup:
                 if (result := self._launch(executor, _setup(order))).outcome != "passed":
                     return _without_setup(result)

@@ -13,7 +13,15 @@ from piton.execution import outputs
 from piton.execution.order import Order
 from piton.execution.temporal.messages import Pulse
 from piton.execution.temporal.sending import Sender
-from piton.execution.temporal.server import Ending, Gone, Server, Taken, Unreachable, patiently
+from piton.execution.temporal.server import (
+    Ending,
+    Gone,
+    Server,
+    Sighting,
+    Taken,
+    Unreachable,
+    patiently,
+)
 from piton.execution.temporal.settings import BEAT
 from piton.execution.temporal.threads import in_thread
 from piton.execution.temporal.tickets import Ticket, Tickets
@@ -26,6 +34,8 @@ T = TypeVar("T")
 
 # A queue has no worker once none has shown itself for this many seconds.
 ABSENT_AFTER = 8.0
+# A worker answers at once, so an activity that is unheard for this many seconds never reached it.
+HANDOVER = 5.0
 # The time in which a worker that hears the server learns of an end and kills the launch.
 NOTICE = 2 * BEAT
 
@@ -136,30 +146,42 @@ class Dispatch:
 
     async def _watch(self) -> Ending:
         """Keep the view up to date, and pass messages on. It ends only with an error."""
-        began = untroubled = time.monotonic()
-        posted = 0
-        await asyncio.sleep(BEAT / 2)
+        seen = await self._until_heard()
+        untroubled, posted = time.monotonic(), 0
         while True:
+            pulse = msgspec.json.decode(seen.pulse or b"{}", type=Pulse)
+            self._view.running(self._queue, seen.worker, pulse)
+            if not pulse.trouble:
+                untroubled = time.monotonic()
+            elif time.monotonic() - untroubled > self._lost_after:
+                raise Unavailable(
+                    f'the worker {seen.worker} has run "{self._ticket.order.address}" and '
+                    f"keeps trying to hand in its result, but it {pulse.trouble}"
+                )
+            posted = await self._post_inbox(posted)
+            await asyncio.sleep(BEAT)
             seen = await self._ask(self._server.look)
-            if seen.pulse is None:
+
+    async def _until_heard(self) -> Sighting:
+        began, handed_over = time.monotonic(), None
+        while True:
+            await asyncio.sleep(BEAT)
+            asked = time.monotonic()
+            seen = await self._ask(self._server.look)
+            if seen.pulse is not None:
+                return seen
+            if not seen.worker:
                 # The server's clock may differ from ours, but it runs as fast.
-                now = seen.scheduled_at + time.monotonic() - began
+                now = seen.scheduled_at + asked - began
                 with suppress(Unreachable):
                     present = await self._server.last_present(self._queue)
                     self._view.waiting(self._queue, served=present > now - ABSENT_AFTER)
-                untroubled = time.monotonic()
-            else:
-                pulse = msgspec.json.decode(seen.pulse, type=Pulse)
-                self._view.running(self._queue, seen.worker, pulse)
-                if not pulse.trouble:
-                    untroubled = time.monotonic()
-                elif time.monotonic() - untroubled > self._lost_after:
-                    raise Unavailable(
-                        f'the worker {seen.worker} has run "{self._ticket.order.address}" and '
-                        f"keeps trying to hand in its result, but it {pulse.trouble}"
-                    )
-                posted = await self._post_inbox(posted)
-            await asyncio.sleep(BEAT)
+            elif handed_over is None:
+                handed_over = time.monotonic()
+            elif asked - handed_over > HANDOVER:
+                # An overloaded server drops some, and a frozen worker swallows some.
+                with suppress(Gone):
+                    await self._ask(self._server.terminate)
 
     async def _post_inbox(self, posted: int) -> int:
         """Activities take no signals, so what `send` says goes through the store."""

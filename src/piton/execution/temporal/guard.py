@@ -11,10 +11,13 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from piton.errors import Unavailable
+from piton.execution.environment import LAUNCH
+from piton.execution.keeper import processes
 from piton.execution.local import LocalExecutor
 from piton.folder import RunFolder
 from piton.graph.config import Config
@@ -41,6 +44,11 @@ class Guard:
             self._process.wait()
             self._process = self._start()
             self._send(line)
+
+    def marked(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """Variables by which the guard finds what attempts have left running in the background."""
+        marks = filter(None, (environ.get(LAUNCH), self._scratch.name))
+        return {**environ, LAUNCH: ",".join(marks)}
 
     def close(self) -> None:
         self._process.communicate()
@@ -79,6 +87,8 @@ def main(scratch: str) -> None:
             _kill(expired)
             leases = {ward: until for ward, until in leases.items() if ward not in expired}
     _kill(list(leases))
+    left = processes.Family(os.fsencode(Path(scratch).name))
+    left.signal(left.members(processes.snapshot()), signal.SIGKILL)
     remove_folder(Path(scratch))
 
 

@@ -20,10 +20,16 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice import v1 as api
 from temporalio.envconfig import ClientConfigProfile
 from temporalio.runtime import Runtime, TelemetryConfig
-from temporalio.service import ConnectConfig, RPCError, RPCStatusCode, ServiceClient
+from temporalio.service import (
+    ConnectConfig,
+    GrpcCompression,
+    RPCError,
+    RPCStatusCode,
+    ServiceClient,
+)
 
 from piton.errors import PitonError, Unavailable
-from piton.execution.temporal.settings import Settings
+from piton.execution.temporal.settings import BEAT, Settings
 
 T = TypeVar("T")
 
@@ -109,6 +115,8 @@ class Server:
         self._identity = config.identity
         self._namespace = namespace
         self._service = client.workflow_service
+        # Queue -> when it was asked about, and the answer.
+        self._presences: dict[str, tuple[float, float]] = {}
 
     @classmethod
     async def connect(cls, settings: Settings, identity: str) -> Self:
@@ -123,6 +131,7 @@ class Server:
             tls=found.get("tls"),
             rpc_metadata=found.get("rpc_metadata", {}),
             identity=identity,
+            grpc_compression=GrpcCompression.NONE,
             connect_timeout=timedelta(seconds=FIRST_PATIENCE),
             runtime=Runtime(telemetry=TelemetryConfig(logging=None)),
         )
@@ -180,12 +189,18 @@ class Server:
 
     async def last_present(self, queue: str) -> float:
         """When a worker of the queue last called `be_present`, on the server's clock; else 0."""
+        # Every launch that waits wants to know.
+        asked, present = self._presences.get(queue, (-BEAT, 0.0))
+        if time.monotonic() < asked + BEAT:
+            return present
         request = api.DescribeTaskQueueRequest(
             task_queue=TaskQueue(name=_presence(queue)),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
         )
         answer = await self._call(self._service.describe_task_queue, request)
-        return max((poller.last_access_time.seconds for poller in answer.pollers), default=0)
+        present = max((poller.last_access_time.seconds for poller in answer.pollers), default=0)
+        self._presences[queue] = time.monotonic(), present
+        return present
 
     async def be_present(self, queue: str) -> None:
         """Poll a queue that is always empty. A worker with no free slot polls no other."""
@@ -241,8 +256,13 @@ class Server:
         request.namespace = self._namespace
         if hasattr(request, "identity"):
             request.identity = self._identity
+        call = asyncio.ensure_future(method(request, timeout=timedelta(seconds=seconds)))
+        if seconds != _LONG_POLL:
+            # A call that is given up halfway costs the server far more than one that ends.
+            call.add_done_callback(lambda _: call.cancelled() or call.exception())
+            await asyncio.wait([call])
         try:
-            return await method(request, timeout=timedelta(seconds=seconds))
+            return await call
         except RPCError as error:
             raise self._meaning(error) from None
 

@@ -14,7 +14,7 @@ class View:
         self._logs = (_Log(folder.stdout(launch)), _Log(folder.stderr(launch)))
 
     def sending(self, queue: str) -> None:
-        self._say(f'being sent to the queue "{queue}"')
+        self._say(f'sent to the queue "{queue}"')
 
     def waiting(self, queue: str, *, served: bool) -> None:
         if served:

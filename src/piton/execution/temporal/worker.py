@@ -46,13 +46,15 @@ def serve(
             "Name another place with --runs-root."
         ) from None
     name = f"{socket.gethostname()}:{os.getpid()}"
-    premises = Premises(name, home, settings.store, PackCache(scratch / "packs"))
+    guard = Guard(scratch)
+    cache = PackCache(scratch / "packs")
+    premises = Premises(name, home, guard.marked(os.environ), settings.store, cache)
 
     async def run() -> None:
         server = await Server.connect(settings, name)
         await _Worker(queue, server, guard, scratch, premises, say).run(slots)
 
-    with closing(Guard(scratch)) as guard:
+    with closing(guard):
         asyncio.run(run())
     say("stopped", f"{name} has stopped")
 
@@ -84,7 +86,9 @@ class _Worker:
             f'{self._premises.worker} serves the queue "{queue}" at {server.address} '
             f"with {slots} slot{'s' * (slots != 1)}",
         )
-        await asyncio.gather(*(self._slot() for _ in range(slots)))
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(slots):
+                tasks.create_task(self._slot(tasks))
         presence.cancel()
 
     def _signalled(self) -> None:
@@ -117,7 +121,7 @@ class _Worker:
             else:
                 self._say("online", f"the server at {self._server.address} answers again")
 
-    async def _slot(self) -> None:
+    async def _slot(self, tasks: asyncio.TaskGroup) -> None:
         while not self._draining:
             poll = asyncio.ensure_future(self._server.take(self._queue))
             self._polls.add(poll)
@@ -131,9 +135,11 @@ class _Worker:
                 await asyncio.sleep(BEAT)
                 continue
             if task:
-                await self._take(task)
+                slot_is_free = asyncio.Event()
+                tasks.create_task(self._take(task, slot_is_free))
+                await slot_is_free.wait()
 
-    async def _take(self, task: Task) -> None:
+    async def _take(self, task: Task, slot_is_free: asyncio.Event) -> None:
         path = self._scratch / os.urandom(6).hex()
         with closing(Assignment(task.id, path, self._premises)) as assignment:
             self._running.add(assignment)
@@ -143,6 +149,7 @@ class _Worker:
                 keeping = asyncio.create_task(lease.keep())
                 try:
                     answer = await self._answer(task, assignment, lease)
+                    slot_is_free.set()
                     await patiently(answer, task.lost_after)
                 finally:
                     keeping.cancel()
@@ -150,7 +157,8 @@ class _Worker:
                 self._say("ended", f"{task.id}: given up by the server")
             finally:
                 self._running.remove(assignment)
-        in_thread(partial(_clear, path))
+                slot_is_free.set()
+        await in_thread(partial(_clear, path))
 
     async def _answer(
         self, task: Task, assignment: Assignment, lease: Lease
