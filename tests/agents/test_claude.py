@@ -85,6 +85,12 @@ def test_a_value_that_keeps_breaking_the_schema_is_handed_on_to_be_judged(ask, m
     assert ask("claude", schema=SCHEMA).answer.value == {"n": "three"}
 
 
+def test_a_schema_that_it_cannot_read_does_not_stop_it(ask, model):
+    model.script(Give({"n": 3}))
+    answer = ask("claude", schema=SCHEMA | {"unevaluatedProperties": False}).answer
+    assert json.loads(answer.text) == {"n": 3}
+
+
 def test_an_invented_price_is_an_unknown_cost(ask, model):
     model.script(Say("ok"))
     progress = ask("claude", settings={"model": "in-house-7b"}).progress

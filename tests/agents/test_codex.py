@@ -5,8 +5,8 @@ import shutil
 import socket
 
 import pytest
-from support.agent_programs import program_path
-from support.model_server import Give, Say, Shell, Write
+from support.agent_programs import KEY, program_path
+from support.model_server import Call, Give, Say, Shell, Write
 from support.project import need
 
 from piton.agents.protocol import AgentError, Resume
@@ -54,6 +54,17 @@ def test_tools_are_offered_only_when_granted(ask, model):
     plain, granted = (request.tools for request in model.requests)
     assert "web_search" in granted - plain
     assert any("agent" in tool for tool in granted) and not any("agent" in tool for tool in plain)
+    ask("codex", settings={"model": "gpt-6.1-sol"})
+    assert "spawn_agent" not in model.requests[-1].text
+
+
+def test_a_patch_is_in_the_transcript_and_a_login_shell_has_no_key(ask, model, project):
+    patch = "*** Begin Patch\n*** Add File: a.txt\n+hi\n*** End Patch"
+    login = Call("exec_command", {"cmd": "env > env.txt", "login": True})
+    model.script(Shell(f"apply_patch <<'END'\n{patch}\nEND"), login, Say("ok"))
+    talk = ask("codex", writable=(project.path,))
+    assert f"> edit {project.path}/a.txt" in talk.transcript and project.lines("a.txt") == ["hi"]
+    assert project.lines("env.txt") and KEY not in "".join(project.lines("env.txt"))
 
 
 @pytest.mark.parametrize("closed", [False, True])

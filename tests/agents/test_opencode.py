@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.agent_programs import program_path
 from support.model_server import Call, Say, Write
 
 from piton.agents.protocol import AgentError
@@ -41,11 +42,14 @@ def test_it_does_not_start_where_a_plugin_would_run_unasked(ask, project, name, 
         ask("opencode")
 
 
-def test_the_repositorys_plugins_run_when_the_config_says_so(ask, model, project):
+def test_it_starts_again_after_a_clash_and_runs_plugins_when_allowed(ask, model, project):
     hooked = project.home / "hooked"
     project.write(".opencode/plugin/mine.js", leaves(hooked))
     project.write("AGENTS.md", "Indent with tabs.")
     model.script(Say("ok"))
-    ask("opencode", settings={"hooks": True})
-    assert hooked.exists()
+    # Its first start ends as one does that meets another copy at the database.
+    lost = "[ -e lost ] || { touch lost; echo 'Failed query: CREATE TABLE' >&2; exit 1; }"
+    command = ["sh", "-c", f'{lost}; exec "$0" "$@"', program_path("opencode"), "acp"]
+    talk = ask("opencode", settings={"hooks": True, "command": command})
+    assert hooked.exists() and "starting it again" in talk.transcript
     assert model.requests[0].text.count("Indent with tabs.") == 1

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from piton.agents import opencode, program, settings
 from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Request
+from piton.agents.transcript import Transcript
 from piton.errors import missing_extra
 
 NO_EXTRA = str(missing_extra("acp"))
@@ -60,23 +62,44 @@ class Acp(Backend):
             raise AgentError("start", NO_EXTRA)
         settings.api_key(request)
         options = msgspec.convert(request.agent.options, Options)
-        argv, env, server = [*request.agent.command], request.env, None
-        state = program.folders(request, options.state)
         if opencode.is_opencode(request.agent):
-            if problem := opencode.unasked_plugin(request.agent, request.root, request.cwd):
-                raise AgentError("start", problem)
-            server = opencode.Server(request.cwd)
-            argv += ["--port", str(server.port)]
-            env = opencode.environment(request, options.config, server)
-            state += opencode.state(request.env)
-        argv = program.command_line(request, argv, state, _install(request.agent))
-        with program.Program(argv, request.cwd, env) as child:
-            # The client takes a second to import, which the program spends starting.
-            from piton.agents.acp_client import converse
+            return _run_opencode(request, caller, options)
+        return _run(request, caller, request.agent.command, program.folders(request, options.state))
 
-            answer = converse(request, caller, child, server)
-            child.finish()
-            return answer
+
+def _run_opencode(request: Request, caller: Caller, options: Options) -> Answer:
+    if problem := opencode.unasked_plugin(request.agent, request.root, request.cwd):
+        raise AgentError("start", problem)
+    state = [*program.folders(request, options.state), *opencode.state(request.env)]
+    starts_left = opencode.STARTS
+    while True:
+        server = opencode.Server(request.cwd)
+        argv = [*request.agent.command, "--port", str(server.port)]
+        env = opencode.environment(request, options.config, server)
+        try:
+            return _run(replace(request, env=env), caller, argv, state, server)
+        except AgentError as error:
+            starts_left -= 1
+            if not (starts_left and opencode.lost_a_race(error)):
+                raise
+            Transcript(caller).note("OpenCode met another copy while starting; starting it again")
+
+
+def _run(
+    request: Request,
+    caller: Caller,
+    argv: Sequence[str],
+    state: Sequence[Path],
+    server: opencode.Server | None = None,
+) -> Answer:
+    argv = program.command_line(request, argv, state, _install(request.agent))
+    with program.Program(argv, request.cwd, request.env) as child:
+        # The client takes a second to import, which the program spends starting.
+        from piton.agents.acp_client import converse
+
+        answer = converse(request, caller, child, server)
+        child.finish()
+        return answer
 
 
 def _install(agent: Agent) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from piton.agents import claude_setup, failures, program, settings
 from piton.agents.program import Event, Program
@@ -53,6 +54,15 @@ class Claude(Backend):
         return program.not_found(name, root, env, INSTALL) or settings.unset_key(agent, env)
 
     def run(self, request: Request, caller: Caller) -> Answer:
+        try:
+            return self._run(request, caller)
+        except AgentError as error:
+            if error.kind != "start" or "--json-schema" not in error.message:
+                raise
+        # It knows only an older draft of JSON Schema. The prompt and Piton's check hold the rest.
+        return self._run(replace(request, schema=None), caller)
+
+    def _run(self, request: Request, caller: Caller) -> Answer:
         if request.resume:
             session, tokens, cost = request.resume.conversation.split()
             talk = _Conversation(request, caller, session, _Meter(int(tokens), float(cost)))

@@ -57,10 +57,7 @@ def arguments(request: Request) -> list[str]:
     if found := settings.instructions(request, INSTRUCTIONS, native):
         (request.scratch / "instructions.md").write_text(found, encoding="utf-8")
         flags["--append-system-prompt-file"] = request.scratch / "instructions.md"
-    # The schema becomes the input of a tool, which has to be an object.
-    schema = json.dumps(request.schema)
-    if request.schema and request.schema.get("type") == "object" and len(schema) < SCHEMA_CHARS:
-        flags["--json-schema"] = schema
+    flags["--json-schema"] = _tool_input(request.schema or {})
     return [
         *(agent.command or ("claude",)),
         *("-p", "--verbose", "--replay-user-messages", "--strict-mcp-config"),
@@ -73,6 +70,13 @@ def arguments(request: Request) -> list[str]:
         *(f"--add-dir={path}" for path in request.writable if path != request.cwd),
         *options.args,
     ]
+
+
+def _tool_input(schema: dict[str, Any]) -> str | None:
+    """The schema becomes the input of a tool, which has to be one plain object."""
+    plain = schema.get("type") == "object" and not schema.keys() & {"oneOf", "anyOf", "allOf"}
+    text = json.dumps(schema)
+    return text if plain and len(text) < SCHEMA_CHARS else None
 
 
 def environment(request: Request) -> dict[str, str]:

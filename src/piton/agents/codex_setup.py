@@ -65,6 +65,8 @@ def _config(request: Request) -> dict[str, Any]:
         "features.instant_interrupt": False,
         "features.unbounded_connection_retries": False,
         "features.multi_agent": "subagents" in request.tools,
+        # Newer models get subagents whatever that feature says.
+        "agents.enabled": "subagents" in request.tools,
         "features.hooks": bool(agent.hooks or chosen.hooks),
         "web_search": "live" if "web" in request.tools else "disabled",
         "notify": [],

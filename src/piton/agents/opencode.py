@@ -7,6 +7,7 @@ Both can be read from the HTTP server that it always starts on loopback.
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,6 +21,7 @@ INSTALL = "npm install -g opencode-ai"
 LOGIN = "Run `opencode auth login`, or name a valid key in the agent's api_key_env."
 # The name of the provider and of the agent that Piton adds to the config.
 OURS = "piton"
+STARTS = 4
 CONFIG_FILES = ("opencode.json", "opencode.jsonc")
 # The most that it waits by itself before its first retry, in seconds.
 OWN_BACKOFF = 3.0
@@ -44,6 +46,12 @@ def state(env: Mapping[str, str]) -> list[Path]:
 
 def model_name(agent: Agent) -> str | None:
     return f"{OURS}/{agent.model}" if agent.base_url else agent.model
+
+
+def lost_a_race(error: AgentError) -> bool:
+    """Copies that start together, new or just upgraded, all try to set up the one database."""
+    clash = r"Failed query|database is locked|port \d+"
+    return error.kind == "start" and bool(re.search(clash, error.message))
 
 
 def unasked_plugin(agent: Agent, root: Path, cwd: Path) -> str | None:

@@ -108,8 +108,8 @@ class Program:
 
     @property
     def errors(self) -> str:
-        """The end of its standard error."""
-        text = self._errors.decode(errors="replace")
+        """The end of its standard error, without colours."""
+        text = re.sub(r"\x1b\[[\d;]*m", "", self._errors.decode(errors="replace"))
         # Cut between words: half of a secret would no longer be recognised and masked.
         return (re.sub(r"^\S*", "…", text) if len(self._errors) == STDERR_BYTES else text).strip()
 
