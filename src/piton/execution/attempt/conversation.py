@@ -94,6 +94,7 @@ def _request(attempt: Attempt, agent: Agent, scratch: Path, *, resumes: bool) ->
         root=place.root,
         cwd=place.cwd,
         env=attempt.environment(order),
+        secrets=node.secrets,
         scratch=scratch,
         writable=(place.root,) if writer else (),
         readable=(attempt.folder.path,),
