@@ -1,7 +1,9 @@
 """What each launch wrote."""
 
 import os
+import stat
 from pathlib import Path
+from typing import BinaryIO
 
 from piton.folder import RunFolder
 from piton.graph.model import Frozen
@@ -61,6 +63,32 @@ def read(path: str | Path, offset: int, limit: int = TAIL_BYTES) -> bytes:
             return file.read(limit)
     except FileNotFoundError:
         return b""
+
+
+def open_within(root: Path, path: str | Path) -> BinaryIO | None:
+    """A plain file below `root`, or None. Nodes can write there, so no link is followed."""
+    parts = (root / path).parts
+    if ".." in parts or parts[: len(root.parts)] != root.parts:
+        return None
+    fd = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for part in parts[len(root.parts) :]:
+            # Without O_NONBLOCK, a named pipe would be waited on for ever.
+            outer, fd = fd, os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=fd)
+            os.close(outer)
+        return os.fdopen(os.dup(fd), "rb") if stat.S_ISREG(os.fstat(fd).st_mode) else None
+    except OSError:
+        return None
+    finally:
+        os.close(fd)
+
+
+def head_within(root: Path, path: str | Path, limit: int) -> bytes:
+    """The first bytes of what `open_within` opens, or none."""
+    if (file := open_within(root, path)) is None:
+        return b""
+    with file:
+        return file.read(limit)
 
 
 def offset_of_last(path: str | Path, lines: int) -> int:

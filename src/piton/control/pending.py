@@ -43,7 +43,7 @@ def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> 
     request, address, title = instance.request, instance.address, instance.node.title
     assert request
     if request.reason == "turn":
-        order = logs.read(folder.prompt(instance.launches[-1]), 0, ORDER_BYTES)
+        order = logs.head_within(folder.path, folder.prompt(instance.launches[-1]), ORDER_BYTES)
         file = os.path.join(state.workspace, turn_file(folder, state, instance))
         return Pending(address, "turn", order.decode(errors="replace"), title, file=file)
     if request.reason != "approval":
@@ -73,7 +73,7 @@ def diff_so_far(folder: RunFolder, state: State) -> str:
     )
     diff = b""
     for _, path in patches:
-        diff += logs.read(path, 0, DIFF_BYTES + 1 - len(diff))
+        diff += logs.head_within(folder.path, path, DIFF_BYTES + 1 - len(diff))
         if len(diff) > DIFF_BYTES:
             diff += (
                 f"\n[The diff goes on. `piton report {folder.run}` names each patch.]\n".encode()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -191,7 +190,8 @@ class Views(Handle):
 
     def _located(self, view: NodeView) -> NodeView:
         if view.queue and view.status == "running":
-            with suppress(OSError):
-                line = self._folder.whereabouts(view.launches[-1]).read_text("utf-8", "replace")
-                return replace(view, whereabouts=line.strip())
+            from piton.control.logs import head_within
+
+            if line := head_within(self.path, self._folder.whereabouts(view.launches[-1]), 4096):
+                return replace(view, whereabouts=line.decode(errors="replace").strip())
         return view

@@ -8,6 +8,8 @@ from piton.execution.order import Order
 
 # The ids of the launches that a process descends from, separated by commas.
 LAUNCH = "PITON_LAUNCH"
+# It lets its holder approve over HTTP, so no node inherits it, whatever its graph asks for.
+TOKEN = "PITON_TOKEN"
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY")
 ALLOWED = (
@@ -41,6 +43,7 @@ def inherited(order: Order, parent: Mapping[str, str]) -> dict[str, str]:
     provided, keys = _provider_variables(order)
     names = {LAUNCH, *allowed, *order.node.inherit_env, *_declared(order), *provided, *keys}
     passed = _matching(parent, names)
+    passed.pop(TOKEN, None)
     return passed | agent.env if agent else passed
 
 
