@@ -71,10 +71,10 @@ def decide(project: Project, run_id: str, activation: str, approved: bool) -> Ru
 def await_decision(
     project: Project,
     run: Run,
-    question: Pending,
-    withdrawn: threading.Event,
     timeout: float | None,
     approve_on_timeout: bool,
+    question: Pending,
+    withdrawn: threading.Event,
 ) -> None:
     """Remote mode: wait until a question is answered by a verb, a decision file or the clock."""
     activation = activation_id(question.node, len(_answers(run, question.node)) + 1)

@@ -7,7 +7,7 @@ from typing import Any
 from piton.formats.story import Moment, Story, Take
 from piton.kernel import events as ev
 from piton.kernel.apply import apply, begin
-from piton.kernel.state import Content, Instance, State
+from piton.kernel.state import ENDED, Content, Instance, State
 
 _WORK = ("work", "open")
 
@@ -71,6 +71,8 @@ class _Teller:
         if after is None:
             after = [] if instance.retired else self._before(instance)
         waits, failure = instance.request, instance.failure
+        owners = () if instance.retired else self.state.around(instance)
+        tolerated = any(owner.status in ENDED and not owner.failing for owner in owners)
         return Take(
             instance.address,
             instance.take,
@@ -82,7 +84,7 @@ class _Teller:
             self.attempts[instance],
             instance.result,
             waits.reason if waits else failure.kind if failure else "",
-            instance.failing or instance.tainted,
+            (instance.failing or instance.tainted) and not tolerated,
         )
 
     def _before(self, instance: Instance) -> list[Instance]:

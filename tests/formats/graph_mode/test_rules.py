@@ -1,10 +1,13 @@
 """The 17 rules of a `state.json`, each broken alone."""
 
+import json
 from itertools import product
 
 import pytest
 from support.ledgers import entry, ledger
 
+from piton.formats import load
+from piton.formats.graph_mode.lowering import ACCESS
 from piton.formats.graph_mode.rules import check_state
 
 GATED = {"access": "external-write"}
@@ -75,6 +78,21 @@ def test_no_value_in_any_field_goes_unreported_or_raises():
     for key, value in product(entry("a"), (None, {}, [{}], 1.5, " ")):
         found = breaches(ledger(entry("a", "PASSED") | {key: value}, entry("b", "READY")))
         assert any(f'"{key}" of node' in message for message in found), (key, value)
+
+
+@pytest.mark.parametrize(
+    "text", ["${{ x", "a\0b", "two\nlines", "검토 #1/[x]", "-", "A" * 300, "a:b"]
+)
+def test_piton_asks_no_more_of_a_state_than_the_rules_do(tmp_path, text):
+    nodes = [
+        entry(f"{text}{number}", path, title=text, expected_output=text, kind=kind, access=access)
+        for number, (path, kind, access) in enumerate(
+            product(("PENDING", "NEEDS_APPROVAL"), ("approve", "verify"), ACCESS)
+        )
+    ]
+    state = ledger(entry(text), *nodes, run_id=text, task=text)
+    (tmp_path / "state.json").write_text(json.dumps(state))
+    assert len(load(tmp_path / "state.json").graph.nodes) > len(nodes)
 
 
 def test_a_long_chain_needs_no_recursion():

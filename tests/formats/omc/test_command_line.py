@@ -126,7 +126,9 @@ def test_a_question_on_an_open_pipe_can_be_interrupted_or_answered_elsewhere(pro
 
 
 def test_a_descriptor_with_every_field_gives_the_same_trace_after_convert(project):
-    project.write("agent", "#!/bin/sh\ngrep -c -e 'Read ${{ it }}' -e 'Try it'\n").chmod(0o755)
+    project.write(
+        "agent", """#!/bin/sh\ngrep -c -e 'Read ${{ it }}' -e "${GRAPH_X:-Try it}"\n"""
+    ).chmod(0o755)
     project.write(
         ".piton/config.toml",
         'agent = "mine"\n[agents.mine]\nbackend = "command"\ncommand = ["./agent"]',
@@ -143,7 +145,8 @@ def test_a_descriptor_with_every_field_gives_the_same_trace_after_convert(projec
     nodes = (keyed, reader, approval("ask"), command("z", policy="reconcile"))
     choosers = chooser("t", "redo", "on", "on"), chooser("u", "back", "on")
     save(project, descriptor(edges, *nodes, *choosers))
-    run(project, stdin="y\n")
+    # omc keeps an inherited GRAPH_ variable from its agents.
+    run(project, stdin="y\n", env={"GRAPH_X": "leaked"})
     trace = project.lines()
     assert [re.sub(r" \$.*", "", line) for line in trace] == [
         *("s", "k k-act0-t1/{other}", "t", "s", "k k-act1-t1/{other}", "t", "u", "t", "u", "z")

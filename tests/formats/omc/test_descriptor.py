@@ -98,3 +98,8 @@ def test_spelling_is_no_edit_but_a_title_is(read):
     assert read(text.encode("utf-8-sig")).graph == clean
     data["nodes"][0]["title"] = "Renamed"
     assert read(data).graph.seal != clean.seal
+
+
+def test_blank_text_is_as_valid_as_it_is_in_omc(read):
+    graph = read(descriptor("a b, b z", command("a", " "), approval("b", " "))).graph
+    assert [node.body for node in graph.nodes[:2]] == [":", "Gate b"]

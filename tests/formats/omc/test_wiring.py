@@ -6,12 +6,14 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from support.descriptor_model import Trial, predict, random_trial
 from support.descriptors import descriptor
 from support.simulation import simulate
 
 from piton.formats.document import parse_document
 from piton.formats.native.sources import Sources
+from piton.formats.native.writer import write
 from piton.graph.results import Result, failed
 from piton.kernel.values import visit
 
@@ -55,6 +57,13 @@ def test_arrivals_from_several_entries_merge(tmp_path):
             assert (settled.state == "COMPLETE") == expected.succeeded, seed
             assert sorted(trace) == sorted(expected.trace), seed
     assert compared > 150
+
+
+def test_convert_keeps_every_wire():
+    for seed in range(100):
+        graph = compiled(random_trial(random.Random(seed), entries=2).descriptor).graph
+        native = Sources(None, None).compile(parse_document(write(graph), Path("graph.yaml")))
+        assert native.graph == replace(graph, seal=""), seed
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from piton.cli.omc.progress import drive
 from piton.cli.session import Session, verb
 from piton.cli.text import first_line, plain, say, warn
 from piton.control import sources, starting
-from piton.errors import JournalDamaged, PitonError, Refused, RunBusy
+from piton.errors import GraphChanged, JournalDamaged, PitonError, Refused, RunBusy
 from piton.formats.omc import FORMAT
 
 __all__ = ["drive", "graph"]
@@ -37,9 +37,11 @@ class _Graph(click.Group):
 def _as_omc_fails() -> Iterator[None]:
     try:
         yield
-    except click.UsageError as error:
-        error.exit_code = FAILED
+    except click.exceptions.NoArgsIsHelpError:
         raise
+    except click.UsageError as error:
+        print(f"Error: {plain(error.format_message(), lines=True)}", file=sys.stderr)
+        raise click.exceptions.Exit(FAILED) from None
     except PitonError as error:
         error.exit_code = FAILED if error.exit_code == USAGE else error.exit_code
         if "--json" in sys.argv:
@@ -99,9 +101,12 @@ def run(
             return drive(session, started)
         from piton.control.omc import await_decision
 
-        wait = functools.partial(await_decision, session.project, started)
-        approves = approval_timeout_policy == "approve"
-        return drive(session, started, ask=lambda *asked: wait(*asked, approval_timeout, approves))
+        terms = approval_timeout, approval_timeout_policy == "approve"
+        ask = functools.partial(await_decision, session.project, started, *terms)
+        return drive(session, started, ask=ask)
+    except GraphChanged as error:
+        # The advice names flags that this verb lacks.
+        raise GraphChanged(str(error).replace("Add --amend", "Use `piton run --amend`")) from None
     except (RunBusy, JournalDamaged) as error:
         busy = isinstance(error, RunBusy)
         reason = "another writer owns this run" if busy else first_line(str(error))

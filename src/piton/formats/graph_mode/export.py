@@ -84,7 +84,7 @@ def _history(take: Take) -> list[str]:
     tried = ["PENDING", *[*_RAN, "FAILED"] * max(take.attempts - 1, 0)]
     if take.status == "passed":
         return [*tried, *_RAN, "PASSED"]
-    if take.retired or (take.status in ("failed", "skipped") and not take.failing):
+    if take.retired or (take.status in ("failed", "skipped", "cancelled") and not take.failing):
         ending = "FAILED" if take.status == "failed" else "BLOCKED"
         return [*tried, *([*_RAN, ending, "READY"] if take.attempts else []), "SKIPPED"]
     if take.reason == "denied" and take.node.kind != "approve":

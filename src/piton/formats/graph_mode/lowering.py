@@ -49,14 +49,14 @@ class Checkpoint:
         nodes = (node for entry in self.entries.values() for node in self._nodes(entry))
         return Graph(tuple(nodes), name=self.run_id, goal=self.task, jobs=WORKERS)
 
-    def history(self, source: Path) -> History | None:
+    def history(self, source: Path) -> History:
         order = TopologicalSorter({name: e["depends_on"] for name, e in self.entries.items()})
         past = tuple(
             Past(self.ids[name], result, source.name)
             for name in order.static_order()
             for result in _results(self.entries[name])
         )
-        return History(past, str(source)) if past else None
+        return History(past, str(source))
 
     def _nodes(self, entry: Entry) -> Iterator[Node]:
         name, title = self.ids[entry["id"]], entry["title"]
@@ -86,7 +86,7 @@ class Checkpoint:
             attempts=entry["max_attempts"],
             access=access,
             # A ledger names no targets but in prose, and never proves two writers disjoint.
-            targets=(literal(title),) if access == "destructive" else (),
+            targets=(literal(title.replace("\0", " ")),) if access == "destructive" else (),
             writes=EVERYWHERE if access == "write" else (),
         )
 

@@ -32,11 +32,14 @@ class _Line(msgspec.Struct):
 
 
 def read_history(definition: Definition, journal: Path, root: Path) -> History | None:
-    """What the journal says became of each node; None if it holds nothing about this run."""
+    """What the journal says became of each node; None if it is empty."""
     notes: list[str] = []
-    lines = [line for line in _read(journal, notes) if line.run == definition.key]
-    if not lines:
+    found = list(_read(journal, notes))
+    if not found:
         return None
+    lines = [line for line in found if line.run == definition.key]
+    if others := sorted({line.run for line in found} - {definition.key}):
+        notes.append(f"{journal.name} has lines of other runs, left out: {', '.join(others)}.")
     _check_size(definition, lines, journal)
     stories = _stories(definition, lines)
     results = {
@@ -73,7 +76,9 @@ def _read(journal: Path, notes: list[str]) -> Iterator[_Line]:
     for number, text in enumerate(texts, 1):
         try:
             if text.strip():
-                yield msgspec.json.decode(text, type=_Line, strict=False)
+                fields = msgspec.json.decode(text, type=dict[str, Any])
+                stated = {key: value for key, value in fields.items() if value is not None}
+                yield msgspec.convert(stated, _Line, strict=False)
         except msgspec.DecodeError as error:
             if number < len(texts) or isinstance(error, msgspec.ValidationError):
                 raise JournalDamaged(

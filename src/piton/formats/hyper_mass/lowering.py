@@ -17,7 +17,7 @@ def lower(definition: Definition, language: str | None) -> Graph:
     agents = [_agent(definition, task, task is verifier) for task in definition.nodes]
     return Graph(
         nodes=(*opening, *agents, _verdict(definition, verifier)),
-        name=definition.name,
+        name=_one_line(definition.name) or definition.key,
         goal=definition.goal,
         jobs=caps.concurrency,
         verify=VERDICT,
@@ -108,6 +108,10 @@ def _command_in(prose: str) -> str | None:
 
 def _paths(paths: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(literal(path) for path in paths if not is_outside(path))
+
+
+def _one_line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
 def _bullets(items: tuple[str, ...]) -> str:

@@ -9,7 +9,7 @@ from piton.graph.model import Graph, Node
 
 ENVIRONMENT = (
     *("PATH", "HOME", "USERPROFILE", "USER", "USERNAME", "LOGNAME", "TEMP", "TMP"),
-    *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "GRAPH_*"),
+    *("LANG", "LC_ALL", "LC_CTYPE", "TZ"),
 )
 
 
@@ -36,13 +36,14 @@ def _node(step: Step) -> Node:
     if step.kind == "join":
         return Node(step.id, title=step.title)
     if step.kind == "human-approval":
-        return Node(step.id, "approve", literal(step.prompt), title=step.title)
+        return Node(step.id, "approve", _text(step.prompt, step), title=step.title)
     template = step.effect_policy.idempotency_key_template
     return Node(
         step.id,
         "agent" if step.kind == "agent" else "run",
-        literal(step.instructions) if step.kind == "agent" else _command(step.command),
+        _text(step.instructions, step) if step.kind == "agent" else _command(step.command),
         title=step.title,
+        inherit_env=() if step.kind == "agent" else ("GRAPH_*",),
         timeout=step.timeout_ms / 1000,
         attempts=step.max_attempts,
         effect="once" if step.once else None,
@@ -50,8 +51,15 @@ def _node(step: Step) -> Node:
     )
 
 
+def _text(text: str, step: Step) -> str:
+    """omc takes a blank prompt, and Piton does not."""
+    return literal(text if text.strip() else step.title.strip() or step.id)
+
+
 def _command(text: str) -> str | tuple[str, ...]:
-    """Piton refuses `${{` in shell text, but an argument can hold it."""
+    if not text.strip():
+        return ":"
+    # Piton refuses `${{` in shell text, but an argument can hold it.
     return ("/bin/sh", "-c", literal(text)) if "${{" in text else text
 
 
