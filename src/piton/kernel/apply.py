@@ -334,7 +334,7 @@ def _sent(state: State, instance: Instance, event: ev.Sent) -> None:
 
 
 def _handled(state: State, instance: Instance, event: ev.Handled) -> None:
-    instance.handled = True
+    instance.handlers += (event.handler,)
 
 
 def _ended(state: State, instance: Instance, event: ev.Ended) -> None:

@@ -239,7 +239,7 @@ def _pass(decision: Decision, instance: Instance, result: Result | None) -> None
     decision.end(instance, "passed", result=result, cause=cause, tainted=tainted)
     for name, verdicts in node.on.items() if instance.role == "node" else ():
         gate = state.nodes[instance.frame.prefix + name]
-        if gate.node.kind == "gate" and gate.failing and gate.verdict in verdicts:
+        if gate.node.kind == "gate" and gate.status == "failed" and gate.verdict in verdicts:
             decision.emit(
                 ev.Handled(gate.address, gate.take, handler=instance.address, at=decision.now)
             )

@@ -161,6 +161,11 @@ def archive(state: State, instance: Instance) -> None:
     state.waiting.pop(instance.address, None)
     state.history.append(instance)
     state.dirty[instance.address] = None
+    for name in instance.node.on:
+        gate = state.nodes.get(instance.frame.prefix + name)
+        if gate and instance.address in gate.handlers:
+            gate.handlers = tuple(one for one in gate.handlers if one != instance.address)
+            state.dirty[gate.address] = None
     launch = instance.launches[-1] if instance.launches else None
     if launch in state.launches:
         assert launch is not None

@@ -21,6 +21,8 @@ class Retirement:
         self._spread: set[Instance] = set()
         self._todo: deque[Instance] = deque()
         self._spared: set[Instance] = set()
+        # Clean-up that passed a loop's failure on. It runs again only if that failure does.
+        self._carriers: list[Instance] = []
 
     def add(
         self, instance: Instance, why: str, *, partly: bool = False, alone: bool = False
@@ -40,7 +42,11 @@ class Retirement:
         """The instances to replace, outermost first."""
         state = self._state
         while self._todo:
-            self._follow(self._todo.popleft())
+            while self._todo:
+                self._follow(self._todo.popleft())
+            for later in self._carriers:
+                if state.nodes.get(later.cause or "") in self._why:
+                    self.add(later, f'it carries the failure of "{later.cause}"')
         for instance in [i for i in self._why if i.node.undoes and i.role == "node"]:
             self._redo_undone(instance)
         chosen = [
@@ -62,8 +68,10 @@ class Retirement:
                 self.add(state.at(instance.frame, step), f'it needs "{name}"')
             for step in instance.step.waiters:
                 later = state.at(instance.frame, step)
-                if step.criterion or later.status in ("skipped", "cancelled") or later.tainted:
+                if step.criterion or later.status in ("skipped", "cancelled"):
                     self.add(later, f'it waits for "{name}"')
+                elif later.tainted:
+                    self._carriers.append(later)
         if instance.parent is not None:
             owner = state.nodes[instance.parent]
             if owner.status in ENDED:

@@ -102,7 +102,8 @@ class Instance(msgspec.Struct, eq=False):
     reason: str | None = None
     cause: str | None = None
     tainted: bool = False
-    handled: bool = False
+    # The dependents that have passed on this gate's veto, and still count.
+    handlers: tuple[str, ...] = ()
     started_at: float | None = None
     ended_at: float | None = None
     tokens: int = 0
@@ -125,6 +126,10 @@ class Instance(msgspec.Struct, eq=False):
     @property
     def verdict(self) -> str | None:
         return self.result.verdict if self.result else None
+
+    @property
+    def handled(self) -> bool:
+        return bool(self.handlers)
 
     @property
     def failing(self) -> bool:
