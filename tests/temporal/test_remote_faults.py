@@ -84,7 +84,9 @@ def test_a_frozen_worker_stops_its_work_and_its_late_result_changes_nothing(pool
     journal = pool.project.piton("journal", "last").stdout
 
     first.signal(signal.SIGCONT)
-    until(lambda: first.log.count("given up by the server") == 3)
+    until(lambda: first.log.count("given up by the server") >= 2)
+    first.signal()
+    assert first.process.wait() == 0
     assert pool.node("finishes")["output"] == "worker2"
     assert pool.project.lines("src/a.txt") == ["old", "worker2"]
     assert pool.lines() == ["worker2"]

@@ -141,16 +141,16 @@ def test_with_no_store_small_things_travel_and_the_rest_is_explained(shared):
           noisy: seq 500000 >&2; echo fine
           large: seq 500000
           blind: sh script.sh
-          keyless: {run: "true", secrets: [ONLY_HERE]}
+          keyless: {run: "true", secrets: [LOCAL_ONLY]}
           litter: touch left-behind
           writer: {run: touch x, writes: [x]}
     """)
-    said = " ".join(shared.run(code=1, env={"ONLY_HERE": "a secret"}).text.split())
+    said = " ".join(shared.run(code=1, env={"LOCAL_ONLY": "a secret"}).text.split())
     nodes = shared.project.status()["nodes"]
     assert (nodes["reader"]["output"], nodes["noisy"]["output"]) == ("30000", "fine")
     failed = {name for name, node in nodes.items() if node["status"] == "failed"}
     assert failed == {"large", "blind", "keyless", "writer"}
-    assert f"on the worker {nodes['keyless']['host']}, the secret ONLY_HERE is not set" in said
+    assert f"on the worker {nodes['keyless']['host']}, the secret LOCAL_ONLY is not set" in said
     assert "too large to come back from a worker without a store. Set PITON_STORE" in said
     assert "It ran in an empty folder" in said
     assert "is not in a git repository. Run `git init`" in said
