@@ -103,3 +103,11 @@ def test_out_replaces_no_other_file(project):
     agreement = briefs.read_brief(project.write("b.json", json.dumps(LEAST)))
     with pytest.raises(Refused, match="holds no brief"):
         briefs.write_brief(agreement, project.path / "graph.yaml")
+
+
+def test_only_a_run_that_demands_a_brief_is_taken_for_one(api, project):
+    project.graph("name: menu\nnodes:\n  ask: {approve: 'Go?'}")
+    api.start("graph.yaml").drive()
+    assert "wants no brief" in project.piton("brief", code=2).stderr
+    assert briefs.run_named(api, "menu", may_be_task=True) is None
+    assert not asked(project, "draft-1")

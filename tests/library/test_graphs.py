@@ -106,6 +106,7 @@ def test_monitoring_calls_no_model_until_something_changes(project):
     notify = 'printf %s "$REPORT" > .git/alert'
     for _ in range(2):
         assert run(project, "monitoring", "--fresh", notify=notify)["outputs"]["changed"] is False
+    run(project, "monitoring", "--fresh", probe="echo another monitor")
     assert not asked(project, "classify")
     project.write("app.py", "down\n")
     run(project, "monitoring", "--fresh", notify=notify, code=3)

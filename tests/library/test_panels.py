@@ -146,6 +146,16 @@ def test_a_session_is_tied_to_its_own_folder(api, project, in_process):
     assert "accepted artifact changed" in panels.resume_panel(api, Path("d")).refusal
 
 
+def test_a_session_moves_with_its_project(api, project, in_process):
+    run = panels.start_panel(api, "add-skill", "s", folder=Path("d")).run
+    moved = shutil.copytree(project.path, project.home / "moved")
+    shutil.rmtree(project.path / ".piton")
+    assert f"{run} --moved" in project.piton("panel", "resume", "d", cwd=moved, code=2).stderr
+    project.piton("resume", run, "--moved", cwd=moved, code=4)
+    (moved / "d/ground.md").write_text("Written after the move.")
+    assert "PAUSE draft: " in project.piton("panel", "resume", "d", cwd=moved, code=1).stdout
+
+
 def test_a_bad_roster_stops_a_session_until_it_is_mended(api, project):
     roster = project.write(".piton/panelists.json", '{"panelists": [{"id": "a"}]}')
     session, _ = walk(api, panels.start_panel(api, "review", "s", folder=Path("d")))

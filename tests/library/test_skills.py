@@ -42,6 +42,9 @@ def test_the_commands_of_the_main_skill_work(project):
         parks = words[0] in ("run", "submit") and "--dry-run" not in words
         assert project.piton(*words, code=4 if parks else 0).stdout
     assert project.statuses()["make"] == "waiting"
+    project.piton("wait", code=4)
+    project.piton("logs", "last", "scope")
+    project.piton("retry", "last", code=4)
     [graph] = blocks("yaml", *files)
     assert formats.load_inline(graph).warnings == ()
 

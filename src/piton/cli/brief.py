@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -15,7 +14,6 @@ from piton.cli.text import plain, say
 from piton.control import briefs
 from piton.control.errands import created
 from piton.control.run import Run
-from piton.errors import NotFound
 
 BLOCKED = 4
 
@@ -58,7 +56,13 @@ def brief(
         raise click.UsageError("--risk goes with --waive.")
     if file and answers:
         raise click.UsageError("--file asks nothing. Put your answers into the file.")
-    run = _run(session, what, required=resume or bool(file) == bool(what))
+    # Only a lone positional argument can be a task.
+    may_be_task = what is not None and not (file or resume)
+    run = (
+        None
+        if file and not (what or resume)
+        else briefs.run_named(session.project, what, may_be_task)
+    )
     asked = None
     if file:
         agreement = briefs.read_brief(file)
@@ -92,15 +96,6 @@ def brief(
     else:
         say(_next(session, run, ready, answerable))
     return 0 if ready else BLOCKED
-
-
-def _run(session: Session, what: str | None, *, required: bool) -> Run | None:
-    """The run that is meant, if one is. Words that name no run are a task."""
-    if required:
-        return session.project.find(what, unended=True)
-    with suppress(NotFound):
-        return session.project.find(what) if what else None
-    return None
 
 
 def _ask(questions: Sequence[str]) -> list[str]:

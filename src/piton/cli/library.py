@@ -86,12 +86,12 @@ def sync(
         say(f"Removed {remove}.")
 
 
-@click.group(commands=[list_, show, save, sync], invoke_without_command=True)
-@click.pass_context
-def library(context: click.Context) -> None:
+@verb(cls=click.Group, commands=[list_, show, save, sync], invoke_without_command=True)
+def library(session: Session) -> None:
     """List, show, save and sync the graphs that run by name."""
+    context = click.get_current_context()
     if context.invoked_subcommand is None:
-        context.invoke(list_)
+        context.invoke(list_, json=session.json)
 
 
 @verb()

@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 import msgspec
 
+from piton.control.catalog import LAST
 from piton.control.errands import created, errand
 from piton.control.pending import Pending
 from piton.control.project import Project
 from piton.control.run import Run
 from piton.control.sources import read_mapping
-from piton.errors import PitonError, Refused, RunFailed
+from piton.errors import NotFound, PitonError, Refused, RunFailed
 from piton.formats import brief
 from piton.formats.brief import Terms
 from piton.graph.expressions import as_text
@@ -93,6 +94,25 @@ def interview(
         run.submit(run.pending()[0].node, "\n\n".join(said))
         run.drive()
     return now
+
+
+def run_named(project: Project, words: str | None, may_be_task: bool) -> Run | None:
+    """The run that is to get a brief. None if the words are a task."""
+    try:
+        run = project.find(words, unended=True)
+    except NotFound:
+        if may_be_task:
+            return None
+        raise
+    if run.graph().brief and not run.summary().ended:
+        return run
+    # A task of one word may happen to be the name of a graph.
+    if may_be_task and words not in (run.id, LAST):
+        return None
+    raise Refused(
+        f"run {run.id} wants no brief: it has ended, or its graph has no `brief: wanted`. "
+        'For a brief of its own, describe the task: piton brief "TASK".'
+    )
 
 
 def task_of(run: Run) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from piton.control import library, sources
+from piton.control import library, sources, stamp
 from piton.control.catalog import Catalog
 from piton.control.errands import created
 from piton.control.pending import Pending
@@ -83,17 +83,16 @@ class _Marker(msgspec.Struct, frozen=True):
 def find_panel(project: Project, name: str) -> Panel:
     """A library graph that takes `subject` and `dir`, or else a skill of some shape."""
     name, workspace = _ALIASES.get(name, name), project.workspace
-    if library.find(name, workspace):
-        source = sources.read(name, workspace)
-        if not {"subject", "dir"} <= source.graph.inputs.keys():
-            raise Refused(
-                f'"{name}" is no panel: it has no inputs "subject" and "dir". '
-                f"Use `piton run {name}`."
-            )
+    source = sources.read(name, workspace) if library.find(name, workspace) else None
+    if source and {"subject", "dir"} <= source.graph.inputs.keys():
         return Panel(source)
     if found := library.is_name(name) and find_skill(name, workspace):
         file, shape = found
         return Panel(None if shape == "prose" else sources.read(f"skill-{shape}", workspace), file)
+    if source:
+        raise Refused(
+            f'"{name}" is no panel: it has no inputs "subject" and "dir". Use `piton run {name}`.'
+        )
     hint = did_you_mean(name, library.PANEL_WORDS) or f" Try {', '.join(library.PANELS)}."
     raise NotFound(f"there is no panel or skill {name!r}.{hint}")
 
@@ -113,8 +112,8 @@ def start_panel(
         raise Refused(f"{panel.skill} is a prose skill, which has no session. Just follow it.")
     if not subject.strip():
         raise PitonError("the subject is empty. Say what the session is about.")
-    stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() // 1000 % 10**6:06}"
-    home = (project.workspace / (folder or f"session-{stamp}")).resolve()
+    now = f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() // 1000 % 10**6:06}"
+    home = (project.workspace / (folder or f"session-{now}")).resolve()
     known = home.relative_to(project.workspace) if home.is_relative_to(project.workspace) else home
     inputs: dict[str, Any] = {"subject": subject, "dir": str(known)}
     inputs |= {} if rounds is None else {"rounds": rounds}
@@ -142,6 +141,8 @@ def start_panel(
 def resume_panel(project: Project, folder: Path) -> Session:
     """Take in the open phase if its file is fit, and go on to the next pause."""
     run, home = _open(project, folder)
+    with run._session() as journal:
+        stamp.require_in_place(journal.state, run._folder, run._here)
     session, recorded = _session(run, home), None
     for phase in session.phases:
         if phase.state == "edited":

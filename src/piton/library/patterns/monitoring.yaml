@@ -14,14 +14,14 @@ nodes:
     needs: [inspect]
     # The first look at a probe only sets the baseline.
     if: >-
-      previous.outputs is not none and previous.outputs.probe == inputs.probe
-      and previous.outputs.state != nodes.inspect.output
+      (previous.outputs.seen if previous.outputs else []) | selectattr('probe', 'eq', inputs.probe)
+      | rejectattr('state', 'eq', nodes.inspect.output) | length > 0
     tier: low
     agent: |
       You are watching this: ${{ inputs.task }}
 
       The state at the last look:
-      ${{ previous.outputs.state }}
+      ${{ (previous.outputs.seen | selectattr('probe', 'eq', inputs.probe) | first).state }}
 
       The state now:
       ${{ nodes.inspect.output }}
@@ -52,7 +52,9 @@ nodes:
     inherit_env: ["*"]
     access: external
 outputs:
-  probe: ${{ inputs.probe }}
-  state: ${{ nodes.inspect.output }}
+  # Every probe's last state is handed on, since monitors in one project share `previous`.
+  seen: >-
+    ${{ [{'probe': inputs.probe, 'state': nodes.inspect.output}] +
+    ((previous.outputs.seen if previous.outputs else []) | rejectattr('probe', 'eq', inputs.probe))[:49] }}
   changed: ${{ nodes.classify.status == 'passed' }}
   report: ${{ nodes.analyze.output }}
