@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from piton.cli.session import Session
 from piton.cli.text import duration, first_line, moment, plain
+from piton.control.display import cost
 from piton.graph.expressions import as_text
 from piton.kernel.views import RunView
 
@@ -54,12 +55,6 @@ def standing(summary: RunView) -> str:
     facts = f"{counts} in {duration(summary.seconds)}" + f", {cost(summary)}" * bool(cost(summary))
     detail = f": {first_line(summary.detail).rstrip('.')}" if summary.detail else ""
     return f"{state} — {plain(summary.run)}{detail} ({facts})"
-
-
-def cost(summary: RunView) -> str:
-    if not summary.cost_known:
-        return f"${summary.cost_usd:.2f} and some unknown" if summary.cost_usd else "cost unknown"
-    return f"${summary.cost_usd:.2f}" if summary.tokens or summary.cost_usd else ""
 
 
 def failure_lines(run: Run) -> list[str]:

@@ -15,9 +15,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from piton.cli.closing import approval_lines, cost
+from piton.cli.closing import approval_lines
 from piton.cli.lines import Lines
 from piton.cli.text import duration, first_line, plain
+from piton.control.display import cost
 from piton.control.driving import Progress
 from piton.control.pending import Pending
 from piton.control.run import Run

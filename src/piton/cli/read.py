@@ -5,9 +5,10 @@ import time
 import click
 import msgspec
 
-from piton.cli.closing import cost, next_step, request_lines, standing
+from piton.cli.closing import next_step, request_lines, standing
 from piton.cli.session import Session, run_argument, verb
 from piton.cli.text import duration, first_line, moment, plain, say, table
+from piton.control.display import cost, remarks
 from piton.control.run import Run
 from piton.control.views import Entry
 from piton.graph.expressions import as_text
@@ -181,24 +182,7 @@ def _row(node: NodeView) -> tuple[str, ...]:
     notes = [f"round {node.round}"] * (node.round > 1)
     notes += [f"attempt {node.attempts}"] * (node.attempts > 1)
     notes += [f"${node.cost_usd:.2f}"] if node.cost_usd else []
-    notes += [node.whereabouts or f"queue {node.queue}"] if node.queue else []
-    notes += [f"on {node.host}"] if node.host and not node.queue else []
-    notes += ["tolerated"] * node.tolerated
-    if node.request:
-        notes.append(f"{node.request.reason} {first_line(node.request.text, 80)}".rstrip())
-    elif node.failure:
-        notes.append(f"{node.failure.kind}: {first_line(node.failure.message, 100)}")
-    elif node.status == "skipped":
-        notes.append(
-            "its condition is false" if node.cause == node.id else f"because of {node.cause}"
-        )
-    elif node.verdict or node.title:
-        notes.append(first_line(node.verdict or node.title, 80))
-    if node.changes and node.changes.unattributed:
-        notes.append(f"unattributed changes: {', '.join(node.changes.unattributed[:5])}")
-    if node.changes and node.changes.unchecked:
-        notes.append(f"not checked: {node.changes.unchecked}")
-    return (f"  {node.id}", node.status, took, "; ".join(notes))
+    return (f"  {node.id}", node.status, took, "; ".join(notes + remarks(node)))
 
 
 def _flat(entry: Entry) -> dict[str, object]:

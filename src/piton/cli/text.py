@@ -1,22 +1,11 @@
 """Words for a terminal. Whatever a user or a node wrote goes through `plain` first."""
 
 import sys
-import time
 from collections.abc import Iterable, Sequence
 
-# Control characters, and those that reorder a line, would let text act on the terminal.
-_ACTIVE = (*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
-_SPELLED = {code: ascii(chr(code))[1:-1] for code in _ACTIVE}
-_SPELLED_IN_LINES = {code: text for code, text in _SPELLED.items() if chr(code) not in "\n\t"}
+from piton.control.display import duration, first_line, moment, plain
 
-
-def plain(text: str, *, lines: bool = False) -> str:
-    """Text with its control characters spelled out. `lines` keeps line ends and tabs."""
-    if text.isprintable():
-        return text
-    if lines:
-        return text.replace("\r\n", "\n").translate(_SPELLED_IN_LINES)
-    return text.translate(_SPELLED)
+__all__ = ["duration", "first_line", "listed", "moment", "plain", "say", "table", "warn"]
 
 
 def say(*lines: str) -> None:
@@ -28,27 +17,9 @@ def warn(message: object) -> None:
     print(f"warning: {plain(str(message), lines=True)}", file=sys.stderr)
 
 
-def first_line(text: str, limit: int = 200) -> str:
-    line, _, rest = text.strip().partition("\n")
-    return plain(line[:limit]) + ("…" if rest or len(line) > limit else "")
-
-
 def listed(names: Sequence[str], most: int = 8) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(plain, names[:most])) + more
-
-
-def duration(seconds: float) -> str:
-    if seconds < 59.95:
-        return f"{max(seconds, 0):.1f}s"
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes < 60:
-        return f"{minutes}m{rest:02}s"
-    return f"{minutes // 60}h{minutes % 60:02}m"
-
-
-def moment(at: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
 
 
 def table(rows: Iterable[Sequence[str]]) -> list[str]:

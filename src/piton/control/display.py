@@ -1,0 +1,69 @@
+"""Facts as text for a terminal, the same on the command line and in the inspector."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from piton.kernel.views import NodeView, RunView
+
+# Control characters, and those that reorder a line, would let text act on the terminal.
+_ACTIVE = (*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_SPELLED = {code: ascii(chr(code))[1:-1] for code in _ACTIVE}
+_SPELLED_IN_LINES = {code: text for code, text in _SPELLED.items() if chr(code) not in "\n\t"}
+
+
+def plain(text: str, *, lines: bool = False) -> str:
+    """Text with its control characters spelled out. `lines` keeps line ends and tabs."""
+    if text.isprintable():
+        return text
+    if lines:
+        return text.replace("\r\n", "\n").translate(_SPELLED_IN_LINES)
+    return text.translate(_SPELLED)
+
+
+def first_line(text: str, limit: int = 200) -> str:
+    line, _, rest = text.strip().partition("\n")
+    return plain(line[:limit]) + ("…" if rest or len(line) > limit else "")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{max(seconds, 0):.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes}m{rest:02}s"
+    return f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def moment(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
+
+
+def cost(summary: RunView) -> str:
+    if not summary.cost_known:
+        return f"${summary.cost_usd:.2f} and some unknown" if summary.cost_usd else "cost unknown"
+    return f"${summary.cost_usd:.2f}" if summary.tokens or summary.cost_usd else ""
+
+
+def remarks(node: NodeView) -> list[str]:
+    """Where a node runs, and why it stands as it does."""
+    notes = [node.whereabouts or f"queue {node.queue}"] if node.queue else []
+    notes += [f"on {node.host}"] if node.host and not node.queue else []
+    notes += ["tolerated"] * node.tolerated
+    if node.request:
+        notes.append(f"{node.request.reason} {first_line(node.request.text, 80)}".rstrip())
+    elif node.failure:
+        notes.append(f"{node.failure.kind}: {first_line(node.failure.message, 100)}")
+    elif node.status == "skipped":
+        notes.append(
+            "its condition is false" if node.cause == node.id else f"because of {node.cause}"
+        )
+    elif node.verdict or node.title:
+        notes.append(first_line(node.verdict or node.title, 80))
+    if node.changes and node.changes.unattributed:
+        notes.append(f"unattributed changes: {', '.join(node.changes.unattributed[:5])}")
+    if node.changes and node.changes.unchecked:
+        notes.append(f"not checked: {node.changes.unchecked}")
+    return notes
