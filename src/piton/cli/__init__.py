@@ -65,6 +65,8 @@ VERBS: dict[str, dict[str, str]] = {
         "completion": "completion",
     },
     "Serve": {
+        "serve": "serve",
+        "ui": "ui",
         "worker": "worker",
     },
     "Other systems' command lines": {

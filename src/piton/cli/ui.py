@@ -1,0 +1,33 @@
+"""`piton ui`."""
+
+import sys
+
+import click
+
+from piton.cli.session import Session, run_argument, verb
+from piton.errors import Refused, missing_extra
+
+
+@verb()
+@run_argument
+@click.option("--as", "by", metavar="NAME", help="Who decides (default: your user name).")
+def ui(session: Session, run: str | None) -> int:
+    """Watch and steer the project's runs in the terminal."""
+    from piton.control.project import Project
+
+    try:
+        from piton.tui.app import Inspector
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] == "textual":
+            raise missing_extra("tui") from None
+        raise
+    project = Project(runs_root=session.runs_root, by=session.by, channel="tui")
+    chosen = project.find(run).id if run else None
+    if session.json or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise Refused(
+            "the inspector needs a terminal, and prints no JSON. "
+            "`piton runs` and `piton status` give the same facts."
+        )
+    inspector = Inspector(project, chosen)
+    inspector.run()
+    return 70 if inspector.return_code else 0

@@ -1,0 +1,242 @@
+"""The inspector: one loop reads a snapshot for the user's choice, and the widgets show it."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from rich.cells import cell_len
+from rich.terminal_theme import TerminalTheme
+from rich.text import Text
+from textual import on, work
+from textual.app import App, ComposeResult
+from textual.color import Color
+from textual.containers import Horizontal, Vertical
+from textual.theme import Theme
+from textual.widgets import Input, Static
+
+from piton.control.display import plain
+from piton.control.project import DamagedRun, Project
+from piton.errors import PitonError
+from piton.kernel.views import RunView
+from piton.tui import keys, lines
+from piton.tui.dialogs import Dialog
+from piton.tui.feed import RUNS_LISTED, Choice, Feed, Snapshot, urgency
+from piton.tui.pane import DetailPane
+from piton.tui.sheets import TABS
+from piton.tui.verbs import Verbs
+from piton.tui.widgets import Rows
+
+# Logs and clocks move with no commit, and a busy run commits faster than anyone reads.
+BUSY_SECONDS = 0.25
+IDLE_SECONDS = 1.0
+NO_RUNS = "There are no runs here yet. Start one with `piton run FILE`, or try `piton demo`."
+
+_THEME = Theme(
+    "piton",
+    primary="#5b9cf5",
+    foreground="#d8dee9",
+    background="#14171d",
+    surface="#1b1f27",
+    panel="#39414f",
+    warning="#e9bd62",
+    error="#f47a7a",
+    success="#72cf8e",
+)
+_COLOURS = ("#14171d", "#f47a7a", "#72cf8e", "#e9bd62", "#5b9cf5", "#c795e8", "#62c6e0", "#d8dee9")
+
+
+class Inspector(App[None]):
+    TITLE = "Piton"
+    CSS_PATH = "inspector.tcss"
+    BINDINGS = keys.BINDINGS
+    ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = "#nodes"
+    HORIZONTAL_BREAKPOINTS = [(0, "tiny"), (70, "narrow"), (115, "wide")]
+
+    def __init__(self, project: Project, run: str | None = None) -> None:
+        super().__init__()
+        self.register_theme(_THEME)
+        self.theme = _THEME.name
+        colours = [Color.parse(colour).rgb for colour in _COLOURS]
+        self.ansi_theme_dark = TerminalTheme(colours[0], colours[-1], colours)
+        self.choice, self.snapshot = Choice(run), Snapshot([])
+        self._feed, self._stale = Feed(project), asyncio.Event()
+        self._deciding = False
+        self._runs, self._nodes_list, self._detail = Rows("runs"), Rows("nodes"), DetailPane()
+        self._heading, self._columns = Static(id="heading"), Static(id="columns")
+        self._help = Static(id="help")
+        self._search = Input(placeholder="Find by id, title or status", id="search", compact=True)
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="body"):
+            self._runs.border_title = "Runs"
+            yield self._runs
+            with Vertical():
+                yield self._heading
+                with Vertical(id="table"):
+                    yield from (self._columns, self._nodes_list, self._search)
+                yield self._detail
+        yield self._help
+
+    def on_mount(self) -> None:
+        self._watch()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._stale.set)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """The arrows belong to a dialog or a text field while there is one."""
+        return action != "other_run" or (len(self.screen_stack) == 1 and not self._search.has_focus)
+
+    @work
+    async def _watch(self) -> None:
+        while True:
+            self._stale.clear()
+            choice = self.choice
+            snapshot = await asyncio.to_thread(self._feed.read, choice)
+            if choice is self.choice and self.is_running:
+                self._show(snapshot)
+            busy = snapshot.status is not None and snapshot.status.state == "RUNNING"
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stale.wait(), BUSY_SECONDS if busy else IDLE_SECONDS)
+
+    def _choose(self, **changes: Any) -> None:
+        self.choice = self.choice._replace(**{"sheet": None, "span": None} | changes)
+        self._stale.set()
+
+    def _show(self, snapshot: Snapshot) -> None:
+        before, self.snapshot = self.snapshot.pane, snapshot
+        status, pane = snapshot.status, snapshot.pane
+        if before and pane and (before.node.id, before.tab) != (pane.node.id, pane.tab):
+            self._forget_page()
+        if status:
+            heading = lines.heading(status, self._heading.size.width)
+        else:
+            heading = Text(plain(snapshot.problem or NO_RUNS), "red" if snapshot.problem else "")
+        self._heading.update(heading, layout=self._heading.has_class("note") or not status)
+        self._heading.set_class(not status, "note")
+        self._show_runs(snapshot)
+        self._show_nodes(snapshot)
+        self._detail.show(pane, self.choice)
+        self._help.update(keys.help_line(status, self.size.width), layout=False)
+
+    def _forget_page(self) -> None:
+        if self.choice.sheet is not None or self.choice.span:
+            self._choose()
+
+    def _show_runs(self, snapshot: Snapshot) -> None:
+        groups: dict[str, list[RunView | DamagedRun]] = {}
+        for run in snapshot.runs:
+            groups.setdefault(run.caller if isinstance(run, RunView) else "damaged", []).append(run)
+        rows = [row for caller, runs in groups.items() for row in ("", caller, *runs)][1:]
+
+        def line(index: int, width: int) -> Text:
+            if isinstance(row := rows[index], str):
+                return Text(f" {lines.fit(plain(row), width - 1)}", "bold blue")
+            return lines.run_line(row, width)
+
+        ids = [None if isinstance(row, str) else row.run for row in rows]
+        self._runs.show(ids, line, snapshot.run.id if snapshot.run else self.choice.run)
+
+    def _show_nodes(self, snapshot: Snapshot) -> None:
+        rows = snapshot.nodes
+        names = max((cell_len(lines.node_name(node)) for _, node in rows), default=0)
+        names = max(names, len("NODE"))
+
+        def line(index: int, width: int) -> Text:
+            wave, node = rows[index]
+            first = index == self._nodes_list.scroll_offset.y or rows[index - 1][0] != wave
+            return lines.node_line(node, str(wave + 1) * first, names, width)
+
+        cursor = snapshot.pane.node.id if snapshot.pane else None
+        self._nodes_list.show([node.id for _, node in rows], line, cursor)
+        self._columns.update(lines.columns(names, self._nodes_list.room.width), layout=False)
+
+    @on(Rows.Picked, "#runs")
+    def _run_picked(self, message: Rows.Picked) -> None:
+        listed = self.choice.listed
+        # Coming to the end of a group lists older runs.
+        following = self._runs.keys[self._runs.keys.index(message.key) + 1 :][:1]
+        more = not any(following) and len(self.snapshot.runs) == listed
+        self._choose(run=message.key, node=None, listed=listed + RUNS_LISTED * more)
+
+    @on(Rows.Picked, "#nodes")
+    def _node_picked(self, message: Rows.Picked) -> None:
+        self._choose(node=message.key)
+
+    @on(DetailPane.Turned)
+    def _page_turned(self, message: DetailPane.Turned) -> None:
+        self._hold(span=message.span)
+
+    @on(Input.Changed, "#search")
+    def _searched(self, message: Input.Changed) -> None:
+        self._choose(search=message.value)
+
+    @on(Input.Submitted, "#search")
+    def _search_ended(self) -> None:
+        self._nodes_list.focus()
+
+    def _hold(self, **changes: Any) -> None:
+        """Someone is reading this sheet, so it stays, whatever the run does next."""
+        if pane := self.snapshot.pane:
+            self._choose(**{"node": pane.node.id, "tab": pane.tab, "sheet": pane.shown} | changes)
+
+    def action_other_run(self, by: int) -> None:
+        self._runs.action_move(by)
+
+    def action_tab(self, number: int) -> None:
+        self._hold(tab=TABS[number], sheet=None)
+
+    def action_sheet(self, by: int) -> None:
+        if pane := self.snapshot.pane:
+            self._hold(sheet=(pane.shown + by) % len(pane.sheets))
+
+    def action_next(self) -> None:
+        nodes = [node for _, node in self.snapshot.nodes]
+        at = next((i + 1 for i, node in enumerate(nodes) if node.id == self._nodes_list.cursor), 0)
+        if found := next(filter(urgency, nodes[at:] + nodes[:at]), None):
+            self._nodes_list.pick(found.id)
+
+    def action_enlarge(self) -> None:
+        if self._runs.has_focus:
+            self._nodes_list.focus()
+            return
+        self.screen.toggle_class("enlarged")
+        (self._detail.pager if self.screen.has_class("enlarged") else self._nodes_list).focus()
+
+    def action_search(self) -> None:
+        self.screen.remove_class("enlarged")
+        self._search.display = True
+        self._search.focus()
+
+    def action_back(self) -> None:
+        if self.screen.has_class("enlarged"):
+            self.screen.remove_class("enlarged")
+        elif self._search.display:
+            self._search.display, self._search.value = False, ""
+            self._choose(node=self._nodes_list.cursor)
+        else:
+            self._choose(node=None, tab=None)
+        self._nodes_list.focus()
+
+    def action_help(self) -> None:
+        self.push_screen(Dialog("Keys", keys.help_page()))
+
+    def action_decide(self, verb: str) -> None:
+        run, status = self.snapshot.run, self.snapshot.status
+        # A key that comes before a newly chosen run is on screen must not act on the old one.
+        if run and status and self._runs.cursor == run.id and not self._deciding:
+            self._deciding = True
+            node = status.nodes.get(self._nodes_list.cursor or "")
+            self._decide(Verbs(run, node, self.push_screen_wait), verb)
+
+    @work
+    async def _decide(self, verbs: Verbs, verb: str) -> None:
+        try:
+            if said := await getattr(verbs, verb)():
+                self.notify(plain(said), markup=False, timeout=3)
+        except (PitonError, OSError) as error:
+            self.notify(plain(str(error), lines=True), severity="error", markup=False, timeout=10)
+        finally:
+            self._deciding = False
+            self._stale.set()

@@ -1,0 +1,81 @@
+"""The keys, the help line and the help page."""
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from piton.control.views import Status
+from piton.tui.sheets import TABS
+
+# Key -> its verb and what that does.
+VERBS = {
+    "p": ("pause", "Start nothing new. What is running goes on to its end"),
+    "r": ("resume", "Go on, under a runner that outlives the inspector"),
+    "s": ("step", "Let one more node start, and stay paused"),
+    "x": ("cancel", "Stop the run, after asking"),
+    "a": ("approve", "Read an open approval, and say yes"),
+    "d": ("deny", "Read an open approval, and say no"),
+    "t": ("retry", "Run the failed node under the cursor again, or all that failed"),
+    "m": ("message", "Answer a blocked agent, or steer the one under the cursor"),
+    "o": ("resolve", "Settle a `once` node in doubt, or a merge conflict"),
+}
+MOVES = {
+    "↑ ↓": "Move or scroll; also j, k, PgUp, PgDn, Home, End and the mouse",
+    "← →": "The run above or below",
+    "Tab": "Go between runs, nodes and the detail pane",
+    "1 … 6": ", ".join(TABS),
+    "[ ]": "Within a tab: another stream, attempt, round or check",
+    "Enter": "Enlarge the detail pane",
+    "n": "The next node that waits, runs or has failed",
+    "/": "Find nodes by id, title or status",
+    "Esc": "Shrink the pane, drop the search, or follow the run again",
+    "q": "Quit. Runs go on",
+}
+# What these keys give while a Korean input method is on.
+_HANGUL = dict(zip("prsxadtmonq", "ㅔㄱㄴㅌㅁㅇㅅㅡㅐㅜㅂ", strict=True))
+
+BINDINGS: list[BindingType] = [
+    *(Binding(f"{key},{_HANGUL[key]}", f"decide('{verb}')") for key, (verb, _) in VERBS.items()),
+    *(Binding(str(number + 1), f"tab({number})") for number in range(len(TABS))),
+    Binding("left", "other_run(-1)", priority=True),
+    Binding("right", "other_run(1)", priority=True),
+    Binding("left_square_bracket", "sheet(-1)"),
+    Binding("right_square_bracket", "sheet(1)"),
+    Binding("enter", "enlarge"),
+    Binding("escape", "back"),
+    Binding(f"n,{_HANGUL['n']}", "next"),
+    Binding("slash", "search"),
+    Binding("question_mark", "help"),
+    Binding(f"q,{_HANGUL['q']}", "quit"),
+    Binding("ctrl+c", "quit", priority=True),
+]
+
+
+def help_line(status: Status | None, width: int) -> Text:
+    """Keys with nothing to act on are dim. They still answer, by saying why not."""
+    fitting = _fitting(status) if status else set()
+    keys = [(key, verb) for key, (verb, _) in VERBS.items() if key in fitting or key not in "mo"]
+    keys += [("/", "find"), ("n", "next")] * (width >= 110) + [("?", "help"), ("q", "quit")]
+    line = Text(" ")
+    for key, name in keys:
+        idle = key in VERBS and key not in fitting
+        line.append(key, "dim" if idle else "bold cyan").append(f" {name}  ", "dim" * idle)
+    return line
+
+
+def help_page() -> list[Text]:
+    rows = {key: about for key, (_, about) in VERBS.items()} | {"": ""} | MOVES
+    return [Text.assemble((f"{key:<7}", "bold cyan"), about) for key, about in rows.items()]
+
+
+def _fitting(status: Status) -> set[str]:
+    waiting = status.nodes.values() if status.counts.get("waiting") else ()
+    reasons = {node.request.reason for node in waiting if node.request}
+    keys = {
+        "psx": not status.ended,
+        "r": not status.ended and status.state != "RUNNING",
+        "ad": "approval" in reasons,
+        "t": "failed" in status.counts or "cancelled" in status.counts,
+        "m": bool(reasons & {"question", "verdict"}),
+        "o": bool(reasons & {"reconcile", "conflict"}),
+    }
+    return {key for group, fits in keys.items() if fits for key in group}

@@ -1,0 +1,137 @@
+"""One line each for a run and for a node. Text is only ever assembled, never parsed as markup."""
+
+import time
+from collections.abc import Mapping
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from piton.control.display import cost, duration, first_line, plain, remarks
+from piton.control.project import DamagedRun
+from piton.kernel.events import Status
+from piton.kernel.state import ENDED
+from piton.kernel.views import NodeView, RunView
+
+# Each has a sign of its own, so that colour is never the only difference.
+NODE_LOOKS: dict[Status, tuple[str, str]] = {
+    "passed": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "cancelled": ("■", "magenta"),
+    "skipped": ("–", "dim"),
+    "waiting": ("?", "yellow"),
+    "running": ("●", "cyan"),
+    "ready": ("○", "dim"),
+    "pending": ("·", "dim"),
+}
+RUN_LOOKS = {
+    "COMPLETE": ("✓", "green"),
+    "FAILED": ("✗", "red"),
+    "RUNNING": ("●", "cyan"),
+    "NEEDS_APPROVAL": ("?", "yellow"),
+    "BLOCKED": ("‖", "yellow"),
+    "INTERRUPTED": ("■", "magenta"),
+    "DAMAGED": ("!", "red"),
+}
+# Below this width, the columns that the detail pane repeats are left out.
+ROOMY = 84
+
+
+def fit(text: str, width: int) -> str:
+    """Exactly `width` cells, wide characters or not."""
+    if cell_len(text) > width > 0:
+        return set_cell_size(text, width - 1) + "…"
+    return set_cell_size(text, max(width, 0))
+
+
+def run_line(run: RunView | DamagedRun, width: int) -> Text:
+    sign, style = RUN_LOOKS[run.state]
+    if run.state == "RUNNING" and isinstance(run, RunView) and run.counts.get("waiting"):
+        sign, style = RUN_LOOKS["NEEDS_APPROVAL"]
+    done = _progress(run) if isinstance(run, RunView) else ""
+    facts = f" {done} {_age(run.created_at):>3} "
+    name = fit(plain(run.name or run.run), width - len(facts) - 3)
+    return Text.assemble(" ", (sign, style), " ", name, (facts, "dim"))
+
+
+def heading(run: RunView, width: int) -> Text:
+    style = RUN_LOOKS[run.state][1]
+    state = run.state + f" ({run.reason})" * bool(run.reason)
+    seconds = run.seconds + (time.time() - run.updated_at) * bool(run.counts.get("running"))
+    facts = [_progress(run), duration(seconds), cost(run)]
+    facts += [f"{run.tokens:,} tokens"] * bool(run.tokens)
+    facts += [f"revision {run.revision}"] * (run.revision > 1)
+    top = Text.assemble((f" {state} ", f"bold reverse {style}"), " ", (plain(run.run), "bold"))
+    top.append(f"  {first_line(run.detail or run.goal, 300)}", "dim")
+    below = _bar(run.counts, min(width // 4, 32))
+    below.append(f"  {'  ·  '.join(filter(None, facts))}")
+    for line in (top, below):
+        line.truncate(width, overflow="ellipsis")
+    return Text("\n").join([top, below])
+
+
+def node_name(node: NodeView) -> str:
+    return "  " * (len(node.position) > 1) + plain(node.id)
+
+
+def columns(name_width: int, width: int) -> Text:
+    cells = ("WAVE", "", "NODE", "KIND", "STATUS", "TRY", "TIME", "COST", "")
+    return _columns([(cell, "dim") for cell in cells], name_width, width)
+
+
+def node_line(node: NodeView, wave: str, name_width: int, width: int) -> Text:
+    sign, style = NODE_LOOKS[node.status]
+    now = time.time()
+    took = duration((node.ended_at or now) - node.started_at) if node.started_at else ""
+    notes = [f"round {node.round}"] * (node.round > 1) + remarks(node)
+    cells = [
+        (wave, "dim"),
+        (sign, style),
+        (node_name(node), "dim" if style == "dim" else ""),
+        (node.kind, "dim"),
+        (node.status, style),
+        (str(node.attempts or ""), "yellow" if node.attempts > 1 else "dim"),
+        (took, ""),
+        (f"${node.cost_usd:.2f}" if node.cost_usd is not None else "?" * bool(node.tokens), ""),
+        (f"{duration(node.deadline - now)} left " if node.deadline else "", "yellow"),
+    ]
+    line = _columns(cells, name_width, width)
+    line.append(plain("; ".join(notes)), style if node.request or node.failure else "dim")
+    line.truncate(width, overflow="ellipsis")
+    return line
+
+
+def _columns(cells: list[tuple[str, str]], name_width: int, width: int) -> Text:
+    roomy = width >= ROOMY
+    name_width = min(name_width, max(width - (62 if roomy else 44), 10))
+    wave, sign, name, kind, status, tries, took, spent, rest = cells
+    return Text.assemble(
+        (f"{wave[0]:>5} " if roomy else f"{wave[0][:1] if wave[0] == 'WAVE' else wave[0]:>3} ", wave[1]),
+        (f"{sign[0]:1} ", sign[1]),
+        (f"{fit(name[0], name_width)}  ", name[1]),
+        (f"{kind[0]:<8}" * roomy, kind[1]),
+        (f"{status[0]:<9}" * roomy, status[1]),
+        (f"{tries[0]:>3}", tries[1]),
+        (f"{took[0]:>8}", took[1]),
+        (f"{spent[0]:>7}  ", spent[1]),
+        rest,
+    )
+
+
+def _progress(run: RunView) -> str:
+    ended = sum(count for status, count in run.counts.items() if status in ENDED)
+    return f"{ended}/{sum(run.counts.values())}"
+
+
+def _bar(counts: Mapping[Status, int], width: int) -> Text:
+    bar, seen, total = Text(), 0, sum(counts.values()) or 1
+    for status, (_, style) in NODE_LOOKS.items():
+        seen += counts.get(status, 0)
+        bar.append("━" * (seen * width // total - len(bar)), style)
+    return bar
+
+
+def _age(at: float) -> str:
+    minutes = max(int(time.time() - at) // 60, 0)
+    if minutes < 60:
+        return f"{minutes}m" if minutes else "now"
+    return f"{minutes // 60}h" if minutes < 48 * 60 else f"{minutes // (24 * 60)}d"

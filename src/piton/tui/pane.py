@@ -1,0 +1,116 @@
+"""The detail pane: its tabs, a tab's sheets, and paging through a file of any size."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rich.filesize import decimal
+from rich.style import Style
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Static
+
+from piton.control.display import plain
+from piton.tui.feed import PAGE_BYTES, Choice, Pane
+from piton.tui.sheets import TABS, Line, diff_lines, split
+from piton.tui.widgets import Pager
+
+SHEETS_NAMED = 3
+
+
+class DetailPane(Vertical):
+    @dataclass
+    class Turned(Message):
+        """Another part of the file is wanted. None is the part that it opens at."""
+
+        span: tuple[int, int] | None
+
+    def __init__(self) -> None:
+        super().__init__(id="detail")
+        self.pager = Pager(id="pager")
+        self._tabs, self._sheets = Static(id="tabs"), Static(id="sheets")
+        self._pane: Pane | None = None
+        self._place: Any = None
+        # Where the reader comes into the next page, if they have just turned to it.
+        self._enter_at_end: bool | None = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self._tabs, self._sheets, self.pager)
+
+    def show(self, pane: Pane | None, choice: Choice) -> None:
+        before, self._pane = self._pane, pane
+        if pane is None:
+            self.border_title, self._place = "", None
+            self._sheets.display = False
+            self.pager.show(())
+            return
+        place = (choice.run, pane.node.id, pane.tab, pane.shown, pane.sheet.path)
+        if place != self._place:
+            self._enter_at_end = pane.sheet.tail
+        elif before and before.window and pane.window and choice.span is None:
+            slid = pane.window.start != before.window.start
+            if slid and not self.pager.at_end and self._enter_at_end is None:
+                # The reader has scrolled back, so the page must not slide on under their eyes.
+                self._pane = before
+                self.post_message(self.Turned((before.window.start, before.window.end)))
+                return
+        if pane == before and self._enter_at_end is None:
+            return
+        self._place = place
+        self.border_title = Content(plain(pane.node.id))
+        self._tabs.update(_tabs(pane), layout=False)
+        self._sheets.update(_sheets(pane), layout=False)
+        self._sheets.display = len(pane.sheets) > 1
+        self.pager.show(_lines(pane), at_end=self._enter_at_end)
+        self._enter_at_end = None
+
+    def on_pager_ran_off(self, message: Pager.RanOff) -> None:
+        if self._pane is None or (window := self._pane.window) is None:
+            return
+        edge, tail = message.edge, self._pane.sheet.tail
+        last = None if tail else (max(window.size - PAGE_BYTES, 0), window.size)
+        span: tuple[int, int] | None
+        if edge == "first":
+            span, at_end = (0, PAGE_BYTES), False
+        elif edge == "earlier" and window.start:
+            span, at_end = (max(window.start - PAGE_BYTES, 0), window.start), True
+        elif edge == "later" and window.end < window.size:
+            span, at_end = (window.end, window.end + PAGE_BYTES), False
+        elif edge == "last" or (edge == "later" and tail):
+            span, at_end = last, True
+        else:
+            return
+        self._enter_at_end = at_end
+        self.post_message(self.Turned(span))
+
+
+def _lines(pane: Pane) -> list[Line]:
+    if (window := pane.window) is None:
+        return list(pane.sheet.lines)
+    earlier, later = window.start, window.size - window.end
+    return [
+        *[Text(f"↑ {decimal(earlier)} earlier. Home goes to the start.", "dim")] * bool(earlier),
+        *(diff_lines if pane.sheet.diff else split)(window.text),
+        *[Text(f"↓ {decimal(later)} more. End goes to the end.", "dim")] * bool(later),
+    ]
+
+
+def _tabs(pane: Pane) -> Text:
+    line = Text()
+    for number, tab in enumerate(TABS):
+        look = "bold underline" if tab == pane.tab else "dim"
+        label = Text.assemble((f"{number + 1} ", "dim"), (tab, look))
+        label.stylize(Style(meta={"@click": f"app.tab({number})"}))
+        line.append(label).append("  ")
+    return line
+
+
+def _sheets(pane: Pane) -> Text:
+    count = len(pane.sheets)
+    first = max(min(pane.shown - 1, count - SHEETS_NAMED), 0)
+    line = Text.assemble(("[ ] ", "bold cyan"), (f"{pane.shown + 1}/{count} ", "dim"))
+    for index, sheet in enumerate(pane.sheets[first : first + SHEETS_NAMED], first):
+        line.append(f" {sheet.title} ", "reverse" if index == pane.shown else "dim")
+    return line
