@@ -1,5 +1,19 @@
-"""`python -m piton` is the `piton` command."""
+"""The `piton` command, which is also `python -m piton`."""
 
-from piton.cli import main
+import gc
 
-main()
+
+def main() -> None:
+    # Modules and a run's state are many small objects that live as long as the process.
+    # To look them over for cycles, while they load and again at exit, is a tenth of a short run.
+    gc.set_threshold(100_000, 20, 100)
+    from piton import cli
+
+    try:
+        cli.main()
+    finally:
+        gc.freeze()
+
+
+if __name__ == "__main__":
+    main()

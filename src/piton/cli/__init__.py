@@ -1,6 +1,5 @@
 """The command line: parse, call `control`, present. A verb's module is loaded when it is used."""
 
-import gc
 import io
 import os
 import sys
@@ -115,8 +114,6 @@ def piton() -> None:
 
 
 def main() -> None:
-    # A run's state is many small objects that live as long as the process.
-    gc.set_threshold(50_000, 20, 100)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

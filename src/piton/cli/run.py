@@ -88,7 +88,7 @@ def run(
         return show_effect(session, starting.foresee(project, source, wish))
     if dry_run:
         return _rehearse(session, source, wish, terms, stub)
-    started = starting.start(project, source, wish, terms)
+    started = starting.start(project, source, wish, terms, soon=not flags["detach"])
     if source.loaded.format == "omc":
         from piton.cli import omc
 

@@ -121,7 +121,8 @@ class Drive:
             if asker:
                 asker.review()
 
-        executors = Executors(journal.folder, state)
+        executors = Executors(journal.folder, state, self._run._local)
+        self._run._local = None
         runner = self._runner = Runner(journal, executors, observe)
         runner.interrupts = int(self.interrupted)
         if self._ask:

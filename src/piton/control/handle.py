@@ -7,6 +7,7 @@ from pathlib import Path
 
 from piton.control.identity import Identity, masked
 from piton.execution import receipts
+from piton.execution.local import LocalExecutor
 from piton.folder import RunFolder
 from piton.journal.reader import reading
 from piton.journal.store import Journal
@@ -24,6 +25,8 @@ class Handle:
         self._identity = identity
         # A replayed journal that no thread is using, kept so that the next call need not replay.
         self._spare: list[Journal] = []
+        # An executor whose keeper was started ahead of the next drive.
+        self._local: LocalExecutor | None = None
 
     def __repr__(self) -> str:
         return f"<Run {self.id}>"
@@ -68,6 +71,7 @@ class Handle:
 
     def _commit(self, journal: Journal, commands: Sequence[Command]) -> list[Event]:
         events = journal.commit(commands, time.time())
+        journal.bell.ring()
         self._announce(journal, events)
         return events
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from piton.control.trust import PROJECT_GRAPHS, require_trust, trust
+from piton.formats.config import user_home
 from piton.formats.graphagent.places import config_home
 
 __all__ = ["find", "names", "require_trust", "trust"]
@@ -65,12 +66,6 @@ def synced_shelf(clone: Path) -> Shelf:
 def files_on(shelf: Shelf) -> list[Path]:
     files = (file for suffix in SUFFIXES for file in sorted(shelf.folder.glob(f"*{suffix}")))
     return [file for file in files if is_name(file.stem) and file.is_file()]
-
-
-def user_home() -> Path:
-    from platformdirs import user_config_path
-
-    return user_config_path("piton")
 
 
 def synced_home() -> Path:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from piton.control.library import BUILT_IN, user_home
+from piton.control.library import BUILT_IN
 from piton.control.words import stems
 from piton.errors import PitonError, Unavailable
+from piton.formats.config import user_home
 
 ROSTER = "panelists.json"
 SMALLEST_ROOM, LARGEST_ROOM = 3, 5

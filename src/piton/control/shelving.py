@@ -12,6 +12,7 @@ from piton.control import library
 from piton.control.library import Scope, Shelf
 from piton.control.trust import PROJECT_GRAPHS, own_edit, require_trust
 from piton.errors import InvalidGraph, NotFound, PitonError, Refused, did_you_mean
+from piton.formats.config import user_home
 from piton.formats.document import read_text
 from piton.graph.model import Graph, Input
 
@@ -70,7 +71,7 @@ def save_graph(
             '"-", "_" and ".", with no file ending.'
         )
     graph = _load(source, workspace)
-    folder = library.user_home() / "graphs" if user else workspace / PROJECT_GRAPHS[0]
+    folder = user_home() / "graphs" if user else workspace / PROJECT_GRAPHS[0]
     taken = [file for suffix in library.SUFFIXES if (file := folder / (name + suffix)).exists()]
     if taken and not force:
         raise Refused(

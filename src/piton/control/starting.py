@@ -17,6 +17,7 @@ from piton.control.run import Run, Terms
 from piton.control.sources import Source, bind_inputs, require_agents
 from piton.errors import GraphChanged, InvalidGraph, JournalDamaged, NotFound, Refused, RunFailed
 from piton.execution.environment import SHORTEST_KEY
+from piton.execution.local import LocalExecutor
 from piton.graph.fingerprint import differences, digest
 from piton.journal.store import Journal
 from piton.kernel import commands as cmd
@@ -29,7 +30,7 @@ from piton.kernel.state import State
 if TYPE_CHECKING:
     from piton.control.project import Project
 
-__all__ = ["Terms", "Wish", "create", "foresee", "start"]
+__all__ = ["Terms", "Wish", "foresee", "start"]
 
 DIFFERENCES_SHOWN = 20
 
@@ -52,7 +53,8 @@ class Wish(NamedTuple):
         return self.retry or self.amend or bool(self.rerun)
 
 
-def start(project: Project, source: Source, wish: Wish, terms: Terms) -> Run:
+def start(project: Project, source: Source, wish: Wish, terms: Terms, *, soon: bool = False) -> Run:
+    """`soon` says that this process is about to drive the run."""
     if wish.reworks:
         run = _to_rework(project, source, wish)
         run.effect = _rework(run, source, wish, terms)
@@ -66,9 +68,9 @@ def start(project: Project, source: Source, wish: Wish, terms: Terms) -> Run:
             key = inputs_key(source.graph, inputs)
             found = None if wish.fresh else _latest(project, [c for c in cards if c.inputs == key])
             if found is None or _may_start_over(found):
-                return create(project, source, inputs, terms, cards=cards)
+                return _create(project, source, inputs, terms, None, cards, soon)
         elif not catalog.holds(named):
-            return create(project, source, inputs, terms, named, cards)
+            return _create(project, source, inputs, terms, named, cards, soon)
         elif wish.fresh:
             raise Refused(
                 f"there already is a run {named}. Give --fresh another --run-id, or none."
@@ -88,13 +90,14 @@ def foresee(project: Project, source: Source, wish: Wish) -> Effect:
     return _rework(_to_rework(project, source, wish), source, wish, None)
 
 
-def create(
+def _create(
     project: Project,
     source: Source,
     inputs: dict[str, Any],
     terms: Terms,
-    run_id: str | None = None,
-    cards: list[Card] | None = None,
+    run_id: str | None,
+    cards: list[Card],
+    soon: bool,
 ) -> Run:
     """Make a run. Call it while the catalog is locked."""
     graph, loaded, catalog = source.graph, source.loaded, project._catalog
@@ -121,7 +124,7 @@ def create(
         source.name,
         loaded.format,
         project.caller,
-        _previous(project, cards or []) if graph.outputs else None,
+        _previous(project, cards) if graph.outputs else None,
         by,
         at=time.time(),
     )
@@ -136,6 +139,10 @@ def create(
         events += decide(state, cmd.Recall(history.past, history.source, history.notes), created.at)
         events += decide(state, cmd.Cancel(by=by), created.at) if history.cancelled else []
     run = project._run(run_id)
+    if soon:
+        # The keeper then starts up while the first commits are being synced.
+        run._local = LocalExecutor(folder, created.token, source.config)
+        run._local.warm()
     run._adopt(Journal.create(folder, state, events), events)
     run.new, run._history = True, history
     return run

@@ -238,7 +238,9 @@ class LocalExecutor:
 
 
 def _encoded(variables: Mapping[str, str]) -> dict[bytes, bytes]:
-    return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+    # As `os.fsencode`, without two calls for each variable of each launch.
+    how = (sys.getfilesystemencoding(), sys.getfilesystemencodeerrors())
+    return {name.encode(*how): value.encode(*how) for name, value in variables.items()}
 
 
 def _refuse_unpassable(argv: list[str], env: Mapping[str, str], cwd: str) -> None:

@@ -79,12 +79,14 @@ def read_layers(workspace: Path) -> list[Layer]:
 
 def config_paths(workspace: Path) -> dict[str, Path]:
     """Where each layer is, lowest first."""
-    from platformdirs import user_config_path
+    return {"user": user_home() / "config.toml", "project": workspace / ".piton" / "config.toml"}
 
-    return {
-        "user": user_config_path("piton") / "config.toml",
-        "project": workspace / ".piton" / "config.toml",
-    }
+
+def user_home() -> Path:
+    # Every run asks, and the command line has click loaded already.
+    from click import get_app_dir
+
+    return Path(get_app_dir("piton"))
 
 
 def read_text(path: Path) -> str:

@@ -1,7 +1,10 @@
 """The hash chain: each hash covers an event's body and the hash before it."""
 
+from __future__ import annotations
+
 import sqlite3
 from collections.abc import Iterator, Mapping
+from functools import cache
 from hashlib import sha256
 
 import msgspec
@@ -11,7 +14,12 @@ from piton.journal.database import damaged
 from piton.kernel.events import AnyEvent
 
 encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(AnyEvent).decode
+
+
+@cache
+def _decoder() -> msgspec.json.Decoder[AnyEvent]:
+    """Made on first use: it takes milliseconds, and a new run reads no event."""
+    return msgspec.json.Decoder(AnyEvent)
 
 
 def link(previous: str, body: bytes) -> str:
@@ -20,10 +28,9 @@ def link(previous: str, body: bytes) -> str:
 
 def decode(folder: RunFolder, seq: int, body: bytes) -> AnyEvent:
     try:
-        event: AnyEvent = _decode(body)
+        return _decoder().decode(body)
     except ValueError as error:
         raise damaged(folder, f"event {seq} cannot be read ({error})") from None
-    return event
 
 
 def verified(

@@ -68,7 +68,10 @@ class Journal:
         return self.state.seq == self.seq
 
     def commit(self, commands: Iterable[Command], now: float) -> list[Event]:
-        """Decide on the newest state and store the events durably: all of them, or none."""
+        """Decide on the newest state and store the events durably: all of them, or none.
+
+        Ring the bell afterwards, once whatever is more urgent has been done.
+        """
         with database.explained(self.folder):
             db = self._db = self._db or database.writer(self.folder)
             db.execute("BEGIN IMMEDIATE")
@@ -80,8 +83,6 @@ class Journal:
             finally:
                 if db.in_transaction:
                     db.execute("ROLLBACK")
-        if events:
-            self.bell.ring()
         return events
 
     def catch_up(self) -> list[Event]:

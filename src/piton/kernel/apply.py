@@ -13,6 +13,8 @@ from piton.kernel import events as ev
 from piton.kernel import instances
 from piton.kernel.state import ENDED, Content, Frame, Instance, Launch, State
 
+_LEAVE_IT_ENDED = (ev.Moved, ev.Limited, ev.Allowed)
+
 
 def begin(created: ev.Created, content: Content) -> State:
     state = State(created, content)
@@ -24,7 +26,7 @@ def begin(created: ev.Created, content: Content) -> State:
 def apply(state: State, event: ev.Event) -> None:
     state.seq += 1
     state.updated_at = event.at
-    if not isinstance(event, ev.Moved | ev.Limited | ev.Allowed) or not state.ended:
+    if state.settled and not (state.ended and type(event) in _LEAVE_IT_ENDED):
         state.settled = None
     if isinstance(event, ev.Finished):
         _finished(state, event)

@@ -78,6 +78,8 @@ class Runner:
         journal = self._journal
         events = journal.commit((command,), now)
         self._act(journal.seals if events else {})
+        if events:
+            journal.bell.ring()
         if events or journal.news:
             self._observe(journal.news, events)
 
