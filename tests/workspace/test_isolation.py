@@ -40,6 +40,7 @@ def test_eight_agents_work_at_once_and_all_merge_around_the_users_own_changes(re
     repo.run()
 
     assert users_own(repo) == before
+    assert not list(repo.path.glob(".piton/runs/**/part0"))
     expected = ["MM src/b.txt", "?? untracked.txt"]
     for n in range(8):
         assert repo.lines(f"part{n}/seen") == ["not staged", "untracked"]
@@ -80,6 +81,8 @@ def test_a_conflict_parks_the_run_until_it_is_resolved_or_redone(repo, answer, e
               echo node >> src/b.txt; echo rest > src/rest.txt
               echo user > {repo.path}/src/b.txt
             writes: [src/**]
+            produces: [src/b.txt]
+          next: {{needs: [fix], run: ":"}}
     """)
     assert "src/b.txt" in repo.run(code=4).text
     status = repo.status()
