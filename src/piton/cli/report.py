@@ -12,8 +12,16 @@ from piton.control.report.words import LANGUAGES
 @click.option(
     "--language", type=click.Choice(LANGUAGES), help="Default: `language` in the graph or config."
 )
-def report(session: Session, run: str | None, language: str | None) -> None:
+@click.option("--html", is_flag=True, help="Print one HTML file, with the graph and the timeline.")
+def report(session: Session, run: str | None, language: str | None, html: bool) -> None:
     """Say what a run did, what that proves and what is left, as Markdown."""
+    if html and session.json:
+        raise click.UsageError("choose one of --html and --json.")
+    if html:
+        from piton.web.report import html as page
+
+        click.echo(page(session.project.find(run), language).encode(), nl=False)
+        return
     made = reports.report(session.project.find(run), language)
     if session.json:
         session.emit(made)

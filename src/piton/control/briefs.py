@@ -125,7 +125,11 @@ def task_of(run: Run) -> str:
 
 def read_brief(path: Path) -> Agreement:
     """The verdict and the fingerprint are worked out anew. An edit ends a waiver."""
-    data = read_mapping(path, "the terms of a brief")
+    return agreement_from(read_mapping(path, "the terms of a brief"), str(path))
+
+
+def agreement_from(data: dict[str, Any], place: str) -> Agreement:
+    """From what a brief's file holds. `place` names it in a message."""
     sealed, waiver = data.pop("fingerprint", None), data.pop("waiver", None)
     data.pop("verdict", None)
     try:
@@ -135,7 +139,7 @@ def read_brief(path: Path) -> Agreement:
             return waive(found, given.reason, given.risks)
     except (msgspec.ValidationError, PitonError) as error:
         fields = ", ".join(Terms.__struct_fields__)
-        raise PitonError(f"{path}: {error} (A brief holds {fields}.)") from None
+        raise PitonError(f"{place}: {error} (A brief holds {fields}.)") from None
     return found
 
 

@@ -111,7 +111,7 @@ def _box(one: Instance) -> Box:
         one.step.wave,
         one.role,
         node.title,
-        _needs(one),
+        _ahead(one, waits=one.step.criterion),
         tuple(prefix + back.to for back in node.back if whole),
         one.parent,
         one.round,
@@ -125,8 +125,9 @@ def _box(one: Instance) -> Box:
     )
 
 
-def _needs(one: Instance) -> tuple[str, ...]:
-    steps = one.step.needs if one.role == "node" else ()
+def _ahead(one: Instance, *, waits: bool) -> tuple[str, ...]:
+    """Its needs and, with `waits`, what else must end first, such as a loop that it follows."""
+    steps = (*one.step.needs, *(one.step.waits if waits else ())) if one.role == "node" else ()
     return tuple(dict.fromkeys(one.frame.prefix + step.node.id for step in steps))
 
 
@@ -195,7 +196,7 @@ class _Tracer:
             self._closed[index], self._last[span.node] = seq, index
 
     def _behind(self, one: Instance) -> int | None:
-        lasts = map(self._last.get, (one.address, *_needs(one)))
+        lasts = map(self._last.get, (one.address, *_ahead(one, waits=True)))
         return self._latest([*lasts, self._opened.get(one.parent or "")])
 
     def _latest(self, spans: Iterable[int | None]) -> int | None:

@@ -10,6 +10,8 @@ _WORDS = {
     "workspace": ("Workspace", "작업 공간"),
     "period": ("From {began} to {ended}", "{began}부터 {ended}까지"),
     "outputs": ("Outputs", "출력"),
+    "drawing": ("Graph", "그래프"),
+    "timeline": ("Timeline", "타임라인"),
     "path": ("Executed path", "실행 경로"),
     "evidence": ("Evidence", "증거"),
     "changes": ("Changes and external actions", "변경 사항과 외부 작업"),

@@ -1,0 +1,81 @@
+// Building elements. A string only ever becomes a text node or an attribute, never markup.
+
+// Control characters, and those that reorder a line, are spelled out as the command line does.
+const ACTIVE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+
+export function plain(text) {
+  return String(text)
+    .replaceAll("\r\n", "\n")
+    .replace(ACTIVE, (sign) => {
+      const code = sign.charCodeAt(0).toString(16);
+      return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
+    });
+}
+
+/** h("a.link", {href, onclick}, "text", child). Children that are null or false are left out. */
+export function h(name, ...rest) {
+  const [tag, ...classes] = name.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  return fill(element, rest);
+}
+
+export function svg(tag, ...rest) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), rest);
+}
+
+export function put(element, ...children) {
+  element.replaceChildren();
+  return fill(element, children);
+}
+
+export function set(element, attributes) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.assign(element.style, value);
+    else if (value === false || value == null) element.removeAttribute(name);
+    else element.setAttribute(name, value === true ? "" : plain(value));
+  }
+  return element;
+}
+
+const drawnFrom = new WeakMap();
+
+/** Whether `element` was last drawn from other facts. Leaving it be keeps focus and selection. */
+export function changed(element, facts) {
+  const key = JSON.stringify(facts);
+  return drawnFrom.get(element) !== key && Boolean(drawnFrom.set(element, key));
+}
+
+/** A row of tabs that the arrow keys move along. `names` maps each key to its label. */
+export function tabs(label, names, choose) {
+  const keys = Object.keys(names);
+  const buttons = keys.map((key) => h("button", { role: "tab", onclick: () => choose(key) }, names[key]));
+  const onkeydown = (event) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    const next = step && buttons.at((buttons.indexOf(event.target) + step) % buttons.length);
+    if (next) {
+      next.focus();
+      next.click();
+    }
+  };
+  return {
+    element: h("div.tabs", { role: "tablist", "aria-label": label, onkeydown }, buttons),
+    mark(chosen) {
+      buttons.forEach((button, index) => {
+        const on = keys[index] === chosen;
+        set(button, { "aria-selected": String(on), tabindex: on ? 0 : -1 });
+      });
+    },
+  };
+}
+
+function fill(element, parts) {
+  for (const part of parts.flat(Infinity)) {
+    if (part == null || part === false) continue;
+    if (part instanceof Node) element.append(part);
+    else if (typeof part === "object") set(element, part);
+    else element.append(plain(part));
+  }
+  return element;
+}

@@ -1,0 +1,49 @@
+// Figures and states in words.
+
+export const ENDED = new Set(["passed", "failed", "skipped", "cancelled"]);
+
+export const now = () => Date.now() / 1000;
+export const count = (number) => number.toLocaleString("en");
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const moment = (at) =>
+  new Date(at * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+export const money = (usd) => `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
+
+export function duration(seconds) {
+  if (seconds < 59.95) return `${Math.max(seconds, 0).toFixed(1)}s`;
+  const whole = Math.round(seconds);
+  const minutes = Math.floor(whole / 60);
+  const two = (number) => String(number % 60).padStart(2, "0");
+  return minutes < 60 ? `${minutes}m${two(whole)}s` : `${Math.floor(minutes / 60)}h${two(minutes)}m`;
+}
+
+export function ago(at) {
+  const minutes = Math.floor((now() - at) / 60);
+  if (minutes < 1) return "now";
+  if (minutes < 60) return `${minutes}m`;
+  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)}h` : `${Math.floor(minutes / (24 * 60))}d`;
+}
+
+export function bytes(size) {
+  const power = Math.min(Math.floor(Math.log2(size || 1) / 10), 3);
+  return `${(size / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB"][power]}`;
+}
+
+/** What a run has spent. A cost that some agent did not report is unknown, never zero. */
+export function spent(run) {
+  if (run.cost_known) return money(run.cost_usd);
+  return run.cost_usd ? `at least ${money(run.cost_usd)}` : "unknown";
+}
+
+export function standing(run) {
+  const words = run.state + (run.reason && run.state !== "NEEDS_APPROVAL" ? ` · ${run.reason}` : "");
+  return words[0] + words.slice(1).toLowerCase().replaceAll("_", " ");
+}
+
+/** How many of a run's nodes have ended, and how many it has. */
+export function progress(counts) {
+  const sum = (entries) => entries.reduce((total, [, number]) => total + number, 0);
+  const all = Object.entries(counts);
+  return [sum(all.filter(([status]) => ENDED.has(status))), sum(all)];
+}

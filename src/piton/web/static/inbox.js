@@ -1,0 +1,46 @@
+// Everything that waits for an answer, in any run.
+import { get, ofRun, paced } from "./api.js";
+import { changed, h, put } from "./dom.js";
+import { count } from "./format.js";
+import { Requests } from "./requests.js";
+
+const MOST_RUNS = 20;
+const MOST_OF_A_RUN = 20;
+
+export class InboxPage {
+  #open = [];
+  #refresh = paced(() => this.#load());
+  #note = h("p.dim");
+  #requests;
+
+  constructor(answered) {
+    this.#requests = new Requests(answered);
+    this.element = h("main.inbox", h("h1", "Inbox"), this.#note, this.#requests.element);
+  }
+
+  /** `open` names the requests. Their text is read from their runs. */
+  show(open) {
+    this.#open = open;
+    if (changed(this.element, open)) this.#refresh();
+  }
+
+  tick() {
+    this.#requests.tick();
+  }
+
+  async #load() {
+    const open = this.#open;
+    const runs = [...new Set(open.map((one) => one.run))].slice(0, MOST_RUNS);
+    const ofOne = async (run) => {
+      const found = await get(ofRun(run, "/pending"), { limit: MOST_OF_A_RUN });
+      return found.map((request) => ({ ...request, run }));
+    };
+    const read = await Promise.allSettled(runs.map(ofOne));
+    const requests = read.flatMap((result) => result.value ?? []);
+    // What could not be read is tried again when the list next comes.
+    if (read.some((result) => result.reason)) changed(this.element, null);
+    this.#requests.show(requests, { withRun: true });
+    const some = open.length > requests.length && `${count(requests.length)} of ${count(open.length)} are shown.`;
+    put(this.#note, open.length ? some : "Nothing waits for you.");
+  }
+}

@@ -1,0 +1,130 @@
+// What a run waits to be told, each as a card that can answer it.
+import { changed, h, put, set } from "./dom.js";
+import { asText, duration, now } from "./format.js";
+import { decide } from "./notices.js";
+import { link } from "./route.js";
+import { diff } from "./text.js";
+
+// A card that has just appeared or moved takes no click: that click was meant for another.
+const SETTLE_MS = 600;
+
+const KINDS = {
+  approval: {
+    label: "Approval",
+    field: "reason",
+    hint: "Reason (optional)",
+    answers: [["Deny", "deny"], ["Approve", "approve"]],
+  },
+  turn: { label: "Your turn", field: "text", hint: "Your answer", answers: [["Submit", "submit"]] },
+  question: { label: "Question", field: "text", hint: "Your answer", answers: [["Send", "send"]] },
+  verdict: { label: "The gate is blocked", field: "text", hint: "What it should know", answers: [["Send", "send"]] },
+  reconcile: {
+    label: "Effect in doubt",
+    field: "reason",
+    hint: "How you know (optional)",
+    answers: [["Run it again", "resolve", { done: false }], ["It happened", "resolve", { done: true }]],
+  },
+  conflict: {
+    label: "Merge conflict",
+    field: "reason",
+    hint: "Reason (optional)",
+    answers: [["Run it again", "resolve", { done: false }], ["I have merged it", "resolve", { done: true }]],
+  },
+};
+
+export class Requests {
+  element = h("div.requests");
+  #cards = new Map();
+  #answered;
+  #settling = 0;
+
+  constructor(answered = () => {}) {
+    this.#answered = answered;
+  }
+
+  /** Each request names its `run`. A card stays, with what was typed in it, while its request does. */
+  show(requests, { withRun = false } = {}) {
+    const keyed = requests.map((one) => [JSON.stringify([one.run, one.node, one.reason, one.digest, one.text]), one]);
+    const cards = new Map(keyed.map(([key, one]) => [key, this.#cards.get(key) ?? this.#card(one, withRun)]));
+    for (const [key, card] of this.#cards) if (!cards.has(key)) card.remove();
+    for (const [key, one] of keyed) {
+      const card = cards.get(key);
+      if (!card.parentElement) this.element.append(card);
+      // The diff grows while other nodes go on, and is no part of the request's digest.
+      const changes = card.querySelector(".changes");
+      if (changed(changes, one.diff)) put(changes, one.diff && folded("Changes so far", () => diff(one.diff)));
+    }
+    this.#cards = cards;
+    if (changed(this.element, [...cards.keys()])) this.#settle();
+    this.tick();
+  }
+
+  tick() {
+    for (const clock of this.element.querySelectorAll("[data-deadline]")) {
+      put(clock, `denied in ${duration(clock.dataset.deadline - now())}`);
+    }
+  }
+
+  #settle() {
+    const mark = (on) => this.element.querySelectorAll(".buttons button").forEach((b) => (b.ariaDisabled = on));
+    mark(true);
+    clearTimeout(this.#settling);
+    this.#settling = setTimeout(mark, SETTLE_MS, false);
+  }
+
+  #card(request, withRun) {
+    const { run, node, digest } = request;
+    const { label, field, hint, answers } = KINDS[request.reason];
+    const input = h(field === "text" ? "textarea" : "input", { placeholder: hint, "aria-label": hint });
+    const answer = async (button, verb, extra) => {
+      if (button.ariaDisabled === "true") return;
+      button.ariaDisabled = true;
+      // A turn that is handed in with no text is read from its file.
+      const typed = verb === "submit" && !input.value ? {} : { [field]: input.value };
+      await decide(run, verb, { node, ...typed, ...(digest ? { digest } : {}), ...extra });
+      this.#settle();
+      this.#answered();
+    };
+    const buttons = answers.map(([words, verb, extra], index) => {
+      const button = h(index === answers.length - 1 ? "button.primary" : "button", words);
+      return set(button, { onclick: () => answer(button, verb, extra) });
+    });
+    const upstream = Object.entries(request.upstream).filter(([, output]) => output != null && output !== "");
+    return h(
+      "article.request",
+      { "aria-label": `${label}: ${node}` },
+      h(
+        "header",
+        h("span.kind", label),
+        h("a", { href: link({ run, node }) }, withRun ? `${run} › ${node}` : node),
+        request.deadline && h("span.clock", { "data-deadline": request.deadline }),
+      ),
+      request.title && h("h3", request.title),
+      h(request.reason === "turn" ? "pre" : "p.question", request.text),
+      request.file && h("p.dim", "Type the answer here, or write it to ", h("code", request.file)),
+      request.actions.map(action),
+      upstream.length > 0 &&
+        folded("Results it rests on", () => upstream.map(([id, output]) => [h("h4", id), h("pre", asText(output))])),
+      h("div.changes"),
+      h("div.buttons", input, buttons),
+    );
+  }
+}
+
+function action({ node, access, text, targets = [], env = {}, cwd }) {
+  const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
+  return h(
+    "div.action",
+    h("p", h("span.access", { "data-access": access }, access), " ", h("b", node), cwd && [" in ", h("code", cwd)]),
+    h("pre", text),
+    targets.length > 0 && h("p", "Targets: ", targets.map((target) => [h("code", target), " "])),
+    variables.length > 0 && h("pre.dim", variables.join("\n")),
+  );
+}
+
+/** Its content is built when it is first opened. */
+function folded(summary, content) {
+  const details = h("details", h("summary", summary));
+  details.addEventListener("toggle", () => details.append(h("div", content())), { once: true });
+  return details;
+}

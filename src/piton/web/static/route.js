@@ -1,0 +1,11 @@
+// What is on show is kept in the address, after the #, so that links and Back work.
+
+export const route = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+
+export function link(place) {
+  return `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value))}`;
+}
+
+export function go(change) {
+  location.hash = link({ ...route(), ...change });
+}

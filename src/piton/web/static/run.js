@@ -1,0 +1,159 @@
+// The page of one run. It follows the run's stream, and reads anew whatever is on show.
+import { follow, get, ofRun, paced } from "./api.js";
+import { changed, h, put, tabs } from "./dom.js";
+import { now } from "./format.js";
+import { GraphView } from "./graph.js";
+import { Header } from "./header.js";
+import { decide, notify } from "./notices.js";
+import { NodePanel } from "./panel.js";
+import { Requests } from "./requests.js";
+import { go, link } from "./route.js";
+import { Sections } from "./sections.js";
+import { TimelineView } from "./timeline.js";
+
+const TABS = {
+  graph: "Graph",
+  timeline: "Timeline",
+  evidence: "Evidence",
+  changes: "Changes",
+  cost: "Cost",
+  revisions: "Revisions",
+  report: "Report",
+};
+const KEYS = { p: "Pause", r: "Resume", s: "Step", x: "Cancel" };
+const MOST_REQUESTS = 20;
+
+const scripts = globalThis.trustedTypes?.createPolicy("worker", { createScriptURL: () => "layout-worker.js" });
+
+function arrangeApart(shape) {
+  const worker = new Worker(scripts?.createScriptURL("") ?? "layout-worker.js", { type: "module" });
+  worker.postMessage(shape);
+  return new Promise((done, fail) => {
+    worker.onmessage = ({ data }) => done(data);
+    worker.onerror = ({ message }) => fail(new Error(`The graph cannot be laid out: ${message}`));
+  }).finally(() => worker.terminate());
+}
+
+export class RunPage {
+  #refresh = paced(() => this.#load());
+  #redraw = paced(() => this.#draw().catch((error) => error.status || notify(error.message)));
+  #leaving = new AbortController();
+  #following = false;
+  #picture = null;
+  #tab = "graph";
+  #panel = null;
+  #header = new Header();
+  #requests = new Requests();
+  #graph = new GraphView(arrangeApart, (node) => go({ node }));
+  #timeline = new TimelineView((node) => go({ node }));
+  #sections = new Sections();
+  #tabs = tabs("Views of the run", TABS, (tab) => go({ tab }));
+  #view = h("div.view", { role: "tabpanel" });
+  #aside = h("aside", this.#requests.element);
+  #content = [this.#header.element, h("div.views", this.#tabs.element, this.#view), this.#aside];
+  #moved;
+
+  /** `moved` is called when the run's state changes. */
+  constructor(id, moved) {
+    [this.id, this.#moved] = [id, moved];
+    this.element = h("main.run");
+  }
+
+  visit({ tab, node }) {
+    this.#tab = Object.hasOwn(TABS, tab) ? tab : "graph";
+    this.#tabs.mark(this.#tab);
+    const { element } = { graph: this.#graph, timeline: this.#timeline }[this.#tab] ?? this.#sections;
+    if (!element.parentElement) put(this.#view, element);
+    if (node !== this.#panel?.id) this.#choose(node);
+    this.#refresh();
+  }
+
+  leave() {
+    this.#leaving.abort();
+  }
+
+  tick() {
+    if (!this.#picture) return;
+    this.#requests.tick();
+    this.#panel?.tick();
+    if (this.#picture.run.state !== "RUNNING") return;
+    this.#header.show(this.#picture);
+    if (this.#tab === "graph") this.#graph.paint(now());
+    if (this.#tab === "timeline") this.#timeline.paint(now());
+  }
+
+  key(key) {
+    const tab = Object.keys(TABS)[key - 1];
+    if (tab) go({ tab });
+    else if (key === "Escape") go({ node: null });
+    else if (key === "/") this.#view.querySelector("input[type=search]")?.focus();
+    else if (key in KEYS) this.#header.press(KEYS[key]);
+    else return false;
+    return true;
+  }
+
+  #choose(node) {
+    const old = this.#panel;
+    const hadFocus = old?.element.contains(document.activeElement);
+    old?.element.remove();
+    this.#panel = node ? new NodePanel(this.id, node) : null;
+    if (this.#panel) this.#aside.append(this.#panel.element);
+    this.#graph.select(node);
+    this.#panel?.refresh();
+    if (hadFocus) node ? this.#panel.element.focus() : this.#graph.focus(old.id);
+  }
+
+  async #load() {
+    if (this.#leaving.signal.aborted) return;
+    try {
+      const picture = await get(ofRun(this.id, "/picture"));
+      const requests = await this.#pending(picture);
+      // A name such as `last` could come to mean another run while this one is on show.
+      if (picture.run.run !== this.id) return location.replace(link({ run: picture.run.run, tab: this.#tab, node: this.#panel?.id }));
+      this.#show(picture, requests);
+    } catch (error) {
+      if (error.status) this.#fail(error);
+      else setTimeout(this.#refresh, 1000);
+    }
+  }
+
+  /** The first few, and that of the chosen node. */
+  async #pending({ nodes }) {
+    const waiting = nodes.filter((node) => node.waits_for).map((node) => node.id);
+    if (!waiting.length) return [];
+    const path = ofRun(this.id, "/pending");
+    const found = await get(path, { limit: MOST_REQUESTS });
+    const node = this.#panel?.id;
+    if (waiting.includes(node) && !found.some((one) => one.node === node)) found.push(...(await get(path, { node })));
+    return found.map((request) => ({ ...request, run: this.id }));
+  }
+
+  #show(picture, requests) {
+    const before = this.#picture?.run;
+    this.#picture = picture;
+    if (changed(this.element, null)) put(this.element, this.#content);
+    this.#header.show(picture);
+    this.#requests.show(requests);
+    this.#panel?.update(picture.nodes.filter((node) => node.parent === this.#panel.id));
+    this.#redraw();
+    if (before && before.state !== picture.run.state) this.#moved();
+    if (!this.#following) follow(this.id, () => this.#picture.run.seq, this.#refresh, this.#leaving.signal);
+    this.#following = true;
+  }
+
+  async #draw() {
+    const picture = this.#picture;
+    if (this.#tab === "graph") await this.#graph.show(picture.nodes, now());
+    else if (this.#tab === "timeline") this.#timeline.show(await get(ofRun(this.id, "/timeline")), now());
+    else await this.#sections.show(this.#tab, picture);
+  }
+
+  #fail({ message, kind }) {
+    const salvage = async () => {
+      const made = await decide(this.id, "salvage");
+      if (made) location.hash = link({ run: made.run });
+    };
+    const offer = kind === "JournalDamaged" && h("button", { onclick: salvage }, "Make a new run of what is sound");
+    if (changed(this.element, message)) put(this.element, h("div.blank", h("h1", this.id), h("p", message), offer));
+  }
+}

@@ -1,0 +1,82 @@
+// The project's runs, the way to the inbox, and the choice of theme.
+import { changed, h, put, set } from "./dom.js";
+import { ago, count, moment, progress, standing } from "./format.js";
+import { progressBar } from "./header.js";
+import { ask } from "./notices.js";
+import { link } from "./route.js";
+
+const THEMES = ["auto", "light", "dark"];
+const KEYS = {
+  "1 to 7": "The views of a run",
+  "Arrows, Enter": "Move about the graph, and open a node",
+  "/": "Find a node by its id, title or status",
+  Esc: "Close the node",
+  "p, r, s, x": "Pause, resume, step, cancel",
+  "j, k": "The next or the previous run",
+  i: "The inbox",
+};
+
+export function showKeys() {
+  const rows = Object.entries(KEYS).map(([key, does]) => h("div", h("dt", h("code", key)), h("dd", does)));
+  ask("Keys", h("dl.keys", rows));
+}
+
+export class Sidebar {
+  #links = new Map();
+  #list = h("div.runs");
+  #inbox = h("a.to-inbox", { href: link({ view: "inbox" }) });
+  #more;
+
+  /** `more` is called when older runs are asked for. */
+  constructor(more) {
+    this.#more = h("button.quiet", { hidden: true, onclick: more }, "Older runs");
+    const brand = h("span.brand", h("img", { src: "icon.svg", alt: "" }), "Piton");
+    const menu = h("button.menu", { "aria-expanded": "false", onclick: () => this.#unfold(menu.ariaExpanded !== "true") }, "Runs");
+    const footer = h("footer", themeButton(), h("button.quiet", { onclick: showKeys }, "Keys"));
+    const drawer = h("div.drawer", { onclick: (event) => event.target.closest("a") && this.#unfold(false) });
+    put(drawer, h("div.scroll", this.#list, this.#more), footer);
+    this.element = h("nav", { "aria-label": "Runs" }, h("header", brand, this.#inbox, menu), drawer);
+  }
+
+  show(runs, open, hasMore) {
+    if (changed(this.#inbox, open.length)) put(this.#inbox, "Inbox", open.length > 0 && h("b", count(open.length)));
+    this.#more.hidden = !hasMore;
+    this.#links = new Map(runs.map((run) => [run.run, this.#entry(run)]));
+    if (changed(this.#list, [...this.#links.keys()])) put(this.#list, [...this.#links.values()]);
+  }
+
+  mark({ run, view }) {
+    set(this.#inbox, { "aria-current": view === "inbox" && "page" });
+    for (const [id, entry] of this.#links) set(entry, { "aria-current": id === run && "page" });
+  }
+
+  #unfold(open) {
+    this.element.querySelector(".menu").ariaExpanded = open;
+  }
+
+  #entry(run) {
+    const entry = this.#links.get(run.run) ?? h("a", { href: link({ run: run.run }) });
+    if (!changed(entry, [run, ago(run.created_at)])) return entry;
+    return put(
+      entry,
+      { "data-state": run.state, title: `${run.run}, started ${moment(run.created_at)}` },
+      h("i.mark"),
+      h("b", run.name || run.run),
+      h("time", ago(run.created_at)),
+      h("span.state", standing(run)),
+      run.counts && [h("span.tally", progress(run.counts).map(count).join("/")), progressBar(run.counts)],
+    );
+  }
+}
+
+function themeButton() {
+  const use = (theme) => {
+    document.documentElement.dataset.theme = theme;
+    localStorage.setItem("piton-theme", theme);
+    put(button, `Theme: ${theme}`);
+  };
+  const next = () => THEMES[(THEMES.indexOf(document.documentElement.dataset.theme) + 1) % THEMES.length];
+  const button = h("button.quiet", { onclick: () => use(next()) });
+  use(localStorage.getItem("piton-theme") ?? "auto");
+  return button;
+}

@@ -1,0 +1,118 @@
+// Long text: a diff, and a window on a file of any size.
+import { download, get, ofRun } from "./api.js";
+import { h, put } from "./dom.js";
+import { bytes } from "./format.js";
+import { notify } from "./notices.js";
+
+const WINDOW = 64 << 10;
+// No more than this many windows are on the page, however far one reads.
+const MOST_WINDOWS = 8;
+const DIFF_LINES = [
+  [/^diff /, "file"],
+  [/^(\+\+\+ |--- |index )/, "meta"],
+  [/^@@/, "hunk"],
+  [/^\+/, "added"],
+  [/^-/, "removed"],
+];
+
+function diffLines(text) {
+  const look = (line) => DIFF_LINES.find(([start]) => start.test(line))?.[1];
+  return text.split(/(?<=\n)/).map((line) => h("span", { class: look(line) }, line));
+}
+
+export const diff = (text) => h("pre.diff", { tabindex: 0 }, diffLines(text));
+
+export class FileView {
+  #run;
+  #path;
+  #isDiff;
+  #parts = [];
+  #size = 0;
+  #queue = Promise.resolve();
+  #place = h("span.dim");
+  #text;
+  #buttons;
+
+  /** With `tail`, it opens at the end of the file, and stays there while that grows. */
+  constructor(run, path, label, { tail = false, isDiff = false } = {}) {
+    [this.#run, this.#path, this.#isDiff] = [run, path, isDiff];
+    this.#text = h(isDiff ? "pre.diff" : "pre", { tabindex: 0, "aria-label": label });
+    const button = (words, work) => h("button.quiet", { hidden: true, onclick: () => this.#do(work) }, words);
+    this.#buttons = [
+      button("Start", () => this.#jump(0)),
+      button("Earlier", () => this.#earlier()),
+      button("Later", () => this.#later()),
+      button("End", () => this.#jump(-WINDOW)),
+    ];
+    const name = `${run}-${path.replaceAll("/", "-")}`;
+    const save = button("Save", () => download(name, ofRun(run, "/file"), { path }));
+    save.hidden = false;
+    this.element = h("div.file", h("header", h("h4", label), this.#place, this.#buttons, save), this.#text);
+    this.#do(() => this.#jump(tail ? -WINDOW : 0));
+  }
+
+  /** The file has this size now. One who is reading its end is shown what is new. */
+  grow(size) {
+    this.#do(async () => {
+      const { scrollTop, scrollHeight, clientHeight } = this.#text;
+      const end = this.#parts.at(-1)?.end;
+      const following = end === this.#size && scrollHeight - scrollTop - clientHeight < 24;
+      if (size <= this.#size) return;
+      this.#size = size;
+      if (!following) return;
+      await (size - end > WINDOW / 2 ? this.#jump(-WINDOW) : this.#later());
+      if (this.#parts.at(-1).end < this.#size) await this.#jump(-WINDOW);
+      this.#text.scrollTop = this.#text.scrollHeight;
+    });
+  }
+
+  #do(work) {
+    this.#queue = this.#queue
+      .then(work)
+      .then(() => this.#describe())
+      .catch((error) => error.status && notify(error.message));
+  }
+
+  async #fetch(offset, limit = WINDOW) {
+    const { text, start, end, size } = await get(ofRun(this.#run, "/window"), { path: this.#path, offset, limit });
+    this.#size = size;
+    return { start, end, element: h("span.part", this.#isDiff ? diffLines(text) : text) };
+  }
+
+  async #jump(offset) {
+    this.#parts = [await this.#fetch(offset)];
+    put(this.#text, this.#parts[0].element);
+    this.#text.scrollTop = offset ? this.#text.scrollHeight : 0;
+  }
+
+  async #earlier() {
+    const { start } = this.#parts[0];
+    if (!start) return;
+    // The server reads no fewer than 8 bytes, which could reach into what is already shown.
+    if (start < 8) return this.#jump(0);
+    const part = await this.#fetch(Math.max(start - WINDOW, 0), Math.min(start, WINDOW));
+    const before = this.#text.scrollHeight;
+    this.#parts.unshift(part);
+    this.#text.prepend(part.element);
+    this.#text.scrollTop = this.#text.scrollHeight - before - this.#text.clientHeight / 2;
+    this.#trim(() => this.#parts.pop());
+  }
+
+  async #later() {
+    const part = await this.#fetch(this.#parts.at(-1).end);
+    this.#parts.push(part);
+    this.#text.append(part.element);
+    this.#trim(() => this.#parts.shift());
+  }
+
+  #trim(drop) {
+    while (this.#parts.at(-1).end - this.#parts[0].start > MOST_WINDOWS * WINDOW) drop().element.remove();
+  }
+
+  #describe() {
+    const [start, end] = [this.#parts[0].start, this.#parts.at(-1).end];
+    this.#buttons.forEach((button, index) => (button.hidden = index < 2 ? !start : end >= this.#size));
+    const part = end - start < this.#size && `${bytes(end - start)} of `;
+    put(this.#place, part, bytes(this.#size));
+  }
+}

@@ -1,0 +1,138 @@
+// When each node ran or waited, with the critical path.
+import { changed, h, put, set } from "./dom.js";
+import { count, duration } from "./format.js";
+
+const MOST_ROWS = 2000;
+const TICKS = [0, 0.25, 0.5, 0.75, 1];
+
+export class TimelineView {
+  #choose;
+  #spans = [];
+  #now = 0;
+  #rows = new Map();
+  #only = h("input", { type: "checkbox", onchange: () => this.paint(this.#now) });
+  #summary = h("p");
+  #axis = h("div.track");
+  #lanes = h("div.lanes");
+
+  constructor(choose) {
+    this.#choose = choose;
+    this.element = h(
+      "div.timeline",
+      h("div.legend", this.#summary, h("label", this.#only, "Critical path only")),
+      h("div.lane.axis", h("span"), this.#axis, h("span")),
+      this.#lanes,
+    );
+  }
+
+  show(spans, now) {
+    this.#spans = spans;
+    this.paint(now);
+  }
+
+  paint(now) {
+    this.#now = now;
+    const spans = this.#spans.map((span) => ({ ...span, end: span.end ?? Math.max(now, span.start) }));
+    if (!spans.length) return put(this.#summary, "Nothing has started yet.");
+    const scale = scaleOf(spans);
+    const all = [...Map.groupBy(spans, (span) => span.node)];
+    const lanes = this.#only.checked ? all.filter(([, own]) => isCritical(own)) : all;
+    const shown = mostTelling(lanes);
+    put(this.#summary, summary(spans), shown.length < lanes.length && ` Of ${count(lanes.length)} nodes, the ${count(MOST_ROWS)} longest are shown.`);
+    put(
+      this.#axis,
+      scale.gaps.map(([start, end]) =>
+        h("span.gap", { style: scale.place(start, end), title: `Nothing ran for ${duration(end - start)}` }),
+      ),
+      TICKS.map((share) => h("span.tick", { style: { left: `${share * 100}%` } }, duration(scale.timeAt(share)))),
+    );
+    const rows = shown.map(([node, own]) => this.#row(node, own, scale));
+    if (changed(this.#lanes, shown.map(([node]) => node))) {
+      const focused = document.activeElement;
+      put(this.#lanes, rows);
+      if (this.#lanes.contains(focused)) focused.focus({ preventScroll: true });
+    }
+  }
+
+  #row(node, spans, scale) {
+    if (!this.#rows.has(node)) {
+      const name = h("button.name", { title: node, onclick: () => this.#choose(node) }, node);
+      this.#rows.set(node, h("div.lane", { "data-node": node }, name, h("div.track"), h("span.total")));
+    }
+    const row = this.#rows.get(node);
+    const bars = spans.map((span) => ({
+      class: ["bar", span.waiting && "idle", span.critical && "critical"].filter(Boolean).join(" "),
+      "data-status": statusOf(span),
+      title: titleOf(span),
+      style: scale.place(span.start, span.end),
+    }));
+    if (changed(row, bars)) {
+      row.classList.toggle("critical", isCritical(spans));
+      put(row.children[1], bars.map((bar) => set(h("span"), bar)));
+      put(row.children[2], duration(total(spans)));
+    }
+    return row;
+  }
+}
+
+const total = (spans) => spans.reduce((sum, span) => sum + span.end - span.start, 0);
+const isCritical = (spans) => spans.some((span) => span.critical);
+
+function statusOf({ outcome, waiting }) {
+  if (waiting) return outcome === "failed" ? "failed" : "waiting";
+  return { passed: "passed", failed: "failed", blocked: "waiting" }[outcome] ?? (outcome ? "cancelled" : "running");
+}
+
+function titleOf(span) {
+  const what = span.waiting ? `waited for ${span.what}` : `${span.what}, attempt ${span.attempt}`;
+  const round = span.round > 1 ? `, round ${span.round}` : "";
+  return `${what}${round}: ${span.outcome ?? "not ended"}, ${duration(span.end - span.start)}`;
+}
+
+function summary(spans) {
+  const path = spans.filter((span) => span.critical);
+  const [work, waits] = [false, true].map((waiting) => total(path.filter((span) => span.waiting === waiting)));
+  return [
+    h("span.bar.critical", { "data-status": "passed" }),
+    h("b", "Critical path"),
+    ` ${duration(work)} of work${waits ? ` and ${duration(waits)} waiting for answers` : ""}.`,
+  ];
+}
+
+function mostTelling(lanes) {
+  if (lanes.length <= MOST_ROWS) return lanes;
+  const weight = ([, spans]) => total(spans) + (isCritical(spans) ? 1e9 : 0);
+  const kept = new Set(lanes.toSorted((a, b) => weight(b) - weight(a)).slice(0, MOST_ROWS));
+  return lanes.filter((lane) => kept.has(lane));
+}
+
+/** Time to width. A long stretch in which nothing ran is squeezed, or a night's wait would hide all work. */
+function scaleOf(spans) {
+  const first = spans[0].start;
+  const last = spans.reduce((latest, span) => Math.max(latest, span.end), first + 0.001);
+  const idle = [];
+  let reached = first;
+  for (const { start, end } of [...spans.filter((span) => !span.waiting), { start: last, end: last }]) {
+    if (start > reached) idle.push([reached, start]);
+    reached = Math.max(reached, end);
+  }
+  const busy = last - first - idle.reduce((sum, [start, end]) => sum + end - start, 0);
+  const room = Math.max(busy * 0.15, 0.01);
+  const gaps = idle.filter(([start, end]) => end - start > 2 * room);
+  const saved = (at, [start, end]) => Math.min(Math.max((at - start) / (end - start), 0), 1) * (end - start - room);
+  const squeezed = (at) => gaps.reduce((width, gap) => width - saved(at, gap), at - first);
+  const whole = squeezed(last);
+  const percent = (width) => `${((100 * width) / whole).toFixed(2)}%`;
+  return {
+    gaps,
+    place: (start, end) => ({ left: percent(squeezed(start)), width: percent(squeezed(end) - squeezed(start)) }),
+    timeAt(share) {
+      let [low, high] = [first, last];
+      while (high - low > 0.01) {
+        const middle = (low + high) / 2;
+        [low, high] = squeezed(middle) < share * whole ? [middle, high] : [low, middle];
+      }
+      return low - first;
+    },
+  };
+}
