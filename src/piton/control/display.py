@@ -53,7 +53,7 @@ def remarks(node: NodeView) -> list[str]:
     notes += [f"on {node.host}"] if node.host and not node.queue else []
     notes += ["tolerated"] * node.tolerated
     if node.request:
-        notes.append(f"{node.request.reason} {first_line(node.request.text, 80)}".rstrip())
+        notes.append(f"{node.request.reason}: {first_line(node.request.text, 80)}".rstrip(": "))
     elif node.failure:
         notes.append(f"{node.failure.kind}: {first_line(node.failure.message, 100)}")
     elif node.status == "skipped":

@@ -52,6 +52,7 @@ class Inspector(App[None]):
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "#nodes"
     HORIZONTAL_BREAKPOINTS = [(0, "tiny"), (70, "narrow"), (115, "wide")]
+    VERTICAL_BREAKPOINTS = [(0, "short"), (32, "tall")]
 
     def __init__(self, project: Project, run: str | None = None) -> None:
         super().__init__()
@@ -62,7 +63,8 @@ class Inspector(App[None]):
         self.choice, self.snapshot = Choice(run), Snapshot([])
         self._feed, self._stale = Feed(project), asyncio.Event()
         self._deciding = False
-        self._runs, self._nodes_list, self._detail = Rows("runs"), Rows("nodes"), DetailPane()
+        self._runs, self._detail = Rows("runs", self._run_picked), DetailPane()
+        self._table = Rows("nodes", lambda node: self._choose(node=node))
         self._heading, self._columns = Static(id="heading"), Static(id="columns")
         self._help = Static(id="help")
         self._search = Input(placeholder="Find by id, title or status", id="search", compact=True)
@@ -74,7 +76,7 @@ class Inspector(App[None]):
             with Vertical():
                 yield self._heading
                 with Vertical(id="table"):
-                    yield from (self._columns, self._nodes_list, self._search)
+                    yield from (self._columns, self._table, self._search)
                 yield self._detail
         yield self._help
 
@@ -101,7 +103,7 @@ class Inspector(App[None]):
                 await asyncio.wait_for(self._stale.wait(), BUSY_SECONDS if busy else IDLE_SECONDS)
 
     def _choose(self, **changes: Any) -> None:
-        self.choice = self.choice._replace(**{"sheet": None, "span": None} | changes)
+        self.choice = self.choice._replace(sheet=None, span=None)._replace(**changes)
         self._stale.set()
 
     def _show(self, snapshot: Snapshot) -> None:
@@ -145,24 +147,19 @@ class Inspector(App[None]):
 
         def line(index: int, width: int) -> Text:
             wave, node = rows[index]
-            first = index == self._nodes_list.scroll_offset.y or rows[index - 1][0] != wave
+            first = index == self._table.scroll_offset.y or rows[index - 1][0] != wave
             return lines.node_line(node, str(wave + 1) * first, names, width)
 
         cursor = snapshot.pane.node.id if snapshot.pane else None
-        self._nodes_list.show([node.id for _, node in rows], line, cursor)
-        self._columns.update(lines.columns(names, self._nodes_list.room.width), layout=False)
+        self._table.show([node.id for _, node in rows], line, cursor)
+        self._columns.update(lines.columns(names, self._table.room.width), layout=False)
 
-    @on(Rows.Picked, "#runs")
-    def _run_picked(self, message: Rows.Picked) -> None:
+    def _run_picked(self, run: str) -> None:
         listed = self.choice.listed
         # Coming to the end of a group lists older runs.
-        following = self._runs.keys[self._runs.keys.index(message.key) + 1 :][:1]
+        following = self._runs.keys[self._runs.keys.index(run) + 1 :][:1]
         more = not any(following) and len(self.snapshot.runs) == listed
-        self._choose(run=message.key, node=None, listed=listed + RUNS_LISTED * more)
-
-    @on(Rows.Picked, "#nodes")
-    def _node_picked(self, message: Rows.Picked) -> None:
-        self._choose(node=message.key)
+        self._choose(run=run, node=None, listed=listed + RUNS_LISTED * more)
 
     @on(DetailPane.Turned)
     def _page_turned(self, message: DetailPane.Turned) -> None:
@@ -174,7 +171,7 @@ class Inspector(App[None]):
 
     @on(Input.Submitted, "#search")
     def _search_ended(self) -> None:
-        self._nodes_list.focus()
+        self._table.focus()
 
     def _hold(self, **changes: Any) -> None:
         """Someone is reading this sheet, so it stays, whatever the run does next."""
@@ -193,31 +190,31 @@ class Inspector(App[None]):
 
     def action_next(self) -> None:
         nodes = [node for _, node in self.snapshot.nodes]
-        at = next((i + 1 for i, node in enumerate(nodes) if node.id == self._nodes_list.cursor), 0)
+        at = next((i + 1 for i, node in enumerate(nodes) if node.id == self._table.cursor), 0)
         if found := next(filter(urgency, nodes[at:] + nodes[:at]), None):
-            self._nodes_list.pick(found.id)
+            self._table.pick(found.id)
 
     def action_enlarge(self) -> None:
         if self._runs.has_focus:
-            self._nodes_list.focus()
+            self._table.focus()
             return
         self.screen.toggle_class("enlarged")
-        (self._detail.pager if self.screen.has_class("enlarged") else self._nodes_list).focus()
+        (self._detail.pager if self.screen.has_class("enlarged") else self._table).focus()
 
     def action_search(self) -> None:
         self.screen.remove_class("enlarged")
         self._search.display = True
         self._search.focus()
 
-    def action_back(self) -> None:
+    def action_escape(self) -> None:
         if self.screen.has_class("enlarged"):
             self.screen.remove_class("enlarged")
         elif self._search.display:
             self._search.display, self._search.value = False, ""
-            self._choose(node=self._nodes_list.cursor)
+            self._choose(node=self._table.cursor)
         else:
             self._choose(node=None, tab=None)
-        self._nodes_list.focus()
+        self._table.focus()
 
     def action_help(self) -> None:
         self.push_screen(Dialog("Keys", keys.help_page()))
@@ -227,7 +224,7 @@ class Inspector(App[None]):
         # A key that comes before a newly chosen run is on screen must not act on the old one.
         if run and status and self._runs.cursor == run.id and not self._deciding:
             self._deciding = True
-            node = status.nodes.get(self._nodes_list.cursor or "")
+            node = status.nodes.get(self._table.cursor or "")
             self._decide(Verbs(run, node, self.push_screen_wait), verb)
 
     @work

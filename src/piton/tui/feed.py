@@ -77,7 +77,7 @@ class Feed:
             pane = self._pane(run, node, choice) if node else None
             return Snapshot(self._runs, run, status, self._nodes, pane)
         except (PitonError, OSError) as error:
-            return Snapshot(self._runs, problem=str(error))
+            return Snapshot(self._runs, self._run, problem=str(error))
 
     def _list(self, limit: int) -> None:
         if limit != self._listed[0] or time.monotonic() > self._listed[1] or not self._runs:
@@ -89,7 +89,8 @@ class Feed:
             unended = (one for one in self._runs if isinstance(one, RunView) and not one.ended)
             run = next(unended, self._runs[0]).run
         if run is not None and (self._run is None or self._run.id != run):
-            self._run, self._status, self._followed = self._project.find(run), None, ""
+            self._run, self._status, self._followed = None, None, ""
+            self._run = self._project.find(run)
         return self._run
 
     def _catch_up(self, run: Run, search: str) -> Status:
@@ -110,7 +111,11 @@ class Feed:
         # Among equals it stays where it was, or else takes the latest to have started.
         node = max(
             shown,
-            key=lambda n: (urgency(n), n.id == self._followed and not n.ended_at, n.started_at or 0),
+            key=lambda n: (
+                urgency(n),
+                n.id == self._followed and not n.ended_at,
+                n.started_at or 0,
+            ),
             default=None,
         )
         self._followed = node.id if node else ""

@@ -41,7 +41,7 @@ BINDINGS: list[BindingType] = [
     Binding("left_square_bracket", "sheet(-1)"),
     Binding("right_square_bracket", "sheet(1)"),
     Binding("enter", "enlarge"),
-    Binding("escape", "back"),
+    Binding("escape", "escape"),
     Binding(f"n,{_HANGUL['n']}", "next"),
     Binding("slash", "search"),
     Binding("question_mark", "help"),
@@ -53,7 +53,9 @@ BINDINGS: list[BindingType] = [
 def help_line(status: Status | None, width: int) -> Text:
     """Keys with nothing to act on are dim. They still answer, by saying why not."""
     fitting = _fitting(status) if status else set()
-    keys = [(key, verb) for key, (verb, _) in VERBS.items() if key in fitting or key not in "mo"]
+    # The rarer keys appear only when they are needed, and in a narrow window push idle ones out.
+    always = "" if width < 110 and fitting & {"m", "o"} else "prsxadt"
+    keys = [(key, verb) for key, (verb, _) in VERBS.items() if key in fitting or key in always]
     keys += [("/", "find"), ("n", "next")] * (width >= 110) + [("?", "help"), ("q", "quit")]
     line = Text(" ")
     for key, name in keys:

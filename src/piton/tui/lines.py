@@ -18,8 +18,8 @@ NODE_LOOKS: dict[Status, tuple[str, str]] = {
     "failed": ("✗", "red"),
     "cancelled": ("■", "magenta"),
     "skipped": ("–", "dim"),
-    "waiting": ("?", "yellow"),
     "running": ("●", "cyan"),
+    "waiting": ("?", "yellow"),
     "ready": ("○", "dim"),
     "pending": ("·", "dim"),
 }
@@ -48,7 +48,7 @@ def run_line(run: RunView | DamagedRun, width: int) -> Text:
     if run.state == "RUNNING" and isinstance(run, RunView) and run.counts.get("waiting"):
         sign, style = RUN_LOOKS["NEEDS_APPROVAL"]
     done = _progress(run) if isinstance(run, RunView) else ""
-    facts = f" {done} {_age(run.created_at):>3} "
+    facts = f" {done}" + f" {_age(run.created_at):>3}" * (width > 24)
     name = fit(plain(run.name or run.run), width - len(facts) - 3)
     return Text.assemble(" ", (sign, style), " ", name, (facts, "dim"))
 
@@ -74,7 +74,17 @@ def node_name(node: NodeView) -> str:
 
 
 def columns(name_width: int, width: int) -> Text:
-    cells = ("WAVE", "", "NODE", "KIND", "STATUS", "TRY", "TIME", "COST", "")
+    cells = (
+        "WAVE" if width >= ROOMY else "W",
+        "",
+        "NODE",
+        "KIND",
+        "STATUS",
+        "TRY",
+        "TIME",
+        "COST",
+        "",
+    )
     return _columns([(cell, "dim") for cell in cells], name_width, width)
 
 
@@ -92,7 +102,7 @@ def node_line(node: NodeView, wave: str, name_width: int, width: int) -> Text:
         (str(node.attempts or ""), "yellow" if node.attempts > 1 else "dim"),
         (took, ""),
         (f"${node.cost_usd:.2f}" if node.cost_usd is not None else "?" * bool(node.tokens), ""),
-        (f"{duration(node.deadline - now)} left " if node.deadline else "", "yellow"),
+        (f"{duration(node.deadline - now)} left  " if node.deadline else "", "yellow"),
     ]
     line = _columns(cells, name_width, width)
     line.append(plain("; ".join(notes)), style if node.request or node.failure else "dim")
@@ -102,10 +112,10 @@ def node_line(node: NodeView, wave: str, name_width: int, width: int) -> Text:
 
 def _columns(cells: list[tuple[str, str]], name_width: int, width: int) -> Text:
     roomy = width >= ROOMY
-    name_width = min(name_width, max(width - (62 if roomy else 44), 10))
+    name_width = min(name_width, max(width - (62 if roomy else 38), 10))
     wave, sign, name, kind, status, tries, took, spent, rest = cells
     return Text.assemble(
-        (f"{wave[0]:>5} " if roomy else f"{wave[0][:1] if wave[0] == 'WAVE' else wave[0]:>3} ", wave[1]),
+        (f"{wave[0]:>{5 if roomy else 2}} ", wave[1]),
         (f"{sign[0]:1} ", sign[1]),
         (f"{fit(name[0], name_width)}  ", name[1]),
         (f"{kind[0]:<8}" * roomy, kind[1]),

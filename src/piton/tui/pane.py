@@ -9,6 +9,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
+from textual.geometry import Size
 from textual.message import Message
 from textual.widgets import Static
 
@@ -33,6 +34,7 @@ class DetailPane(Vertical):
         self._tabs, self._sheets = Static(id="tabs"), Static(id="sheets")
         self._pane: Pane | None = None
         self._place: Any = None
+        self._drawn_at = Size()
         # Where the reader comes into the next page, if they have just turned to it.
         self._enter_at_end: bool | None = None
 
@@ -46,7 +48,7 @@ class DetailPane(Vertical):
             self._sheets.display = False
             self.pager.show(())
             return
-        place = (choice.run, pane.node.id, pane.tab, pane.shown, pane.sheet.path)
+        place = (pane.node.id, pane.node.started_at, pane.tab, pane.shown, pane.sheet.path)
         if place != self._place:
             self._enter_at_end = pane.sheet.tail
         elif before and before.window and pane.window and choice.span is None:
@@ -56,11 +58,11 @@ class DetailPane(Vertical):
                 self._pane = before
                 self.post_message(self.Turned((before.window.start, before.window.end)))
                 return
-        if pane == before and self._enter_at_end is None:
+        if (pane, self.size) == (before, self._drawn_at) and self._enter_at_end is None:
             return
-        self._place = place
+        self._place, self._drawn_at = place, self.size
         self.border_title = Content(plain(pane.node.id))
-        self._tabs.update(_tabs(pane), layout=False)
+        self._tabs.update(_tabs(pane, self.size.width), layout=False)
         self._sheets.update(_sheets(pane), layout=False)
         self._sheets.display = len(pane.sheets) > 1
         self.pager.show(_lines(pane), at_end=self._enter_at_end)
@@ -97,11 +99,11 @@ def _lines(pane: Pane) -> list[Line]:
     ]
 
 
-def _tabs(pane: Pane) -> Text:
+def _tabs(pane: Pane, width: int) -> Text:
     line = Text()
     for number, tab in enumerate(TABS):
         look = "bold underline" if tab == pane.tab else "dim"
-        label = Text.assemble((f"{number + 1} ", "dim"), (tab, look))
+        label = Text.assemble((f"{number + 1} " * (width >= 58), "dim"), (tab, look))
         label.stylize(Style(meta={"@click": f"app.tab({number})"}))
         line.append(label).append("  ")
     return line

@@ -18,17 +18,18 @@ TABS: tuple[Tab, ...] = get_args(Tab)
 Line = str | Text
 
 _DIFF_STYLES = (
-    (("diff ", "index ", "+++ ", "--- "), "bold"),
+    (("diff ",), "blue"),
+    (("index ", "+++ b/", "--- a/"), "dim"),
     (("@@",), "cyan"),
     (("+",), "green"),
     (("-",), "red"),
 )
 _ANSWERS = {
-    "approval": "a approves, d denies.",
-    "question": "m answers it.",
-    "verdict": "m tells it what it lacks.",
-    "reconcile": "o says whether it happened.",
-    "conflict": "o says that it is mended.",
+    "approval": "Press a to approve, or d to deny.",
+    "question": "Press m to answer.",
+    "verdict": "Press m to give it what it lacks.",
+    "reconcile": "Press o to say whether it happened.",
+    "conflict": "Press o once it is mended.",
     "turn": "The caller hands it in, with `piton submit`.",
 }
 
@@ -94,13 +95,13 @@ def request_lines(request: Pending) -> Iterator[Line]:
         yield from (_fact("target", target) for target in action.targets)
         yield from [_fact("in", action.cwd)] if action.cwd else ()
         yield from (_fact("with", f"{name}={value}") for name, value in action.env.items())
+    if request.diff:
+        yield from _heading("The diff so far")
+        yield from diff_lines(request.diff)
     for name, output in request.upstream.items():
         if output not in (None, ""):
             yield from _heading(f"After {name}")
             yield from styled(_spelled(output), indent="  ")
-    if request.diff:
-        yield from _heading("The diff so far")
-        yield from diff_lines(request.diff)
     if request.file:
         yield from ("", _fact("write", request.file))
     if request.deadline:
@@ -110,7 +111,7 @@ def request_lines(request: Pending) -> Iterator[Line]:
 def _summary(detail: Detail, request: Pending | None) -> Iterator[Line]:
     node = detail.node
     if request:
-        yield Text.assemble(("Waiting. ", "bold yellow"), (_ANSWERS[request.reason], "yellow"))
+        yield Text(_ANSWERS[request.reason], "yellow")
         yield from request_lines(request)
         yield ""
     elif node.failure:
@@ -118,10 +119,11 @@ def _summary(detail: Detail, request: Pending | None) -> Iterator[Line]:
         yield from styled(node.failure.tail, indent="  ") if node.failure.tail else ()
         yield ""
     took = node.ended_at - node.started_at if node.started_at and node.ended_at else None
+    notes = [] if request or node.failure else remarks(node)
     facts = {
         "title": node.title,
         "status": node.status,
-        "note": "" if request or node.failure else "; ".join(n for n in remarks(node) if n != node.title),
+        "note": "; ".join(note for note in notes if note != node.title),
         "needs": ", ".join(node.needs),
         "started": node.started_at and moment(node.started_at),
         "took": took is not None and duration(took),
@@ -184,7 +186,10 @@ def _output(node: NodeView, present: NodeView) -> Sheet:
 def _spelled(output: Any) -> str:
     if output is None or isinstance(output, str):
         return output or ""
-    return json.dumps(output, indent=2, ensure_ascii=False)
+    if isinstance(output, dict) and output.keys() == {"path", "size", "sha256", "summary"}:
+        return f"{output['summary']}\n(The whole is in {output['path']})"
+    short = json.dumps(output, ensure_ascii=False)
+    return short if len(short) <= 80 else json.dumps(output, indent=2, ensure_ascii=False)
 
 
 def _name(launch: Launch) -> str:

@@ -45,17 +45,10 @@ class Rows(_Lines):
         Binding("end,G", "jump(1)"),
     ]
 
-    @dataclass
-    class Picked(Message):
-        rows: "Rows"
-        key: str
-
-        @property
-        def control(self) -> "Rows":
-            return self.rows
-
-    def __init__(self, id: str) -> None:
+    def __init__(self, id: str, picked: Callable[[str], None]) -> None:
+        """`picked` is called at once: a message could be overtaken by the next `show`."""
         super().__init__(id=id)
+        self._picked = picked
         self.keys: Sequence[str | None] = ()
         self.cursor: str | None = None
         self._line: Callable[[int, int], Text] = lambda index, width: Text()
@@ -102,7 +95,7 @@ class Rows(_Lines):
         self.cursor = key
         self._reveal()
         self.refresh()
-        self.post_message(self.Picked(self, key))
+        self._picked(key)
 
     def _reveal(self) -> None:
         if self.cursor is not None and self.cursor in self.keys:

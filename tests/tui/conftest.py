@@ -1,0 +1,3 @@
+from support.inspector import inspect
+
+__all__ = ["inspect"]

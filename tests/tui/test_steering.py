@@ -1,0 +1,127 @@
+"""The keys that decide, on real runs."""
+
+from support.project import hold, until
+from support.scripted_agent import prompts, script
+
+
+def events(project, kind):
+    return [event for event in project.json("journal", "last") if event["event"] == kind]
+
+
+def test_watch_a_live_run_approve_and_see_it_complete(project, inspect):
+    project.write("price.txt", "one\n")
+    project.graph(f"""
+        nodes:
+          edit:
+            run: echo working; {hold("../go")}; echo two > price.txt
+            writes: [price.txt]
+            timeout: 10m
+          ship:
+            needs: [edit]
+            run: echo "shipped $(cat price.txt)" >> ../shipped
+            access: destructive
+            targets: [the shop]
+    """)
+    project.git("init", "-q")
+    project.run("--detach")
+
+    @inspect
+    async def _(user):
+        await user.row("edit", "running", "left")
+        await user.row("│", "working")
+        (project.path.parent / "go").touch()
+        await user.sees("NEEDS_APPROVAL")
+        command = 'echo "shipped $(cat price.txt)" >> ../shipped'
+        await user.decide("a", command, "the shop", "-one", "+two", typed="좋아요 好 よし")
+        await user.sees("COMPLETE")
+
+    assert project.lines("../shipped") == ["shipped two"]
+    (answer,) = events(project, "answered")
+    assert answer["by"] == {"name": "tester", "channel": "tui", "reason": "좋아요 好 よし"}
+
+
+def test_an_answer_is_only_for_the_request_that_was_read(project, inspect):
+    project.graph("nodes: {ship: {run: touch first, access: external}}")
+    project.run(code=3)
+
+    @inspect
+    async def _(user):
+        await user.sees("NEEDS_APPROVAL")
+        await user.press("a")
+        await user.sees("Approve ship?", "touch first")
+        project.graph("nodes: {ship: {run: touch second, access: external}}")
+        project.run("--amend", code=3)
+        await user.press("enter")
+        await user.sees("has changed")
+        await user.press("a")
+        await user.sees("Approve ship?", "touch second")
+        await user.press("escape")
+        assert not events(project, "answered")
+        await user.decide("d", "Deny ship?", typed="no")
+        await user.sees("FAILED (denied)", "denied by tester: no")
+
+    assert not list(project.path.glob("[fs]*"))
+
+
+def test_pause_step_resume_retry_and_cancel(project, inspect):
+    project.graph(f"""
+        nodes:
+          a: {hold("go")}
+          b: {{needs: [a], run: echo b >> trace.txt}}
+          c: {{needs: [b], run: echo c >> trace.txt; test -e mended}}
+          d: {{needs: [c], run: "{hold("never")}"}}
+          tidy: {{needs: [d], join: always, if: "nodes.c.status == 'passed'", run: touch tidied}}
+    """)
+    project.run("--detach")
+
+    @inspect
+    async def _(user):
+        await user.row("a", "running")
+        await user.press("p")
+        await user.sees("Paused.")
+        project.touch("go")
+        await user.sees("BLOCKED (paused)")
+        assert project.lines() == []
+        await user.press("s")
+        await user.row("b", "passed")
+        await user.sees("BLOCKED (paused)")
+        assert project.lines() == ["b"]
+        # The r key, with a Korean input method on.
+        await user.press("ㄱ")
+        await user.sees("FAILED (node_failed)")
+        project.touch("mended")
+        await user.decide("t", "c: it failed")
+        await user.row("d", "running")
+        await user.decide("x", "Cancel the run")
+        await user.sees("FAILED (cancelled)")
+        await user.press("a")
+        await user.sees("no node is waiting for that")
+
+    assert project.lines() == ["b", "c", "c"] and (project.path / "tidied").exists()
+
+
+def test_answer_an_agent_resolve_a_doubt_and_leave_the_run_going(project, inspect):
+    script(project, ask=["BLOCKED: Which colour?", {"say": "Blue.", "report": {"cost_usd": 0.25}}])
+    project.graph(f"""
+        nodes:
+          ask: {{agent: Paint it}}
+          pay: {{needs: [ask], run: "{hold("never")}", effect: once, timeout: 100ms}}
+          rest: {{needs: [pay], run: "{hold("go")}"}}
+    """)
+    project.run(code=4)
+
+    @inspect
+    async def _(user):
+        await user.sees("m message")
+        await user.decide("m", "Which colour?", typed="青")
+        await user.row("ask", "passed", "$0.25")
+        await user.sees("o resolve")
+        await user.press("o")
+        await user.sees("It happened", "Run it again")
+        await user.press("tab", "enter")
+        await user.row("rest", "running")
+        await user.press("q")
+
+    assert "青" in prompts(project, "ask")[-1]
+    project.touch("go")
+    until(lambda: project.status()["state"] == "COMPLETE")
