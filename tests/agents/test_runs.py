@@ -96,7 +96,7 @@ def test_a_blocked_agent_is_answered_in_its_own_conversation(project, model):
     assert "looked around" in model.requests[2].text and "Blue." in model.requests[2].text
 
 
-def test_send_is_refused_where_the_backend_cannot_take_it(project, model):
+def test_a_plain_call_gets_the_bare_task_and_send_is_refused(project, model):
     use_agent(project, model, "chat")
     project.graph(READER)
     model.script(held := Hold(Say("Seen.")))
@@ -105,6 +105,7 @@ def test_send_is_refused_where_the_backend_cannot_take_it(project, model):
     said = project.piton("send", "last", "work", "Hurry.", code=2).text
     held.release()
     assert "cannot take a message" in said and "chat" in said
+    assert model.requests[0].body["messages"] == [{"role": "user", "content": "Look.\n"}]
     assert runner.wait() == 0 and "Hurry." not in project.piton("journal", "last").stdout
 
 

@@ -39,8 +39,6 @@ def agent_table(name, model, /, **settings):
     if name == "opencode":
         table |= {"backend": "acp", "command": [program_path(name), "acp"]}
         table["env"] |= {"OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_offline": "true"}
-        # Its optimising compiler only costs time in a process that lives for seconds.
-        table["env"] |= {"BUN_JSC_useDFGJIT": "0"}
     return table | settings
 
 

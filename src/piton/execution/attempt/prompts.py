@@ -59,8 +59,8 @@ def save_prompt(attempt: Attempt, file: Path | None = None) -> str:
     for title, paragraphs in sections:
         if text := "\n\n".join(filter(None, paragraphs)):
             parts.append(f"## {title}\n\n{text}")
-    rules = [*_duties(order, turn=file is not None), *_answering(attempt, file)]
-    parts.append("## Rules\n\n" + "\n".join(f"- {rule}" for rule in rules))
+    if rules := [*_duties(order, turn=file is not None), *_answering(attempt, file)]:
+        parts.append("## Rules\n\n" + "\n".join(f"- {rule}" for rule in rules))
     prompt = attempt.mask("\n\n".join(parts) + "\n")
     attempt.folder.prompt(order.launch).write_text(prompt, "utf-8")
     return prompt
@@ -90,15 +90,20 @@ def _brief(order: Order) -> str:
     return _json(order.brief.content, indent=2) if order.brief and order.brief.content else ""
 
 
+def _is_plain_call(order: Order) -> bool:
+    """It has no tools to be ruled, and a small model answers such rules in place of the task."""
+    return order.agent is not None and order.agent.backend == "chat"
+
+
 def _duties(order: Order, *, turn: bool) -> Iterator[str]:
     node = order.node
     if turn and node.cwd:
         yield f"Work in {Path(order.workspace, node.cwd)}."
     base = " (paths are from the top of the workspace)" if node.cwd else ""
-    if node.scope == ():
+    if node.scope == () and not _is_plain_call(order):
         others = "other " if turn or node.handoff or node.produces else ""
         yield f"Change no {others}files."
-    elif node.scope not in (None, EVERYWHERE):
+    elif node.scope not in (None, (), EVERYWHERE):
         yield f"Change only files that match {_listed(node.writes)}{base}. Any other change fails."
     if owes_change(node):
         yield f'If no file needs to change, say "{UNCHANGED} why" in your answer.'
@@ -128,7 +133,7 @@ def _answering(attempt: Attempt, file: Path | None) -> Iterator[str]:
         return
     if form:
         yield f"Answer with nothing but {form}"
-    if node.kind != "gate":
+    if node.kind != "gate" and not _is_plain_call(attempt.order):
         field = " (in JSON, as the value of any text field)" if node.schema is not None else ""
         yield f'Only if you cannot go on without the user, begin with "{BLOCKED}" and ask{field}.'
 
