@@ -66,6 +66,7 @@ VERBS: dict[str, dict[str, str]] = {
     "Serve": {
         "serve": "serve",
         "ui": "ui",
+        "mcp": "mcp",
         "worker": "worker",
     },
     "Other systems' command lines": {
@@ -120,9 +121,11 @@ def main() -> None:
         code = _dispatch()
         if sys.stdout:
             sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        code = CLOSED_PIPE
+    except OSError as error:
+        # What could not be printed would fail once more at exit.
+        for fd in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), fd)
+        code = CLOSED_PIPE if isinstance(error, BrokenPipeError) else 1
     sys.exit(code)
 
 

@@ -138,8 +138,8 @@ def start_panel(
     return _session(run, home)
 
 
-def resume_panel(project: Project, folder: Path) -> Session:
-    """Take in the open phase if its file is fit, and go on to the next pause."""
+def resume_panel(project: Project, folder: Path, text: str | None = None) -> Session:
+    """Take in the open phase if `text`, or else its file, is fit, and go on to the next pause."""
     run, home = _open(project, folder)
     with run._session() as journal:
         stamp.require_in_place(journal.state, run._folder, run._here)
@@ -153,7 +153,7 @@ def resume_panel(project: Project, folder: Path) -> Session:
             return msgspec.structs.replace(session, order=None, refusal=refusal)
     if session.order and session.order.reason == "turn":
         try:
-            run.submit(session.order.node)
+            run.submit(session.order.node, text)
         except Refused as refusal:
             return msgspec.structs.replace(session, refusal=_why(refusal, session.order))
         recorded = session.order.node

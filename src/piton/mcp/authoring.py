@@ -1,0 +1,236 @@
+"""The tools that find, check and translate graphs, and agree what a run is for."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from piton.control import authoring, briefs, exchange, rehearsal, shelving, sources, syncing
+from piton.control.auto import Draft, draft_graph
+from piton.control.pending import Pending
+from piton.control.project import Project
+from piton.control.run import Terms as RunTerms
+from piton.formats.brief import Terms
+from piton.formats.drawing import Style, draw, outline
+from piton.kernel.events import RunState, Status
+from piton.mcp import bounds
+from piton.mcp.bounds import Page, TextPage
+from piton.mcp.standing import WAIT, Standing, Wait, carry_on, standing
+from piton.mcp.tools import (
+    ADDS,
+    READS,
+    REPLACES,
+    RUNS,
+    Count,
+    File,
+    Inline,
+    Inputs,
+    RunName,
+    Tools,
+    graph_of,
+)
+
+TOOLS = Tools()
+
+Drafter = Annotated[
+    str,
+    Meta(description="Who drafts it. With another than you, the call lasts as long as they do."),
+]
+
+
+class Validation(msgspec.Struct):
+    name: str
+    format: str
+    nodes: int
+    warnings: list[str]
+    # Writers whose scopes may overlap, and so will not run together.
+    in_turn: tuple[tuple[str, str], ...]
+
+
+class Rehearsal(msgspec.Struct):
+    state: RunState
+    detail: str
+    nodes: dict[str, Status]
+
+
+class Written(msgspec.Struct):
+    file: str | None
+    format: str
+    warnings: list[str]
+    text: TextPage | None = None
+
+
+class Shelved(msgspec.Struct, omit_defaults=True):
+    name: str
+    scope: str
+    goal: str
+    when: str = ""
+    problem: str | None = None
+
+
+class Synced(msgspec.Struct):
+    collections: list[syncing.Collection]
+
+
+class Interview(msgspec.Struct):
+    run: str
+    # The latest draft, with its verdict and fingerprint.
+    brief: dict[str, Any] | None
+    answerable: bool
+    pending: tuple[Pending, ...]
+
+
+@TOOLS.add(READS)
+def validate(project: Project, *, file: File = None, graph: Inline = None) -> Validation:
+    """Check a graph and run nothing. An invalid one is an error that lists every problem."""
+    found = authoring.validate(graph_of(project, file, graph), project.workspace)
+    warnings = list(map(str, found.warnings))
+    return Validation(found.name, found.format, found.nodes, warnings, found.in_turn)
+
+
+@TOOLS.add(READS)
+def show(
+    project: Project,
+    *,
+    file: File = None,
+    graph: Inline = None,
+    run: str | None = None,
+    format: Style = "text",
+    offset: Count = 0,
+) -> TextPage:
+    """Draw a graph's route and gates for the user, or a run with its statuses."""
+    if file is None and graph is None:
+        drawn = authoring.show(project.find(run).id, project)
+    else:
+        drawn = outline(sources.read(graph_of(project, file, graph), project.workspace).graph)
+    return bounds.text_page(draw(drawn, format), offset)
+
+
+@TOOLS.add(READS)
+def dry_run(
+    project: Project,
+    *,
+    file: File = None,
+    graph: Inline = None,
+    inputs: Inputs = None,
+    stubs: Annotated[
+        Inputs, Meta(description="Node -> its output, or {output, exit_code}.")
+    ] = None,
+) -> Rehearsal:
+    """Walk a graph's routes with given outputs, and run nothing. A node with no stub passes."""
+    source = sources.read(graph_of(project, file, graph), project.workspace)
+    bound = sources.bind_inputs(source.graph, inputs or {})
+    walked = rehearsal.walk(source, bound, stubs or {}, RunTerms())
+    return Rehearsal(walked.state, walked.detail, {n.id: n.status for n in walked.nodes.values()})
+
+
+@TOOLS.add(READS)
+def schema(project: Project, *, offset: Count = 0) -> TextPage:
+    """The JSON Schema of a graph."""
+    return bounds.text_page(json.dumps(authoring.schema(), separators=(",", ":")), offset)
+
+
+@TOOLS.add(REPLACES)
+def convert(
+    project: Project,
+    *,
+    file: str,
+    output: str | None = None,
+    force: bool = False,
+    offset: Count = 0,
+) -> Written:
+    """Translate another system's graph to Piton's own. With `output`, it is saved there."""
+    done = authoring.convert(file, project.workspace, Path(output) if output else None, force=force)
+    text = None if output else bounds.text_page(done.text, offset)
+    return Written(done.file, done.format, list(map(str, done.warnings)), text)
+
+
+@TOOLS.add(ADDS)
+def import_(project: Project, *, path: str, agent: str | None = None) -> Standing:
+    """Take in a run that another system began, from its folder, journal or graph. Nothing runs."""
+    run = exchange.import_run(project, Path(path), agent)
+    return standing(run, warnings=run._history.notes if run._history else ())
+
+
+@TOOLS.add(REPLACES)
+def export(
+    project: Project, *, run: RunName = None, format: str | None = None, output: str | None = None
+) -> Written:
+    """Write a run in another system's form, to `output` or to that form's usual place."""
+    made = exchange.export_run(project.find(run), format, Path(output) if output else None)
+    kept = [f"The other system's own file is kept as {made.kept}."] * bool(made.kept)
+    return Written(str(made.path), made.format, kept)
+
+
+@TOOLS.add(READS)
+def library_list(project: Project, *, offset: Count = 0) -> Page[Shelved]:
+    """List the graphs that run by name, and when each is the one to use."""
+    entries = shelving.list_graphs(project.workspace)
+    rows = [msgspec.convert(one, Shelved, from_attributes=True) for one in entries]
+    return bounds.page(rows, offset, len(rows))
+
+
+@TOOLS.add(READS)
+def library_show(project: Project, *, name: str) -> shelving.Shown:
+    """A library graph's inputs and text."""
+    return shelving.show_graph(project.workspace, name)
+
+
+@TOOLS.add(REPLACES)
+def library_save(
+    project: Project, *, file: str, name: str | None = None, user: bool = False, force: bool = False
+) -> shelving.Entry:
+    """Check a graph file and copy it into the project's library, or with `user` into the user's."""
+    return shelving.save_graph(project.workspace, file, name, user=user, force=force)
+
+
+@TOOLS.add(RUNS, grants=True)
+def library_sync(
+    project: Project, *, url: str | None = None, name: str | None = None, ref: str | None = None
+) -> Synced:
+    """Fetch graphs from a git URL that the user trusts; with none, update those fetched before."""
+    return Synced(syncing.sync(url, name=name, ref=ref))
+
+
+@TOOLS.add(RUNS)
+def auto(project: Project, *, task: str, agent: Drafter = "host", fresh: bool = False) -> Draft:
+    """Fit a library graph to a task. Submit each order in `pending` and call this again.
+
+    It ends with a `file`, which has not run: show it to the user, then pass it to run.
+    """
+    return draft_graph(project, task, agent=agent, fresh=fresh)
+
+
+@TOOLS.add(RUNS)
+def brief(
+    project: Project,
+    *,
+    task: str,
+    depth: Literal["light", "standard", "grill"] = "standard",
+    answers: tuple[str, ...] = (),
+    agent: Drafter = "host",
+    fresh: bool = False,
+) -> Interview:
+    """Agree what is wanted, in 1, 3 or 5 rounds. Submit each order in `pending` and call again.
+
+    While it is `answerable`, put the blocking questions to the user and pass their `answers`.
+    """
+    now = briefs.interview(project, task, depth=depth, answers=answers, agent=agent, fresh=fresh)
+    agreed = now.agreement.as_data() if now.agreement else None
+    return Interview(now.run, agreed, now.answerable, now.pending)
+
+
+@TOOLS.add(RUNS)
+def brief_give(
+    project: Project,
+    *,
+    run: RunName = None,
+    brief: Annotated[dict[str, Any], Meta(description=", ".join(Terms.__struct_fields__))],
+    wait: Wait = WAIT,
+) -> Standing:
+    """Give a run the brief that it waits for: one from the brief tool, or one of that form."""
+    found = project.find(run, unended=True)
+    briefs.agree(found, briefs.agreement_from(brief, "brief"))
+    return carry_on(found, wait)

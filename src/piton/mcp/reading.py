@@ -1,0 +1,227 @@
+"""The tools that read a run. Whatever can be long comes in pages."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import asdict, replace
+
+from piton.control import comparing
+from piton.control import report as reports
+from piton.control.audit import Audit
+from piton.control.comparing import Diff, NodeDiff
+from piton.control.detail import Detail, Window, detail, window
+from piton.control.display import first_line, remarks
+from piton.control.pending import Pending
+from piton.control.project import Project
+from piton.errors import NotFound
+from piton.graph.expressions import as_text
+from piton.kernel.events import Status
+from piton.kernel.views import NodeView, RunView
+from piton.mcp import bounds
+from piton.mcp.bounds import Page, TextPage
+from piton.mcp.standing import WAIT, Standing, Wait, standing
+from piton.mcp.tools import READS, Count, Limit, RunName, Tools
+
+TOOLS = Tools()
+
+ByteOffset = Annotated[
+    int, Meta(ge=-(2**53), le=2**53, description="In bytes; from the end if it is negative.")
+]
+State = Literal["COMPLETE", "FAILED", "NEEDS_APPROVAL", "BLOCKED", "RUNNING", "INTERRUPTED"]
+
+
+class RunRow(msgspec.Struct, omit_defaults=True):
+    run: str
+    name: str
+    state: str
+    created_at: float
+    caller: str = ""
+    reason: str | None = None
+    detail: str = ""
+    counts: dict[Status, int] = {}
+
+
+class Runs(msgspec.Struct):
+    items: list[RunRow]
+    next_offset: int | None
+
+
+class NodeRow(msgspec.Struct, omit_defaults=True):
+    id: str
+    status: Status
+    attempts: int = 0
+    # Its first line.
+    output: str = ""
+    note: str = ""
+    cost_usd: float | None = None
+
+
+class RunStatus(RunView, frozen=True, omit_defaults=False):
+    nodes: Page[NodeRow]
+
+
+class Logs(msgspec.Struct, omit_defaults=True):
+    launch: int
+    # All of this node's, oldest first.
+    launches: list[int]
+    streams: dict[str, Window]
+
+
+class Events(msgspec.Struct):
+    items: list[dict[str, Any]]
+    # The `after` of the next page. None on the last.
+    next_after: int | None
+
+
+class Differences(Diff, frozen=True, omit_defaults=False):
+    next_offset: int | None
+
+
+@TOOLS.add(READS)
+def wait(
+    project: Project, *, run: RunName = None, cursor: Count = 0, timeout: Wait = WAIT
+) -> Standing:
+    """Wait until, after `cursor`, the run ends or needs attention, or a `notify` node ends."""
+    return standing(project.find(run, unended=True), cursor, timeout)
+
+
+@TOOLS.add(READS)
+def runs(
+    project: Project,
+    *,
+    name: str | None = None,
+    caller: Annotated[
+        str | None, Meta(description="Who started it: a client's name, or cli.")
+    ] = None,
+    state: State | None = None,
+    offset: Count = 0,
+    limit: Limit = 20,
+) -> Runs:
+    """List runs, newest first."""
+    found = project.runs(limit=limit + 1, offset=offset, name=name, caller=caller, state=state)
+    rows = [msgspec.convert(one, RunRow, from_attributes=True) for one in found[:limit]]
+    shown = bounds.within_a_page(rows)
+    return Runs(shown, offset + len(shown) if len(shown) < len(found) else None)
+
+
+@TOOLS.add(READS)
+def status(
+    project: Project,
+    *,
+    run: RunName = None,
+    only: tuple[Status, ...] = (),
+    offset: Count = 0,
+    limit: Limit = 100,
+) -> RunStatus:
+    """How a run stands, with a line for each node, or for those whose status is in `only`."""
+    whole = project.find(run).status()
+    rows = [_row(node) for node in whole.nodes.values() if not only or node.status in only]
+    facts = asdict(whole) | {"nodes": bounds.page(rows, offset, limit)}
+    return RunStatus(**facts | {"outputs": bounds.fitted(whole.outputs, bounds.ITEM_BYTES)[0]})
+
+
+@TOOLS.add(READS)
+def next_(project: Project, *, run: RunName = None, offset: Count = 0) -> Page[Pending]:
+    """List the open turns, approvals and questions, with all that an answer needs."""
+    pending = project.find(run, unended=True).pending()
+    return bounds.page(pending, offset, len(pending), each=bounds.RESULT_BYTES - 1000)
+
+
+@TOOLS.add(READS)
+def node(project: Project, *, run: RunName = None, node: str) -> Detail:
+    """One node in full: failure, evidence, changes, earlier rounds. read_file opens its paths."""
+    return detail(project.find(run), node)
+
+
+@TOOLS.add(READS)
+def output(project: Project, *, run: RunName = None, node: str, offset: Count = 0) -> TextPage:
+    """A node's whole output, a page at a time. One that is not text comes as JSON."""
+    found = project.find(run)
+    if ref := found.node(node).ref:
+        part = bounds.largest(lambda length: window(found, ref.path, offset, length))
+        return TextPage(
+            part.text, part.start, part.size, part.end if part.end < part.size else None
+        )
+    value = found.output(node)
+    return bounds.text_page("" if value is None else as_text(value), offset)
+
+
+@TOOLS.add(READS)
+def logs(
+    project: Project,
+    *,
+    run: RunName = None,
+    node: str,
+    launch: Annotated[int | None, Meta(description="Default: the latest.")] = None,
+    stream: Literal["stdout", "stderr", "prompt"] | None = None,
+    offset: ByteOffset = -4000,
+) -> Logs:
+    """The end of what a node wrote, running or not. For more, name a stream and an offset."""
+    found = project.find(run)
+    launches = {one.launch: one for one in detail(found, node).launches}
+    chosen = launches.get(max(launches, default=0) if launch is None else launch)
+    if chosen is None:
+        known = f"Its launches are {list(launches)}." if launches else "It has started no process."
+        raise NotFound(f'"{node}" has no such log. {known}')
+    files = {name: getattr(chosen, name) for name in ([stream] if stream else ["stdout", "stderr"])}
+    paths = {name: file.path for name, file in files.items() if file and file.size}
+    streams = bounds.largest(
+        lambda length: {name: window(found, path, offset, length) for name, path in paths.items()}
+    )
+    return Logs(chosen.launch, list(launches), streams)
+
+
+@TOOLS.add(READS)
+def read_file(
+    project: Project, *, run: RunName = None, path: str, offset: ByteOffset = 0
+) -> Window:
+    """A patch, prompt, log or check output that a run keeps. The next page begins at `end`."""
+    found = project.find(run)
+    return bounds.largest(lambda length: window(found, path, offset, length))
+
+
+@TOOLS.add(READS)
+def report(
+    project: Project, *, run: RunName = None, language: str | None = None, offset: Count = 0
+) -> TextPage:
+    """What a run did, what that proves and what is left, as Markdown."""
+    return bounds.text_page(reports.markdown(reports.report(project.find(run), language)), offset)
+
+
+@TOOLS.add(READS)
+def diff(project: Project, *, a: str, b: str, offset: Count = 0) -> Differences:
+    """Compare two runs: their graphs, inputs and outputs, and the nodes that ended differently."""
+    found = comparing.diff(project.find(a), project.find(b))
+    changed: Page[NodeDiff] = bounds.page([one for one in found.nodes if one.changed], offset, 100)
+    rest = bounds.fitted(replace(found, nodes=[]), 3 * bounds.ITEM_BYTES)[0]
+    return Differences(**rest | {"nodes": changed.items}, next_offset=changed.next_offset)
+
+
+@TOOLS.add(READS)
+def journal(
+    project: Project,
+    *,
+    run: RunName = None,
+    node: str | None = None,
+    after: Count = 0,
+    limit: Limit = 100,
+) -> Events:
+    """A run's events: what happened, when, and on whose word."""
+    entries = project.find(run).events(after, limit=limit + 1, node=node)
+    shown = bounds.within_a_page(
+        [{"seq": entry.seq, **msgspec.to_builtins(entry.event)} for entry in entries[:limit]]
+    )
+    return Events(shown, shown[-1]["seq"] if len(shown) < len(entries) else None)
+
+
+@TOOLS.add(READS)
+def audit(project: Project, *, run: RunName = None, head: str | None = None) -> Audit:
+    """Recheck a run's hash chain and its evidence. `head` is a hash that the chain must hold."""
+    return project.find(run).audit(head)
+
+
+def _row(node: NodeView) -> NodeRow:
+    said = node.ref.summary if node.ref else "" if node.output is None else as_text(node.output)
+    note = "; ".join(remarks(node))
+    return NodeRow(node.id, node.status, node.attempts, first_line(said), note, node.cost_usd)

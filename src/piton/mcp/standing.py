@@ -1,0 +1,126 @@
+"""The answer of a tool that moves a run: how it stands after a short wait, and what is next."""
+
+import shlex
+import time
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from piton.control.pending import Pending
+from piton.control.run import Run
+from piton.control.waiting import Mention, Wake
+from piton.errors import PitonError
+from piton.kernel.events import RunState, Status
+from piton.kernel.rerun import Effect
+from piton.kernel.views import RunView
+from piton.mcp import bounds
+
+# Well inside the minute after which some clients give a call up.
+WAIT = 25.0
+Wait = Annotated[
+    float, Meta(ge=0, le=600, description="Seconds to wait for the run to end or need attention.")
+]
+# Turns that are handed out together open one by one, and a caller wants them all.
+GATHER_SECONDS = 2.0
+
+_ANSWERS = {
+    "turn": "Do each work order in `pending`, and hand it in with submit.",
+    "question": "Answer the question in `pending` with send.",
+    "verdict": "Give the gate in `pending` what it lacks with send, or amend the graph.",
+}
+
+
+class Standing(msgspec.Struct, omit_defaults=True, kw_only=True):
+    run: str
+    state: RunState
+    reason: str | None
+    detail: str = ""
+    next: str
+    # For `wait`, which then reports only what came later.
+    cursor: int
+    revision: int
+    counts: dict[Status, int]
+    # None while some agent has not said what it spent.
+    cost_usd: float | None
+    outputs: dict[str, Any] | None = None
+    pending: list[Pending] = []
+    failed: list[Mention] = []
+    notified: list[Mention] = []
+    # What a retry, rewind or amendment did, or in a dry run would do.
+    effect: Effect | None = None
+    warnings: list[str] = []
+
+
+def carry_on(run: Run, wait: float, warnings: Sequence[object] = ()) -> Standing:
+    """After a decision: see that the run has a runner, which is never this process."""
+    try:
+        # Its own commit is news too, if it leaves the run parked.
+        cursor = run.summary().seq - 1
+        run.detach()
+    except PitonError as error:
+        return standing(run, 0, 0, [*warnings, f"that is recorded, but nothing runs: {error}"])
+    return standing(run, cursor, wait, warnings)
+
+
+def standing(
+    run: Run, cursor: int = 0, wait: float = 0, warnings: Sequence[object] = ()
+) -> Standing:
+    wake = _gathered(run, cursor, wait)
+    summary = run.summary()
+    pending = run.pending() if summary.counts.get("waiting") else []
+    shown = bounds.within_a_page(pending, bounds.PAGE_BYTES)
+    more = f" next lists all {len(pending)} that are open." * (len(shown) < len(pending))
+    return Standing(
+        run=run.id,
+        state=summary.state,
+        reason=summary.reason,
+        detail=summary.detail,
+        next=_next(summary, pending) + more,
+        cursor=wake.cursor,
+        revision=summary.revision,
+        counts=summary.counts,
+        cost_usd=summary.cost_usd if summary.cost_known else None,
+        outputs=summary.outputs,
+        pending=shown,
+        failed=wake.failed,
+        notified=wake.notified,
+        effect=run.effect and bounds.fitted(run.effect, bounds.ITEM_BYTES)[0],
+        warnings=[str(warning) for warning in (*warnings, *run._unfit)],
+    )
+
+
+def _gathered(run: Run, cursor: int, wait: float) -> Wake:
+    deadline = time.monotonic() + wait
+    wake = run.wait(cursor, wait)
+    deadline = min(deadline, time.monotonic() + GATHER_SECONDS)
+    while wake.why == "attention" and wake.state == "RUNNING":
+        later = run.wait(wake.cursor, deadline - time.monotonic())
+        wake = msgspec.structs.replace(later, notified=wake.notified + later.notified)
+    return wake
+
+
+def _next(run: RunView, pending: list[Pending]) -> str:
+    steps = [_answer(run.run, one) for one in {one.reason: one for one in pending[::-1]}.values()]
+    if run.state == "COMPLETE":
+        return "It is done. report says what that proves."
+    if run.state == "FAILED":
+        return "Read node or logs for what failed, mend the cause, then retry or amend."
+    if run.state == "INTERRUPTED" or run.reason in ("paused", "quota"):
+        steps.append("resume continues it.")
+    elif run.state == "RUNNING":
+        steps.append("It goes on in the background: call wait with this cursor.")
+    elif run.reason == "budget":
+        steps.append(f"Only the user may raise the limit: `piton limit {run.run} NAME=VALUE`.")
+    elif run.reason == "brief":
+        steps.append("It needs a brief: agree one with the user, and pass it to brief_give.")
+    return " ".join(steps) or "Mend what `detail` names, then retry or amend."
+
+
+def _answer(run: str, request: Pending) -> str:
+    if request.reason in _ANSWERS:
+        return _ANSWERS[request.reason]
+    verb, *flags = ["approve"] if request.reason == "approval" else ["resolve", "--done"]
+    command = shlex.join(["piton", verb, run, request.node, *flags, "--resume"])
+    return f"Show the user the request in `pending`. It is theirs to answer: `{command}`."
