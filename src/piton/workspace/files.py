@@ -70,7 +70,6 @@ def clear_abandoned(workspace: Path, run_folder: Path) -> None:
             if worktree.repo.git_dir.is_dir():
                 worktree.rescue()
                 worktree.remove()
-    worktrees.empty_trash(run_folder)
 
 
 def snapshot(folder: Path, run_folder: Path | None = None) -> str:

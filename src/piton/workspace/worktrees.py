@@ -1,6 +1,5 @@
 """The worktrees of a run. They live in its folder, under `worktrees/`."""
 
-import contextlib
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -101,21 +100,11 @@ class Worktree:
             self.main.set_refs({note.work: commit})
 
     def remove(self) -> None:
-        self._forget()
-        remove_folder(self.path)
-
-    def discard(self, run_folder: Path) -> None:
-        """Leave the files to `empty_trash`: deleting them takes as long as checking them out."""
-        self._forget()
-        if self.path.exists():
-            _trash(run_folder).mkdir(exist_ok=True)
-            self.path.rename(_trash(run_folder) / os.urandom(8).hex())
-
-    def _forget(self) -> None:
         self.path.with_suffix(".json").unlink(missing_ok=True)
         if self.repo.git_dir.exists():
             with self.main.lock("worktrees"):
                 remove_folder(self.repo.git_dir)
+        remove_folder(self.path)
 
 
 def isolable(workspace: Path, isolation: str) -> Repo:
@@ -221,17 +210,6 @@ def remove_folder(path: Path) -> None:
                 if not os.path.islink(inner := os.path.join(parent, folder)):
                     os.chmod(inner, 0o700)
         shutil.rmtree(path)
-
-
-def empty_trash(run_folder: Path) -> None:
-    """Delete discarded worktrees. Several processes may do so at once."""
-    for path in list(_trash(run_folder).glob("*")):
-        with contextlib.suppress(OSError):
-            remove_folder(path)
-
-
-def _trash(run_folder: Path) -> Path:
-    return run_folder / "trash"
 
 
 def _out_of_sight(repo: Repo, path: str) -> bool:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -188,10 +187,6 @@ class NodeWorktree(_Isolated):
 
     def open(self, set_up: Callable[[], None]) -> Changes | None:
         order, repo, worktree = self.order, self.repo, self.worktree
-        # Earlier attempts' worktrees are deleted beside this one's work, so that none waits for it.
-        sweeping = threading.Thread(target=worktrees.empty_trash, args=(self.folder.path,))
-        sweeping.start()
-        self.undo.callback(sweeping.join)
         worktree.rescue()
         expected = [repo.path(each.evidence.name) for each in order.expects]
         seed = self.main.start(also=[*self._ignored(repo), *filter(_is_inside, expected)])
@@ -265,7 +260,7 @@ class NodeWorktree(_Isolated):
         # What cannot be saved or removed now is seen to by the next attempt, or by `gc`.
         if not self._holds_work:
             with contextlib.suppress(OSError, WorkspaceError):
-                self.worktree.discard(self.folder.path)
+                self.worktree.remove()
 
 
 def _is_inside(path: str) -> bool:
