@@ -57,8 +57,8 @@ def standing(summary: RunView) -> str:
     return f"{state} — {plain(summary.run)}{detail} ({facts})"
 
 
-def failure_lines(run: Run) -> list[str]:
-    failed = run.nodes("failed", limit=1000)
+def failure_lines(run: Run, since: float = 0.0) -> list[str]:
+    failed = [node for node in run.nodes("failed", limit=1000) if (node.ended_at or 0) >= since]
     holders = {node.parent for node in failed if not node.id.endswith("/repair")}
     causes = [node for node in failed if not node.tolerated and node.id not in holders]
     lines = []
@@ -80,8 +80,12 @@ def next_step(session: Session, summary: RunView, pending: list[Pending]) -> str
     if summary.state == "INTERRUPTED":
         return f"Clean-up waits until you resume or cancel: {command('resume', run)}"
     if summary.state == "FAILED" or (summary.reason == "verdict" and not pending):
-        edited = f", or after an edit: {command('amend', run, summary.source, '--resume')}"
-        return f"Next: {command('retry', run)}" + edited * bool(summary.source)
+        amend = command("amend", run, summary.source or "FILE", "--resume")
+        if not _retry_helps(summary):
+            return f"Next, after an edit: {amend}"
+        return f"Next: {command('retry', run)}" + f", or after an edit: {amend}" * bool(
+            summary.source
+        )
     if summary.reason == "budget":
         name = summary.detail.split()[0].removeprefix("limits.")
         return f"Next: {command('limit', run, f'{name}=MORE', '--resume')}"
@@ -90,6 +94,14 @@ def next_step(session: Session, summary: RunView, pending: list[Pending]) -> str
     wanted = summary.reason or "approval"
     first = next((request for request in pending if request.reason == wanted), None)
     return f"Next: {_answer(session, run, first) if first else command('resume', run)}"
+
+
+def _retry_helps(summary: RunView) -> bool:
+    """It does not where the fault is in `outputs`, or a condition skipped the verify node."""
+    counts = summary.counts
+    if counts.get("failed") or counts.get("cancelled") or summary.reason == "cancelled":
+        return True
+    return summary.reason == "unproven" and not counts.get("skipped")
 
 
 def request_lines(

@@ -1,12 +1,13 @@
 """The verbs that record a decision, with or without a live runner."""
 
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 import click
 
-from piton.cli.closing import next_step
+from piton.cli.closing import failure_lines, next_step
 from piton.cli.driving import drive, driving_options
 from piton.cli.route import effect_lines
 from piton.cli.run import dry_run_option, restart_option, show_effect
@@ -21,7 +22,7 @@ from piton.cli.session import (
     with_inputs,
     words_argument,
 )
-from piton.cli.text import plain, say, warn
+from piton.cli.text import first_line, plain, say, warn
 from piton.control.run import Run
 from piton.kernel.rerun import Effect
 
@@ -41,7 +42,7 @@ digest_option = click.option(
 @decision
 def approve(session: Session, words: tuple[str, ...], digest: str | None, **flags: Any) -> int:
     """Say yes to an open approval."""
-    run, (node,) = session.run_and(words, "NODE")
+    run, (node,) = _run_and(session, flags, words, "NODE")
     run.approve(node, digest=digest, reason=flags.pop("reason"))
     return _then(session, run, f"Approved {node}", **flags)
 
@@ -52,7 +53,7 @@ def approve(session: Session, words: tuple[str, ...], digest: str | None, **flag
 @decision
 def deny(session: Session, words: tuple[str, ...], digest: str | None, **flags: Any) -> int:
     """Say no to an open approval, which fails its node."""
-    run, (node,) = session.run_and(words, "NODE")
+    run, (node,) = _run_and(session, flags, words, "NODE")
     run.deny(node, digest=digest, reason=flags.pop("reason"))
     return _then(session, run, f"Denied {node}", **flags)
 
@@ -63,7 +64,7 @@ def deny(session: Session, words: tuple[str, ...], digest: str | None, **flags: 
 @decision
 def submit(session: Session, words: tuple[str, ...], file: str | None, **flags: Any) -> int:
     """Hand in a turn: FILE, or else the file that its work order names."""
-    run, (node,) = session.run_and(words, "NODE")
+    run, (node,) = _run_and(session, flags, words, "NODE")
     if file == "-":
         text = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
         run.submit(node, text, reason=flags.pop("reason"))
@@ -81,7 +82,7 @@ def resolve(session: Session, words: tuple[str, ...], done: bool, redo: bool, **
     """Settle a `once` node that is in doubt, or a merge conflict."""
     if done == redo:
         raise click.UsageError("say --done if it happened, or --redo to run it again.")
-    run, (node,) = session.run_and(words, "NODE")
+    run, (node,) = _run_and(session, flags, words, "NODE")
     run.resolve(node, done=done, reason=flags.pop("reason"))
     return _then(session, run, f"Resolved {node}", **flags)
 
@@ -91,7 +92,7 @@ def resolve(session: Session, words: tuple[str, ...], done: bool, redo: bool, **
 @decision
 def send(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Answer a blocked agent, or steer a running one."""
-    run, (node, text) = session.run_and(words, "NODE", "TEXT")
+    run, (node, text) = _run_and(session, flags, words, "NODE", "TEXT")
     run.send(node, text, reason=flags.pop("reason"))
     return _then(session, run, f"Sent to {node}", **flags)
 
@@ -112,7 +113,7 @@ def amend(
     **flags: Any,
 ) -> int:
     """Apply an edited graph to a run. Only what the edit affects runs again."""
-    run, (file,) = session.run_and(words, "FILE")
+    run, (file,) = _run_and(session, flags, words, "FILE")
     names = ("agent", "expect_revision", "restart", "dry_run", "reason")
     how = {name: flags.pop(name) for name in names}
     effect = run.amend(file, inputs_from(typed, inputs_file), **how)
@@ -131,7 +132,7 @@ def amend(
 @decision
 def rewind(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Have a node and its descendants run again."""
-    run, (node,) = session.run_and(words, "NODE")
+    run, (node,) = _run_and(session, flags, words, "NODE")
     how = {name: flags.pop(name) for name in ("files", "restart", "dry_run", "reason")}
     effect = run.rewind(node, **how)
     if how["dry_run"]:
@@ -149,7 +150,7 @@ def limit(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     named = bool(words) and "=" not in words[0]
     if not (edits := pairs(words[named:], "limit")):
         raise click.UsageError("expected [RUN] NAME=VALUE, such as cost_usd=20.")
-    run = session.project.find(words[0] if named else None, unended=True)
+    run, _ = _run_and(session, flags, words[:named])
     run.limit(
         {name: amount(name, text) for name, text in edits.items()}, reason=flags.pop("reason")
     )
@@ -163,7 +164,7 @@ def pause(session: Session, run: str | None, **flags: Any) -> int:
     """Start nothing new. Nodes that are running go on to their end."""
     found = session.project.find(run, unended=True)
     found.pause(reason=flags.pop("reason"))
-    return _then(session, found, "Paused", **flags)
+    return _then(session, found, "Paused", pausing=True, **flags)
 
 
 @verb()
@@ -171,9 +172,31 @@ def pause(session: Session, run: str | None, **flags: Any) -> int:
 @decision
 def cancel(session: Session, run: str | None, **flags: Any) -> int:
     """Stop a run's nodes, run its clean-up, and end it."""
-    found = session.project.find(run, unended=True)
-    found.cancel(reason=flags.pop("reason"), finish=not (flags["resume"] or flags["detach"]))
-    return _then(session, found, "Cancelled", **flags)
+    found, _ = _run_and(session, flags, (run,) if run else ())
+    began, left_to_others = time.time(), _drives(flags) or found.live
+    found.cancel(reason=flags.pop("reason"), finish=not _drives(flags))
+    if left_to_others:
+        return _then(session, found, "Cancelled", **flags)
+    # This process ran the clean-up, so nobody else will say how that went.
+    failed = [n for n in found.nodes("failed") if (n.ended_at or 0) >= began and not n.tolerated]
+    if not session.json:
+        said = ((plain(n.id), first_line(n.failure.message)) for n in failed if n.failure)
+        say(*(f"[fail] {node} — {message}" for node, message in said), *failure_lines(found, began))
+    _then(session, found, "Cancelled", **flags)
+    return int(bool(failed))
+
+
+def _drives(flags: dict[str, Any]) -> bool:
+    return bool(flags["resume"] or flags["detach"] or flags["wait"])
+
+
+def _run_and(
+    session: Session, flags: dict[str, Any], words: tuple[str, ...], *names: str
+) -> tuple[Run, list[str]]:
+    run, rest = session.run_and(words, *names)
+    if _drives(flags):
+        run._require_drivable()
+    return run, rest
 
 
 def _then(
@@ -183,6 +206,7 @@ def _then(
     effect: Effect | None = None,
     *,
     resume: bool,
+    pausing: bool = False,
     **flags: Any,
 ) -> int:
     if resume or flags["detach"] or flags["wait"]:
@@ -194,12 +218,11 @@ def _then(
 
         session.emit(asdict(summary) | (asdict(effect) if effect else {}))
     elif not flags["quiet"]:
-        step = f"Next: {session.command('resume', run.id)}"
-        if summary.ended or run.live:
-            step = (
-                next_step(session, summary, [])
-                if summary.ended
-                else "Its runner takes it from here."
-            )
+        if summary.ended or (summary.parked and not pausing):
+            step = next_step(session, summary, run.pending() if summary.parked else [])
+        elif run.live and not pausing:
+            step = "Its runner takes it from here."
+        else:
+            step = f"Next: {session.command('resume', run.id)}"
         say(*effect_lines(effect) if effect else (), f"{plain(said)} in run {run.id}. {step}")
     return 0

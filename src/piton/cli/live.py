@@ -39,10 +39,11 @@ class LiveView:
     def __init__(self, run: Run, silent: bool) -> None:
         self._run, self._silent = run, silent
         self._console = Console(highlight=False, markup=False, emoji=False)
-        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self._live = self._blank()
         self._lines = Lines()
         self._unprinted: list[str] = []
-        self._now: tuple[RunView, list[NodeView]] | None = None
+        self._now: tuple[RunView, list[NodeView], int] | None = None
+        self._room = max(self._console.height - 4, 1)
         self._began = time.monotonic()
         # Held while the screen is in use: for a frame, or for the whole of a question.
         self._screen = threading.Lock()
@@ -66,14 +67,16 @@ class LiveView:
             # A start is shown below, for as long as it is true.
             lasting = [event for event in events if not isinstance(event, Started)]
             self._unprinted.extend(self._lines.of(lasting, progress))
-            self._now = (progress.summary(), progress.active())
+            self._now = (progress.summary(), *progress._active(self._room))
             self._news.set()
 
     def ask(self, request: Pending, withdrawn: threading.Event) -> bool | None:
         with self._screen:
             self._live.stop()
+            # One that is started again would erase as many lines as its last frame had.
+            self._live = self._blank()
             self._flush()
-            if os.tcgetpgrp(0) != os.getpgrp():
+            if not _in_foreground():
                 return None
             print(plain("\n".join(approval_lines(request)), lines=True))
             # What was typed before the question appeared is no answer to it.
@@ -87,6 +90,9 @@ class LiveView:
                     return answer.startswith("y")
                 if answer in (None, "l", "later"):
                     return None
+
+    def _blank(self) -> Live:
+        return Live(console=self._console, auto_refresh=False, transient=True)
 
     def _paint(self) -> None:
         while not self._closed.wait(FRAME_SECONDS):
@@ -109,16 +115,16 @@ class LiveView:
         if lines:
             self._console.print(Text("\n").join(styled), soft_wrap=True)
 
-    def _frame(self, summary: RunView, active: list[NodeView]) -> RenderableType:
+    def _frame(self, summary: RunView, active: list[NodeView], count: int) -> RenderableType:
         total = sum(summary.counts.values())
         ended = sum(count for status, count in summary.counts.items() if status in ENDED)
         facts = [f"{ended:,}/{total:,}", duration(time.monotonic() - self._began), cost(summary)]
         facts += [f"{summary.counts['failed']} failed"] if "failed" in summary.counts else []
         top = Table.grid(padding=(0, 1))
         top.add_row(ProgressBar(total, ended, width=24), Text("  ".join(filter(None, facts))))
-        room = max(self._console.height - 4, 1)
-        rows = [self._row(node) for node in active[:room]]
-        rows += [Text(f"  and {len(active) - room} more", "dim")] * (len(active) > room)
+        self._room = max(self._console.height - 4, 1)
+        rows = [self._row(node) for node in active[: self._room]]
+        rows += [Text(f"  and {count - len(rows):,} more", "dim")] * (count > len(rows))
         return Group(*rows, top)
 
     def _row(self, node: NodeView) -> Text:
@@ -142,6 +148,13 @@ class LiveView:
 
 def _split(lines: list[str]) -> list[list[str]]:
     return [line.split(" ", 1) for line in lines]
+
+
+def _in_foreground() -> bool:
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False
 
 
 def _typed(withdrawn: threading.Event) -> str | None:

@@ -160,10 +160,11 @@ def _rehearse(
     from piton.cli.closing import standing
     from piton.cli.lines import Lines
     from piton.control.outline import outline
-    from piton.control.rehearsal import walk
+    from piton.control.rehearsal import require_terms, walk
     from piton.graph.plan import Plan
 
     inputs = sources.bind_inputs(source.graph, wish.inputs)
+    require_terms(source, inputs, terms)
     route = outline(Plan(source.graph))
     if not session.json:
         say(*opening(source.graph.name, "as a dry run", route))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from piton.control.handle import Handle
 from piton.control.pending import Pending, describe, diff_so_far
+from piton.errors import Refused
 from piton.journal.store import Journal
 from piton.kernel.commands import Answer
 from piton.runner.loop import Runner
@@ -26,6 +27,7 @@ class Asker:
         self._open: Pending | None = None
         self._withdrawn = threading.Event()
         self._thread: threading.Thread | None = None
+        self._error: Exception | None = None
 
     def review(self) -> bool:
         """Put the next question if none is open. True while an answer may still come."""
@@ -35,6 +37,8 @@ class Asker:
             if not (instance and instance.request and instance.request.digest == current.digest):
                 self._withdrawn.set()
             return True
+        if self._error:
+            raise self._error
         for instance in state.waiting.values() if not self._runner.interrupts else ():
             request = instance.request
             if request and request.reason == "approval" and request.digest not in self._asked:
@@ -58,9 +62,14 @@ class Asker:
     def _put(self, question: Pending) -> None:
         try:
             approved = self._ask(question, self._withdrawn)
+            # "no" is as true as "yes", so nothing but a boolean is taken for an answer.
+            if not isinstance(approved, bool | None):
+                raise Refused(f"`ask` must return True, False or None, not {approved!r}.")
             if approved is not None:
                 by = self._run._identity.author()
                 self._runner.post(Answer(question.node, approved, question.digest, by=by))
+        except Exception as error:
+            self._error = error
         finally:
             self._open = None
             self._runner.post()

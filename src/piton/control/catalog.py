@@ -3,12 +3,13 @@
 import fcntl
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from piton.errors import PitonError, Refused, Unavailable
 from piton.folder import BESIDE, RunFolder
@@ -16,7 +17,7 @@ from piton.graph.fingerprint import digest
 from piton.graph.model import Frozen, Graph
 from piton.journal import database
 from piton.journal.reader import reading
-from piton.kernel.events import Created
+from piton.kernel.events import Amended, Created, Event
 
 LAST = "last"
 _ID = r"\w[\w.:@+=-]{0,199}"
@@ -33,6 +34,11 @@ class Card(Frozen, frozen=True):
     inputs: str = ""
     caller: str = ""
     at: float = 0.0
+    # The same digest after each amendment that changed it. The run is found by any of them.
+    amended: tuple[str, ...] = ()
+
+    def had(self, inputs: str) -> bool:
+        return inputs == self.inputs or inputs in self.amended
 
 
 _decode = msgspec.json.Decoder(Card).decode
@@ -68,6 +74,16 @@ class Catalog:
         with suppress(OSError, UnicodeEncodeError), self._index.open("ab") as index:
             # The leading line end closes a line that a crash cut short.
             index.write(b"\n" + msgspec.json.encode(card))
+
+    def note_move(self, run: str, workspace: str) -> None:
+        for card in self.cards():
+            if card.run == run:
+                self.note(replace(card, workspace=workspace))
+
+    def note_inputs(self, run: str, inputs: str) -> None:
+        for card in self.cards():
+            if card.run == run and not card.had(inputs):
+                self.note(replace(card, amended=(*card.amended, inputs)))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -122,7 +138,8 @@ class Catalog:
         with suppress(PitonError), reading(folder) as reader:
             for entry in reader.entries(limit=1):
                 if isinstance(entry.event, Created):
-                    card = card_of(entry.event, run=run, workspace=reader.summary().workspace)
+                    later = (one.event for one in reader.entries(kind=Amended))
+                    card = card_of(entry.event, later, run, reader.summary().workspace)
                     self.note(card)
                     return card
         return Card(run, at=folder.path.stat().st_mtime)
@@ -138,7 +155,9 @@ class Catalog:
             ) from None
 
 
-def card_of(created: Created, *, run: str = "", workspace: str = "") -> Card:
+def card_of(
+    created: Created, later: Iterable[Event] = (), run: str = "", workspace: str = ""
+) -> Card:
     return Card(
         run or created.run,
         created.graph.name,
@@ -147,6 +166,7 @@ def card_of(created: Created, *, run: str = "", workspace: str = "") -> Card:
         inputs_key(created.graph, created.inputs),
         created.caller,
         created.at,
+        tuple(inputs_key(one.graph, one.inputs) for one in later if isinstance(one, Amended)),
     )
 
 

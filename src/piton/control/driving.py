@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from piton.control import stamp
@@ -42,12 +43,14 @@ class Progress:
 
     def active(self) -> list[NodeView]:
         """The nodes that are running or waiting."""
+        return self._active(None)[0]
+
+    def _active(self, most: int | None) -> tuple[list[NodeView], int]:
+        """The first of them, and how many there are."""
         state = self._state
-        instances = [
-            *(launch.instance for launch in state.launches.values()),
-            *state.waiting.values(),
-        ]
-        return [node_view(state, instance) for instance in instances]
+        running = (launch.instance for launch in state.launches.values())
+        first = islice(chain(running, state.waiting.values()), most)
+        return [node_view(state, one) for one in first], len(state.launches) + len(state.waiting)
 
 
 Watch = Callable[[list[Event], Progress], None]
@@ -94,8 +97,12 @@ class Drive:
 
     async def run_async(self) -> None:
         import asyncio
+        from concurrent.futures import ThreadPoolExecutor
 
-        driving = asyncio.ensure_future(asyncio.to_thread(self.run))
+        # A run can last for days, and the loop's own threads are few.
+        thread = ThreadPoolExecutor(1)
+        driving = asyncio.wrap_future(thread.submit(self.run))
+        thread.shutdown(wait=False)
         try:
             await asyncio.shield(driving)
         except asyncio.CancelledError:

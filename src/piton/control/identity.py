@@ -3,11 +3,16 @@
 import os
 import pwd
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import msgspec
+
+from piton.errors import Refused
 from piton.execution.environment import LAUNCH, key_values
 from piton.kernel.events import Author
 from piton.kernel.state import State
+
+T = TypeVar("T")
 
 
 class Identity(NamedTuple):
@@ -17,11 +22,20 @@ class Identity(NamedTuple):
 
     def author(self, reason: str = "", token: str | None = None) -> Author:
         """`token` names the run, whose nodes are then told even if they hide their variables."""
-        name = self.name or _user()
+        author = checked(Author(self.name or _user(), self.channel, reason or "", self.person))
         if self.person and (_in_node(os.environ) or (token and _descends_from(token))):
             node = os.environ.get("PITON_NODE")
-            return Author(name, f'the node "{node}"' if node else "a node", reason, person=False)
-        return Author(name, self.channel, reason, self.person)
+            channel = f'the node "{node}"' if node else "a node"
+            return msgspec.structs.replace(author, channel=channel, person=False)
+        return author
+
+
+def checked(value: T) -> T:
+    """A caller's value of the wrong type would be stored, and its journal never read again."""
+    try:
+        return msgspec.convert(msgspec.to_builtins(value), type(value))
+    except (TypeError, msgspec.ValidationError) as error:
+        raise Refused(f"an argument has the wrong type: {error}.") from None
 
 
 def masked(state: State, text: str) -> str:

@@ -65,6 +65,8 @@ def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> 
 
 def diff_so_far(folder: RunFolder, state: State) -> str:
     """The patches of the writers whose changes are in the workspace, in the order they ended."""
+    if not state.changed_at:
+        return ""
     patches = sorted(
         (one.ended_at, str(folder.path / changes.patch.path))
         for one in (*state.history, *state.nodes.values())

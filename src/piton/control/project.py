@@ -11,7 +11,7 @@ from typing import Any
 from piton.control import sources, starting
 from piton.control.catalog import LAST, Catalog
 from piton.control.identity import Identity
-from piton.control.run import Run
+from piton.control.run import Run, names
 from piton.control.sources import GraphLike
 from piton.errors import JournalDamaged, NotFound, Refused, did_you_mean
 from piton.graph.model import Frozen
@@ -53,7 +53,7 @@ class Project:
         except OSError as error:
             raise NotFound(f"cannot work in {workspace}: {error.strerror}.") from None
         self.runs_root = Path(runs_root or self.workspace / RUNS).resolve()
-        self.caller = caller or os.environ.get("PITON_CALLER") or channel
+        self.caller = str(caller or os.environ.get("PITON_CALLER") or channel)
         self._root_given = runs_root is not None
         self._identity = Identity(channel, by, person)
         self._catalog = Catalog(self.runs_root)
@@ -81,9 +81,9 @@ class Project:
         """Find or make the run that `piton run` would. Nothing runs until it is driven."""
         source = sources.read(graph, self.workspace, agent)
         wish = starting.Wish(
-            dict(inputs or {}), run_id, fresh, retry, tuple(rerun), amend, restart, moved, reason
+            dict(inputs or {}), run_id, fresh, retry, names(rerun), amend, restart, moved, reason
         )
-        terms = starting.Terms(tuple(allow), jobs, until, fail_fast, queue)
+        terms = starting.Terms(names(allow), jobs, until, fail_fast, queue)
         return starting.start(self, source, wish, terms)
 
     def find(self, run: str | None = None, *, unended: bool = False) -> Run:

@@ -90,6 +90,25 @@ class Stubs:
                     raise NotFound(f'the stubs name "{address}", which is no item.{hint}')
 
 
+def require_terms(source: Source, inputs: dict[str, Any], terms: Terms) -> None:
+    """Refuse an `--until` or `--allow` that the real run would refuse."""
+    if terms.until or terms.allow:
+        state = _begun(source, inputs, now := time.time())
+        for command in terms.commands(state, _STUB):
+            decide(state, command, now)
+
+
+def _begun(source: Source, inputs: dict[str, Any], now: float) -> State:
+    # No agent is asked, so none need be installed.
+    config = replace(
+        source.config, only="stub", agents=source.config.agents | {"stub": Agent("stub")}
+    )
+    created = Created(
+        "dry-run", "", source.graph, config, "", inputs=inputs, source=source.name, at=now
+    )
+    return begin(created, _Memory())
+
+
 def walk(
     source: Source,
     inputs: dict[str, Any],
@@ -99,14 +118,7 @@ def walk(
 ) -> Status:
     """A node with no stub passes, a gate accepts, and a person says yes."""
     now = time.time()
-    # No agent is asked, so none need be installed.
-    config = replace(
-        source.config, only="stub", agents=source.config.agents | {"stub": Agent("stub")}
-    )
-    created = Created(
-        "dry-run", "", source.graph, config, "", inputs=inputs, source=source.name, at=now
-    )
-    state = begin(created, _Memory())
+    state = _begun(source, inputs, now)
     stubs = Stubs(given, state)
     commands = [*terms.commands(state, _STUB), cmd.Tick()]
     while commands:

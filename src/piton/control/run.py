@@ -11,8 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.control import stamp
-from piton.control.catalog import Catalog, card_of
-from piton.control.identity import masked
+from piton.control.catalog import Catalog, inputs_key
+from piton.control.identity import checked, masked
 from piton.control.views import Status, Views
 from piton.errors import Refused, RunBusy
 from piton.journal.store import Journal
@@ -39,12 +39,18 @@ class Terms(NamedTuple):
     queue: str | None = None
 
     def commands(self, state: State, by: Author) -> list[cmd.Command]:
-        if self.jobs is not None and self.jobs < 1:
-            raise Refused(f"jobs must be 1 or more, not {self.jobs}.")
         was = state.terms
         fail_fast, queue = self.fail_fast or was.fail_fast, self.queue or was.queue
-        resume = cmd.Resume(self.jobs or was.jobs, self.until, fail_fast, queue, by=by)
+        jobs = was.jobs if self.jobs is None else self.jobs
+        resume = checked(cmd.Resume(jobs, self.until, fail_fast, queue, by=by))
+        if jobs is not None and jobs < 1:
+            raise Refused(f"jobs must be 1 or more, not {jobs}.")
         return [cmd.Allow(self.allow, by=by), resume] if self.allow else [resume]
+
+
+def names(given: Sequence[str]) -> tuple[str, ...]:
+    """One name is a sequence too, but its letters are not what was meant."""
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 class Run(Views):
@@ -98,7 +104,7 @@ class Run(Views):
         reason: str = "",
     ) -> None:
         """Lift a pause, set the terms, and take in each turn whose file has been written."""
-        self._resume(Terms(tuple(allow), jobs, until, fail_fast, queue), moved=moved, reason=reason)
+        self._resume(Terms(names(allow), jobs, until, fail_fast, queue), moved=moved, reason=reason)
 
     def approve(self, node: str, *, reason: str = "", digest: str | None = None) -> None:
         """With the `digest` of the request that was read, an answer to an older one is refused."""
@@ -131,11 +137,14 @@ class Run(Views):
     def cancel(self, *, reason: str = "", finish: bool = True) -> None:
         """Stop all but clean-up, and end the run.
 
-        A live runner carries that out. With none, this call does, unless `finish` is false.
+        A live runner carries that out. With none, this call does, unless `finish` is false or
+        the run belongs to another place.
         """
         from piton.control.driving import Drive
 
         self._decide(cmd.Cancel(), reason)
+        with self._session() as journal:
+            finish = finish and not stamp.displaced(journal.state, self._folder, self._here)
         if finish:
             with suppress(RunBusy):
                 Drive(self).run()
@@ -182,7 +191,7 @@ class Run(Views):
     ) -> Effect:
         """Run these nodes again, or all that failed or were cancelled, with what follows them."""
         command = cmd.Rerun(failed=not nodes, retry=nodes)
-        return self._rework(command, reason, Terms(tuple(allow)), moved=moved, dry_run=dry_run)
+        return self._rework(command, reason, Terms(names(allow)), moved=moved, dry_run=dry_run)
 
     def rewind(
         self,
@@ -236,7 +245,14 @@ class Run(Views):
 
     def _decide(self, verb: cmd.Verb, reason: str, *, grants: bool = False) -> None:
         with self._session() as journal:
-            self._commit(journal, [replace(verb, by=self._author(journal, reason, grants=grants))])
+            by = self._author(journal, reason, grants=grants)
+            self._commit(journal, [replace(checked(verb), by=by)])
+
+    def _require_drivable(self) -> None:
+        """For a verb that goes on to drive the run: refused there, it would be half done."""
+        with self._session() as journal:
+            if not self.live:
+                stamp.require_in_place(journal.state, self._folder, self._here)
 
     def _resume(self, terms: Terms, *, moved: bool, reason: str, alone: bool = False) -> None:
         """`alone` is for a caller that is about to drive: it is refused beside a live runner."""
@@ -251,7 +267,10 @@ class Run(Views):
                 turns.require_unedited(self._folder, state)
                 taken, self._unfit = turns.written(self._folder, state, by)
                 commands += taken
-            self._handed_over = self.live and bool(commands or state.paused or state.terms.until)
+            # A runner on its way to `--until` is at work. One that waits there can be sent on.
+            arrived = state.settled is not None and state.settled.reason == "paused"
+            lifts = state.paused or (arrived and terms.until != state.terms.until)
+            self._handed_over = self.live and bool(commands or lifts)
             if alone and self.live and not self._handed_over:
                 raise RunBusy.of(self.id)
             if not (moved and state.ended):
@@ -275,7 +294,7 @@ class Run(Views):
             by = self._author(
                 journal, reason, grants=bool(command.graph or (terms and terms.allow))
             )
-            command = replace(command, by=by)
+            command = replace(command, by=by, restart=command.restart or self._is_deserted(state))
             if not moved:
                 stamp.require_in_place(state, self._folder, self._here)
             if any(i.result and i.result.reads for i in state.nodes.values()) and not moved:
@@ -290,9 +309,18 @@ class Run(Views):
             self._handed_over = not idle
             answers = turns.files_of(self._folder, state, rework.replaced())
             resuming = terms.commands(state, by) if terms and not (idle and state.ended) else []
+            if amended := rework.amended:
+                # Noted first: a run that its new inputs do not find would be started over.
+                key = inputs_key(amended.graph, amended.inputs)
+                Catalog(self.path.parent).note_inputs(self.id, key)
             self._commit_here(journal, [command, *resuming], moved, by)
             turns.archive(self._folder, state, answers)
             return effect
+
+    def _is_deserted(self, state: State) -> bool:
+        """Whether the nodes on record as running have all ended or been lost, unseen."""
+        local = not any(launch.event.queue for launch in state.launches.values())
+        return bool(state.launches) and local and not self.live and not self._has_keeper()
 
     def _commit_here(
         self, journal: Journal, commands: list[cmd.Command], moved: bool, by: Author
@@ -306,8 +334,7 @@ class Run(Views):
             raise RunBusy.of(self.id)
         move = cmd.Move(str(self._here), stamp.machine(), str(self.path), by=by)
         self._commit(journal, [move, *commands])
-        card = card_of(journal.state.created, run=self.id, workspace=move.workspace)
-        Catalog(self.path.parent).note(card)
+        Catalog(self.path.parent).note_move(self.id, move.workspace)
 
 
 def _steerable(state: State, node: str) -> int | None:

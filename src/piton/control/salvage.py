@@ -41,7 +41,7 @@ def salvage(damaged: RunFolder) -> RunFolder:
         events += (replace(e, home=created.home) if isinstance(e, ev.Moved) else e for e in rest)
         for event in events[1:]:
             apply(state, event)
-        catalog.make(folder, card_of(created, workspace=state.workspace))
+        catalog.make(folder, card_of(created, rest, workspace=state.workspace))
         for name in ("content", "logs", "attempts", "turns"):
             if (damaged.path / name).is_dir():
                 shutil.copytree(damaged.path / name, folder.path / name, symlinks=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -47,6 +47,10 @@ def read(what: GraphLike, workspace: Path, agent: str | None = None) -> Source:
 
         validate(what, config := config_for(workspace, agent))
         return Source(Loaded(what, NATIVE), config)
+    if not isinstance(what, str | os.PathLike) or "\n" in str(what):
+        raise Refused(
+            "that is no file or library name. `piton.build` makes a graph of text or data."
+        )
     path, name = locate(what, workspace)
     config = config_for(workspace, agent)
     loaded = formats.load(path, find=lambda inner: _shelved(inner, workspace), config=config)
@@ -103,6 +107,7 @@ def config_for(workspace: Path, agent: str | None) -> Config:
 
 def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     text = {name: str(value) for name, value in inputs.items() if isinstance(value, Typed)}
+    text |= {name: str(value) for name, value in inputs.items() if isinstance(value, PurePath)}
     return bind(graph.inputs, {k: v for k, v in inputs.items() if k not in text}, text=text)
 
 

@@ -13,15 +13,17 @@ def machine() -> str:
 
 
 def require_in_place(state: State, folder: RunFolder, here: Path) -> None:
-    if why := _displaced(state, folder, here):
+    if why := displaced(state, folder, here):
         run = folder.run
+        there = " Drive it from there." * os.path.isdir(state.workspace)
         raise Refused(
-            f"run {run} {why}. Drive it from there. If it has moved here for good, "
+            f"run {run} {why}.{there} If it has moved here for good, "
             f"say so: `piton resume {run} --moved`."
         )
 
 
-def _displaced(state: State, folder: RunFolder, here: Path) -> str | None:
+def displaced(state: State, folder: RunFolder, here: Path) -> str | None:
+    """Why the run cannot be driven from here, if it cannot."""
     workspace = Path(state.workspace)
     if not workspace.is_dir():
         return f"began in {workspace}, which no longer exists"

@@ -66,7 +66,7 @@ def start(project: Project, source: Source, wish: Wish, terms: Terms, *, soon: b
         cards = _cards(project, source)
         if named is None:
             key = inputs_key(source.graph, inputs)
-            found = None if wish.fresh else _latest(project, [c for c in cards if c.inputs == key])
+            found = None if wish.fresh else _latest(project, [c for c in cards if c.had(key)])
             if found is None or _may_start_over(found):
                 return _create(project, source, inputs, terms, None, cards, soon)
         elif not catalog.holds(named):
@@ -225,7 +225,7 @@ def _to_rework(project: Project, source: Source, wish: Wish) -> Run:
     same = []
     with suppress(InvalidGraph):
         key = inputs_key(source.graph, bind_inputs(source.graph, wish.inputs))
-        same = [card for card in cards if card.inputs == key]
+        same = [card for card in cards if card.had(key)]
     # With no inputs given, or ones that are the edit, the latest run is meant whatever it had.
     run = _latest(project, same) or (
         _latest(project, cards) if wish.amend or not wish.inputs else None
