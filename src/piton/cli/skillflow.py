@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from piton.cli import abbreviations
 from piton.cli.session import Session, verb
 from piton.cli.text import plain, say, warn
 from piton.errors import PitonError
@@ -32,7 +33,7 @@ SHAPES = {
 store_option = click.option("--dir", "store", default="skills", help="The folder of skills.")
 
 
-@click.group()
+@click.group(cls=abbreviations.Group)
 @click.option(
     "--db",
     default="skillflow.db",
@@ -69,7 +70,7 @@ def flow_verb(name: str) -> Callable[[Callable[..., int | None]], click.Command]
             except PitonError as error:
                 return _refuse(error)
 
-        command = verb(name)(call)
+        command = verb(name, cls=abbreviations.Command)(call)
         skillflow.add_command(command)
         return command
 
@@ -197,16 +198,20 @@ def demo(_: Flow, session: Session) -> int:
 
 @flow_verb("init-skills")
 @store_option
-def init_skills(_: Flow, session: Session, store: str) -> None:
-    """Install Piton's skills into a folder."""
-    from piton.control.skills import install_skills
+def init_skills(_: Flow, session: Session, store: str) -> int:
+    """Install Piton's skills into a folder, and check all that are there."""
+    from piton.control.skills import check_store, install_skills
 
-    done = install_skills([Path(os.path.expanduser(store))])
+    folder = Path(os.path.expanduser(store))
+    done = install_skills([folder])
     for one in done:
         if one.edited:
             warn(f"{one.path} has been edited, so it is left as it is.")
+    if problems := check_store(folder):
+        return max(map(_refuse, problems))
     names = [one.skill for one in done if not one.edited]
     _tell(session, f"installed {len(names)} skills ({', '.join(names)}) into {store}", skills=names)
+    return 0
 
 
 @flow_verb("new-skill")
@@ -222,7 +227,9 @@ def new_skill(
 
     shape = shape or ("prose" if session.json else _ask_shape())
     folder = Path(os.path.abspath(os.path.expanduser(store)))
-    path = skills.new_skill(name, folder, shape, description)
+    path = skills.new_skill(name, folder, shape, description, in_store=True)
+    for problem in skills.check_skill(path):
+        warn(f"coding agents may pass over {problem}")
     _tell(session, f"created {path}", path=str(path), shape=shape)
     if not session.json:
         trial = f"SKILLFLOW_SKILLS_ROOT={shlex.quote(store)} piton panel {name} SUBJECT"

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from piton import formats
 from piton.control.sources import require_agents
-from piton.errors import Refused
+from piton.errors import Problem, Refused
 from piton.graph.validate import validate
 from piton.kernel import commands as cmd
 from piton.kernel.rerun import Effect
@@ -32,8 +32,15 @@ def replan(run: Run, path: Path, base: cmd.Rerun, reason: str, dry_run: bool) ->
         changes = formats.amendment(path, state.root.plan.graph, statuses)
         if changes is None:
             return None
-        validate(changes.graph, state.config)
-        require_agents(changes.graph, state.config)
+        graph, config, warnings = changes.graph, state.config, changes.warnings
+        if changes.adapt and run._author(journal, reason, grants=True).person:
+            graph, config, more = changes.adapt(config)
+            warnings += more
+        elif changes.adapt:
+            message = "its models are ignored, since only a person may change a run's agents."
+            warnings += (Problem(message, str(path)),)
+        validate(graph, config)
+        require_agents(graph, config)
         cap = state.limits.retries
         for node in changes.restart:
             if cap is not None and state.nodes[node].take > cap:
@@ -45,7 +52,8 @@ def replan(run: Run, path: Path, base: cmd.Rerun, reason: str, dry_run: bool) ->
         revision = state.revision if base.expect_revision is None else base.expect_revision
         paused = state.paused
     command = cmd.Rerun(
-        graph=changes.graph,
+        graph=graph,
+        config=config if changes.adapt else None,
         rewind=changes.restart,
         restart=base.restart or bool(changes.restart or changes.stop),
         expect_revision=revision,
@@ -59,4 +67,4 @@ def replan(run: Run, path: Path, base: cmd.Rerun, reason: str, dry_run: bool) ->
                 run.resolve(node, done=False, reason=reason or "the amendment restarts it")
         if paused and not run.summary().ended:
             run.resume(reason=reason)
-    return Replan(**asdict(effect), warnings=tuple(map(str, changes.warnings)))
+    return Replan(**asdict(effect), warnings=tuple(map(str, warnings)))

@@ -76,11 +76,18 @@ def install_skills(folders: Iterable[Path], skills: Sequence[str] = ()) -> list[
         ) from None
 
 
-def new_skill(name: str, folder: Path, shape: Shape = "prose", description: str = "") -> Path:
-    """Write the SKILL.md of a new skill in `folder`/`name`."""
+def new_skill(
+    name: str,
+    folder: Path,
+    shape: Shape = "prose",
+    description: str = "",
+    *,
+    in_store: bool = False,
+) -> Path:
+    """Write `folder`/`name`/SKILL.md. With `in_store`, names follow the rule of a skill store."""
     from piton.control.library import PANEL_WORDS
 
-    if problem := _name_problem(name):
+    if problem := (_id_problem if in_store else _name_problem)(name):
         raise PitonError(problem)
     if shape != "prose" and name in PANEL_WORDS:
         raise Refused(f"`piton panel {name}` means something already. Choose another name.")
@@ -89,7 +96,7 @@ def new_skill(name: str, folder: Path, shape: Shape = "prose", description: str 
         raise PitonError(f"a description has at most {_LONGEST_DESCRIPTION:,} characters.")
     from string import Template
 
-    words = name.replace("-", " ")
+    words = re.sub("[-_]", " ", name)
     described = description or f"Helps with {words}. Use when the user asks for {words}."
     text = Template((BUILT_IN / "shapes" / f"{shape}.md").read_text("utf-8")).substitute(
         name=name,
@@ -120,6 +127,13 @@ def check_skill(path: Path) -> list[str]:
     fields = inline_document(f"\n{header}", file).data
     name = file.absolute().parent.name
     return [f"{file}: {problem}" for problem in _problems(fields, name)]
+
+
+def check_store(store: Path) -> list[str]:
+    """What is wrong with the skills of a store of Skill DAG's, whose rules are looser."""
+    folders = (path for path in sorted(store.iterdir()) if path.is_dir())
+    found = ((path, _store_problem(path)) for path in folders if path.name[0] not in "_.")
+    return [f"{path}: {problem}" for path, problem in found if problem]
 
 
 def find_skill(name: str, workspace: Path) -> tuple[Path, Shape] | None:
@@ -221,6 +235,24 @@ def _problems(fields: object, folder: str) -> Iterator[str]:
         yield "its metadata must be a mapping."
     elif metadata.get("shape", "prose") not in SHAPES:
         yield f"its shape must be one of {', '.join(SHAPES)}."
+
+
+def _store_problem(folder: Path) -> str | None:
+    if not (folder / SKILL).is_file():
+        return f"it has no {SKILL}. Write one, or begin the folder's name with _."
+    lines = re.findall(r"(?m)^[ \t]*(\w+):(.*)", _front_matter(folder / SKILL) or "")
+    fields = {key: value.strip().strip("\"'") for key, value in lines}
+    if fields.get("name") != folder.name or not fields.get("description"):
+        return f"its front matter needs `name: {folder.name}` and a description."
+    if fields.get("shape", "prose") not in SHAPES:
+        return f"its shape must be one of {', '.join(SHAPES)}."
+    return _id_problem(folder.name)
+
+
+def _id_problem(name: str) -> str | None:
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
+        return None
+    return f"bad skill id {name!r}: use a to z, digits, - and _, and begin with a letter or digit."
 
 
 def _name_problem(name: str) -> str | None:

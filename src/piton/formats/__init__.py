@@ -54,6 +54,8 @@ class Amendment(NamedTuple):
     restart: tuple[str, ...] = ()
     stop: tuple[str, ...] = ()
     warnings: tuple[Problem, ...] = ()
+    # Set where the file names models, which have to be added to the run's config.
+    adapt: Callable[[Config], Adapted] | None = None
 
 
 class Loaded(NamedTuple):
@@ -125,5 +127,10 @@ def exit_code_if_unreadable(path: Path) -> int:
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
             start = file.read(1 << 16)
-    theirs = (b'"descriptor_version"', b'"entry_node_ids"', b'"status_history"')
+    theirs = (
+        b'"descriptor_version"',
+        b'"entry_node_ids"',
+        b'"status_history"',
+        b'"schema_version"',
+    )
     return 1 if path.name == "state.json" or any(mark in start for mark in theirs) else 2

@@ -29,8 +29,16 @@ def test_validate_has_the_validators_lines_and_exit_codes(project):
         done = project.piton("validate", "state.json", code=1)
         assert done.stdout == ""
         assert [line[:7] for line in done.stderr.splitlines()] == ["error: "] * problems
+    project.write("other.json", '{"schema_version": 1, "run_id"')
+    project.piton("validate", "other.json", code=1)
     path.unlink()
     project.piton("validate", "state.json", code=1)
+
+
+@pytest.mark.parametrize("name", ["last", "2026-01-02T03:04", "_x"])
+def test_any_valid_ledger_can_be_taken_in(project, name):
+    save(project, ledger(entry("a", max_attempts=10**30)) | {"run_id": name}, "state.json")
+    project.piton("import", "state.json")
 
 
 def carry_through(project, file):

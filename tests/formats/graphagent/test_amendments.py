@@ -71,6 +71,30 @@ def test_a_change_that_does_not_fit_the_run_is_refused(specs, amend, nodes, mess
         amend({"nodes": [specs.node(name) | fields for name, fields in nodes]})
 
 
+def test_a_running_node_is_not_silently_denied_more_time(specs, amend):
+    assert not amend({"nodes": [specs.node("busy", "done")]}).warnings
+    longer = specs.node("busy", "done", worker_config={"timeout_ms": 9_000_000})
+    assert "keeps the timeout" in amend({"nodes": [longer]}).warnings[0].message
+
+
+def test_a_rejection_stays_in_view_until_a_later_review_and_a_new_node_can_name_a_model(
+    specs, project
+):
+    def review(name, *needs, **fields):
+        schema = {"properties": {"verdict": {"enum": ["ACCEPT", "REJECT"]}}}
+        return specs.node(name, *needs, output_schema=schema, **fields)
+
+    specs.start(review("first"))
+    script(project, first=[{"verdict": "REJECT"}], second=[{"verdict": "ACCEPT"}])
+    assert 'unresolved_reviews: ["first"]' in project.run().stdout
+    pinned = review("second", "first", model={"providerID": "p", "modelID": "m"})
+    specs.write({"nodes": [pinned]}, "extend.yaml")
+    status = project.json("amend", "last", "extend.yaml", "--resume")
+    assert status["outputs"] == {"unresolved_reviews": []}
+    assert status["nodes"]["second"]["model"] == "p/m"
+    assert len(prompts(project, "first")) == 1
+
+
 def test_a_verdict_of_replan_holds_the_run_until_the_replan_comes(specs, project):
     node = specs.node
     check = node("check", report_to_parent=True, output_schema=CHECKPOINT)

@@ -69,6 +69,7 @@ def test_every_field_runs_and_gives_the_same_trace_after_convert(specs, project,
     assert "Node brief-team has no output. Its status: skipped" in asked["write"]
     assert "\n+a < b\n" in asked["judge"] and "Miles can be shown" in asked["judge"]
     assert "Which mile?" not in asked["judge"]
+    assert "from=\"nodes['prior-art']\"" in asked["design"], "a fence names its node, not the code"
 
 
 def test_writers_run_side_by_side_and_a_required_failure_stops_only_its_descendants(specs, project):
@@ -121,3 +122,12 @@ def test_a_workflow_of_the_library_runs_by_name_once_trusted(specs, project):
     project.piton("trust")
     for name in ("project", "user"):
         assert f"[ok] {name}" in project.piton("run", name).stdout
+
+
+def test_a_missing_template_fails_only_its_node_and_can_be_supplied(specs, project):
+    specs.start(specs.node("a", prompt_template={"id": "own"}, required=True))
+    script(project, a=["Done."])
+    assert 'there is no template "own"' in project.run(code=1).stdout
+    project.write(".opencode/dag-prompts/own.md", "My words.")
+    project.run("--amend")
+    assert [text[:9] for text in prompts(project, "a")] == ["My words."]

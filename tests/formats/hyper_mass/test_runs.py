@@ -62,6 +62,7 @@ def test_every_field_runs_and_gives_the_same_trace_after_convert(project):
     assert all(claim in prompts(project, "verify")[0] for claim in data["success_criteria"])
     assert handoff("verify") in prompts(project, "success_criteria")[0]
     assert any("가" <= letter <= "힣" for letter in project.piton("report", KEY).stdout)
+    assert {line.get("node") for line in exported(project)} == {None, "scan", "cut", "verify"}
     project.piton("run", FILE)
     first = trace(project)
 

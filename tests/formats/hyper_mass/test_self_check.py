@@ -103,3 +103,18 @@ def test_korean_is_the_default_unless_the_file_or_the_config_says_otherwise(read
 def test_an_absolute_path_inside_the_repository_is_a_scope(read, project):
     graph = read(pair(writes=[f"{project.path}/src/**"])).graph
     assert graph.nodes[0].writes == (handoff("a"), "src/**")
+
+
+@pytest.mark.parametrize(
+    ("approval", "asked"),
+    [
+        ("not required", False),
+        ("Not required: no node deletes or publishes", False),
+        ("not required for this run", False),
+        ("not required for scan; cut deletes files, so ask", True),
+        ("not required, except before cut", True),
+        ("not required (cut 제외)", True),
+    ],
+)
+def test_only_a_waiver_without_exceptions_starts_the_run_unasked(read, approval, asked):
+    assert (read(definition(approval=approval)).graph.nodes[0].kind == "approve") == asked

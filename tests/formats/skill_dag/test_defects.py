@@ -112,7 +112,7 @@ def test_installing_skills_keeps_local_edits_and_ignores_strays(skillflow, proje
     project.write("skills/README.md", "ours")
     assert "into skills" in skillflow("init-skills").stdout
     edited = project.write("skills/piton-debate/SKILL.md", "my own words")
-    assert "has been edited" in skillflow("init-skills").stderr
+    assert "has been edited" in skillflow("init-skills", code=1).stderr
     assert edited.read_text() == "my own words"
 
 

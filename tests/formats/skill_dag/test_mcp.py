@@ -1,14 +1,13 @@
 """The 14 tools, through the official client."""
 
 import json
-import sys
 
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters
 from skillflow import session
 from skillflow.panel import seed, select_room
-from support.project import hold
+from support.project import PITON, hold
 
 from piton.mcp.skillflow import server
 
@@ -104,9 +103,8 @@ def test_a_run_neither_blocks_the_server_nor_reads_its_input(talk, project, skil
             project.touch("go")
         assert (await call("skillflow_status"))["run"]["status"] == "ok"
 
-    serve = "from piton.mcp.skillflow import server; server().run()"
-    arguments = {"args": ["-c", serve], "env": project.env, "cwd": project.path}
-    talk(conversation, StdioServerParameters(command=sys.executable, **arguments))
+    arguments = {"args": ["mcp", "--skillflow"], "env": project.env, "cwd": project.path}
+    talk(conversation, StdioServerParameters(command=PITON, **arguments))
 
 
 def test_rooms_are_seated_as_skill_dag_seats_them(talk):

@@ -6,6 +6,7 @@ import json
 import os
 import random
 import re
+import shlex
 
 import click
 import pytest
@@ -147,3 +148,26 @@ def test_a_database_that_cannot_be_opened_is_refused_alike(tmp_path, args):
     (tmp_path / "prose.txt").write_text("These are notes, and no database. " * 9)
     expected = answer(skillflow.cli.main, tmp_path, args)
     assert expected[0] and answer(piton, tmp_path, args) == expected
+
+
+def test_words_are_read_as_argparse_reads_them(tmp_path):
+    lines = """--d other.db init | --db=other.db show | add-node a --cm true --t 5 --e={}
+        add-node b --c x | add-node -1 | add-node '-x y' | add-node --cmd=true -- --z | add-node -q
+        add-node c --cmd | add-edge -1 a | run --j 2 --d | run --j=2 | run --f -1 | run --r
+        status --r 1 --j | status --run -1 | diff -1 1 | remove-node a --f | show --nothing | show"""
+    for side in ("theirs", "mine"):
+        (tmp_path / side).mkdir()
+    for args in map(shlex.split, re.split(r"[|\n]", lines)):
+        expected = answer(skillflow.cli.main, tmp_path / "theirs", args)
+        assert answer(piton, tmp_path / "mine", args) == expected, args
+
+
+def test_a_store_takes_the_same_ids_and_is_checked_alike(tmp_path):
+    for program, folder in ((skillflow.cli.main, tmp_path / "theirs"), (piton, tmp_path / "mine")):
+        folder.mkdir()
+        for name, code in (("my_skill", 0), ("a--b", 0), ("é", 1), ("_x", 1), ("Big", 1)):
+            assert answer(program, folder, ["new-skill", name, "--shape", "single"])[0] == code
+        assert answer(program, folder, ["init-skills"])[0] == 0
+        (folder / "skills/a--b/SKILL.md").write_text("---\nname: other\ndescription: d\n---\n")
+        code, _, errors = answer(program, folder, ["init-skills"])
+        assert code == 1 and "a--b" in errors

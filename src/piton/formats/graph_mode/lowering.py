@@ -24,6 +24,7 @@ ACCESS: dict[str, Access] = {
     "destructive": "destructive",
 }
 WORKERS = 3
+MOST_ATTEMPTS = 2**31 - 1
 
 Entry = dict[str, Any]
 
@@ -31,7 +32,9 @@ Entry = dict[str, Any]
 class Checkpoint:
     def __init__(self, state: dict[str, Any]) -> None:
         self.task: str = state["task"]
-        self.run_id = _plain(state["run_id"])
+        run_id = _plain(state["run_id"]).replace(":", "-").lstrip("_-.") or "unnamed"
+        # Piton keeps these two for itself.
+        self.run_id = run_id + "-run" * (run_id == "last" or run_id.endswith(".piton"))
         self.entries: dict[str, Entry] = {entry["id"]: entry for entry in state["nodes"]}
         # A ledger's ids are any text. Those that Piton can take keep their spelling.
         self._taken = {name for name in self.entries if name == _plain(name)}
@@ -83,7 +86,7 @@ class Checkpoint:
             literal(_work_order(entry)),
             title=title,
             needs=needs,
-            attempts=entry["max_attempts"],
+            attempts=min(entry["max_attempts"], MOST_ATTEMPTS),
             access=access,
             # A ledger names no targets but in prose, and never proves two writers disjoint.
             targets=(literal(title.replace("\0", " ")),) if access == "destructive" else (),

@@ -1,13 +1,16 @@
 """Replan and extend files, which say how to change the graph of a run."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from piton.formats import Amendment
 from piton.formats.document import Document, Where
-from piton.formats.graphagent.lowering import Lowering, hold_of
+from piton.formats.graphagent.lowering import Lowering, hold_of, timeout_for
+from piton.formats.graphagent.outcome import UNRESOLVED, outputs_of
+from piton.formats.graphagent.settings import pin, pins_of
 from piton.formats.graphagent.spec import CONFIG, CONTENT, Findings, Task, read_tasks
 from piton.formats.graphagent.workflow import budgeted, check_count, opened
 from piton.formats.ids import name_of, node_id
@@ -35,6 +38,7 @@ def read_amendment(
     names = {node.id for node in graph.nodes}
     holds = {hold: name for name in names if (hold := hold_of(name)) in names}
     tasks = [task for task in listed if _applies(task, standing.get(node_id(task.id)), findings)]
+    _warn_of_timeouts(listed, graph, standing, findings)
     written = {node_id(task.id) for task in tasks if not task.cancel}
     gone = {node_id(task.id) for task in tasks if task.cancel}
     if replan:
@@ -58,11 +62,16 @@ def read_amendment(
     if not kept and not nodes:
         check_count(0, graph, findings, *map(str, where))
     live = [name for name in sorted(written | gone) if standing.get(name) in _LIVE]
+    graph, pins = replace(graph, nodes=(*kept, *nodes)), pins_of(fresh)
+    # A native graph that is extended keeps the outputs that its author gave it.
+    if graph.outputs.keys() <= {UNRESOLVED}:
+        graph = replace(graph, outputs=outputs_of(graph))
     return Amendment(
-        replace(graph, nodes=(*kept, *nodes)),
+        graph,
         restart=tuple(name for name in live if name in written),
         stop=tuple(name for name in live if name in gone),
         warnings=findings.warnings(),
+        adapt=partial(pin, graph, pins, path) if pins else None,
     )
 
 
@@ -91,10 +100,20 @@ def _applies(task: Task, status: str | None, findings: Findings) -> bool:
         findings.error(message, *task.where, "restart")
     if task.cancel and status is None:
         findings.error(f"the run has no {task.subject} to cancel.", *task.where, "cancel")
-    if task.model:
-        message = f'the "model" of {task.subject} is ignored: a run under way keeps its models.'
-        findings.warn(message, *task.where, "model")
     return status not in _LIVE or task.restart or task.cancel
+
+
+def _warn_of_timeouts(
+    tasks: list[Task], graph: Graph, standing: dict[str, str], findings: Findings
+) -> None:
+    limits = {node.id: node.timeout for node in graph.nodes if standing[node.id] == "running"}
+    for task in (task for task in tasks if not (task.restart or task.cancel)):
+        if limits.get(node_id(task.id), timeout_for(task)) != timeout_for(task):
+            message = (
+                f"{task.subject} is running, and keeps the timeout with which it started. "
+                'To start it anew with this one, add "restart: true".'
+            )
+            findings.warn(message, *task.where)
 
 
 def _superseded(

@@ -18,7 +18,7 @@ from piton.formats.graphagent.reviews import (
     echoed_node,
     is_reviewer,
 )
-from piton.formats.graphagent.schemas import enforced
+from piton.formats.graphagent.schemas import enforced, verdicts_of
 from piton.formats.graphagent.spec import Findings, Task
 from piton.formats.graphagent.values import Comparison, Source
 from piton.formats.graphagent.wording import REVIEW_CONTRACTS, TEMPLATES
@@ -38,6 +38,10 @@ _PLACEHOLDER = re.compile(r"\{\{([^{}]+)\}\}")
 def hold_of(node: str) -> str:
     """The id of the turn that holds a node's dependents back while its parent replans."""
     return f"{node}--replan"
+
+
+def timeout_for(task: Task) -> float:
+    return task.timeout_ms * TIMEOUT_PERIODS / 1000
 
 
 class Lowering:
@@ -90,7 +94,7 @@ class Lowering:
             join="any" if len(needs) > 1 else "all",
             condition=" and ".join(self._condition(task, c) for c in task.conditions) or None,
             optional=not task.required,
-            timeout=task.timeout_ms * TIMEOUT_PERIODS / 1000,
+            timeout=timeout_for(task),
             effect="once",
             schema=self._schema(task),
             shared=not reader,
@@ -173,9 +177,12 @@ class Lowering:
 
     def _prompt(self, task: Task) -> str:
         bound, used = self._bindings(task), set()
+        template = self._template(task)
+        if template is None:
+            return _filled(values.failure(f"there is no template {shown(task.prompt_id)}."))
         written, text = list[str](), ""
         # Text and placeholders alternate.
-        for index, piece in enumerate(_PLACEHOLDER.split(self._template(task))):
+        for index, piece in enumerate(_PLACEHOLDER.split(template)):
             name = piece.strip()
             if index % 2 == 0:
                 text += piece
@@ -233,8 +240,9 @@ class Lowering:
             self._findings.error(message, *task.where, "input_mapping", name)
         return bound
 
-    def _template(self, task: Task) -> str:
-        name = task.prompt_id
+    def _template(self, task: Task) -> str | None:
+        """None if its file is missing, which GraphAgent finds out only when the node starts."""
+        name, where = task.prompt_id, (*task.where, "prompt_template", "id")
         if name is None:
             return task.prompt
         try:
@@ -243,23 +251,21 @@ class Lowering:
             for file in (folder / f"{name}.md" for folder in self._folders):
                 if file.exists():
                     return read_text(file)
-            if name in TEMPLATES:
-                return TEMPLATES[name]
-            near = did_you_mean(name, TEMPLATES)
-            raise Unreadable(f"there is no such file.{near} Write {self._folders[0] / name}.md.")
         except Unreadable as error:
             message = f"{task.subject} cannot use the template {shown(name)}: {error.message}"
-            self._findings.error(message, *task.where, "prompt_template", "id")
-            return ""
+            self._findings.error(message, *where)
+            return None
+        if name not in TEMPLATES:
+            message = (
+                f"there is no template {shown(name)}, so {task.subject} will fail."
+                f"{did_you_mean(name, TEMPLATES)} Write {self._folders[0] / name}.md."
+            )
+            self._findings.warn(message, *where)
+        return TEMPLATES.get(name)
 
 
 def _may_replan(task: Task) -> bool:
-    fields = (task.schema or {}).get("properties")
-    verdict = fields.get("verdict") if isinstance(fields, dict) else None
-    if not task.reports or not isinstance(verdict, dict):
-        return False
-    choices = verdict.get("enum", [verdict.get("const", "replan")])
-    return isinstance(choices, list) and "replan" in choices
+    return task.reports and "replan" in verdicts_of(task.schema, if_free=["replan"])
 
 
 def _filled(expression: str) -> str:

@@ -31,6 +31,16 @@ def enforced(schema: Any, dropped: set[str]) -> Any:
     return kept
 
 
+def verdicts_of(schema: dict[str, Any] | None, if_free: list[str]) -> list[Any]:
+    """The values that a schema allows as `verdict`: none if it has no such field."""
+    fields = (schema or {}).get("properties")
+    verdict = fields.get("verdict") if isinstance(fields, dict) else None
+    if not isinstance(verdict, dict):
+        return []
+    choices = verdict.get("enum", [verdict["const"]] if "const" in verdict else if_free)
+    return choices if isinstance(choices, list) else []
+
+
 def _is_older_form(key: str, value: Any) -> bool:
     return isinstance(value, bool) and key in ("required", "exclusiveMinimum", "exclusiveMaximum")
 

@@ -1,7 +1,7 @@
 """GraphAgent's `dag.jsonc`, and the models that older files pin, laid over Piton's config."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from piton.errors import Problem, did_you_mean
 from piton.formats import Adapted
 from piton.formats.document import Unreadable, read_text
 from piton.formats.graphagent.places import PROJECT, config_home
+from piton.formats.graphagent.spec import Task
+from piton.formats.ids import node_id
 from piton.formats.shapes import OBJECT, Fields, check_fields, matching, one_of, optional, shown
 from piton.graph.config import Agent, Config, TierChoice
 from piton.graph.model import Graph, Node, Tier
@@ -84,7 +86,6 @@ def adapt(
     workspace: Path,
     trusted: Callable[[Path], bool],
 ) -> Adapted:
-    """`pins` gives the model of each node that names one."""
     from piton.formats.graphagent.hooks import add_hooks
 
     overlay = Overlay(config)
@@ -99,8 +100,20 @@ def adapt(
         if depth := settings.get("thinking_depth"):
             _add_depth(overlay, depth, file)
     add_hooks(overlay, workspace, trusted)
+    return pin(graph, pins, spec, overlay.config, overlay.warnings)
+
+
+def pins_of(tasks: Iterable[Task]) -> dict[str, str]:
+    """The model of each node that names one."""
+    return {node_id(task.id): task.model for task in tasks if task.model}
+
+
+def pin(
+    graph: Graph, pins: dict[str, str], spec: Path, config: Config, earlier: Iterable[Problem] = ()
+) -> Adapted:
+    overlay = Overlay(config)
     nodes = [_pinned(overlay, n, pins[n.id], spec) if n.id in pins else n for n in graph.nodes]
-    warnings = tuple(dict.fromkeys(overlay.warnings))
+    warnings = tuple(dict.fromkeys((*earlier, *overlay.warnings)))
     return Adapted(replace(graph, nodes=tuple(nodes)), overlay.config, warnings)
 
 

@@ -12,9 +12,9 @@ from piton.formats.document import Document
 from piton.formats.graphagent import FORMAT
 from piton.formats.graphagent.admission import admit
 from piton.formats.graphagent.lowering import Lowering
-from piton.formats.graphagent.settings import adapt
+from piton.formats.graphagent.outcome import outputs_of
+from piton.formats.graphagent.settings import adapt, pins_of
 from piton.formats.graphagent.spec import CONFIG, MAX_BYTES, STRING, Findings, read_tasks
-from piton.formats.ids import node_id
 from piton.formats.shapes import OBJECT, Fields, one_of, optional
 from piton.graph.model import Graph, Limits
 
@@ -53,8 +53,9 @@ def read_workflow(document: Document, path: Path) -> Loaded:
     nodes = Lowering(tasks, {}, path, findings, deep=deep).nodes()
     name = "".join(filter(str.isprintable, " ".join(config["name"].split())))
     graph = replace(graph, nodes=tuple(nodes), name=name, goal=root.get("title", ""))
-    pins = {node_id(task.id): task.model for task in tasks if task.model}
-    return Loaded(graph, FORMAT, findings.warnings(), adapt=partial(adapt, graph, pins, path))
+    graph = replace(graph, outputs=outputs_of(graph))
+    adapter = partial(adapt, graph, pins_of(tasks), path)
+    return Loaded(graph, FORMAT, findings.warnings(), adapt=adapter)
 
 
 def opened(document: Document) -> Findings:

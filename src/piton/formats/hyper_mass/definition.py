@@ -85,7 +85,12 @@ class Definition(msgspec.Struct, frozen=True):
 
     @property
     def needs_approval(self) -> bool:
-        return not re.match(r"(?i)\s*not[ -]required\b", self.justification["approval"])
+        """False only for "not required", with or without a reason, but with no exception."""
+        answer = self.justification["approval"]
+        ids = "|".join(task.id for task in self.nodes)
+        partial = rf"required (for|on) `?({ids})(?![\w-])|\b(except|other than|apart from)\b|제외"
+        waived = re.match(r"(?i)\s*not[ -]required\b", answer)
+        return not waived or bool(re.search(partial, answer, re.IGNORECASE))
 
 
 _NAME = matching(

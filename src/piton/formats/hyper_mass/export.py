@@ -47,8 +47,9 @@ class _Journal:
         self.key = _key(story)
         self.lines: list[Event] = []
         # The nodes that the front end added are not in the definition that this journal is for.
-        self.hidden = (APPROVAL, VERDICT) if story.format == FORMAT else ()
         graph = story.graph
+        self.checks = {f"criteria[{n}]": item.claim for n, item in enumerate(graph.criteria, 1)}
+        self.hidden = (APPROVAL, VERDICT, *self.checks) if story.format == FORMAT else ()
         proof = next((node for node in graph.nodes if node.id == graph.verify), None)
         self.verifiers = (proof.needs if proof.id in self.hidden else (proof.id,)) if proof else ()
         self.failures: Counter[str] = Counter()
@@ -121,9 +122,8 @@ class _Journal:
         status = {"COMPLETE": "completed", "FAILED": "failed"}.get(moment.state, "blocked")
         if status == "failed" and (reason in ("exhausted", "cancelled") or self._out_of_retries()):
             status = "cancelled" if reason == "cancelled" else "exhausted"
-        checked = enumerate(self.story.graph.criteria, 1)
         criteria = dict.fromkeys(self.prose, VERDICT in self.passed)
-        criteria |= {item.claim: f"criteria[{number}]" in self.passed for number, item in checked}
+        criteria |= {claim: check in self.passed for check, claim in self.checks.items()}
         return {
             "status": status,
             "reason": moment.text or "every node passed",

@@ -37,6 +37,7 @@ Names = Mapping[str, Any]
 Reads = frozenset[tuple[str, ...]]
 
 # How much of a path `reads` reports: enough to name one stored value.
+_LONGEST_LABEL = 60
 _DEPTH = {"nodes": 3, "inputs": 2, "previous": 2, "run": 2}
 
 
@@ -73,7 +74,7 @@ def render(text: str, names: Names, *, mark: bool = False) -> str:
             continue
         value = next(values)
         fenced = mark and isinstance(value, str | list | dict) and _carries_output(part.tree)
-        pieces.append(as_data(part.source, as_text(value)) if fenced else as_text(value))
+        pieces.append(as_data(_origin(part), as_text(value)) if fenced else as_text(value))
     return "".join(pieces)
 
 
@@ -205,6 +206,16 @@ def _reads(expression: Expression) -> Reads:
     return frozenset(
         tuple(map(str, path[: _DEPTH.get(path[0], 1)])) for path in paths(expression.tree)
     )
+
+
+def _origin(expression: Expression) -> str:
+    """What a value's fence is labelled with. A long expression would only distract its reader."""
+    from piton.graph.expressions.syntax import spell
+
+    if len(expression.source) <= _LONGEST_LABEL:
+        return expression.source
+    outputs = (path for path in paths(expression.tree) if path[0] in ("nodes", "previous"))
+    return ", ".join(dict.fromkeys(spell(path[:2]) for path in outputs))
 
 
 def _carries_output(tree: Expr) -> bool:
