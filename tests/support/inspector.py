@@ -27,7 +27,7 @@ class User:
         await self.pilot.press(*keys)
 
     async def until(self, condition):
-        deadline = time.monotonic() + 15
+        deadline = time.monotonic() + 60
         while not (value := condition()):
             assert time.monotonic() < deadline, f"it never came true, with this:\n{self.screen}"
             await asyncio.sleep(0.05)

@@ -40,7 +40,7 @@ def within_a_page(items: Sequence[Any], each: int = ITEM_BYTES) -> list[Any]:
     taken: list[Any] = []
     room = PAGE_BYTES
     for item in items:
-        item = fitted(item, each)[0]
+        item = fitted(item, each)
         if (room := room - _size(item)) < 0 and taken:
             break
         taken.append(item)
@@ -63,14 +63,14 @@ def largest(read: Callable[[int], T]) -> T:
     return found
 
 
-def fitted(value: Any, room: int = RESULT_BYTES) -> tuple[Any, bool]:
-    """As plain data, with its longest strings and lists cut until it fits; and whether any was."""
+def fitted(value: Any, room: int = RESULT_BYTES) -> Any:
+    """As plain data, with its longest strings and lists cut until it fits. It then says so."""
     whole = data = msgspec.to_builtins(value, enc_hook=str, str_keys=True)
     chars = room
     while _size(data) > room and chars > _FEWEST_CHARS:
         chars = chars * 2 // 3
         data = _cut(whole, chars, chars // 50)
-    return data, data != whole
+    return data | {"shortened": True} if isinstance(data, dict) and data != whole else data
 
 
 def _cut(value: Any, chars: int, items: int) -> Any:

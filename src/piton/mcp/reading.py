@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from piton.control import comparing
 from piton.control import report as reports
 from piton.control.audit import Audit
-from piton.control.comparing import Diff, NodeDiff
+from piton.control.comparing import NodeDiff
 from piton.control.detail import Detail, Window, detail, window
 from piton.control.display import first_line, remarks
 from piton.control.pending import Pending
@@ -74,8 +74,12 @@ class Events(msgspec.Struct):
     next_after: int | None
 
 
-class Differences(Diff, frozen=True, omit_defaults=False):
-    next_offset: int | None
+class Differences(msgspec.Struct):
+    a: str
+    b: str
+    # What differs in the graph, the inputs and the outputs.
+    runs: dict[str, Any]
+    nodes: Page[NodeDiff]
 
 
 @TOOLS.add(READS)
@@ -117,8 +121,10 @@ def status(
     """How a run stands, with a line for each node, or for those whose status is in `only`."""
     whole = project.find(run).status()
     rows = [_row(node) for node in whole.nodes.values() if not only or node.status in only]
-    facts = asdict(whole) | {"nodes": bounds.page(rows, offset, limit)}
-    return RunStatus(**facts | {"outputs": bounds.fitted(whole.outputs, bounds.ITEM_BYTES)[0]})
+    facts = asdict(whole)
+    facts["outputs"] = bounds.fitted(whole.outputs, 2 * bounds.ITEM_BYTES)
+    facts["nodes"] = bounds.page(rows, offset, limit)
+    return RunStatus(**facts)
 
 
 @TOOLS.add(READS)
@@ -193,9 +199,11 @@ def report(
 def diff(project: Project, *, a: str, b: str, offset: Count = 0) -> Differences:
     """Compare two runs: their graphs, inputs and outputs, and the nodes that ended differently."""
     found = comparing.diff(project.find(a), project.find(b))
-    changed: Page[NodeDiff] = bounds.page([one for one in found.nodes if one.changed], offset, 100)
-    rest = bounds.fitted(replace(found, nodes=[]), 3 * bounds.ITEM_BYTES)[0]
-    return Differences(**rest | {"nodes": changed.items}, next_offset=changed.next_offset)
+    changed = bounds.page([one for one in found.nodes if one.changed], offset, 100)
+    rest = {"graph": found.graph, "inputs": found.inputs, "outputs": found.outputs}
+    return Differences(
+        found.a.run, found.b.run, bounds.fitted(rest, bounds.PAGE_BYTES // 2), changed
+    )
 
 
 @TOOLS.add(READS)

@@ -18,7 +18,7 @@ from piton.errors import NotFound, PitonError, Refused, did_you_mean
 from piton.mcp import authoring, bounds, driving, panels, reading, setup
 from piton.mcp.tools import Tool
 
-TOOLS = {
+TOOLS: dict[str, Tool] = {
     tool.name: tool for part in (driving, reading, authoring, panels, setup) for tool in part.TOOLS
 }
 INSTRUCTIONS = """\
@@ -99,12 +99,11 @@ def _find(name: str, may_approve: bool) -> Tool:
 
 
 def _result(value: Any) -> types.CallToolResult:
-    data, cut = bounds.fitted(value)
-    data |= {"shortened": True} if cut else {}
+    data = bounds.fitted(value)
     text = types.TextContent(text=msgspec.json.encode(data).decode())
     return types.CallToolResult(content=[text], structured_content=data)
 
 
 def _error(message: str) -> types.CallToolResult:
-    text = types.TextContent(text=f"error: {bounds.fitted(message, bounds.ITEM_BYTES)[0]}")
+    text = types.TextContent(text=f"error: {bounds.fitted(message, bounds.ITEM_BYTES)}")
     return types.CallToolResult(content=[text], is_error=True)

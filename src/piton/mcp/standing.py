@@ -69,6 +69,8 @@ def standing(
 ) -> Standing:
     wake = _gathered(run, cursor, wait)
     summary = run.summary()
+    if summary.state != wake.state:
+        return standing(run, cursor, 0, warnings)
     pending = run.pending() if summary.counts.get("waiting") else []
     shown = bounds.within_a_page(pending, bounds.PAGE_BYTES)
     more = f" next lists all {len(pending)} that are open." * (len(shown) < len(pending))
@@ -82,11 +84,11 @@ def standing(
         revision=summary.revision,
         counts=summary.counts,
         cost_usd=summary.cost_usd if summary.cost_known else None,
-        outputs=summary.outputs,
+        outputs=bounds.fitted(summary.outputs, 2 * bounds.ITEM_BYTES),
         pending=shown,
         failed=wake.failed,
         notified=wake.notified,
-        effect=run.effect and bounds.fitted(run.effect, bounds.ITEM_BYTES)[0],
+        effect=run.effect and bounds.fitted(run.effect, bounds.ITEM_BYTES),
         warnings=[str(warning) for warning in (*warnings, *run._unfit)],
     )
 
@@ -98,6 +100,10 @@ def _gathered(run: Run, cursor: int, wait: float) -> Wake:
     while wake.why == "attention" and wake.state == "RUNNING":
         later = run.wait(wake.cursor, deadline - time.monotonic())
         wake = msgspec.structs.replace(later, notified=wake.notified + later.notified)
+    # A runner that is leaving would be in the way of the caller's next tool.
+    for _ in run.changes() if wake.state != "RUNNING" else ():
+        if not run.live or time.monotonic() >= deadline:
+            break
     return wake
 
 
