@@ -39,6 +39,8 @@ def agent_table(name, model, /, **settings):
     if name == "opencode":
         table |= {"backend": "acp", "command": [program_path(name), "acp"]}
         table["env"] |= {"OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_offline": "true"}
+        # These only cost time in a process that lives for seconds.
+        table["env"] |= {"BUN_JSC_useFTLJIT": "0", "BUN_JSC_useConcurrentGC": "0"}
     return table | settings
 
 
