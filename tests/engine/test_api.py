@@ -4,6 +4,7 @@ import asyncio
 import copy
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.project import hold, until
@@ -34,6 +35,60 @@ def test_ask_answers_approvals(project):
     answers = {"a": True, "b": False, "c": None}
     status = piton.run("graph.yaml", ask=lambda request, _: answers[request.node])
     assert [node.status for node in status.nodes.values()] == ["passed", "failed", "waiting"]
+
+
+def test_only_a_boolean_answers_an_approval():
+    run = piton.Project().start(piton.build("nodes: {ship: {run: exit 0, access: external}}"))
+    with pytest.raises(piton.Refused, match="True, False or None"):
+        run.drive(ask=lambda *_: "no")
+    with pytest.raises(ZeroDivisionError):
+        run.drive(ask=lambda *_: 1 / 0)
+    assert run.node("ship").status == "waiting" and run.audit().ok
+
+
+def test_a_question_left_open_does_not_hold_up_the_next_while_a_node_runs(project):
+    project.graph(f"""
+        nodes:
+          slow: {{run: "{hold("b")}", timeout: 30s}}
+          a: {{approve: A?}}
+          b: {{approve: B?}}
+    """)
+    status = piton.run("graph.yaml", ask=lambda one, _: project.touch(one.node))
+    assert status.nodes["slow"].status == "passed"
+
+
+def test_arguments_of_the_wrong_type_never_reach_the_journal(tmp_path):
+    nodes = {"ask": {"approve": "Go?"}, "pay": {"run": "echo $INPUT_TO", "access": "external"}}
+    graph = piton.build({"inputs": {"to": {}}, "nodes": nodes})
+    run = piton.Project().start(graph, {"to": tmp_path}, allow="external")
+    assert run.drive().nodes["pay"].output == str(tmp_path)
+    for slip in (
+        lambda: run.resume(jobs=2.5),
+        lambda: run.resolve("pay", done=0),
+        lambda: run.limit({"time": "2h"}),
+        lambda: run.amend({"nodes": nodes}),
+        lambda: piton.Project(by=7).find().approve("ask"),
+    ):
+        with pytest.raises(piton.Refused, match=r"wrong type|piton\.build"):
+            slip()
+    run.approve("ask", reason=None)
+    assert piton.Project().find().audit().ok
+
+
+def test_async_runs_leave_the_event_loop_its_threads():
+    async def main():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        run = piton.Project().start(piton.build("nodes: {ask: {approve: Go?}}"))
+        task = asyncio.create_task(run.drive_async(wait=True))
+        try:
+            while not run.summary().parked:
+                await asyncio.sleep(0.01)
+            await asyncio.wait_for(asyncio.to_thread(run.approve, "ask"), 30)
+            return await task
+        finally:
+            task.cancel()
+
+    assert asyncio.run(main()).state == "COMPLETE"
 
 
 def test_verbs_reach_a_run_that_another_thread_drives(project):

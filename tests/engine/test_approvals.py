@@ -140,3 +140,60 @@ def test_a_terminal_shows_a_live_view_and_asks_in_place(project):
     assert terminal.process.wait() == 3
     assert "\x1b]0;" not in terminal.text
     assert project.statuses()["one"] == "passed"
+
+
+def test_an_approval_shows_and_covers_the_item(project):
+    text = """
+        nodes:
+          ask: {approve: Go?, covers: [ship]}
+          hold: {needs: [ask], approve: Now?}
+          ship:
+            needs: [hold]
+            for_each: [{host: HOST}]
+            access: external
+            run: echo $ITEM >> trace.txt
+    """
+    project.graph(text.replace("HOST", "staging"))
+    assert "staging" in project.run(code=3).stdout
+    project.piton("approve", "ask")
+    project.graph(text.replace("HOST", "production"))
+    project.run("--amend", code=3)
+    assert "production" in project.piton("approve", "hold", "--resume", code=3).stdout
+    assert not project.lines()
+
+
+def test_allow_does_not_survive_a_change_to_what_an_inner_graph_is_given(project):
+    project.write(
+        "inner.yaml",
+        """
+        inputs: {to: {}}
+        nodes:
+          hold: test -e go
+          ship: {needs: [hold], access: external, run: echo $INPUT_TO >> trace.txt}
+        """,
+    )
+    project.graph("nodes: {g: {graph: inner.yaml, with: {to: staging}}}")
+    project.run("--allow", "g", code=1)
+    project.touch("go")
+    project.graph("nodes: {g: {graph: inner.yaml, with: {to: production}}}")
+    project.run("--amend", code=3)
+    project.piton("resume", "--allow", "g/ship")
+    assert project.lines() == ["production"]
+
+
+def test_the_view_comes_back_after_a_question_without_erasing_it(project):
+    project.graph(f"""
+        nodes:
+          slow: echo halfway; {hold("go")}; echo nearly; {hold("end")}
+          first: {hold("ask")}
+          ask: {{needs: [first], approve: Go?}}
+    """)
+    terminal = Terminal(project, "run", "graph.yaml")
+    terminal.sees("halfway")
+    project.touch("ask")
+    terminal.sees("Approve?")
+    terminal.types("y")
+    project.touch("go")
+    terminal.sees("nearly")
+    until_the_first_frame = terminal.text.partition("Approve?")[2].partition("slow")[0]
+    assert "\x1b[1A" not in until_the_first_frame

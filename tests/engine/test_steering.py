@@ -83,6 +83,22 @@ def test_the_next_step_is_one_that_moves_the_run(project):
     assert "piton amend" in last and "piton retry" not in last
 
 
+def test_a_failure_before_until_is_offered_a_retry_and_a_backoff_is_shown(project):
+    project.graph("nodes: {test: exit 1, other: {run: exit 1, attempts: 2, backoff: 1h}}")
+    assert "piton retry" in project.run("--until", "test", code=4).stdout.splitlines()[-1]
+    project.piton("resume", "--detach")
+    until(lambda: "not before" in project.piton("status").stdout)
+
+
+def test_an_approval_is_not_made_optional_by_way_of_its_inner_graph(project):
+    project.write("inner.yaml", "nodes: {ask: {approve: Go?}}")
+    project.graph("nodes: {sign: {graph: inner.yaml, optional: true}}")
+    assert "never optional" in project.run(code=2).stderr
+    project.graph("defaults: {optional: true}\nnodes: {sign: {graph: inner.yaml}}")
+    project.run(code=3)
+    project.piton("deny", "sign/ask", "--resume", code=1)
+
+
 def test_a_dry_run_refuses_what_the_run_would(project):
     project.graph("nodes: {build: echo}")
     assert '"build"' in project.run("--dry-run", "--until", "biuld", code=2).stderr

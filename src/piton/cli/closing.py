@@ -91,6 +91,8 @@ def next_step(session: Session, summary: RunView, pending: list[Pending]) -> str
         return f"Next: {command('limit', run, f'{name}=MORE', '--resume')}"
     if summary.reason == "brief":
         return f"Next: {command('brief', run, '--resume')}"
+    if summary.reason == "paused" and summary.counts.get("failed"):
+        return f"Next: {command('retry', run)}, or past what failed: {command('resume', run)}"
     wanted = summary.reason or "approval"
     first = next((request for request in pending if request.reason == wanted), None)
     return f"Next: {_answer(session, run, first) if first else command('resume', run)}"

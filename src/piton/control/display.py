@@ -54,6 +54,8 @@ def remarks(node: NodeView) -> list[str]:
     notes += ["tolerated"] * node.tolerated
     if node.request:
         notes.append(f"{node.request.reason}: {first_line(node.request.text, 80)}".rstrip(": "))
+    elif node.not_before:
+        notes.append(f"not before {moment(node.not_before)}")
     elif node.failure:
         notes.append(f"{node.failure.kind}: {first_line(node.failure.message, 100)}")
     elif node.status == "skipped":

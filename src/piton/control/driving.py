@@ -125,8 +125,6 @@ class Drive:
                 # Whoever appended the news has told the hooks of it.
                 hooks = hooks or stack.enter_context(Hooks(journal.folder))
                 hooks.tell(state, own)
-            if asker:
-                asker.review()
 
         executors = Executors(journal.folder, state, self._run._local)
         self._run._local = None

@@ -296,5 +296,5 @@ def _require_same(state: State, source: Source, inputs: dict[str, Any]) -> None:
             f"{source.name or 'the graph'} is not the graph that run {run} sealed:\n"
             + "".join(f"  {line}\n" for line in shown)
             + "Add --amend to apply the edit to that run, or --fresh to start a new one. "
-            f"`piton resume {run}` continues it as it was."
+            f"`piton {'retry' if state.ended else 'resume'} {run}` continues it as it was."
         )

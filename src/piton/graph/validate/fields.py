@@ -35,6 +35,7 @@ KINDS: dict[str, tuple[str, ...]] = {
 _NEVER = {
     ("optional", "gate"): "A gate is never optional: declare `on` for the verdicts that may pass.",
     ("optional", "approve"): "An approval is never optional.",
+    ("optional", "graph"): "This one holds a gate or an approval, which is never optional.",
     ("writes", "gate"): "A gate only reads.",
 }
 _BODIES = {"run": "command", "agent": "prompt", "call": "function", "approve": "question"}
@@ -46,6 +47,8 @@ Reason = tuple[str, Where]
 def fits(field: str, node: Node) -> bool:
     if field in ("use", "tier") and node.repair and node.repair.kind == "agent":
         return True
+    if field == "optional" and node.inner:
+        return all(fits(field, one) for one in node.inner.nodes)
     return field not in KINDS or node.kind in KINDS[field]
 
 
