@@ -303,7 +303,7 @@ class Run(Views):
                 command = replace(command, stale=stale_readers(self._folder, state))
             rework = Rework(state, command)
             effect = rework.effect()
-            idle = not rework.retired and rework.amended is None
+            idle = rework.idle
             if dry_run or (idle and state.ended and not moved):
                 return effect
             self._handed_over = not idle

@@ -1,5 +1,6 @@
 """The file format, and SQLite's errors in Piton's words."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,6 +49,12 @@ def writer(folder: RunFolder, *, new: bool = False) -> sqlite3.Connection:
 def snapshot(folder: RunFolder) -> Iterator[sqlite3.Connection]:
     """One consistent view of a journal. It is read-only, so a damaged file stays as it is."""
     with explained(folder):
+        if not folder.path.exists():
+            raise JournalDamaged(
+                f"the run's folder, {folder.path}, has been removed, so the run cannot go on. "
+                "If `git clean -x` did it, add `-e .piton` there, or keep runs elsewhere with "
+                "--runs-root."
+            )
         if not folder.journal.exists():
             raise damaged(folder, "the file is missing")
         db, version = _reader(folder)
@@ -106,10 +113,16 @@ def _reader(folder: RunFolder) -> tuple[sqlite3.Connection, int]:
     try:
         return _begin(connect(folder, "mode=ro"))
     except sqlite3.OperationalError:
-        if folder.journal.with_name(f"{folder.journal.name}-wal").exists():
+        # A full or read-only disk has no room for the log's index.
+        log = folder.journal.with_name(f"{folder.journal.name}-wal")
+        if not (log.exists() and log.stat().st_size):
+            return _begin(connect(folder, "immutable=1"))
+        if os.access(folder.path, os.W_OK):
             raise
-        # A read-only disk has no room for the log's index, but then there is no log either.
-        return _begin(connect(folder, "immutable=1"))
+        # This keeps the index in memory. It takes no lock, so it must be unable to write.
+        db = connect(folder, "mode=ro&vfs=unix-none")
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        return _begin(db)
 
 
 def _begin(db: sqlite3.Connection) -> tuple[sqlite3.Connection, int]:

@@ -1,11 +1,13 @@
 """How each event changes the state. Nothing here decides: it only takes note."""
 
+from collections import Counter
 from collections.abc import Callable
 from heapq import heappush
 from typing import Any
 
 from msgspec.structs import replace
 
+from piton.graph.fingerprint import digest
 from piton.graph.plan import Plan
 from piton.graph.results import Changes, Failure, Result
 from piton.graph.scopes import covers
@@ -13,6 +15,7 @@ from piton.kernel import events as ev
 from piton.kernel import instances
 from piton.kernel.state import ENDED, Content, Frame, Instance, Launch, State
 
+ALIAS_CHARS = 16
 _LEAVE_IT_ENDED = (ev.Moved, ev.Limited, ev.Allowed)
 
 
@@ -115,6 +118,7 @@ def _amended(state: State, event: ev.Amended) -> None:
     if event.graph.brief != old.plan.graph.brief:
         state.brief = event.graph.brief
     state.revision += 1
+    state.halt = None
     state.config, state.limits = event.config, event.limits
     state.guarded.update(event.guarded)
     old.plan, old.inputs = Plan(event.graph), event.inputs
@@ -149,6 +153,10 @@ def _opened(state: State, instance: Instance, event: ev.Opened) -> None:
     else:
         members = [_item(state, instance, i, *pair) for i, pair in enumerate(event.items)]
         state.agenda.extend(members)
+        twins: Counter[str] = Counter()
+        for member in members:
+            twins[value := digest(member.item)[:ALIAS_CHARS]] += 1
+            member.alias = f"{instance.marks[-1]}[#{value}.{twins[value]}]"
     instances.adopt(state, instance, members)
     if instance.feedback and instance.round > 1:
         for member in members:
@@ -180,7 +188,7 @@ def _started(state: State, instance: Instance, event: ev.Started) -> None:
             state.steps = max(state.steps - 1, 0)
         instance.failure, instance.apart = None, event.apart
     if event.task == "work" and instance.node.once:
-        state.fired[instance.address] = None
+        state.fired.update(dict.fromkeys(instance.marks))
     instance.begun, instance.began = True, state.seq
     instance.launches += (state.seq,)
     instance.started_at = instance.started_at or event.at
@@ -198,7 +206,7 @@ def _finished(state: State, event: ev.Finished) -> None:
     if changes and event.task != "merge" and not (changes.unmerged and launch.event.apart):
         _note_changes(state, instance, launch.event.scope, changes)
     if event.task == "work" and instance.address in state.fired:
-        state.fired[instance.address] = result
+        state.fired.update(dict.fromkeys(instance.marks, result))
     if instance.retired:
         instances.release(state, instance)
         return
@@ -317,13 +325,15 @@ def _resolved(state: State, instance: Instance, event: ev.Resolved) -> None:
     if instance.request and instance.request.reason == "conflict":
         instance.failure = None
     elif event.done:
-        last = state.fired.setdefault(instance.address, None)
+        last = state.fired.get(instance.marks[-1])
+        state.fired.update(dict.fromkeys(instance.marks, last))
         instance.result = last if last and last.outcome == "passed" else Result("passed")
         instance.failure = None
         if instance.status == "pending":
             state.done.add(instance.address)
     else:
-        state.fired.pop(instance.address, None)
+        for mark in instance.marks:
+            state.fired.pop(mark, None)
         state.cleared.add(instance.address)
 
 

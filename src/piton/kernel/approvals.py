@@ -4,11 +4,13 @@ import shlex
 from contextlib import suppress
 from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.graph.expressions import ExpressionError, as_text
 from piton.graph.fingerprint import digest, fingerprint
+from piton.graph.inputs import variable
 from piton.graph.model import Node
 from piton.graph.plan import Plan
 from piton.graph.render import items_of, render_node
@@ -17,6 +19,7 @@ from piton.kernel.state import Instance, State
 from piton.kernel.values import names, rendered
 
 DIGEST_CHARS = 12
+VALUE_CHARS = 2000
 
 
 def request_for(state: State, instance: Instance, now: float) -> Request | None:
@@ -26,7 +29,7 @@ def request_for(state: State, instance: Instance, now: float) -> Request | None:
         text, actions = as_text(node.body), _covered(state, instance)
         deadline = None if node.timeout is None else now + node.timeout
     elif node.risky or (state.guarded and instance.path in state.guarded):
-        action = _action(instance.address, node, instance.frame.inputs)
+        action = _action(instance.address, node, instance.frame.inputs, instance.item)
         if _is_allowed(state, instance, action):
             return None
         text, actions, deadline = f'Run "{instance.address}"?', (action,), None
@@ -55,8 +58,11 @@ def grants(state: State, wanted: tuple[str, ...]) -> dict[str, str]:
                 f"--allow {name}: that node is a question. Answer it with `piton approve`."
             )
         else:
-            paths = [name]
-        granted |= {path: fingerprint(nodes[path]) for path in paths}
+            inner = (path for path in nodes if path.startswith(f"{name}/"))
+            paths = [name, *(path for path in inner if nodes[path].access == "external")]
+        for path in paths:
+            holders = [nodes[path[:at]] for at, mark in enumerate(path) if mark == "/"]
+            granted[path] = _definition(nodes[path], holders)
     return granted
 
 
@@ -76,7 +82,14 @@ def _is_allowed(state: State, instance: Instance, action: Action) -> bool:
     approver, covered = state.covered.get(instance.address, (None, None))
     if approver and not approver.retired and covered == action.digest:
         return True
-    return state.allowed.get(instance.path) == fingerprint(instance.node)
+    holders = [o for o in state.around(instance) if o.role == "node" and o.path != instance.path]
+    definition = _definition(instance.node, [holder.node for holder in reversed(holders)])
+    return state.allowed.get(instance.path) == definition
+
+
+def _definition(node: Node, holders: list[Node]) -> str:
+    """A node in an inner graph also does what the nodes around it hand down."""
+    return digest([fingerprint(node), *(fingerprint(replace(one, inner=None)) for one in holders)])
 
 
 def _covered(state: State, approver: Instance) -> tuple[Action, ...]:
@@ -92,14 +105,22 @@ def _covered(state: State, approver: Instance) -> tuple[Action, ...]:
                 continue
             for label, item in items_of(later.node, scope):
                 node = render_node(later.node, scope | {"item": item})
-                actions.append(_action(f"{later.address}[{label}]", node, inputs))
+                actions.append(_action(f"{later.address}[{label}]", node, inputs, item))
     return tuple(actions)
 
 
-def _action(address: str, node: Node, inputs: dict[str, Any]) -> Action:
+def _action(address: str, node: Node, inputs: dict[str, Any], item: Any = UNSET) -> Action:
     text = node.body if isinstance(node.body, str) else shlex.join(node.body)
     if node.args:
         text += f" with {as_text(node.args)}"
-    # A command reads its inputs from the environment, so they are part of what it does.
-    name = digest([fingerprint(replace(node, for_each=None)), inputs])
-    return Action(address, name, node.authority, text, node.targets, node.env, node.cwd)
+    # A command reads these from the environment, so they are part of what it does.
+    given = {variable(name): value for name, value in inputs.items()}
+    given |= {} if item is UNSET else {"ITEM": item}
+    name = digest([fingerprint(replace(node, for_each=None)), given])
+    shown = {k: _shortened(as_text(v)) for k, v in given.items() if node.kind in ("run", "call")}
+    return Action(address, name, node.authority, text, node.targets, shown | node.env, node.cwd)
+
+
+def _shortened(text: str) -> str:
+    more = len(text) - VALUE_CHARS
+    return f"{text[:VALUE_CHARS]}… ({more:,} more characters)" if more > 0 else text

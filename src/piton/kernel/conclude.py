@@ -65,7 +65,9 @@ def _held(state: State, now: float) -> tuple[str, str] | None:
     if "budget" in lanes:
         name = lanes["budget"]
         cap = getattr(state.limits, name)
-        return "budget", f"limits.{name} is {cap:g}, and {used(state)[name]:g} is spent"
+        amount = {"time": "{:g}s", "cost_usd": "${:g}"}.get(name, "{:,.0f}").format
+        spent = amount(round(used(state)[name], 1 if name == "time" else 4))
+        return "budget", f"limits.{name} is {amount(cap)}, and {spent} is spent"
     if "quota" in lanes and soon is not None and soon - now > state.config.quota_wait:
         return (
             "quota",

@@ -20,7 +20,8 @@ def add(state: State, instance: Instance) -> Instance:
 def add_step(state: State, frame: Frame, step: Step, owner: Instance | None) -> Instance:
     node = step.node
     made = Instance(frame.prefix + node.id, step, node, frame, (), 0)
-    made.parent = owner.address if owner else None
+    if owner:
+        made.parent, made.alias = owner.address, owner.alias and f"{owner.alias}/{node.id}"
     _place(made, owner)
     return add(state, made)
 
@@ -198,6 +199,7 @@ def renew(state: State, old: Instance) -> Instance:
         old.role,
         old.parent,
         old.item,
+        old.alias,
         round=old.round,
         forced=old.forced and old.status not in ("passed", "skipped"),
         cleanup=old.cleanup,

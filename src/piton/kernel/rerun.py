@@ -5,11 +5,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from piton.errors import Refused
-from piton.graph.expressions import reads
+from piton.graph.expressions import ExpressionError, reads
 from piton.graph.fingerprint import changed_fields, digest
 from piton.graph.model import Frozen, Graph, Limits, Node
 from piton.graph.plan import Plan, reach
-from piton.graph.render import node_reads
+from piton.graph.render import items_of, node_reads
 from piton.kernel import events as ev
 from piton.kernel.approvals import all_nodes
 from piton.kernel.commands import Rerun
@@ -17,6 +17,7 @@ from piton.kernel.conclude import stale_proofs
 from piton.kernel.decision import Decision
 from piton.kernel.retire import Retirement
 from piton.kernel.state import ENDED, Frame, Instance, State
+from piton.kernel.values import names
 
 _INSIDE = {"for_each", "the inner graph"}
 _BUDGETS = ("nodes", "high_tier", "cost_usd", "tokens", "time")
@@ -42,6 +43,7 @@ class Rework:
         self.retirement = Retirement(state)
         self.added: list[str] = []
         self.dropped: list[Instance] = []
+        self._relisted: dict[Instance, Node] = {}
         if command.expect_revision not in (None, state.revision):
             raise Refused(
                 f"the run is at revision {state.revision}, not {command.expect_revision}: someone "
@@ -52,15 +54,23 @@ class Rework:
         self.retired = self.retirement.close()
         for instance in self.dropped:
             self.retired.pop(instance, None)
+        self._partly = set(self.retirement.partly(self.retired))
+        # Items of a map that opens again, which its new list does not hold or may not.
+        self._unlisted: dict[Instance, str] = {}
+        for owner, node in self._relisted.items():
+            if owner.address in self._partly:
+                self._compare_items(owner, node)
         self._refuse_running()
+        # A run that was cancelled with no node left to cancel is reopened all the same.
+        self._retires = bool(self.retired or (state.halt and state.ended and command.failed))
+        self.idle = not self._retires and self.amended is None
 
     def replaced(self) -> set[str]:
         """The addresses whose instances stop counting, those inside others included."""
-        partly = set(self.retirement.partly(self.retired))
-        return partly.union(
+        return self._partly.union(
             one.address
-            for instance in (*self.retired, *self.dropped)
-            if instance.address not in partly
+            for instance in (*self.retired, *self.dropped, *self._unlisted)
+            if instance.address not in self._partly
             for one in (instance, *self.state.within(instance))
         )
 
@@ -69,12 +79,12 @@ class Rework:
         kept = tuple(
             a for a, i in self.state.nodes.items() if i.status == "passed" and a not in gone
         )
-        rerun = {instance.address: why for instance, why in self.retired.items()}
+        rerun = {instance.address: why for instance, why in (self.retired | self._unlisted).items()}
         return Effect(kept, rerun, tuple(self.added), tuple(i.address for i in self.dropped))
 
     def carry_out(self, decision: Decision) -> None:
         command = self.command
-        if self.retired:
+        if self._retires:
             why: Any = "amend" if self.amended else "rewind" if command.rewind else "retry"
             nodes = tuple(instance.address for instance in self.retired)
             partly = self.retirement.partly(self.retired)
@@ -128,17 +138,10 @@ class Rework:
     def _refuse_running(self) -> None:
         if self.command.restart:
             return
-        state = self.state
-        partly = set(self.retirement.partly(self.retired))
-        touched = {*self.dropped, *self.retired}
-        for launch in state.launches.values():
+        gone = self.replaced() - self._partly
+        for launch in self.state.launches.values():
             instance = launch.instance
-            if instance.retired:
-                continue
-            if any(
-                one in touched and (one.address not in partly or one.status == "running")
-                for one in (instance, *state.around(instance))
-            ):
+            if not instance.retired and instance.address in gone:
                 raise Refused(
                     f'"{instance.address}" is running, and this would replace it. '
                     "Wait until it ends, or pass --restart to stop it."
@@ -204,6 +207,23 @@ class Rework:
                         self.retirement.add(holder, why, partly=True)
             if "for_each" in fields or instance.status != "running":
                 self.retirement.add(instance, why, partly=True)
+            if "for_each" in fields:
+                self._relisted[instance] = node
+
+    def _compare_items(self, owner: Instance, node: Node) -> None:
+        old = {item.address: item for item in self.state.inside(owner.address)}
+        try:
+            items = items_of(node, names(self.state, owner))
+        except ExpressionError:
+            self._unlisted |= dict.fromkeys(old.values(), "its list is not known yet")
+            return
+        for label, value in items:
+            was = old.pop(f"{owner.address}[{label}]", None)
+            if was is None:
+                self.added.append(f"{owner.address}[{label}]")
+            elif was.item != value:
+                self._unlisted[was] = "its item changed"
+        self.dropped += old.values()
 
 
 def _retirable(state: State, address: str) -> Instance:

@@ -62,6 +62,8 @@ class Instance(msgspec.Struct, eq=False):
     role: Literal["node", "item", "repair"] = "node"
     parent: str | None = None
     item: Any = UNSET
+    # In a map: its address by the items' values, which stays the same when they change places.
+    alias: str | None = None
     take: int = 1
     round: int = 1
     status: Status = "pending"
@@ -114,6 +116,11 @@ class Instance(msgspec.Struct, eq=False):
     @property
     def path(self) -> str:
         return self.frame.path + self.node.id
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """The names under which its effect is remembered."""
+        return (self.address, self.alias) if self.alias else (self.address,)
 
     @property
     def is_map(self) -> bool:
@@ -200,7 +207,7 @@ class State:
         self.instances_started = 0
         self.high_tier: set[str] = set()
 
-        # `once` nodes that may have had their effect -> their last result.
+        # The marks of `once` nodes that may have had their effect -> their last result.
         self.fired: dict[str, Result | None] = {}
         # Those of them that a person says did, while they are still to be reached again.
         self.done: set[str] = set()
@@ -276,7 +283,7 @@ class State:
         return instance.step.criterion or instance.node.id == instance.frame.plan.graph.verify
 
     def may_have_fired(self, instance: Instance) -> bool:
-        if instance.address in self.fired:
+        if instance.address in self.fired or instance.alias in self.fired:
             return True
         return self.doubt and instance.node.once and instance.address not in self.cleared
 

@@ -100,7 +100,7 @@ def _steer(decision: Decision, verb: cmd.Verb) -> None:
         case cmd.Resume():
             if verb.until is not None and verb.until not in state.root.plan.steps:
                 hint = did_you_mean(verb.until, state.root.plan.steps)
-                raise NotFound(f"--until {verb.until}: the graph has no such node.{hint}")
+                raise NotFound(f"--until {verb.until}: the graph has no such top-level node.{hint}")
             decision.emit(ev.Resumed(verb.jobs, verb.until, verb.fail_fast, verb.queue, by, at=now))
         case cmd.Pause():
             if state.paused and not state.steps:

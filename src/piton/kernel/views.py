@@ -43,6 +43,8 @@ class NodeView(Frozen, frozen=True):
     ended_at: float | None = None
     # When the running attempt times out, or the open approval is denied.
     deadline: float | None = None
+    # A ready node that is backing off starts no sooner than this.
+    not_before: float | None = None
     request: Request | None = None
     failure: Failure | None = None
     cause: str | None = None
@@ -133,6 +135,7 @@ def node_view(state: State, instance: Instance) -> NodeView:
         started_at=instance.started_at,
         ended_at=instance.ended_at,
         deadline=deadline,
+        not_before=(instance.not_before or None) if instance.status == "ready" else None,
         request=request,
         failure=instance.failure,
         cause=instance.cause,

@@ -57,8 +57,9 @@ class Runner:
         try:
             self.turn((), time.time())
             while self._open or not (state.ended or self.interrupts):
-                # In this order: an answer is posted before `stays` stops waiting for it.
-                if state.settled and not stays() and not self._posted:
+                # `stays` comes first: it puts the next question, and an answer is posted before
+                # it stops waiting for one.
+                if not stays() and state.settled and not self._posted:
                     return
                 self.turn(self._wait(rung), time.time())
         finally:
