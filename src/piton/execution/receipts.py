@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # Errors that can pass while the keeper waits.
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+# What an attempt child says as it begins to wait. Its keeper passes that on to the runner.
+NO_ROOM = b"[piton: the disk is full, so this node waits until space is freed]\n"
 
 
 def ordered(folder: RunFolder) -> dict[int, str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from piton.execution.attempt.context import Stop
 from piton.execution.attempt.records import read_record, write_record
+from piton.execution.attempt.room import with_room
 from piton.execution.attempt.steps import perform
 from piton.execution.order import Order
 from piton.folder import RunFolder
@@ -21,7 +22,7 @@ def main(run_folder: str, number: str) -> None:
         sys.exit(f"{folder.attempt(launch)} holds no order.")
     result = perform(order, folder, stop)
     try:
-        write_record(folder, launch, result)
+        with_room(lambda: write_record(folder, launch, result))
     except OSError as error:
         sys.exit(f"the result cannot be written to {folder.attempt(launch)}: {error.strerror}.")
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from piton.execution.attempt.place import Place
 from piton.execution.attempt.records import Progress, read_record, write_record
+from piton.execution.attempt.room import with_room
 from piton.execution.environment import environment, secret_values
 from piton.execution.masking import Masker
 from piton.execution.order import Order
@@ -72,7 +73,8 @@ class MaskedFolder(RunFolder):
         if not json:
             masker = Masker(self.secrets)
             data = masker.feed(data) + masker.flush()
-        return super().store(data, json=json)
+        store = super().store
+        return with_room(lambda: store(data, json=json))
 
     def keep(self, value: Any) -> tuple[Any, Ref | None]:
         return super().keep(Masker(self.secrets).value(value))
@@ -112,7 +114,7 @@ class Attempt:
 
     def save(self, **fields: Any) -> None:
         self.progress = replace(self.progress, **fields)
-        write_record(self.folder, self.order.launch, self.progress)
+        with_room(lambda: write_record(self.folder, self.order.launch, self.progress))
 
     def verb(self, name: str, *arguments: str) -> str:
         """The command line of a verb on this run, for the user to type."""

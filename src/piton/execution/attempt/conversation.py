@@ -15,6 +15,7 @@ from piton.agents.protocol import Agent, AgentError, Answer, Progress, Request, 
 from piton.execution.attempt import answers, evidence, prompts
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.process import STDOUT, Echo
+from piton.execution.attempt.room import with_room
 from piton.graph.model import Tool
 from piton.graph.results import Usage
 
@@ -89,7 +90,7 @@ def _request(attempt: Attempt, agent: Agent, scratch: Path, *, resumes: bool) ->
         return place.wrap(argv, [*state, scratch])
 
     return Request(
-        prompt=prompts.save_prompt(attempt),
+        prompt=with_room(lambda: prompts.save_prompt(attempt)),
         agent=agent,
         root=place.root,
         cwd=place.cwd,

@@ -9,6 +9,7 @@ from pathlib import Path
 from piton.execution.attempt import process
 from piton.execution.attempt.answers import UNCHANGED
 from piton.execution.attempt.context import Attempt, Failed
+from piton.execution.attempt.room import with_room
 from piton.execution.attempt.work import spelled, withheld_hint
 from piton.execution.commands import arguments, exit_message
 from piton.execution.masking import Masker
@@ -46,7 +47,7 @@ def run_checks(attempt: Attempt) -> None:
         heading = process.Echo(process.STDERR, attempt.secrets)
         heading.write(f"[check] {name}\n".encode())
         heading.end()
-        log.touch()
+        with_room(log.touch)
         code = process.run(attempt, arguments(command, attempt.node.shell), log)
         attempt.stop.check()
         attempt.observe(Evidence("check", attempt.mask(name), code, ref=_refer(attempt, log)))
@@ -140,7 +141,7 @@ def record_handoff(attempt: Attempt) -> None:
         )
     if _is_blank(path):
         raise Failed("evidence", f"the handoff {name} is empty.")
-    copy = _copy(attempt, path, attempt.files / "handoff" / path.name)
+    copy = with_room(lambda: _copy(attempt, path, attempt.files / "handoff" / path.name))
     size, digest = measure(path)
     attempt.observe(Evidence("handoff", _name(attempt, path), None, size, digest, copy))
 
@@ -173,7 +174,8 @@ def referenced_file(attempt: Attempt, answer: str) -> Path | None:
 
 
 def keep_artifact(attempt: Attempt, path: Path) -> Ref:
-    return _copy(attempt, path, attempt.files / ARTIFACTS / attempt.mask(path.name))
+    target = attempt.files / ARTIFACTS / attempt.mask(path.name)
+    return with_room(lambda: _copy(attempt, path, target))
 
 
 def is_artifact(ref: Ref) -> bool:

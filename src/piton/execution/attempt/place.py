@@ -21,6 +21,7 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.execution import commands, outputs
+from piton.execution.attempt.room import with_room
 from piton.execution.capture import Log
 from piton.execution.environment import environment, secret_values
 from piton.execution.order import Order
@@ -112,7 +113,7 @@ class Place:
 
     def _open(self) -> None:
         order, node = self._order, self._order.node
-        self.scratch.mkdir(parents=True, exist_ok=True)
+        with_room(lambda: self.scratch.mkdir(parents=True, exist_ok=True))
         if node.scope is not None or order.proof or order.isolation == "run":
             from piton.execution.attempt.sites import choose
 

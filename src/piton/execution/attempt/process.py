@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from piton.execution.attempt.context import Attempt, Failed
+from piton.execution.attempt.room import with_room
 from piton.execution.capture import Log
 from piton.execution.commands import start_message
 from piton.execution.masking import Masker
@@ -99,7 +100,10 @@ class _Pipe:
     def take(self) -> int:
         """Move one chunk and return its size, which is 0 at the end of the stream."""
         chunk = os.read(self.file.fileno(), CHUNK)
-        self._copy.write(chunk)
+        try:
+            self._copy.write(chunk)
+        except OSError:
+            with_room(self._copy.flush)
         self._echo.write(chunk)
         return len(chunk)
 
@@ -109,7 +113,7 @@ class _Pipe:
         with suppress(BlockingIOError):
             while taken <= PIPE_BYTES and (size := self.take()):
                 taken += size
-        self._copy.end()
+        with_room(self._copy.end)
         self._copy.close()
         if size == 0:
             self._echo.end()

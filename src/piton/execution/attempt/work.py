@@ -10,6 +10,7 @@ import msgspec
 
 from piton.execution.attempt import answers, process
 from piton.execution.attempt.context import Attempt, Failed
+from piton.execution.attempt.room import with_room
 from piton.execution.commands import arguments, exit_message
 from piton.execution.environment import withheld
 from piton.execution.outputs import BadOutput, command_output, tail
@@ -31,7 +32,7 @@ def call_function(attempt: Attempt) -> None:
     request, fault = place.scratch / "call.json", place.scratch / "fault"
     # Built-in graphs run before a repository is trusted, so none of its modules may stand in.
     folders = [] if str(node.body).startswith("piton.") else [str(place.cwd), str(place.root)]
-    request.write_bytes(msgspec.json.encode([node.body, node.args, folders]))
+    with_room(lambda: request.write_bytes(msgspec.json.encode([node.body, node.args, folders])))
     script = Path(__file__).with_name("call.py")
     # -B, because a __pycache__ folder would be a change outside the node's scope.
     argv = [sys.executable, "-P", "-B", "-u", str(script), str(request), str(fault)]

@@ -8,7 +8,7 @@ import time
 
 from ..capture import Log
 from ..masking import Masker
-from ..receipts import DISK_FULL
+from ..receipts import DISK_FULL, NO_ROOM
 from .processes import Family, clock
 from .spawn import discard, spawn
 
@@ -61,6 +61,8 @@ class Launch:
         self.due = NEVER
         # Set while a full disk holds the logs up. The pipes are not read, so the command waits.
         self.stalled = ""
+        # Set when an attempt child says that it waits for space, until the runner has been told.
+        self.starved = False
         self._folder_fd = folder_fd
         self._result = result
         self._json = ""
@@ -108,6 +110,8 @@ class Launch:
         log = self.pipes[pipe]
         if chunk := os.read(pipe, _CHUNK):
             self._write(log, chunk)
+            if self._result and chunk.endswith(NO_ROOM):
+                self.starved, self.due = True, 0
             return
         os.close(pipe)
         del self.pipes[pipe]

@@ -190,8 +190,9 @@ class Keeper:
                 del self._launches[number]
                 self._receipts.add(number, receipt)
                 self._report(number, receipt)
-            elif launch.stalled:
-                self._tell(number, "unavailable", launch.stalled)
+            elif launch.stalled or launch.starved:
+                self._tell(number, "unavailable", launch.stalled or "the disk is full")
+                launch.starved = False
 
     def _report(self, number: int, receipt: Receipt) -> None:
         self._tell(number, "ended", number, receipt)

@@ -1,0 +1,28 @@
+"""A full disk holds an attempt up, and does not cost it the work that it has done."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from piton.execution.receipts import DISK_FULL, NO_ROOM
+
+RETRY = 0.5
+
+T = TypeVar("T")
+
+
+def with_room(write: Callable[[], T]) -> T:
+    """Call `write` until the disk takes it. A timeout or a stop still ends the attempt."""
+    notice = NO_ROOM
+    while True:
+        try:
+            return write()
+        except OSError as error:
+            if error.errno not in DISK_FULL:
+                raise
+        with suppress(OSError):
+            os.write(2, notice)
+        notice = b""
+        time.sleep(RETRY)
