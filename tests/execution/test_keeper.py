@@ -193,11 +193,12 @@ def test_a_command_that_ended_before_the_stop_keeps_its_result(bench, project):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_a_full_disk_refuses_an_order_and_starts_nothing(bench, project):
-
     bench.attach(9)
     bench.folder.receipts.symlink_to("/dev/full")
     with pytest.raises(Unavailable, match="No space left"):
         bench.run("echo ran >> trace.txt")
+    # A new keeper would read from that device for ever.
+    bench.folder.receipts.unlink()
     bench.restart()
     assert bench.attach().outcome == "unstarted"
     assert not project.lines()
