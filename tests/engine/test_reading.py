@@ -1,6 +1,8 @@
 """The verbs that read, and what the command line does with odd input."""
 
 import os
+import sqlite3
+from contextlib import closing
 
 import pytest
 from support.project import hold, until
@@ -120,3 +122,11 @@ def test_completion_knows_verbs_runs_and_nodes(project):
         env = {"_PITON_COMPLETE": "bash_complete", "COMP_WORDS": words}
         offered = project.piton(env=env | {"COMP_CWORD": str(words.count(" "))}).stdout
         assert offered.split() == [f"plain,{wanted}"]
+
+
+def test_the_status_of_a_parked_run_needs_no_replay(project):
+    project.graph("nodes: {ask: {approve: Go?}}")
+    project.run("--run-id", "r", code=3)
+    with closing(sqlite3.connect(project.path / ".piton/runs/r/journal.db")) as db:
+        db.executescript("DELETE FROM events")
+    assert "piton approve r ask --resume" in project.piton("status").stdout

@@ -9,6 +9,7 @@ from piton.cli.closing import next_step, request_lines, standing
 from piton.cli.session import Session, run_argument, verb
 from piton.cli.text import duration, first_line, moment, plain, say, table
 from piton.control.display import cost, remarks
+from piton.control.pending import Pending
 from piton.control.run import Run
 from piton.control.views import Entry
 from piton.graph.expressions import as_text
@@ -40,8 +41,7 @@ def status(session: Session, run: str | None, everything: bool) -> None:
         say(f"{total - len(nodes):,} more nodes: {session.command('status', found.id, '--all')}")
     if everything and (history := found.history()):
         say("", "Replaced:", *table(map(_row, history)))
-    pending = found.pending() if summary.counts.get("waiting") else []
-    say("", next_step(session, summary, pending))
+    say("", next_step(session, summary, _open(found) if summary.parked else []))
 
 
 @verb()
@@ -175,6 +175,12 @@ def audit(session: Session, run: str | None, head: str | None, salvage: bool) ->
 def _notable(run: Run, summary: RunView) -> list[NodeView]:
     wanted = [status for status in summary.counts if status in ("running", "waiting", "failed")]
     return run.nodes(*wanted, limit=NODES_SHOWN) if wanted else []
+
+
+def _open(run: Run) -> list[Pending]:
+    """Enough to name the next step. `Run.pending` knows more, but has to replay the journal."""
+    asked = ((node.id, node.request) for node in run.nodes("waiting"))
+    return [Pending(node, request.reason, request.text) for node, request in asked if request]
 
 
 def _row(node: NodeView) -> tuple[str, ...]:
