@@ -20,6 +20,17 @@ def repository(project):
     sample(project)
 
 
+def on_a_terminal(project, answer, *words):
+    ours, theirs = pty.openpty()
+    try:
+        os.write(ours, f"{answer}\n".encode())
+        assert project.start(*words, stdin=theirs, stdout=theirs).wait() == 0
+        return os.read(ours, 1 << 16)
+    finally:
+        os.close(ours)
+        os.close(theirs)
+
+
 def test_errors_are_fed_back_and_nothing_runs_unasked(project):
     broken = FIT | {"patch": {"nodes": {"analyze": {"needs": ["clasify"]}}}}
     mended = FIT | {"patch": {"nodes": {"notify": None}}}
@@ -32,23 +43,15 @@ def test_errors_are_fed_back_and_nothing_runs_unasked(project):
         assert shown in said
     assert project.lines() == []
 
+    for answer, lines in (("", []), ("y", ["ran"])):
+        assert b"Run it? [y/N]" in on_a_terminal(project, answer, "auto", "Watch the app")
+        assert project.lines() == lines
+
     status = project.json("auto", "Watch the app", "--yes")
     assert (status["state"], status["goal"]) == ("COMPLETE", "The app is watched")
     assert "notify" not in status["nodes"]
-    assert project.lines() == ["ran"]
+    assert project.lines() == ["ran", "ran"]
     assert len(asked(project, "pick")) == 2, "the draft that was shown is the one that ran"
-
-
-def test_a_terminal_is_asked(project):
-    overrule(project, pick=[PICK], retarget=[FIT])
-    for answer, lines in (("", []), ("y", ["ran"])):
-        ours, theirs = pty.openpty()
-        os.write(ours, f"{answer}\n".encode())
-        assert project.start("auto", "Watch", stdin=theirs, stdout=theirs).wait() == 0
-        assert b"Run it? [y/N]" in os.read(ours, 1 << 16)
-        assert project.lines() == lines
-        os.close(ours)
-        os.close(theirs)
 
 
 def test_feedback_is_bounded(project):

@@ -27,7 +27,7 @@ def walk(api, session, action="continue", until=None):
     return session, seen
 
 
-def test_a_whole_debate_through_the_command_line(project):
+def test_a_whole_debate_through_the_command_line(project, in_process):
     def resume(pause, **files):
         for name, text in files.items():
             project.write(

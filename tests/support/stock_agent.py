@@ -4,9 +4,8 @@ It works on the project that `sample` makes, whose tests pass once app.py says `
 """
 
 import json
-import os
-import re
-import sys
+import shlex
+import shutil
 from pathlib import Path
 
 TEST = "test ! -e regression || grep -q fixed app.py"
@@ -17,6 +16,7 @@ GRADED |= {key: FINDING[key] for key in ("file", "line", "quote")}
 SLICES = [{"work": "a", "files": ["a.py"]}, {"work": "b", "files": ["b.py"]}]
 # A field that a node's schema demands -> the answer.
 SHAPED = {
+    "verdict": {"verdict": "accept", "reasons": ["I saw the proof."]},
     "parts": {"parts": [{"question": "q", "where": "app.py"}]},
     "inquiries": {"decision": "d", "inquiries": [{"source": "s", "look_for": "l"}]},
     "groups": {"groups": [["r"]]},
@@ -26,11 +26,13 @@ SHAPED = {
     "hypotheses": {"hypotheses": [{"cause": "c", "experiment": "e"}]},
     "covered": {"covered": "all", "findings": [FINDING, FINDING | {"quote": "made up"}]},
 }
-MAKERS = ("execute", "make", "implement", "build")
 
 
 def sample(project):
-    command = json.dumps([sys.executable, "-S", "-E", __file__, str(project.home)])
+    command = json.dumps(["/bin/sh", str(Path(__file__).with_suffix(".sh")), str(project.home)])
+    (project.home / "asked").mkdir()
+    shaped = (f"{field} {json.dumps(answer)}\n" for field, answer in SHAPED.items())
+    (project.home / "shaped").write_text("".join(shaped))
     agent = f'agent = "stock"\n[agents.stock]\nbackend = "command"\ncommand = {command}\n'
     (project.home / ".config/piton").mkdir(parents=True)
     (project.home / ".config/piton/config.toml").write_text(agent)
@@ -42,46 +44,15 @@ def sample(project):
 
 def overrule(project, **steps):
     """Give nodes, by their own ids, other answers: one for each time that they are asked."""
-    (project.home / "overruled.json").write_text(json.dumps(steps))
+    folder = project.home / "overruled"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for node, answers in steps.items():
+        for count, answer in enumerate(answers):
+            said = f"printf '%s\\n' {shlex.quote(json.dumps(answer))}"
+            script = f"{answer['sh']}; echo Done." if "sh" in answer else said
+            (folder / f"{node}.{count}").write_text(script)
 
 
 def asked(project, node):
     return [path.read_text() for path in sorted(project.home.glob(f"asked/{node}.*"))]
-
-
-def stock(node, prompt):
-    form = prompt.rpartition("## Rules")[2]
-    if '"verdict"' in form:
-        return {"verdict": "accept", "reasons": ["I saw the proof."]}
-    for field, answer in SHAPED.items():
-        if f'"{field}"' in form:
-            return answer
-    if node in MAKERS:
-        with open("app.py", "a") as file:
-            file.write("fixed = True\n")
-    elif node in ("write", "slice"):
-        Path(re.search(r'Change only files that match "(.+?)"', form)[1]).write_text("text\n")
-    elif node == "reproduce":
-        Path("regression").touch()
-    return f"What {node} found."
-
-
-def main(home):
-    node, prompt = (
-        re.sub(r"\[.*", "", os.environ["PITON_NODE"].rpartition("/")[2]),
-        sys.stdin.read(),
-    )
-    (home / "asked").mkdir(exist_ok=True)
-    count = len(list(home.glob(f"asked/{node}.*")))
-    (home / f"asked/{node}.{count}.{os.getpid()}").write_text(prompt)
-    overruled = home / "overruled.json"
-    steps = json.loads(overruled.read_text()).get(node, []) if overruled.exists() else []
-    answer = steps[count] if count < len(steps) else stock(node, prompt)
-    if isinstance(answer, dict) and "sh" in answer:
-        os.system(answer["sh"])
-        answer = "Done."
-    print(answer if isinstance(answer, str) else json.dumps(answer))
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

@@ -154,7 +154,8 @@ def test_words_are_read_as_argparse_reads_them(tmp_path):
     lines = """--d other.db init | --db=other.db show | add-node a --cm true --t 5 --e={}
         add-node b --c x | add-node -1 | add-node '-x y' | add-node --cmd=true -- --z | add-node -q
         add-node c --cmd | add-edge -1 a | run --j 2 --d | run --j=2 | run --f -1 | run --r
-        status --r 1 --j | status --run -1 | diff -1 1 | remove-node a --f | show --nothing | show"""
+        status --r 1 --j | status --run -1 | diff -1 1
+        remove-node a --f | show --nothing | show"""
     for side in ("theirs", "mine"):
         (tmp_path / side).mkdir()
     for args in map(shlex.split, re.split(r"[|\n]", lines)):
