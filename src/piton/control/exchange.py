@@ -48,6 +48,11 @@ def import_run(project: Project, path: Path, agent: str | None = None) -> Run:
         return project.find(loaded.run_id)
     root = project.runs_root if project._root_given else None
     history = loaded.history(root) if loaded.history else None
+    if loaded.format == "skill-dag":
+        raise Refused(
+            f"{path} needs no import: its runs are read where they are. "
+            f"`piton skillflow --db {path} runs` lists them, and `run --retry` goes on."
+        )
     if history is None:
         raise NotFound(
             f"{path} has no record of a run to import. `piton run {source.name}` starts one."

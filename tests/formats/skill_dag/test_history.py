@@ -58,6 +58,7 @@ def test_the_database_is_a_graph_file_that_runs_the_same_after_convert(skillflow
     skillflow.define({"m": trace}, "m z", timeout_s=float("inf"), env={"MODE": "${{"}, cwd="sub")
     before = skillflow.db.read_bytes()
     project.piton("validate", "skillflow.db")
+    assert "needs no import" in project.piton("import", "skillflow.db", code=2).stderr
     project.write("graph.yaml", project.piton("convert", "skillflow.db").stdout)
     for file in ("skillflow.db", "graph.yaml"):
         project.piton("run", file, env={"OUTER": "o", "TRACE": str(project.path / f"{file}.txt")})

@@ -29,10 +29,13 @@ from piton.graph.model import Node
 
 # GraphAgent does not stop a node at its timeout. It tells the parent, and gives up at the 20th.
 TIMEOUT_PERIODS = 20
+_LONGEST_TIMEOUT = 2.0**31 - 1
 READERS = ("explore", "plan")
 # Workers that need no role of their own: a block's or a template's words say what they do.
 _PLAIN_WORKERS = ("plan", "verify")
 _PLACEHOLDER = re.compile(r"\{\{([^{}]+)\}\}")
+# An object in a sample of code, such as style={{color: "red"}}.
+_CODE = re.compile(r"""["']?[\w-]+["']?\s*:.+""", re.DOTALL)
 
 
 def hold_of(node: str) -> str:
@@ -41,7 +44,7 @@ def hold_of(node: str) -> str:
 
 
 def timeout_for(task: Task) -> float:
-    return task.timeout_ms * TIMEOUT_PERIODS / 1000
+    return min(task.timeout_ms * TIMEOUT_PERIODS / 1000, _LONGEST_TIMEOUT)
 
 
 class Lowering:
@@ -188,6 +191,10 @@ class Lowering:
                 text += piece
             elif task.static.get(name) is not None:
                 text += _spelled(task.static[name])
+            elif name not in bound and _CODE.fullmatch(name):
+                text += "{{" + piece + "}}"
+                message = f"{shown(name)} in the prompt of {task.subject} is no name, so it stays."
+                self._findings.warn(message, *task.where, "prompt_template")
             else:
                 written += literal(text), _filled(self._placeholder(task, name, bound))
                 text = ""

@@ -14,6 +14,10 @@ _NOTES = {"title", "description", "default", "examples"}
 
 def enforced(schema: Any, dropped: set[str]) -> Any:
     """The schema without its other keywords, whose names are added to `dropped`."""
+    if isinstance(schema, str):
+        # As in `properties: {summary: string}`, which holds no keyword to enforce.
+        dropped.add(schema)
+        return {}
     if not isinstance(schema, dict):
         return schema
     kept: dict[str, Any] = {}
