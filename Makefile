@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint simulate tools
+.PHONY: demo test lint simulate campaign tools
 
 demo: .venv/.core
 	$(BIN)/piton demo
@@ -19,6 +19,9 @@ lint: .venv/.dev
 
 simulate: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m simulation $(ARGS)
+
+campaign: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m campaign $(ARGS)
 
 # The outside programs that some tests drive. Without them those tests are skipped.
 tools:

@@ -19,7 +19,8 @@ import piton
 
 PARKED = 3
 TURNS = 7
-IDLE_SECONDS = 10
+# CPU time is counted in hundredths of a second.
+IDLE_SECONDS = 20
 ANSWERS = 20
 
 

@@ -1,0 +1,1 @@
+"""Real runs under real faults, judged by a ledger that the nodes keep outside the run."""
