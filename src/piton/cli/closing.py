@@ -79,6 +79,9 @@ def next_step(session: Session, summary: RunView, pending: list[Pending]) -> str
         return f"Next: {command('report', run)}"
     if summary.state == "INTERRUPTED":
         return f"Clean-up waits until you resume or cancel: {command('resume', run)}"
+    if summary.in_doubt:
+        redo = command("resolve", run, summary.in_doubt, "--redo", "--resume")
+        return f"It runs only once. If it had no effect: {redo}, or if it did, --done"
     if summary.state == "FAILED" or (summary.reason == "verdict" and not pending):
         amend = command("amend", run, summary.source or "FILE", "--resume")
         if not _retry_helps(summary):

@@ -35,7 +35,7 @@ PAGE = 1000
 class Status(RunView, frozen=True, omit_defaults=False):
     """A run with each node of its current revision, in that node's latest round."""
 
-    nodes: dict[str, NodeView]
+    nodes: dict[str, NodeView] = {}
 
 
 class Views(Handle):

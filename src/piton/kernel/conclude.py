@@ -74,7 +74,8 @@ def _held(state: State, now: float) -> tuple[str, str] | None:
             f"{lanes['quota']} is over its quota for {(soon - now) / 60:.0f} more minutes",
         )
     if "until" in lanes and soon is None and not state.waiting:
-        return "paused", f'it was run until "{state.terms.until}"'
+        failed = "".join(f', and "{one.address}" failed' for one in culprits(state)[:1])
+        return "paused", f'it was run until "{state.terms.until}"{failed}'
     return None
 
 

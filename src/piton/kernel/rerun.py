@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from piton.errors import Refused
 from piton.graph.expressions import ExpressionError, reads
 from piton.graph.fingerprint import changed_fields, digest
+from piton.graph.inputs import variable
 from piton.graph.model import Frozen, Graph, Limits, Node
 from piton.graph.plan import Plan, reach
 from piton.graph.render import items_of, node_reads
@@ -175,6 +176,7 @@ class Rework:
         state, old = self.state, frame.plan
         added = [frame.prefix + name for name in new.steps if name not in old.steps]
         self.added += added
+        declared = [variable(name) for name in old.graph.inputs.keys() ^ new.graph.inputs.keys()]
         regoaled = old.graph.goal != new.graph.goal
         for name, step in old.steps.items():
             instance = state.at(frame, step)
@@ -185,7 +187,9 @@ class Rework:
             node, inner = new.steps[name].node, new.steps[name].inner
             fields = changed_fields(step.node, node)
             fields += ["the goal"] * (regoaled and (node.uses_model or node.kind == "turn"))
-            fields += ["an input"] * bool(inputs and _sees(node, inputs))
+            fields += ["an input"] * bool(
+                (inputs and _sees(node, inputs)) or (declared and _mentions(node, declared))
+            )
             fields += ["optional"] * (
                 instance.status == "failed" and node.optional != step.node.optional
             )
@@ -261,6 +265,11 @@ def _sees(node: Node, inputs: set[str]) -> bool:
     paths = node_reads(node).union(*(reads(source) for source in sources if source))
     named = any(path[0] == "inputs" and (len(path) < 2 or path[1] in inputs) for path in paths)
     return named or (node.for_each is not None and "inputs" in str(node.for_each))
+
+
+def _mentions(node: Node, variables: list[str]) -> bool:
+    """A new or removed input reruns only the commands that name it: most come with a new node."""
+    return any(name in str((node.body, node.check)) for name in variables)
 
 
 def _amended_limits(now: Limits, old: Limits, new: Limits) -> Limits:

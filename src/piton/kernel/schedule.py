@@ -107,7 +107,7 @@ def is_closed(state: State, lane: Lane, now: float) -> bool:
         case "pool":
             return state.pools[what] >= _size(state, what)
         case "scope":
-            return any(claim.scope == what for claim in state.scoped.values())
+            return any(what in (claim.scope or ()) for claim in state.scoped.values())
         case _:
             return bool(what > now)
 
@@ -160,7 +160,8 @@ def _scope_lane(state: State, instance: Instance) -> Lane | None:
         return None  # starting it reports the error
     for claim in state.scoped.values() if node.scope else ():
         if node.scope and claim.scope and overlap(node.scope, claim.scope):
-            return ("scope", claim.scope)
+            # By the one glob, so that writers which share a file also share a lane.
+            return ("scope", next(glob for glob in claim.scope if overlap(node.scope, (glob,))))
     return None
 
 

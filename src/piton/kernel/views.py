@@ -83,6 +83,8 @@ class RunView(Frozen, frozen=True, omit_defaults=False):
     outputs: dict[str, Any] | None
     # The last event, as a cursor for `wait` and `events`.
     seq: int
+    # Of a failed run: a `once` node that failed, and that no retry runs again until it is resolved.
+    in_doubt: str | None = None
 
     @property
     def parked(self) -> bool:
@@ -178,4 +180,10 @@ def run_view(state: State) -> RunView:
         state.limits,
         settled.outputs if settled else None,
         state.seq,
+        _in_doubt(state) if settled and settled.state == "FAILED" and state.fired else None,
     )
+
+
+def _in_doubt(state: State) -> str | None:
+    failing = (one for one in state.nodes.values() if one.failing and not one.node.reconcile)
+    return next((one.address for one in failing if state.may_have_fired(one)), None)

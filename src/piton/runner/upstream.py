@@ -11,6 +11,7 @@ from piton.kernel.state import Instance, State
 
 # A prompt has no room for more results than this.
 MOST_UPSTREAM = 200
+LARGE_MAP = 100
 
 
 def upstream(state: State, instance: Instance) -> tuple[Upstream, ...]:
@@ -62,13 +63,24 @@ def expected(state: State, instance: Instance) -> tuple[Expected, ...]:
     found = {
         evidence.name: Expected(maker.address, evidence)
         for source in sources
-        for maker in (source, *state.within(source))
+        for maker in _makers(state, source, instance)
         if maker.result
         for evidence in maker.result.evidence
         if state.files.get(evidence.name, (None,))[0] is maker
         and not any(covers(paths, evidence.name) for paths in at_work)
     }
     return tuple(found.values())
+
+
+def _makers(state: State, source: Instance, reader: Instance) -> tuple[Instance, ...]:
+    """After a large map, a later map's first item checks every item, and the rest their own."""
+    large = source.is_map and len(state.children.get(source.address, ())) > LARGE_MAP
+    if large and reader.role == "item" and reader.position[-1]:
+        namesake = state.nodes.get(
+            source.address + reader.address.removeprefix(reader.parent or "")
+        )
+        return (namesake, *state.within(namesake)) if namesake else ()
+    return (source, *state.within(source))
 
 
 def _sources(state: State, instance: Instance) -> Iterator[Instance]:

@@ -1,4 +1,4 @@
-"""Edits to the list of a `for_each`, and to a run that was cancelled."""
+"""Amendments and retries at the edges: lists that change, inputs, cancelled runs."""
 
 from support.project import hold, until
 
@@ -47,3 +47,19 @@ def test_a_run_that_was_cancelled_after_its_last_node_can_be_retried(project):
     project.piton("approve", "ask")
     project.piton("cancel")
     project.piton("retry")
+
+
+def test_declaring_a_forgotten_input_reruns_the_commands_that_name_it(project):
+    nodes = "nodes: {a: echo a$INPUT_Z >> trace.txt, b: {needs: [], run: echo b >> other.txt}}"
+    project.graph(nodes)
+    project.run()
+    project.graph("inputs: {z: {default: z}}\n" + nodes)
+    project.run("--amend")
+    assert (project.lines(), project.lines("other.txt")) == (["a", "az"], ["b"])
+
+
+def test_the_hint_after_a_failed_once_node_runs_it_again(project):
+    project.graph("nodes: {pay: {effect: once, run: test -e fixed}}")
+    assert "piton resolve r pay --redo --resume" in project.run("--run-id", "r", code=1).stdout
+    project.touch("fixed")
+    project.piton("resolve", "r", "pay", "--redo", "--resume")
