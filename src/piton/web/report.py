@@ -84,7 +84,7 @@ def html(run: Views, language: str | None = None) -> str:
 </head>
 <body>
 <main class="report prose">
-<h1>{heading} <span class="badge" data-state="{made.state}">{made.state}</span></h1>
+<h1 data-state="{made.state}"><i class="mark"></i>{heading}</h1>
 {state}<div id="drawings"></div>
 {"".join(rest)}</main>
 <script type="application/json" id="run">{_json(drawn)}</script>

@@ -12,9 +12,10 @@ export const connection = new EventTarget();
 
 async function send(path, query = {}, options = {}) {
   const headers = { authorization: `Bearer ${sessionStorage.getItem(KEY)}`, ...options.headers };
+  const search = String(new URLSearchParams(query));
   let response;
   try {
-    response = await fetch(`api/${path}?${new URLSearchParams(query)}`, { ...options, headers });
+    response = await fetch(`api/${path}${search && "?"}${search}`, { ...options, headers });
   } catch (error) {
     if (error.name !== "AbortError") connection.dispatchEvent(new Event("offline"));
     throw new Error("the server cannot be reached.");
@@ -53,7 +54,9 @@ export async function follow(run, cursor, heard, signal) {
       document.addEventListener("visibilitychange", () => hidden.abort(), { signal: either });
       try {
         const query = { after: cursor(), stay: true };
-        const reader = (await send(ofRun(run, "/stream"), query, { signal: either })).body.getReader();
+        const reader = (
+          await send(ofRun(run, "/stream"), query, { signal: either })
+        ).body.getReader();
         while (!(await reader.read()).done) heard();
       } catch (error) {
         if (error.status) heard();

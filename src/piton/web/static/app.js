@@ -17,7 +17,11 @@ let limit = RUNS_AT_A_TIME;
 let locked = false;
 
 const refresh = paced(survey);
-const offline = h("p.offline", { role: "status", hidden: true }, "The server cannot be reached. Runs go on without it.");
+const offline = h(
+  "p.offline",
+  { role: "status", hidden: true },
+  "The server cannot be reached. Runs go on without it.",
+);
 const stage = h("div.stage");
 const sidebar = new Sidebar(() => {
   limit += RUNS_AT_A_TIME;
@@ -56,7 +60,14 @@ function visit() {
     location.replace(link({ run: runs[0].run }));
   } else {
     turnTo(null);
-    const how = h("p", "Start one with ", h("code", "piton run FILE"), ", or try ", h("code", "piton demo"), ".");
+    const how = h(
+      "p",
+      "Start one with ",
+      h("code", "piton run FILE"),
+      ", or try ",
+      h("code", "piton demo"),
+      ".",
+    );
     if (runs) put(stage, h("main.blank", h("h1", "No runs yet"), how));
   }
   sidebar.mark(place);
@@ -80,15 +91,31 @@ function lock() {
   if (locked) return;
   locked = true;
   turnTo(null);
-  const input = h("input", { type: "password", "aria-label": "Token", placeholder: "Token", required: true, pattern: " *[!-~]+ *" });
+  const input = h("input", {
+    type: "password",
+    autocomplete: "current-password",
+    "aria-label": "Token",
+    placeholder: "Token",
+    required: true,
+    pattern: " *[!-~]+ *",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     unlock(input.value.trim());
   };
   const words = hasToken() ? "That token was not accepted. " : "";
   const form = h("form.buttons", { onsubmit }, input, h("button.primary", "Open"));
-  const help = h("p", words, "Open the link that ", h("code", "piton serve"), " printed, or enter its token.");
-  put(document.body, h("main.blank", h("img", { src: "icon.svg", alt: "" }), h("h1", "Piton"), help, form));
+  const help = h(
+    "p",
+    words,
+    "Open the link that ",
+    h("code", "piton serve"),
+    " printed, or enter its token.",
+  );
+  put(
+    document.body,
+    h("main.blank", h("img", { src: "icon.svg", alt: "" }), h("h1", "Piton"), help, form),
+  );
   input.focus();
 }
 

@@ -29,6 +29,17 @@ export function put(element, ...children) {
   return fill(element, children);
 }
 
+/** Like `put`, but an element that is already in its place is not touched, so it keeps the focus. */
+export function keep(parent, elements) {
+  const wanted = new Set(elements);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const element of elements) {
+    if (element === next) next = next.nextElementSibling;
+    else parent.insertBefore(element, next);
+  }
+}
+
 export function set(element, attributes) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice(2), value);
@@ -50,7 +61,9 @@ export function changed(element, facts) {
 /** A row of tabs that the arrow keys move along. `names` maps each key to its label. */
 export function tabs(label, names, choose) {
   const keys = Object.keys(names);
-  const buttons = keys.map((key) => h("button", { role: "tab", onclick: () => choose(key) }, names[key]));
+  const buttons = keys.map((key) =>
+    h("button", { role: "tab", onclick: () => choose(key) }, names[key]),
+  );
   const onkeydown = (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     const next = step && buttons.at((buttons.indexOf(event.target) + step) % buttons.length);

@@ -7,7 +7,8 @@ export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const moment = (at) =>
   new Date(at * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+export const asText = (value) =>
+  typeof value === "string" ? value : JSON.stringify(value, null, 2);
 export const money = (usd) => `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
 
 export function duration(seconds) {
@@ -15,7 +16,9 @@ export function duration(seconds) {
   const whole = Math.round(seconds);
   const minutes = Math.floor(whole / 60);
   const two = (number) => String(number % 60).padStart(2, "0");
-  return minutes < 60 ? `${minutes}m${two(whole)}s` : `${Math.floor(minutes / 60)}h${two(minutes)}m`;
+  return minutes < 60
+    ? `${minutes}m${two(whole)}s`
+    : `${Math.floor(minutes / 60)}h${two(minutes)}m`;
 }
 
 export function ago(at) {
@@ -37,7 +40,8 @@ export function spent(run) {
 }
 
 export function standing(run) {
-  const words = run.state + (run.reason && run.state !== "NEEDS_APPROVAL" ? ` · ${run.reason}` : "");
+  const words =
+    run.state + (run.reason && run.state !== "NEEDS_APPROVAL" ? ` · ${run.reason}` : "");
   return words[0] + words.slice(1).toLowerCase().replaceAll("_", " ");
 }
 

@@ -3,8 +3,19 @@ import { changed, h, put, set, svg } from "./dom.js";
 import { ENDED, count, duration, money } from "./format.js";
 
 const MARGIN = 24;
+const TOOLS = 32;
 const MOST_CELLS = 2000;
 const ARROWS = { ArrowUp: [0, -1], ArrowDown: [0, 1], ArrowLeft: [-1, 0], ArrowRight: [1, 0] };
+const KINDS = { run: "command", approve: "approval" };
+const WAITS = {
+  approval: "needs approval",
+  turn: "your turn",
+  question: "has a question",
+  verdict: "could not judge",
+  reconcile: "effect in doubt",
+  conflict: "merge conflict",
+  repair: "under repair",
+};
 
 export class GraphView {
   #arrange;
@@ -21,17 +32,28 @@ export class GraphView {
   #scale = 1;
   #sheet = h("div.sheet");
   #frame = h("div.frame", this.#sheet);
+  #hint = h(
+    "p.hint",
+    { hidden: true },
+    "Drawn by waves. Choose a node to see what it needs, and what needs it.",
+  );
   #window = h("div.window", this.#frame);
 
   /** `arrange` gives a promise of a layout. `choose` is told the id of a node that is clicked. */
   constructor(arrange, choose) {
     this.#arrange = arrange;
     this.#choose = choose;
-    const tool = (label, sign, onclick) => h("button", { "aria-label": label, title: label, onclick }, sign);
-    const find = h("input", { type: "search", placeholder: "Find a node", "aria-label": "Find a node" });
+    const tool = (label, sign, onclick) =>
+      h("button", { "aria-label": label, title: label, onclick }, sign);
+    const find = h("input", {
+      type: "search",
+      placeholder: "Find a node",
+      "aria-label": "Find a node",
+    });
     set(find, { onkeydown: (event) => event.key === "Enter" && this.#find(find.value) });
     this.element = h(
       "div.graph",
+      this.#hint,
       h(
         "div.tools",
         find,
@@ -39,7 +61,10 @@ export class GraphView {
         tool("Zoom in", "+", () => this.#zoomTo(this.#scale * 1.25)),
         tool("Fit the whole graph", "Fit", () => this.#zoomTo(this.#fitting(true))),
       ),
-      set(this.#window, { onkeydown: (event) => this.#move(event), onwheel: (event) => this.#wheel(event) }),
+      set(this.#window, {
+        onkeydown: (event) => this.#move(event),
+        onwheel: (event) => this.#wheel(event),
+      }),
     );
     this.#dragToScroll();
     new ResizeObserver(() => requestAnimationFrame(() => this.#resize())).observe(this.#window);
@@ -59,7 +84,9 @@ export class GraphView {
     for (const [id, button] of this.#buttons) this.#paintNode(this.#nodes.get(id), button);
     for (const { from, to, back, path } of this.#edges) {
       const [above, below] = [this.#nodes.get(from), this.#nodes.get(to)];
-      const taken = back ? above?.round > 1 : above?.status === "passed" && below?.status !== "skipped";
+      const taken = back
+        ? above?.round > 1
+        : above?.status === "passed" && below?.status !== "skipped";
       path.classList.toggle("taken", taken);
     }
   }
@@ -68,7 +95,7 @@ export class GraphView {
     if (id === this.#selected) return;
     this.#selected = id;
     this.#markSelected();
-    this.#buttons.get(id)?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    this.#reveal(id);
   }
 
   focus(id) {
@@ -92,11 +119,34 @@ export class GraphView {
     const focused = [...this.#buttons].find(([, button]) => button === document.activeElement)?.[0];
     const first = !this.#drawing;
     [this.#drawing, this.#buttons, this.#edges] = [drawing, new Map(), []];
-    put(this.#sheet, this.#level(drawing), { style: pixels({ width: drawing.width, height: drawing.height }) });
+    put(this.#sheet, this.#level(drawing), {
+      style: pixels({ width: drawing.width, height: drawing.height }),
+    });
     this.#resize();
     this.#markSelected();
     this.focus(focused);
-    if (first) this.#window.scrollLeft = (this.#window.scrollWidth - this.#window.clientWidth) / 2;
+    this.#hint.hidden = !drawing.waves;
+    if (first) this.#reveal(this.#selected ?? this.#mostUrgent());
+  }
+
+  #mostUrgent() {
+    const nodes = [...this.#nodes.values()];
+    const urgent = ["waiting", "running", "failed"].map((status) =>
+      nodes.find((node) => node.status === status),
+    );
+    return (urgent.find(Boolean) ?? nodes[0])?.id;
+  }
+
+  /** Scrolls the drawing, and not the page around it. */
+  #reveal(id) {
+    const box = this.#buttons.get(id)?.getBoundingClientRect();
+    const room = this.#window.getBoundingClientRect();
+    if (!box) return;
+    const by = (low, high) =>
+      box[low] < room[low] || box[high] > room[high]
+        ? (box[low] + box[high] - room[low] - room[high]) / 2
+        : 0;
+    this.#window.scrollBy(by("left", "right"), by("top", "bottom"));
   }
 
   #level({ width, height, boxes, packs, edges }) {
@@ -119,14 +169,23 @@ export class GraphView {
       "div.box",
       { style: placed(box) },
       this.#button("button.node", box.id),
-      cells.length > 0 && h("div.cells", cells.map((cell) => this.#button("button.cell", cell.id))),
+      cells.length > 0 &&
+        h(
+          "div.cells",
+          cells.map((cell) => this.#button("button.cell", cell.id)),
+        ),
       inner && h("div.inner", { style: pixels(inner) }, this.#level(box.inner)),
     );
   }
 
   #button(name, id) {
     const onfocus = () => this.#makeTabStop(button);
-    const button = h(name, { "data-node": id, tabindex: -1, onclick: () => this.#choose(id), onfocus });
+    const button = h(name, {
+      "data-node": id,
+      tabindex: -1,
+      onclick: () => this.#choose(id),
+      onfocus,
+    });
     this.#buttons.set(id, button);
     return button;
   }
@@ -146,8 +205,9 @@ export class GraphView {
   #note(node) {
     const items = this.#inside(node.id, true).filter((one) => one.role === "item");
     const ended = items.filter((item) => ENDED.has(item.status)).length;
+    const kind = KINDS[node.kind] ?? node.kind;
     const facts = [
-      node.waits_for ? `waits for ${node.waits_for}` : (node.verdict ?? (node.title ? "" : node.kind)),
+      node.waits_for ? WAITS[node.waits_for] : (node.verdict ?? (node.title ? "" : kind)),
       items.length && `${count(ended)} of ${count(items.length)}`,
       node.round > 1 && `round ${node.round}`,
       node.attempts > 1 && `attempt ${node.attempts}`,
@@ -166,6 +226,15 @@ export class GraphView {
     this.#sheet.querySelector("[aria-current]")?.removeAttribute("aria-current");
     const button = this.#buttons.get(this.#selected);
     button?.setAttribute("aria-current", "true");
+    const needs = new Set(this.#nodes.get(this.#selected)?.needs);
+    for (const [id, other] of this.#drawing?.waves ? this.#buttons : []) {
+      const related =
+        id === this.#selected ||
+        needs.has(id) ||
+        this.#nodes.get(id)?.needs?.includes(this.#selected);
+      if (other.matches(".node"))
+        other.parentElement.classList.toggle("faded", Boolean(button) && !related);
+    }
     if (button || !this.#sheet.querySelector("[tabindex='0']")) {
       this.#makeTabStop(button ?? this.#buttons.values().next().value);
     }
@@ -194,7 +263,8 @@ export class GraphView {
 
   /** The next node after the selected one whose id, title or status holds the words. */
   #find(words) {
-    const fits = (node) => `${node.id} ${node.title ?? ""} ${node.status}`.toLowerCase().includes(words.toLowerCase());
+    const fits = (node) =>
+      `${node.id} ${node.title ?? ""} ${node.status}`.toLowerCase().includes(words.toLowerCase());
     const ids = [...this.#nodes.values()].filter(fits).map((node) => node.id);
     if (!ids.length) return;
     const id = ids[(ids.indexOf(this.#selected) + 1) % ids.length];
@@ -203,8 +273,9 @@ export class GraphView {
   }
 
   #fitting(whole) {
+    if (!this.#drawing) return 1;
     const across = (this.#window.clientWidth - 2 * MARGIN) / this.#drawing.width;
-    const down = (this.#window.clientHeight - 2 * MARGIN) / this.#drawing.height;
+    const down = (this.#window.clientHeight - 2 * MARGIN - TOOLS) / this.#drawing.height;
     if (whole) return Math.min(across, down, 1);
     // Unasked, it shrinks only as far as its words stay easy to read.
     return Math.max(Math.min(across, down < 0.8 ? 1 : down, 1), 0.7);
@@ -236,7 +307,9 @@ export class GraphView {
   #dragToScroll() {
     const view = this.#window;
     view.addEventListener("pointerdown", (event) => {
-      const onScrollbar = event.target === view && (event.offsetX > view.clientWidth || event.offsetY > view.clientHeight);
+      const onScrollbar =
+        event.target === view &&
+        (event.offsetX > view.clientWidth || event.offsetY > view.clientHeight);
       if (event.pointerType !== "mouse" || onScrollbar || event.target.closest("button")) return;
       view.setPointerCapture(event.pointerId);
     });
@@ -248,7 +321,8 @@ export class GraphView {
   }
 }
 
-const pixels = (sizes) => Object.fromEntries(Object.entries(sizes).map(([name, n]) => [name, `${n}px`]));
+const pixels = (sizes) =>
+  Object.fromEntries(Object.entries(sizes).map(([name, n]) => [name, `${n}px`]));
 const placed = ({ x, y, width, height }) => pixels({ left: x, top: y, width, height });
 
 function centre(element) {

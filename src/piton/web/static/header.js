@@ -3,16 +3,28 @@ import { changed, h, put } from "./dom.js";
 import { count, duration, money, now, progress, spent, standing } from "./format.js";
 import { ask, decide, rework } from "./notices.js";
 
-const ORDER = ["passed", "failed", "cancelled", "skipped", "waiting", "running", "ready", "pending"];
+const ORDER = [
+  "passed",
+  "failed",
+  "cancelled",
+  "skipped",
+  "waiting",
+  "running",
+  "ready",
+  "pending",
+];
 
 export function progressBar(counts) {
   const present = ORDER.filter((status) => counts[status]);
   const label = present.map((status) => `${count(counts[status])} ${status}`).join(", ");
-  const parts = present.map((status) => h("span", { "data-status": status, style: { flexGrow: counts[status] } }));
+  const parts = present.map((status) =>
+    h("span", { "data-status": status, style: { flexGrow: counts[status] } }),
+  );
   return h("div.progress", { role: "img", "aria-label": label, title: label }, parts);
 }
 
 export class Header {
+  #run;
   #title = h("div.title");
   #verbs = h("div.buttons");
   #words = h("div.words");
@@ -22,13 +34,19 @@ export class Header {
 
   show({ run, live, paused }) {
     const ended = run.state === "COMPLETE" || run.state === "FAILED";
-    if (changed(this.#title, run.name)) put(this.#title, h("h1", run.name), this.#state, h("code", run.run));
+    if (changed(this.#title, run.name))
+      put(this.#title, h("h1", run.name), this.#state, h("code", run.run));
     const state = standing(run) + (paused && run.state === "RUNNING" ? " · pausing" : "");
     if (changed(this.#state, state)) put(this.#state, { "data-state": run.state }, state);
-    const detail = run.state === "INTERRUPTED" ? "It has no runner. Resume starts one." : run.detail;
+    const detail =
+      run.state === "INTERRUPTED" ? "It has no runner. Resume starts one." : run.detail;
     if (changed(this.#words, [run.goal, detail, run.state])) {
       const explained = detail && run.state !== "NEEDS_APPROVAL";
-      put(this.#words, run.goal && h("p.dim", run.goal), explained && h("p.detail", { "data-state": run.state }, detail));
+      put(
+        this.#words,
+        run.goal && h("p.dim", run.goal),
+        explained && h("p.detail", { "data-state": run.state }, detail),
+      );
     }
     put(this.#figures, figures(run));
     const fitting = {
@@ -39,10 +57,15 @@ export class Header {
       Retry: Boolean(run.counts.failed || run.counts.cancelled),
       Cancel: !ended,
     };
-    this.run = run;
+    this.#run = run;
     if (changed(this.#verbs, fitting)) {
       const names = Object.keys(fitting).filter((name) => fitting[name]);
-      put(this.#verbs, names.map((name) => h("button", { "data-verb": name, onclick: () => VERBS[name](this.run) }, name)));
+      put(
+        this.#verbs,
+        names.map((name) =>
+          h("button", { "data-verb": name, onclick: () => VERBS[name](this.#run) }, name),
+        ),
+      );
     }
   }
 
@@ -57,13 +80,26 @@ const VERBS = {
   Step: ({ run }) => decide(run, "step"),
   Retry: ({ run }) => rework(run, "retry", {}, "Retry what failed?"),
   async Cancel({ run }) {
-    const why = h("input", { name: "reason", placeholder: "Reason (optional)", "aria-label": "Reason" });
-    const said = await ask("Cancel this run?", [h("p", "Its nodes are stopped, and its clean-up runs."), why], "Cancel the run", true);
+    const why = h("input", {
+      name: "reason",
+      placeholder: "Reason (optional)",
+      "aria-label": "Reason",
+    });
+    const said = await ask(
+      "Cancel this run?",
+      [h("p", "Its nodes are stopped, and its clean-up runs."), why],
+      "Cancel the run",
+      true,
+    );
     if (said) await decide(run, "cancel", said);
   },
   async "Raise limits"({ run, limits }) {
     const field = ([name, value]) =>
-      h("label", name === "time" ? "time, in seconds" : name, h("input", { name, value, type: "number", step: "any", min: 0, required: true }));
+      h(
+        "label",
+        name === "time" ? "time, in seconds" : name,
+        h("input", { name, value, type: "number", step: "any", min: 0, required: true }),
+      );
     const said = await ask("Raise the limits", Object.entries(limits).map(field), "Go on");
     const numbers = Object.entries(said ?? {}).map(([name, value]) => [name, Number(value)]);
     if (said) await decide(run, "limit", { limits: Object.fromEntries(numbers) });
@@ -72,7 +108,9 @@ const VERBS = {
 
 function figures(run) {
   const [ended, all] = progress(run.counts);
-  const seconds = run.seconds + (run.state === "RUNNING" && run.counts.running ? Math.max(now() - run.updated_at, 0) : 0);
+  const seconds =
+    run.seconds +
+    (run.state === "RUNNING" && run.counts.running ? Math.max(now() - run.updated_at, 0) : 0);
   const of = (limit, form) => (limit == null ? "" : ` of ${form(limit)}`);
   const figure = (value, words) => h("span", h("b", value), words);
   return [

@@ -40,7 +40,9 @@ export class InboxPage {
     // What could not be read is tried again when the list next comes.
     if (read.some((result) => result.reason)) changed(this.element, null);
     this.#requests.show(requests, { withRun: true });
-    const some = open.length > requests.length && `${count(requests.length)} of ${count(open.length)} are shown.`;
+    const some =
+      open.length > requests.length &&
+      `${count(requests.length)} of ${count(open.length)} are shown.`;
     put(this.#note, open.length ? some : "Nothing waits for you.");
   }
 }

@@ -5,20 +5,31 @@ const BOX = { width: 204, height: 52 };
 const CELL = 18;
 const PADDING = 12;
 const GAP = 10;
+const RANK_GAP = 48;
 // More siblings than this, alike in what they need and what needs them, are packed in a grid.
 const MOST_ABREAST = 6;
+const MOST_COLUMNS = 5;
+const WIDEST_WAVE = 24;
 // dagre adds a node wherever an edge crosses a wave, and its time grows faster than their number.
-const MOST_CROSSINGS = 1500;
-const MOST_BLOCKS = 1200;
+const MOST_PARTS = 2500;
+// It also recurses along every path.
+const MOST_WAVES = 80;
 
 /** `shape` lists {id, wave, needs, back, cells, inner}, where `inner` is a shape again. */
 export function arrange(shape) {
-  const blocks = packed(shape.map(measured));
+  const nodes = shape.map(measured);
+  const blocks = packed(nodes);
   const links = linksAmong(blocks);
-  const { width, height } = blocks.length > MOST_BLOCKS ? tiled(blocks) : layered(blocks, links);
-  const drawing = { width, height, boxes: [], packs: [], edges: links.filter((link) => link.points) };
+  if (!nodes.length || tangled(blocks, links)) return inWaves(nodes);
+  const { width, height } = layered(blocks, links);
+  const edges = links.map(({ above, below, back, points }) => ({
+    from: above.id,
+    to: below.id,
+    back,
+    points,
+  }));
+  const drawing = { width, height, edges, boxes: [], packs: [] };
   for (const block of blocks) place(block, drawing);
-  drawing.edges = drawing.edges.map(({ from, to, back, points }) => ({ from, to, back, points }));
   return drawing;
 }
 
@@ -42,13 +53,15 @@ function packed(nodes) {
       ? node
       : JSON.stringify([node.needs, dependents.get(node.id)]);
   return [...Map.groupBy(nodes, kin).values()].flatMap((members) =>
-    members.length > MOST_ABREAST ? [grid(members)] : members.map((one) => ({ ...one, members: [one] })),
+    members.length > MOST_ABREAST
+      ? [grid(members)]
+      : members.map((one) => ({ ...one, members: [one] })),
   );
 }
 
 function grid(members) {
-  const columns = Math.min(Math.ceil(Math.sqrt(members.length / 2)), 5);
-  const width = columns * (BOX.width + GAP) + GAP;
+  const columns = Math.min(Math.ceil(Math.sqrt(members.length / 2)), MOST_COLUMNS);
+  const width = gridWidth(columns);
   const height = Math.ceil(members.length / columns) * (BOX.height + GAP) + GAP;
   return { ...members[0], members, columns, width, height };
 }
@@ -58,60 +71,121 @@ function linksAmong(blocks) {
   const links = (block, ids, back) =>
     [...new Set(ids.map((id) => home.get(id)))]
       .filter((above) => above && above !== block)
-      .map((above) => ({ above, below: block, from: above.id, to: block.id, back }));
-  return blocks.flatMap((block) => [...links(block, block.needs, false), ...links(block, block.back, true)]);
+      .map((above) => ({ above, below: block, back }));
+  return blocks.flatMap((block) => [
+    ...links(block, block.needs, false),
+    ...links(block, block.back, true),
+  ]);
 }
 
+/** A deep graph is laid out in slabs, one below the other. */
 function layered(blocks, links) {
-  const crossings = (link) => Math.max(link.below.wave - link.above.wave - 1, 0);
-  const heavy = links.reduce((sum, link) => sum + crossings(link), links.length) > MOST_CROSSINGS;
-  // In a heavy graph one edge into each node decides its place, and the rest run straight.
-  const lead = (all) => all.reduce((one, other) => (other.above.wave > one.above.wave ? other : one));
-  const routed = heavy ? [...Map.groupBy(links, (link) => link.below).values()].map(lead) : links;
+  const slabOf = (block) => Math.floor(block.wave / MOST_WAVES);
+  const within = links.filter((link) => slabOf(link.above) === slabOf(link.below));
+  const linksIn = Map.groupBy(within, (link) => slabOf(link.below));
+  const slabs = [...Map.groupBy(blocks, slabOf)]
+    .sort(([one], [other]) => one - other)
+    .map(([slab, own]) => ({ own, graph: laidOut(own, linksIn.get(slab) ?? []) }));
+  const width = Math.max(...slabs.map(({ graph }) => graph.graph().width));
+  // A band is the strip that one row of blocks takes up. It goes by the height of its middle.
+  const bands = new Map();
+  let height = -RANK_GAP;
+  for (const { own, graph } of slabs) {
+    const [left, down] = [(width - graph.graph().width) / 2, height + RANK_GAP];
+    const moved = ({ x, y }) => ({ x: x + left, y: y + down });
+    for (const [y, row] of Map.groupBy(own, (block) => moved(graph.node(block.key)).y)) {
+      const half = Math.max(...row.map((block) => block.height)) / 2;
+      const band = { top: y - half, bottom: y + half };
+      bands.set(y, band);
+      for (const block of row) {
+        Object.assign(block, {
+          band,
+          x: moved(graph.node(block.key)).x - block.width / 2,
+          y: band.top,
+        });
+      }
+    }
+    for (const edge of graph.edges().map((name) => graph.edge(name))) {
+      edge.link.bends = edge.points.slice(1, -1).map(moved);
+    }
+    height = down + graph.graph().height;
+  }
+  for (const link of links) link.points = course(link, bands);
+  return { width, height };
+}
+
+function laidOut(blocks, links) {
   const graph = new Graph({ multigraph: true });
   const ranker = blocks.length > 200 ? "tight-tree" : "network-simplex";
-  graph.setGraph({ nodesep: 22, edgesep: 18, ranksep: 34, ranker });
-  // Blocks go by number: an id such as "constructor" would trip up dagre's plain objects.
-  blocks.forEach((block, index) => {
+  graph.setGraph({ nodesep: 22, edgesep: 18, ranksep: RANK_GAP, ranker });
+  // dagre puts first what it is given last, and the order of the file should read from the left.
+  blocks.toReversed().forEach((block, index) => {
+    // Not by id: one such as "constructor" would trip up its plain objects.
     block.key = `n${index}`;
     graph.setNode(block.key, { width: block.width, height: block.height });
   });
-  const ends = (link) => [link.above.key, link.below.key];
-  for (const link of routed) graph.setEdge(...ends(link), { weight: link.back ? 1 : 4 }, String(link.back));
-  layout(graph);
-  for (const block of blocks) {
-    const { x, y } = graph.node(block.key);
-    Object.assign(block, { x: x - block.width / 2, y: y - block.height / 2 });
+  for (const link of links.toReversed()) {
+    graph.setEdge(
+      link.above.key,
+      link.below.key,
+      { link, weight: link.back ? 1 : 4 },
+      String(link.back),
+    );
   }
-  for (const link of links) link.points = course(link, graph.edge(...ends(link), String(link.back)));
-  return graph.graph();
+  layout(graph);
+  return graph;
 }
 
-/** From the foot of one block to the head of the other, or the other way for a loop. */
-function course({ above, below, back }, edge) {
-  const bends = edge?.points.slice(1, -1) ?? [];
-  const port = (block, toward, y) => {
+/** From one block's foot to the other's head, or the other way for a loop. It bends only between bands. */
+function course({ above, below, back, bends = [] }, bands) {
+  const port = (block, toward) => {
     const middle = block.x + block.width / 2;
-    const reach = back ? block.width / 2 - 24 : 0;
-    return { x: middle + reach * (Math.sign((toward?.x ?? middle) - middle) || 1), y };
+    return back
+      ? middle + (block.width / 2 - 24) * ((toward?.x ?? middle) < middle ? -1 : 1)
+      : middle;
   };
-  const first = port(above, bends[0], above.y + above.height);
-  const last = port(below, bends.at(-1), below.y);
-  const points = [first, ...(bends.length > 1 ? bends : []), last];
+  const through = (x, { top, bottom }) => [
+    { x, y: top },
+    { x, y: bottom },
+  ];
+  const points = [
+    ...through(port(above, bends[0]), { top: above.y + above.height, bottom: above.band.bottom }),
+    ...bends.flatMap(({ x, y }) => (bands.has(y) ? through(x, bands.get(y)) : [])),
+    { x: port(below, bends.at(-1)), y: below.y },
+  ].filter((point, index, all) => point.y !== all[index - 1]?.y);
   return back ? points.reverse() : points;
 }
 
-/** Past what dagre can lay out in good time: in the order of the file, with no edges. */
-function tiled(blocks) {
-  const width = blocks.reduce((most, block) => Math.max(most, block.width), 5 * (BOX.width + GAP));
-  let [x, y, height] = [0, 0, 0];
-  for (const block of blocks) {
-    if (x + block.width > width) [x, y] = [0, height + GAP];
-    Object.assign(block, { x, y });
-    x += block.width + GAP;
-    height = Math.max(height, y + block.height);
+/** Whether edges would be a thicket that nobody could follow, and dagre slow to route. */
+function tangled(blocks, links) {
+  const crossings = links.reduce(
+    (sum, link) => sum + Math.max(link.below.wave - link.above.wave, 1),
+    0,
+  );
+  const waves = [...Map.groupBy(blocks, (block) => block.wave).values()];
+  return blocks.length + crossings > MOST_PARTS || waves.some((wave) => wave.length > WIDEST_WAVE);
+}
+
+/** Each wave as a tray of boxes, in the order of the file, with no edges. */
+function inWaves(nodes) {
+  const width = nodes.reduce(
+    (most, node) => Math.max(most, node.width + 2 * GAP),
+    gridWidth(MOST_COLUMNS),
+  );
+  const drawing = { width, height: -2 * GAP, edges: [], boxes: [], packs: [], waves: true };
+  for (const [, wave] of [...Map.groupBy(nodes, (node) => node.wave)].sort(([a], [b]) => a - b)) {
+    const top = drawing.height + 2 * GAP;
+    let [x, y, bottom] = [GAP, top + GAP, top];
+    for (const node of wave) {
+      if (x + node.width > width) [x, y] = [GAP, bottom + GAP];
+      drawing.boxes.push(boxAt(node, x, y));
+      x += node.width + GAP;
+      bottom = Math.max(bottom, y + node.height);
+    }
+    drawing.height = bottom + GAP;
+    drawing.packs.push({ x: 0, y: top, width, height: drawing.height - top });
   }
-  return { width, height };
+  return drawing;
 }
 
 function place(block, drawing) {
@@ -120,7 +194,17 @@ function place(block, drawing) {
   block.members.forEach((one, index) => {
     const left = columns ? GAP + (index % columns) * (BOX.width + GAP) : 0;
     const down = columns ? GAP + Math.floor(index / columns) * (BOX.height + GAP) : 0;
-    const { id, top, inner } = one;
-    drawing.boxes.push({ id, x: x + left, y: y + down, width: one.width, height: one.height, top, inner });
+    drawing.boxes.push(boxAt(one, x + left, y + down));
   });
 }
+
+const boxAt = ({ id, width, height, top, inner }, x, y) => ({
+  id,
+  x,
+  y,
+  width,
+  height,
+  top,
+  inner,
+});
+const gridWidth = (columns) => columns * (BOX.width + GAP) + GAP;

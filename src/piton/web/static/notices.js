@@ -5,7 +5,11 @@ import { h } from "./dom.js";
 export const notices = h("div.notices", { role: "alert" });
 
 export function notify(text) {
-  const notice = h("div.notice", h("p", text), h("button.quiet", { onclick: () => notice.remove() }, "Dismiss"));
+  const notice = h(
+    "div.notice",
+    h("p", text),
+    h("button.quiet", { onclick: () => notice.remove() }, "Dismiss"),
+  );
   notices.append(notice);
 }
 
@@ -31,7 +35,11 @@ export function ask(title, content, yes, grave = false) {
     content,
     h(
       "div.buttons",
-      h("button", { type: "button", onclick: (event) => close(event, "") }, yes ? "Go back" : "Close"),
+      h(
+        "button",
+        { type: "button", onclick: (event) => close(event, "") },
+        yes ? "Go back" : "Close",
+      ),
       yes && h(grave ? "button.grave" : "button.primary", yes),
     ),
   );
@@ -57,6 +65,11 @@ export async function rework(run, verb, body, title) {
   const again = Object.keys(foreseen.effect.rerun);
   if (!again.length) return notify("There is nothing to run again.");
   const more = again.length > 30 && ` and ${again.length - 30} more`;
-  const content = h("p", "These run again: ", again.slice(0, 30).map((id) => [h("code", id), " "]), more);
+  const content = h(
+    "p",
+    "These run again: ",
+    again.slice(0, 30).map((id) => [h("code", id), " "]),
+    more,
+  );
   if (await ask(title, content, "Run again")) await decide(run, verb, body);
 }

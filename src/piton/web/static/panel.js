@@ -6,7 +6,13 @@ import { ask, decide, rework } from "./notices.js";
 import { go, link, route } from "./route.js";
 import { FileView } from "./text.js";
 
-const TABS = { log: "Log", output: "Output", prompt: "Definition", evidence: "Evidence", diff: "Diff" };
+const TABS = {
+  log: "Log",
+  output: "Output",
+  prompt: "Definition",
+  evidence: "Evidence",
+  diff: "Diff",
+};
 const MOST_LISTED = 200;
 
 export class NodePanel {
@@ -50,14 +56,19 @@ export class NodePanel {
     }
     const { node } = this.#detail;
     this.#drawHead(node);
-    if (changed(this.#facts, [node, node.status === "running" && now()])) put(this.#facts, facts(node));
+    if (changed(this.#facts, [node, node.status === "running" && now()]))
+      put(this.#facts, facts(node));
     if (changed(this.#actions, node.status)) put(this.#actions, this.#verbs(node));
     this.#open(this.#tab);
   }
 
   #drawHead({ status, title }) {
     if (!changed(this.#head, [status, title])) return;
-    const close = h("button.quiet", { "aria-label": "Close the node", onclick: () => go({ node: null }) }, "✕");
+    const close = h(
+      "button.quiet",
+      { "aria-label": "Close the node", onclick: () => go({ node: null }) },
+      "✕",
+    );
     const badge = status && h("span.badge", { "data-status": status }, status);
     put(this.#head, h("h2", this.id), badge, close, title && h("p.dim", title));
   }
@@ -65,14 +76,23 @@ export class NodePanel {
   #verbs({ id, status, kind }) {
     const button = (words, onclick) => h("button", { onclick }, words);
     const steer = async () => {
-      const said = await ask(`Tell ${id}`, h("textarea", { name: "text", required: true, "aria-label": "Message" }), "Send");
+      const said = await ask(
+        `Tell ${id}`,
+        h("textarea", { name: "text", required: true, "aria-label": "Message" }),
+        "Send",
+      );
       if (said) await decide(this.#run, "send", { node: id, ...said });
     };
     if (status === "running" && kind === "agent") return button("Send a message", steer);
     if (status === "failed" || status === "cancelled") {
-      return button("Retry this node", () => rework(this.#run, "retry", { nodes: [id] }, `Retry ${id}?`));
+      return button("Retry this node", () =>
+        rework(this.#run, "retry", { nodes: [id] }, `Retry ${id}?`),
+      );
     }
-    return ENDED.has(status) && button("Rewind to here", () => rework(this.#run, "rewind", { node: id }, `Rewind to ${id}?`));
+    return (
+      ENDED.has(status) &&
+      button("Rewind to here", () => rework(this.#run, "rewind", { node: id }, `Rewind to ${id}?`))
+    );
   }
 
   #open(tab) {
@@ -80,18 +100,24 @@ export class NodePanel {
     this.#tabs.mark(tab);
     if (!this.#detail) return;
     const { node, launches, body } = this.#detail;
-    const launch = launches.find((one) => one.launch === this.#picked) ?? launches.findLast((one) => one.task !== "merge");
+    const launch =
+      launches.find((one) => one.launch === this.#picked) ??
+      launches.findLast((one) => one.task !== "merge");
     const streams = ["stdout", "stderr"].filter((name) => launch?.[name].size);
     const prompt = launches.findLast((one) => one.prompt)?.prompt;
     const [from, draw] = {
-      log: [[launches.length, launch?.launch, streams, node.status, this.#inside], () => this.#log(launch, streams)],
+      log: [
+        [launches.length, launch?.launch, streams, node.status, this.#inside],
+        () => this.#log(launch, streams),
+      ],
       output: [[node.output, node.status], () => this.#output(node)],
       prompt: [[body, prompt], () => this.#definition(body, prompt)],
       evidence: [[node.evidence, node.tree], () => this.#evidence(node)],
       diff: [node.changes, () => this.#changes(node.changes ?? {})],
     }[tab];
     if (changed(this.#body, [tab, from])) put(this.#body, draw());
-    else if (tab === "log") for (const name of streams) this.#streams.get(name)?.grow(launch[name].size);
+    else if (tab === "log")
+      for (const name of streams) this.#streams.get(name)?.grow(launch[name].size);
   }
 
   #file(path, label, options) {
@@ -100,10 +126,18 @@ export class NodePanel {
 
   #log(launch, streams) {
     const { launches } = this.#detail;
-    const views = streams.map((name) => [name, new FileView(this.#run, launch[name].path, name, { tail: true })]);
+    const views = streams.map((name) => [
+      name,
+      new FileView(this.#run, launch[name].path, name, { tail: true }),
+    ]);
     this.#streams = new Map(views);
-    if (!launch) return this.#inside.length ? members(this.#inside) : empty("It has started no process.");
-    const picker = h("select", { "aria-label": "Launch" }, launches.map((one) => option(one, one === launch)));
+    if (!launch)
+      return this.#inside.length ? members(this.#inside) : empty("It has started no process.");
+    const picker = h(
+      "select",
+      { "aria-label": "Launch" },
+      launches.map((one) => option(one, one === launch)),
+    );
     const onchange = () => {
       this.#picked = Number(picker.value);
       this.#open("log");
@@ -117,16 +151,23 @@ export class NodePanel {
 
   #output({ output, ref }) {
     if (ref) return this.#file(ref.path, "Output");
-    return output == null || output === "" ? empty("It has no output.") : h("pre", { tabindex: 0 }, asText(output));
+    return output == null || output === ""
+      ? empty("It has no output.")
+      : h("pre", { tabindex: 0 }, asText(output));
   }
 
   #definition(body, prompt) {
     if (!body) return empty("It has no body: it only joins its needs.");
-    return [h("h4", "As written"), h("pre", { tabindex: 0 }, body), prompt && this.#file(prompt.path, "As sent")];
+    return [
+      h("h4", "As written"),
+      h("pre", { tabindex: 0 }, body),
+      prompt && this.#file(prompt.path, "As sent"),
+    ];
   }
 
   #evidence({ evidence = [], tree }) {
-    if (!evidence.length && !tree) return empty("It has no check, promised file or handoff on record.");
+    if (!evidence.length && !tree)
+      return empty("It has no check, promised file or handoff on record.");
     const fact = ({ kind, name, exit_code, size, sha256, ref }) => [
       h(
         "div.fact",
@@ -136,15 +177,24 @@ export class NodePanel {
         h("span.dim", kind === "check" ? `exit ${exit_code}` : `${kind}, ${bytes(size ?? 0)}`),
         sha256 && h("span.dim.digest", `SHA-256 ${sha256}`),
       ),
-      ref?.size > 0 && this.#file(ref.path, kind === "check" ? "Its output" : "Its text", { tail: kind === "check" }),
+      ref?.size > 0 &&
+        this.#file(ref.path, kind === "check" ? "Its output" : "Its text", {
+          tail: kind === "check",
+        }),
     ];
     return [evidence.map(fact), tree && h("p.dim", "It checked the git tree ", h("code", tree))];
   }
 
   #changes({ files = [], outside = [], conflicts = [], unmerged, unchecked, patch }) {
     const listed = (label, paths) =>
-      paths.length > 0 && h("p", `${label}: `, paths.slice(0, MOST_LISTED).map((path) => [h("code", path), " "]));
-    if (!files.length && !outside.length) return empty(unchecked ?? "Git saw it change nothing, or it is not checked.");
+      paths.length > 0 &&
+      h(
+        "p",
+        `${label}: `,
+        paths.slice(0, MOST_LISTED).map((path) => [h("code", path), " "]),
+      );
+    if (!files.length && !outside.length)
+      return empty(unchecked ?? "Git saw it change nothing, or it is not checked.");
     return [
       listed("Changed", files),
       listed("Outside its scope", outside),
@@ -159,7 +209,12 @@ const empty = (words) => h("p.empty", words);
 const nodeLink = (id) => h("a", { href: link({ ...route(), node: id }) }, id);
 
 function option({ launch, round, attempt, task, replaced }, selected) {
-  const words = [`Round ${round}`, `attempt ${attempt}`, task !== "work" && task, replaced && "replaced"];
+  const words = [
+    `Round ${round}`,
+    `attempt ${attempt}`,
+    task !== "work" && task,
+    replaced && "replaced",
+  ];
   return h("option", { value: launch, selected }, words.filter(Boolean).join(", "));
 }
 
@@ -169,7 +224,9 @@ function members(inside) {
   const shown = inside.toSorted((a, b) => rank(b) - rank(a)).slice(0, MOST_LISTED);
   return h(
     "div.members",
-    shown.map(({ id, status }) => h("div.fact", { "data-status": status }, h("i.mark"), nodeLink(id), h("span.dim", status))),
+    shown.map(({ id, status }) =>
+      h("div.fact", { "data-status": status }, h("i.mark"), nodeLink(id), h("span.dim", status)),
+    ),
     inside.length > shown.length && h("p.dim", `and ${count(inside.length - shown.length)} more`),
   );
 }
@@ -193,7 +250,10 @@ function facts(node) {
   };
   const known = Object.entries(all).filter(([, value]) => value);
   return [
-    h("dl", known.map(([name, value]) => h("div", h("dt", name), h("dd", value)))),
+    h(
+      "dl",
+      known.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+    ),
     node.failure && h("p.failure", node.failure.message),
   ];
 }

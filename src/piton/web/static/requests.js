@@ -13,22 +13,36 @@ const KINDS = {
     label: "Approval",
     field: "reason",
     hint: "Reason (optional)",
-    answers: [["Deny", "deny"], ["Approve", "approve"]],
+    answers: [
+      ["Deny", "deny"],
+      ["Approve", "approve"],
+    ],
   },
   turn: { label: "Your turn", field: "text", hint: "Your answer", answers: [["Submit", "submit"]] },
   question: { label: "Question", field: "text", hint: "Your answer", answers: [["Send", "send"]] },
-  verdict: { label: "The gate is blocked", field: "text", hint: "What it should know", answers: [["Send", "send"]] },
+  verdict: {
+    label: "The gate is blocked",
+    field: "text",
+    hint: "What it should know",
+    answers: [["Send", "send"]],
+  },
   reconcile: {
     label: "Effect in doubt",
     field: "reason",
     hint: "How you know (optional)",
-    answers: [["Run it again", "resolve", { done: false }], ["It happened", "resolve", { done: true }]],
+    answers: [
+      ["Run it again", "resolve", { done: false }],
+      ["It happened", "resolve", { done: true }],
+    ],
   },
   conflict: {
     label: "Merge conflict",
     field: "reason",
     hint: "Reason (optional)",
-    answers: [["Run it again", "resolve", { done: false }], ["I have merged it", "resolve", { done: true }]],
+    answers: [
+      ["Run it again", "resolve", { done: false }],
+      ["I have merged it", "resolve", { done: true }],
+    ],
   },
 };
 
@@ -44,15 +58,21 @@ export class Requests {
 
   /** Each request names its `run`. A card stays, with what was typed in it, while its request does. */
   show(requests, { withRun = false } = {}) {
-    const keyed = requests.map((one) => [JSON.stringify([one.run, one.node, one.reason, one.digest, one.text]), one]);
-    const cards = new Map(keyed.map(([key, one]) => [key, this.#cards.get(key) ?? this.#card(one, withRun)]));
+    const keyed = requests.map((one) => [
+      JSON.stringify([one.run, one.node, one.reason, one.digest, one.text]),
+      one,
+    ]);
+    const cards = new Map(
+      keyed.map(([key, one]) => [key, this.#cards.get(key) ?? this.#card(one, withRun)]),
+    );
     for (const [key, card] of this.#cards) if (!cards.has(key)) card.remove();
     for (const [key, one] of keyed) {
       const card = cards.get(key);
       if (!card.parentElement) this.element.append(card);
       // The diff grows while other nodes go on, and is no part of the request's digest.
       const changes = card.querySelector(".changes");
-      if (changed(changes, one.diff)) put(changes, one.diff && folded("Changes so far", () => diff(one.diff)));
+      if (changed(changes, one.diff))
+        put(changes, one.diff && folded("Changes so far", () => diff(one.diff)));
     }
     this.#cards = cards;
     if (changed(this.element, [...cards.keys()])) this.#settle();
@@ -66,7 +86,8 @@ export class Requests {
   }
 
   #settle() {
-    const mark = (on) => this.element.querySelectorAll(".buttons button").forEach((b) => (b.ariaDisabled = on));
+    const mark = (on) =>
+      this.element.querySelectorAll(".buttons button").forEach((b) => (b.ariaDisabled = on));
     mark(true);
     clearTimeout(this.#settling);
     this.#settling = setTimeout(mark, SETTLE_MS, false);
@@ -75,7 +96,10 @@ export class Requests {
   #card(request, withRun) {
     const { run, node, digest } = request;
     const { label, field, hint, answers } = KINDS[request.reason];
-    const input = h(field === "text" ? "textarea" : "input", { placeholder: hint, "aria-label": hint });
+    const input = h(field === "text" ? "textarea" : "input", {
+      placeholder: hint,
+      "aria-label": hint,
+    });
     const answer = async (button, verb, extra) => {
       if (button.ariaDisabled === "true") return;
       button.ariaDisabled = true;
@@ -89,7 +113,9 @@ export class Requests {
       const button = h(index === answers.length - 1 ? "button.primary" : "button", words);
       return set(button, { onclick: () => answer(button, verb, extra) });
     });
-    const upstream = Object.entries(request.upstream).filter(([, output]) => output != null && output !== "");
+    const upstream = Object.entries(request.upstream).filter(
+      ([, output]) => output != null && output !== "",
+    );
     return h(
       "article.request",
       { "aria-label": `${label}: ${node}` },
@@ -104,7 +130,9 @@ export class Requests {
       request.file && h("p.dim", "Type the answer here, or write it to ", h("code", request.file)),
       request.actions.map(action),
       upstream.length > 0 &&
-        folded("Results it rests on", () => upstream.map(([id, output]) => [h("h4", id), h("pre", asText(output))])),
+        folded("Results it rests on", () =>
+          upstream.map(([id, output]) => [h("h4", id), h("pre", asText(output))]),
+        ),
       h("div.changes"),
       h("div.buttons", input, buttons),
     );
@@ -115,9 +143,20 @@ function action({ node, access, text, targets = [], env = {}, cwd }) {
   const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
   return h(
     "div.action",
-    h("p", h("span.access", { "data-access": access }, access), " ", h("b", node), cwd && [" in ", h("code", cwd)]),
+    h(
+      "p",
+      h("span.access", { "data-access": access }, access),
+      " ",
+      h("b", node),
+      cwd && [" in ", h("code", cwd)],
+    ),
     h("pre", text),
-    targets.length > 0 && h("p", "Targets: ", targets.map((target) => [h("code", target), " "])),
+    targets.length > 0 &&
+      h(
+        "p",
+        "Targets: ",
+        targets.map((target) => [h("code", target), " "]),
+      ),
     variables.length > 0 && h("pre.dim", variables.join("\n")),
   );
 }

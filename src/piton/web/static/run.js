@@ -23,7 +23,9 @@ const TABS = {
 const KEYS = { p: "Pause", r: "Resume", s: "Step", x: "Cancel" };
 const MOST_REQUESTS = 20;
 
-const scripts = globalThis.trustedTypes?.createPolicy("worker", { createScriptURL: () => "layout-worker.js" });
+const scripts = globalThis.trustedTypes?.createPolicy("worker", {
+  createScriptURL: () => "layout-worker.js",
+});
 
 function arrangeApart(shape) {
   const worker = new Worker(scripts?.createScriptURL("") ?? "layout-worker.js", { type: "module" });
@@ -62,7 +64,8 @@ export class RunPage {
   visit({ tab, node }) {
     this.#tab = Object.hasOwn(TABS, tab) ? tab : "graph";
     this.#tabs.mark(this.#tab);
-    const { element } = { graph: this.#graph, timeline: this.#timeline }[this.#tab] ?? this.#sections;
+    const { element } =
+      { graph: this.#graph, timeline: this.#timeline }[this.#tab] ?? this.#sections;
     if (!element.parentElement) put(this.#view, element);
     if (node !== this.#panel?.id) this.#choose(node);
     this.#refresh();
@@ -109,7 +112,10 @@ export class RunPage {
       const picture = await get(ofRun(this.id, "/picture"));
       const requests = await this.#pending(picture);
       // A name such as `last` could come to mean another run while this one is on show.
-      if (picture.run.run !== this.id) return location.replace(link({ run: picture.run.run, tab: this.#tab, node: this.#panel?.id }));
+      if (picture.run.run !== this.id)
+        return location.replace(
+          link({ run: picture.run.run, tab: this.#tab, node: this.#panel?.id }),
+        );
       this.#show(picture, requests);
     } catch (error) {
       if (error.status) this.#fail(error);
@@ -124,7 +130,8 @@ export class RunPage {
     const path = ofRun(this.id, "/pending");
     const found = await get(path, { limit: MOST_REQUESTS });
     const node = this.#panel?.id;
-    if (waiting.includes(node) && !found.some((one) => one.node === node)) found.push(...(await get(path, { node })));
+    if (waiting.includes(node) && !found.some((one) => one.node === node))
+      found.push(...(await get(path, { node })));
     return found.map((request) => ({ ...request, run: this.id }));
   }
 
@@ -137,14 +144,16 @@ export class RunPage {
     this.#panel?.update(picture.nodes.filter((node) => node.parent === this.#panel.id));
     this.#redraw();
     if (before && before.state !== picture.run.state) this.#moved();
-    if (!this.#following) follow(this.id, () => this.#picture.run.seq, this.#refresh, this.#leaving.signal);
+    if (!this.#following)
+      follow(this.id, () => this.#picture.run.seq, this.#refresh, this.#leaving.signal);
     this.#following = true;
   }
 
   async #draw() {
     const picture = this.#picture;
     if (this.#tab === "graph") await this.#graph.show(picture.nodes, now());
-    else if (this.#tab === "timeline") this.#timeline.show(await get(ofRun(this.id, "/timeline")), now());
+    else if (this.#tab === "timeline")
+      this.#timeline.show(await get(ofRun(this.id, "/timeline")), now());
     else await this.#sections.show(this.#tab, picture);
   }
 
@@ -153,7 +162,10 @@ export class RunPage {
       const made = await decide(this.id, "salvage");
       if (made) location.hash = link({ run: made.run });
     };
-    const offer = kind === "JournalDamaged" && h("button", { onclick: salvage }, "Make a new run of what is sound");
-    if (changed(this.element, message)) put(this.element, h("div.blank", h("h1", this.id), h("p", message), offer));
+    const offer =
+      kind === "JournalDamaged" &&
+      h("button", { onclick: salvage }, "Make a new run of what is sound");
+    if (changed(this.element, message))
+      put(this.element, h("div.blank", h("h1", this.id), h("p", message), offer));
   }
 }

@@ -29,7 +29,8 @@ export class Sections {
     put(
       this.element,
       tab === "report" && files(run.run),
-      revisions && h("section", h("h2", "Revisions"), h("ol.revisions", revisions.toReversed().map(revision))),
+      revisions &&
+        h("section", h("h2", "Revisions"), h("ol.revisions", revisions.toReversed().map(revision))),
       shown.map((part) => h("section", h("h2", part.title), part.blocks.map(built))),
       tab === "cost" && costliest(nodes),
       !shown.length && none && h("p.empty", none),
@@ -38,11 +39,14 @@ export class Sections {
 }
 
 function built(part) {
-  return typeof part === "string" ? part : h(part.tag, { class: part.look }, part.children.map(built));
+  return typeof part === "string"
+    ? part
+    : h(part.tag, { class: part.look }, part.children.map(built));
 }
 
 function files(run) {
-  const save = (ending) => download(`${run}.${ending}`, ofRun(run, `/report.${ending}`)).catch((e) => notify(e.message));
+  const save = (ending) =>
+    download(`${run}.${ending}`, ofRun(run, `/report.${ending}`)).catch((e) => notify(e.message));
   return h(
     "div.buttons",
     h("button", { onclick: () => save("html") }, "Save as HTML"),
@@ -56,7 +60,11 @@ function revision({ revision, at, by, nodes, edits }) {
     h("b", `Revision ${revision}`),
     h("span.dim", ` ${moment(at)} · ${plural(nodes, "node")}`, by.name && ` · by ${by.name}`),
     by.reason && h("p", by.reason),
-    edits.length > 0 && h("ul", edits.slice(0, MOST_ROWS).map((edit) => h("li", edit))),
+    edits.length > 0 &&
+      h(
+        "ul",
+        edits.slice(0, MOST_ROWS).map((edit) => h("li", edit)),
+      ),
     edits.length > MOST_ROWS && h("p.dim", `and ${count(edits.length - MOST_ROWS)} more`),
   );
 }
@@ -71,7 +79,13 @@ function costliest(nodes) {
       h("td", count(tokens)),
       h("td", cost_usd == null ? "unknown" : money(cost_usd)),
     );
-  const head = h("thead", h("tr", ["Node", "Tokens", "Cost"].map((name) => h("th", name))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      ["Node", "Tokens", "Cost"].map((name) => h("th", name)),
+    ),
+  );
   const table = h("div.table", h("table", head, h("tbody", spenders.slice(0, MOST_ROWS).map(row))));
   return spenders.length > 0 && h("section", h("h2", "By node, in its latest round"), table);
 }

@@ -1,5 +1,5 @@
 // The project's runs, the way to the inbox, and the choice of theme.
-import { changed, h, put, set } from "./dom.js";
+import { changed, h, keep, put, set } from "./dom.js";
 import { ago, count, moment, progress, standing } from "./format.js";
 import { progressBar } from "./header.js";
 import { ask } from "./notices.js";
@@ -17,7 +17,9 @@ const KEYS = {
 };
 
 export function showKeys() {
-  const rows = Object.entries(KEYS).map(([key, does]) => h("div", h("dt", h("code", key)), h("dd", does)));
+  const rows = Object.entries(KEYS).map(([key, does]) =>
+    h("div", h("dt", h("code", key)), h("dd", does)),
+  );
   ask("Keys", h("dl.keys", rows));
 }
 
@@ -31,18 +33,30 @@ export class Sidebar {
   constructor(more) {
     this.#more = h("button.quiet", { hidden: true, onclick: more }, "Older runs");
     const brand = h("span.brand", h("img", { src: "icon.svg", alt: "" }), "Piton");
-    const menu = h("button.menu", { "aria-expanded": "false", onclick: () => this.#unfold(menu.ariaExpanded !== "true") }, "Runs");
+    const menu = h(
+      "button.menu",
+      { "aria-expanded": "false", onclick: () => this.#unfold(menu.ariaExpanded !== "true") },
+      "Runs",
+    );
     const footer = h("footer", themeButton(), h("button.quiet", { onclick: showKeys }, "Keys"));
-    const drawer = h("div.drawer", { onclick: (event) => event.target.closest("a") && this.#unfold(false) });
+    const drawer = h("div.drawer", {
+      onclick: (event) => event.target.closest("a") && this.#unfold(false),
+    });
     put(drawer, h("div.scroll", this.#list, this.#more), footer);
-    this.element = h("nav", { "aria-label": "Runs" }, h("header", brand, this.#inbox, menu), drawer);
+    this.element = h(
+      "nav",
+      { "aria-label": "Runs" },
+      h("header", brand, this.#inbox, menu),
+      drawer,
+    );
   }
 
   show(runs, open, hasMore) {
-    if (changed(this.#inbox, open.length)) put(this.#inbox, "Inbox", open.length > 0 && h("b", count(open.length)));
+    if (changed(this.#inbox, open.length))
+      put(this.#inbox, "Inbox", open.length > 0 && h("b", count(open.length)));
     this.#more.hidden = !hasMore;
     this.#links = new Map(runs.map((run) => [run.run, this.#entry(run)]));
-    if (changed(this.#list, [...this.#links.keys()])) put(this.#list, [...this.#links.values()]);
+    keep(this.#list, [...this.#links.values()]);
   }
 
   mark({ run, view }) {
@@ -64,7 +78,10 @@ export class Sidebar {
       h("b", run.name || run.run),
       h("time", ago(run.created_at)),
       h("span.state", standing(run)),
-      run.counts && [h("span.tally", progress(run.counts).map(count).join("/")), progressBar(run.counts)],
+      run.counts && [
+        h("span.tally", progress(run.counts).map(count).join("/")),
+        progressBar(run.counts),
+      ],
     );
   }
 }
@@ -75,7 +92,8 @@ function themeButton() {
     localStorage.setItem("piton-theme", theme);
     put(button, `Theme: ${theme}`);
   };
-  const next = () => THEMES[(THEMES.indexOf(document.documentElement.dataset.theme) + 1) % THEMES.length];
+  const next = () =>
+    THEMES[(THEMES.indexOf(document.documentElement.dataset.theme) + 1) % THEMES.length];
   const button = h("button.quiet", { onclick: () => use(next()) });
   use(localStorage.getItem("piton-theme") ?? "auto");
   return button;

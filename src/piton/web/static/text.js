@@ -37,7 +37,8 @@ export class FileView {
   constructor(run, path, label, { tail = false, isDiff = false } = {}) {
     [this.#run, this.#path, this.#isDiff] = [run, path, isDiff];
     this.#text = h(isDiff ? "pre.diff" : "pre", { tabindex: 0, "aria-label": label });
-    const button = (words, work) => h("button.quiet", { hidden: true, onclick: () => this.#do(work) }, words);
+    const button = (words, work) =>
+      h("button.quiet", { hidden: true, onclick: () => this.#do(work) }, words);
     this.#buttons = [
       button("Start", () => this.#jump(0)),
       button("Earlier", () => this.#earlier()),
@@ -47,7 +48,11 @@ export class FileView {
     const name = `${run}-${path.replaceAll("/", "-")}`;
     const save = button("Save", () => download(name, ofRun(run, "/file"), { path }));
     save.hidden = false;
-    this.element = h("div.file", h("header", h("h4", label), this.#place, this.#buttons, save), this.#text);
+    this.element = h(
+      "div.file",
+      h("header", h("h4", label), this.#place, this.#buttons, save),
+      this.#text,
+    );
     this.#do(() => this.#jump(tail ? -WINDOW : 0));
   }
 
@@ -74,7 +79,11 @@ export class FileView {
   }
 
   async #fetch(offset, limit = WINDOW) {
-    const { text, start, end, size } = await get(ofRun(this.#run, "/window"), { path: this.#path, offset, limit });
+    const { text, start, end, size } = await get(ofRun(this.#run, "/window"), {
+      path: this.#path,
+      offset,
+      limit,
+    });
     this.#size = size;
     return { start, end, element: h("span.part", this.#isDiff ? diffLines(text) : text) };
   }
@@ -106,12 +115,15 @@ export class FileView {
   }
 
   #trim(drop) {
-    while (this.#parts.at(-1).end - this.#parts[0].start > MOST_WINDOWS * WINDOW) drop().element.remove();
+    while (this.#parts.at(-1).end - this.#parts[0].start > MOST_WINDOWS * WINDOW)
+      drop().element.remove();
   }
 
   #describe() {
     const [start, end] = [this.#parts[0].start, this.#parts.at(-1).end];
-    this.#buttons.forEach((button, index) => (button.hidden = index < 2 ? !start : end >= this.#size));
+    this.#buttons.forEach(
+      (button, index) => (button.hidden = index < 2 ? !start : end >= this.#size),
+    );
     const part = end - start < this.#size && `${bytes(end - start)} of `;
     put(this.#place, part, bytes(this.#size));
   }

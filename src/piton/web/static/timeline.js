@@ -1,5 +1,5 @@
 // When each node ran or waited, with the critical path.
-import { changed, h, put, set } from "./dom.js";
+import { changed, h, keep, put } from "./dom.js";
 import { count, duration } from "./format.js";
 
 const MOST_ROWS = 2000;
@@ -32,32 +32,46 @@ export class TimelineView {
 
   paint(now) {
     this.#now = now;
-    const spans = this.#spans.map((span) => ({ ...span, end: span.end ?? Math.max(now, span.start) }));
+    const spans = this.#spans.map((span) => ({
+      ...span,
+      end: span.end ?? Math.max(now, span.start),
+    }));
     if (!spans.length) return put(this.#summary, "Nothing has started yet.");
     const scale = scaleOf(spans);
     const all = [...Map.groupBy(spans, (span) => span.node)];
     const lanes = this.#only.checked ? all.filter(([, own]) => isCritical(own)) : all;
     const shown = mostTelling(lanes);
-    put(this.#summary, summary(spans), shown.length < lanes.length && ` Of ${count(lanes.length)} nodes, the ${count(MOST_ROWS)} longest are shown.`);
+    put(
+      this.#summary,
+      summary(spans),
+      shown.length < lanes.length &&
+        ` Of ${count(lanes.length)} nodes, the ${count(MOST_ROWS)} longest are shown.`,
+    );
     put(
       this.#axis,
       scale.gaps.map(([start, end]) =>
-        h("span.gap", { style: scale.place(start, end), title: `Nothing ran for ${duration(end - start)}` }),
+        h("span.gap", {
+          style: scale.place(start, end),
+          title: `Nothing ran for ${duration(end - start)}`,
+        }),
       ),
-      TICKS.map((share) => h("span.tick", { style: { left: `${share * 100}%` } }, duration(scale.timeAt(share)))),
+      TICKS.map((share) =>
+        h("span.tick", { style: { left: `${share * 100}%` } }, duration(scale.timeAt(share))),
+      ),
     );
-    const rows = shown.map(([node, own]) => this.#row(node, own, scale));
-    if (changed(this.#lanes, shown.map(([node]) => node))) {
-      const focused = document.activeElement;
-      put(this.#lanes, rows);
-      if (this.#lanes.contains(focused)) focused.focus({ preventScroll: true });
-    }
+    keep(
+      this.#lanes,
+      shown.map(([node, own]) => this.#row(node, own, scale)),
+    );
   }
 
   #row(node, spans, scale) {
     if (!this.#rows.has(node)) {
       const name = h("button.name", { title: node, onclick: () => this.#choose(node) }, node);
-      this.#rows.set(node, h("div.lane", { "data-node": node }, name, h("div.track"), h("span.total")));
+      this.#rows.set(
+        node,
+        h("div.lane", { "data-node": node }, name, h("div.track"), h("span.total")),
+      );
     }
     const row = this.#rows.get(node);
     const bars = spans.map((span) => ({
@@ -68,7 +82,10 @@ export class TimelineView {
     }));
     if (changed(row, bars)) {
       row.classList.toggle("critical", isCritical(spans));
-      put(row.children[1], bars.map((bar) => set(h("span"), bar)));
+      put(
+        row.children[1],
+        bars.map((bar) => h("span", bar)),
+      );
       put(row.children[2], duration(total(spans)));
     }
     return row;
@@ -80,7 +97,10 @@ const isCritical = (spans) => spans.some((span) => span.critical);
 
 function statusOf({ outcome, waiting }) {
   if (waiting) return outcome === "failed" ? "failed" : "waiting";
-  return { passed: "passed", failed: "failed", blocked: "waiting" }[outcome] ?? (outcome ? "cancelled" : "running");
+  return (
+    { passed: "passed", failed: "failed", blocked: "waiting" }[outcome] ??
+    (outcome ? "cancelled" : "running")
+  );
 }
 
 function titleOf(span) {
@@ -91,7 +111,9 @@ function titleOf(span) {
 
 function summary(spans) {
   const path = spans.filter((span) => span.critical);
-  const [work, waits] = [false, true].map((waiting) => total(path.filter((span) => span.waiting === waiting)));
+  const [work, waits] = [false, true].map((waiting) =>
+    total(path.filter((span) => span.waiting === waiting)),
+  );
   return [
     h("span.bar.critical", { "data-status": "passed" }),
     h("b", "Critical path"),
@@ -112,20 +134,27 @@ function scaleOf(spans) {
   const last = spans.reduce((latest, span) => Math.max(latest, span.end), first + 0.001);
   const idle = [];
   let reached = first;
-  for (const { start, end } of [...spans.filter((span) => !span.waiting), { start: last, end: last }]) {
+  for (const { start, end } of [
+    ...spans.filter((span) => !span.waiting),
+    { start: last, end: last },
+  ]) {
     if (start > reached) idle.push([reached, start]);
     reached = Math.max(reached, end);
   }
   const busy = last - first - idle.reduce((sum, [start, end]) => sum + end - start, 0);
   const room = Math.max(busy * 0.15, 0.01);
   const gaps = idle.filter(([start, end]) => end - start > 2 * room);
-  const saved = (at, [start, end]) => Math.min(Math.max((at - start) / (end - start), 0), 1) * (end - start - room);
+  const saved = (at, [start, end]) =>
+    Math.min(Math.max((at - start) / (end - start), 0), 1) * (end - start - room);
   const squeezed = (at) => gaps.reduce((width, gap) => width - saved(at, gap), at - first);
   const whole = squeezed(last);
   const percent = (width) => `${((100 * width) / whole).toFixed(2)}%`;
   return {
     gaps,
-    place: (start, end) => ({ left: percent(squeezed(start)), width: percent(squeezed(end) - squeezed(start)) }),
+    place: (start, end) => ({
+      left: percent(squeezed(start)),
+      width: percent(squeezed(end) - squeezed(start)),
+    }),
     timeAt(share) {
       let [low, high] = [first, last];
       while (high - low > 0.01) {

@@ -1,0 +1,57 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support.project import Project, need
+from support.served import Served
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """One server for the tests of a file. Each test makes runs of its own."""
+    project = Project(tmp_path_factory.mktemp("served"))
+    try:
+        server = Served(project)
+        yield server
+        assert server.stop() == ""
+    finally:
+        project.close()
+
+
+# Not for the session: Playwright keeps an event loop running, which other tests would trip over.
+@pytest.fixture(scope="module")
+def browser():
+    program = need(shutil.which("chromium"), "chromium")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def tab(browser):
+    """Opens addresses. A script error, a CSP violation or a foreign request fails the test."""
+    pages, faults = [], []
+
+    def note(said):
+        # A refusal is logged as a failure to load, and some tests ask for one.
+        if said.type == "error" and "Failed to load" not in said.text:
+            faults.append(said.text)
+
+    def visit(address, **settings):
+        page = browser.new_page(reduced_motion="reduce", **settings)
+        page.set_default_timeout(60_000)
+        own = ("data:", "blob:", address.partition("#")[0])
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+        page.on("console", note)
+        pages.append(page)
+        page.goto(address)
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert faults == []

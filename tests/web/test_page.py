@@ -1,0 +1,202 @@
+"""The page and the HTML report, in Chromium."""
+
+import itertools
+import re
+
+import pytest
+from playwright.sync_api import expect
+from support.project import hold
+
+HOSTILE = "</script><img src=x onerror=alert(1)><b>bold</b>\x1b[31m\u202e"
+SPELLED = "</script><img src=x onerror=alert(1)><b>bold</b>\\x1b[31m\\u202e"
+PHONE = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True}
+
+
+@pytest.fixture
+def visit(served, tab):
+    def open_run(run, place="", **settings):
+        return tab(f"{served.told['link']}&run={run.removeprefix('runs/')}{place}", **settings)
+
+    return open_run
+
+
+def node(page, name):
+    return page.locator(f'.graph [data-node="{name}"]')
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def test_a_live_run_is_watched_approved_and_seen_to_complete(served, visit):
+    build = f"echo begun; {hold('more')}; echo further; {hold('go')}"
+    ship = {"needs": ["build"], "run": "echo shipped", "access": "external"}
+    run = served.start({"nodes": {"build": build, "ship": ship}})
+    page = visit(run)
+    expect(node(page, "build")).to_have_attribute("data-status", "running")
+    assert served.token not in page.url
+
+    node(page, "build").click()
+    expect(page.get_by_label("stdout")).to_have_text("begun")
+    served.project.touch("more")
+    expect(page.get_by_label("stdout")).to_have_text("begun further")
+    served.project.touch("go")
+
+    card = page.get_by_role("article", name="Approval: ship")
+    expect(card).to_contain_text("echo shipped")
+    digest = served.get(f"{run}/pending")[0]["digest"]
+    card.get_by_label("Reason").fill("보기 좋음")
+    with page.expect_request("**/approve") as sent:
+        button(card, "Approve").click()
+    assert sent.value.post_data_json == {"node": "ship", "reason": "보기 좋음", "digest": digest}
+
+    expect(page.locator(".head .badge")).to_have_text("Complete")
+    expect(node(page, "ship")).to_have_attribute("data-status", "passed")
+    page.get_by_role("tab", name="Timeline").click()
+    expect(page.locator(".lane.critical .name")).to_have_text(["build", "ship"])
+    page.get_by_role("tab", name="Revisions").click()
+    expect(page.locator(".view")).to_contain_text("보기 좋음")
+
+
+def test_a_run_is_steered_from_the_keyboard(served, visit):
+    graph = {"a": hold("keys"), "b": {"needs": ["a"], "run": "test -e mended"}}
+    page = visit(served.start({"nodes": graph}))
+    state = page.locator(".head .badge")
+    expect(node(page, "a")).to_have_attribute("data-status", "running")
+    page.keyboard.press("p")
+    expect(state).to_have_text("Running · pausing")
+    served.project.touch("keys")
+    expect(state).to_have_text("Blocked · paused")
+    page.keyboard.press("r")
+    expect(state).to_have_text("Failed · node failed")
+
+    page.keyboard.press("/")
+    for key in ("Tab", "Tab", "Tab", "Tab", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator(".panel .failure")).to_have_text("exit code 1")
+    served.project.touch("mended")
+    button(page, "Retry this node").press("Enter")
+    button(page.get_by_role("dialog"), "Run again").press("Enter")
+    expect(state).to_have_text("Complete")
+    page.keyboard.press("Escape")
+    expect(page.locator(".panel")).to_have_count(0)
+
+
+def test_the_inbox_is_answered_on_a_phone_in_the_dark(served, tab):
+    asking = served.start("nodes: {release: {approve: Release it}}")
+    turn = served.start("nodes: {notes: {turn: Write the notes.}}")
+    page = tab(served.url + "/#view=inbox", color_scheme="dark", **PHONE)
+    for token in ("wrong", served.token):
+        page.get_by_label("Token").fill(token)
+        with page.expect_response("**/api/inbox*"):
+            button(page, "Open").tap()
+        if token == "wrong":
+            expect(page.locator("main")).to_contain_text("That token was not accepted.")
+
+    card = page.get_by_role("article", name="Your turn: notes")
+    card.get_by_label("Your answer").fill("All is new.")
+    button(card, "Submit").tap()
+    expect(card).to_have_count(0)
+    button(page.get_by_role("article", name="Approval: release"), "Deny").tap()
+    assert served.reaches(asking, "FAILED")["reason"] == "denied"
+    assert served.reaches(turn, "COMPLETE")["nodes"]["notes"]["output"] == "All is new."
+
+    button(page, "Runs").tap()
+    ground = "getComputedStyle(document.body).backgroundColor"
+    dark = page.evaluate(ground)
+    button(page, "Theme: auto").tap()
+    assert page.evaluate(ground) != dark
+    page.locator(".runs a").first.tap()
+    expect(node(page, "notes")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_markup_and_escapes_stay_text_on_the_page_and_in_the_report(served, visit, tab, tmp_path):
+    project = served.project
+    project.git("init", "-q")
+    project.git("commit", "-qm", "Start", "--allow-empty")
+    write = {"run": 'echo "$TEXT" | tee made.txt', "env": {"TEXT": HOSTILE}, "title": HOSTILE}
+    write |= {"writes": ["made.txt"], "check": "cat made.txt"}
+    ask = {"needs": ["constructor"], "approve": HOSTILE}
+    run = served.start({"goal": HOSTILE, "nodes": {"constructor": write, "ask": ask}})
+    served.reaches(run, "NEEDS_APPROVAL")
+
+    page = visit(run, "&node=constructor")
+    for part in (".head", ".graph", ".request"):
+        expect(page.locator(part)).to_contain_text(SPELLED)
+    for name in ("Log", "Output", "Evidence", "Diff"):
+        page.locator(".panel").get_by_role("tab", name=name).click()
+        expect(page.locator(".panel .body")).to_contain_text(SPELLED)
+    for name in ("Changes", "Report"):
+        page.get_by_role("tab", name=name).click()
+        expect(page.locator(".view")).to_contain_text(SPELLED)
+    assert page.locator(".stage img").count() == 0
+
+    with page.expect_download() as saving:
+        button(page, "Save as HTML").click()
+    saving.value.save_as(saved := tmp_path / "report.html")
+    assert not re.search("\x1b|\u202e|<img", saved.read_text())
+    report = tab(saved.as_uri(), offline=True)
+    expect(node(report, "constructor")).to_contain_text(SPELLED)
+    expect(node(report, "ask")).to_have_attribute("data-status", "waiting")
+    expect(report.locator(".lane.critical .name")).to_have_text(["constructor", "ask"])
+    expect(report.locator(".diff .added")).to_have_text(f"+{SPELLED}")
+
+
+def test_a_200_mb_log_opens_at_its_tail_and_little_of_it_is_fetched(served, visit):
+    run = served.start("nodes: {a: echo FIRST}")
+    served.reaches(run, "COMPLETE")
+    with open(served.get(f"{run}/logs")[0]["stdout"], "r+b") as log:
+        log.seek(200_000_000)
+        log.write(b"".join(b"line %d\n" % number for number in range(20_000)))
+
+    page = visit(run, "&node=a")
+    text = page.get_by_label("stdout")
+    expect(text).to_contain_text("line 19999\n")
+    assert text.evaluate("log => log.scrollHeight - log.scrollTop - log.clientHeight") < 2
+    fetched = "performance.getEntriesByType('resource').reduce((n, r) => n + r.encodedBodySize, 0)"
+    assert page.evaluate(fetched) < 1 << 20
+    button(page, "Earlier").click()
+    expect(text).to_contain_text("line 9000\n")
+    lines = text.text_content().splitlines()[1:]
+    assert lines == [f"line {number}" for number in range(20_000 - len(lines), 20_000)]
+
+
+def test_a_thousand_nodes_are_drawn_once_and_then_only_coloured(served, visit):
+    nodes = {"n0": {"approve": "Go"}} | {f"n{i}": {"needs": [f"n{i - 1}"]} for i in range(1, 1000)}
+    run = served.start({"nodes": nodes})
+    page = visit(run)
+    expect(page.locator(".node")).to_have_count(1000)
+    last = node(page, "n999").element_handle()
+    served.post(f"{run}/approve", node="n0")
+    expect(page.locator('.node[data-status="passed"]')).to_have_count(1000)
+    assert last.evaluate("button => button.isConnected")
+    page.locator("input[type=search]").fill("n998")
+    page.keyboard.press("Enter")
+    expect(node(page, "n998")).to_be_in_viewport()
+
+
+def test_no_two_boxes_overlap_and_each_lies_below_its_needs(served, tab):
+    def box(name, wave, needs=(), **rest):
+        plain = {"id": name, "wave": wave, "needs": list(needs), "back": [], "cells": 0}
+        return plain | {"inner": None} | rest
+
+    fan = [box("top", 0), *(box(f"w{i}", 1, ["top"]) for i in range(40))]
+    fan += [box("map", 1, ["top"], cells=300), box("end", 2, ["w0", "map"], back=["top"])]
+    nested = [box("a", 0), box("inner", 1, ["a"], inner=fan), box("z", 2, ["inner", "a"])]
+    mesh = [
+        box(f"m{i}", i // 50, [f"m{i - 50}", f"m{i // 50 * 50 - 1}"] * (i >= 50))
+        for i in range(400)
+    ]
+    page = tab(served.url + "/")
+    for shape in (fan, nested, mesh):
+        call = "shape => import('./layout.js').then(layout => layout.arrange(shape))"
+        boxes = {one["id"]: one for one in page.evaluate(call, shape)["boxes"]}
+        assert len(boxes) == len(shape)
+        for a, b in itertools.combinations(boxes.values(), 2):
+            assert any(
+                a[at] + a[size] <= b[at] or b[at] + b[size] <= a[at]
+                for at, size in (("x", "width"), ("y", "height"))
+            ), (a["id"], b["id"])
+        for one in shape:
+            assert all(boxes[need]["y"] < boxes[one["id"]]["y"] for need in one["needs"])
