@@ -14,6 +14,8 @@ NO_EFFECT = frozenset(
     | {"optional", "repair", "effect", "reconcile", "undoes"}
 )
 _SPELLING = {"condition": "if", "args": "with", "inner": "the inner graph"}
+# Fields of a graph that no user writes.
+_UNSEEN = ("seal", "carried")
 _UNORDERED = ("needs", "inherit_env", "secrets", "reads", "writes")
 _encoder = msgspec.json.Encoder(order="deterministic")
 
@@ -45,8 +47,8 @@ def differences(old: Graph, new: Graph) -> list[str]:
         if name in before and (fields := changed_fields(before[name], node, every=True)):
             lines.append(f'node "{name}": {", ".join(fields)} changed')
     settings = _differing(*(msgspec.to_builtins(replace(g, nodes=())) for g in (old, new)))
-    lines += [f'"{name}" changed' for name in settings if name != "seal"]
-    if "seal" in settings and not lines:
+    lines += [f'"{name}" changed' for name in settings if name not in _UNSEEN]
+    if settings and not lines:
         lines.append("the file changed in a way that its format counts as an edit")
     return lines
 

@@ -208,3 +208,5 @@ class Graph(Frozen, frozen=True):
     language: str | None = None
     # A front end's digest of its source, where that format counts every change as an edit.
     seal: str = ""
+    # What a front end has to know again when it reads an amendment.
+    carried: dict[str, Any] = {}

@@ -128,7 +128,7 @@ class Past(Frozen, frozen=True):
     node: str
     result: Result
     by: str = ""
-    # A pass that counts even if the node's needs have not passed.
+    # It counts even if the node's needs have not passed.
     regardless: bool = False
 
 

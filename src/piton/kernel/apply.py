@@ -72,11 +72,20 @@ def _on_run(state: State, event: ev.Event) -> None:
             state.throttled[event.provider] = event.until
             state.throttles[event.provider] += 1
         case ev.Imported():
-            state.doubt |= event.doubt
+            _imported(state, event)
         case ev.Retired():
             _retired(state, event)
         case ev.Amended():
             _amended(state, event)
+
+
+def _imported(state: State, event: ev.Imported) -> None:
+    state.doubt |= event.doubt
+    for address, failures in event.spent.items():
+        instance = state.nodes[address]
+        instance.attempt += len(failures)
+        instance.failures, instance.feedback = failures, describe(failures[-1])
+        state.tally["retries", address] += len(failures)
 
 
 def _retired(state: State, event: ev.Retired) -> None:
@@ -157,6 +166,7 @@ def _opened(state: State, instance: Instance, event: ev.Opened) -> None:
         for member in members:
             twins[value := digest(member.item)[:ALIAS_CHARS]] += 1
             member.alias = f"{instance.marks[-1]}[#{value}.{twins[value]}]"
+        state.listed[instance.marks[-1]] = {member.alias for member in members}
     instances.adopt(state, instance, members)
     if instance.feedback and instance.round > 1:
         for member in members:
@@ -188,12 +198,17 @@ def _started(state: State, instance: Instance, event: ev.Started) -> None:
             state.steps = max(state.steps - 1, 0)
         instance.failure, instance.apart = None, event.apart
     if event.task == "work" and instance.node.once:
-        state.fired.update(dict.fromkeys(instance.marks))
+        _note_fired(state, instance, None)
     instance.begun, instance.began = True, state.seq
     instance.launches += (state.seq,)
     instance.started_at = instance.started_at or event.at
     state.launches[state.seq] = Launch(instance, event)
     instances.claim(state, instance, event)
+
+
+def _note_fired(state: State, instance: Instance, result: Result | None) -> None:
+    state.fired.update(dict.fromkeys(instance.marks, result))
+    state.fired_as[instance.address] = instance.alias
 
 
 def _finished(state: State, event: ev.Finished) -> None:
@@ -206,7 +221,7 @@ def _finished(state: State, event: ev.Finished) -> None:
     if changes and event.task != "merge" and not (changes.unmerged and launch.event.apart):
         _note_changes(state, instance, launch.event.scope, changes)
     if event.task == "work" and instance.address in state.fired:
-        state.fired.update(dict.fromkeys(instance.marks, result))
+        _note_fired(state, instance, result)
     if instance.retired:
         instances.release(state, instance)
         return
@@ -326,7 +341,7 @@ def _resolved(state: State, instance: Instance, event: ev.Resolved) -> None:
         instance.failure = None
     elif event.done:
         last = state.fired.get(instance.marks[-1])
-        state.fired.update(dict.fromkeys(instance.marks, last))
+        _note_fired(state, instance, last)
         instance.result = last if last and last.outcome == "passed" else Result("passed")
         instance.failure = None
         if instance.status == "pending":

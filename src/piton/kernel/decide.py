@@ -1,14 +1,14 @@
 """The kernel's front door."""
 
-from piton.graph.results import Past, Result
+from piton.graph.results import Failure, Past, Result
 from piton.kernel import commands as cmd
 from piton.kernel import events as ev
 from piton.kernel import schedule, verbs
 from piton.kernel.conclude import culprits, stale_proofs, standing, wake_at
 from piton.kernel.decision import Decision
 from piton.kernel.flow import advance
-from piton.kernel.outcomes import take_result
-from piton.kernel.state import ENDED, State
+from piton.kernel.outcomes import is_repeat, take_result
+from piton.kernel.state import ENDED, Instance, State
 
 
 def decide(state: State, command: cmd.Command, now: float) -> list[ev.Event]:
@@ -75,11 +75,29 @@ def _prove_again(decision: Decision) -> bool:
 
 def _recall(decision: Decision, recall: cmd.Recall) -> None:
     """Live through another system's record. What does not fit this graph's state is passed over."""
+    spent: dict[str, tuple[Failure, ...]] = {}
     advance(decision)
     for past in recall.past:
-        _relive(decision, past, recall.source)
+        instance, failure = decision.state.nodes.get(past.node), past.result.failure
+        if past.regardless and failure and instance and instance.status == "pending":
+            _spend(decision, instance, failure, spent)
+        else:
+            _relive(decision, past, recall.source)
         advance(decision)
-    decision.emit(ev.Imported(recall.source, recall.notes, at=decision.now))
+    decision.emit(ev.Imported(recall.source, recall.notes, spent=spent, at=decision.now))
+
+
+def _spend(
+    decision: Decision, instance: Instance, failure: Failure, spent: dict[str, tuple[Failure, ...]]
+) -> None:
+    """Count a failed attempt of a node that cannot start yet, since caps never reset."""
+    earlier = spent.get(instance.address, ())
+    if len(earlier) + 1 >= instance.node.attempts:
+        decision.end(instance, "failed", failure, reason="exhausted")
+    elif instance.node.uses_model and is_repeat(failure, earlier):
+        decision.end(instance, "failed", failure, reason="node_failed")
+    else:
+        spent[instance.address] = (*earlier, failure)
 
 
 def _relive(decision: Decision, past: Past, source: str) -> None:

@@ -141,6 +141,8 @@ class Imported(Event, frozen=True):
     notes: tuple[str, ...] = ()
     # Part of the record is missing, so any `once` node may have run.
     doubt: bool = False
+    # Node -> why its attempts failed there, where it was not yet free to start here.
+    spent: dict[str, tuple[Failure, ...]] = {}
 
 
 class Retired(Event, frozen=True):

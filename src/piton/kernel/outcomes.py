@@ -73,7 +73,7 @@ def recover(decision: Decision, instance: Instance, failure: Failure) -> None:
     cap, used = state.limits.retries, state.tally["retries", instance.address]
     again = instance.attempt < node.attempts
     exhausted = cap is not None and used >= cap and (again or used > 0)
-    if again and node.uses_model and _is_repeat(failure, instance.failures):
+    if again and node.uses_model and is_repeat(failure, instance.failures):
         failure = replace(failure, message=f"{failure.message} (the same failure twice)")
     elif again and not exhausted and (node.reconcile or not state.may_have_fired(instance)):
         delay = min(node.backoff * 2 ** min(instance.attempt - 1, 20), MAX_BACKOFF)
@@ -168,7 +168,7 @@ def _clear_if_unspent(decision: Decision, instance: Instance) -> None:
         decision.resolve(instance, False, replace(_PITON, reason="its provider refused it"))
 
 
-def _is_repeat(failure: Failure, earlier: tuple[Failure, ...]) -> bool:
+def is_repeat(failure: Failure, earlier: tuple[Failure, ...]) -> bool:
     def signature(one: Failure) -> tuple[str, str]:
         return one.kind, re.sub(_NOISE, "", describe(one))
 

@@ -71,6 +71,20 @@ def test_a_change_that_does_not_fit_the_run_is_refused(specs, amend, nodes, mess
         amend({"nodes": [specs.node(name) | fields for name, fields in nodes]})
 
 
+def test_new_nodes_have_the_defaults_of_the_start_file_and_then_of_each_replan(specs):
+    defaults = {"required": True, "worker_config": {"timeout_ms": 5000, "stray": 1}}
+    graph = specs.load(specs.node("a"), node_defaults=defaults).graph
+    for content, required in (
+        ({"nodes": [specs.node("b")]}, True),
+        (replan(specs.node("c"), node_defaults={"required": False}), False),
+        ({"nodes": [specs.node("d")]}, False),
+    ):
+        changed = formats.amendment(specs.write(content, "change.yaml"), graph, {})
+        graph = changed.graph
+        assert not changed.warnings
+        assert (graph.nodes[-1].optional, graph.nodes[-1].timeout) == (not required, 100)
+
+
 def test_a_running_node_is_not_silently_denied_more_time(specs, amend):
     assert not amend({"nodes": [specs.node("busy", "done")]}).warnings
     longer = specs.node("busy", "done", worker_config={"timeout_ms": 9_000_000})

@@ -189,6 +189,20 @@ def test_completed_nodes_are_kept_while_the_run_is_approved_again(project):
 
 
 @pytest.mark.parametrize(
+    ("errors", "asked", "reason"),
+    [("one two", 1, "exhausted"), ("one two three", 0, "exhausted"), ("one one", 0, "node_failed")],
+)
+def test_failed_attempts_still_count_once_the_run_is_approved_again(project, errors, asked, reason):
+    failures = [failure(number, error) for number, error in enumerate(errors.split(), 1)]
+    data = definition(approval="ask first")
+    save_mass(project, data, CREATED, completed(project, "scan"), *failures)
+    agents(project, cut=[{"exit": 1}] * 3)
+    project.piton("import", HOME)
+    assert project.json("approve", KEY, "run_approval", "--resume", code=1)["reason"] == reason
+    assert ["two" in text for text in prompts(project, "cut")] == [True] * asked
+
+
+@pytest.mark.parametrize(
     ("line", "code", "said"),
     [
         ("not JSON\n", 20, "run.jsonl:2: this line is not an event"),

@@ -49,13 +49,13 @@ SAMPLES = {
 
 def test_the_sample_sets_every_field_of_the_model():
     stored = msgspec.to_builtins(load(EVERY_FIELD).graph)
-    assert {*stored, "seal"} == set(Graph.__struct_fields__)
+    assert {*stored, "seal", "carried"} == set(Graph.__struct_fields__)
     assert set().union(*stored["nodes"]) == set(Node.__struct_fields__)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_what_is_written_loads_back_and_meets_the_schema(name):
-    graph = replace(load_inline(SAMPLES[name]).graph, seal="")
+    graph = replace(load_inline(SAMPLES[name]).graph, seal="", carried={})
     again = load_inline(write(graph)).graph
     assert msgspec.json.encode(again) == msgspec.json.encode(graph)
     SCHEMA.validate(json.loads(json.dumps(as_data(graph))))

@@ -12,7 +12,7 @@ from piton.formats.graphagent.lowering import Lowering, hold_of, timeout_for
 from piton.formats.graphagent.outcome import UNRESOLVED, outputs_of
 from piton.formats.graphagent.settings import pin, pins_of
 from piton.formats.graphagent.spec import CONFIG, CONTENT, Findings, Task, read_tasks
-from piton.formats.graphagent.workflow import budgeted, check_count, opened
+from piton.formats.graphagent.workflow import budgeted, carrying, check_count, opened
 from piton.formats.ids import name_of, node_id
 from piton.formats.shapes import OBJECT
 from piton.graph.model import Graph, Node
@@ -32,6 +32,8 @@ def read_amendment(
         findings.fits(root["fragment"], CONFIG, '"fragment"', where)
     findings.stop_on_errors()
     content = root["fragment"] if replan else {key: root[key] for key in CONTENT if key in root}
+    defaults = graph.carried.get("node_defaults", {}) | content.get("node_defaults", {})
+    content = content | {"node_defaults": defaults}
     listed = read_tasks(content, where, findings)
 
     standing = _standing(graph, statuses)
@@ -53,7 +55,7 @@ def read_amendment(
         if node.id not in written | gone | released
     ]
 
-    graph = budgeted(graph, content)
+    graph = carrying(budgeted(graph, content), content)
     check_count(len((names - holds.keys()) | written), graph, findings, *map(str, where))
     known = {name_of(node.id): _as_task(node, holds) for node in kept if node.id not in holds}
     holding = [name_of(name) for hold, name in holds.items() if hold not in released]

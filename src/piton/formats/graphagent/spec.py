@@ -192,6 +192,11 @@ def read_tasks(content: dict[str, Any], where: Where, findings: Findings) -> lis
     return tasks
 
 
+def without_strays(record: dict[str, Any], fields: Fields = _DEFAULTS) -> dict[str, Any]:
+    kept = {key: value for key, value in record.items() if key in fields}
+    return kept | {key: without_strays(kept[key], _NESTED[key]) for key in kept if key in _NESTED}
+
+
 def timeout_of(record: dict[str, Any], defaults: dict[str, Any]) -> float:
     given = defaults.get("worker_config", {}) | record.get("worker_config", {})
     return float(max(given.get("timeout_ms", DEFAULT_TIMEOUT_MS), 1000))

@@ -14,7 +14,14 @@ from piton.formats.graphagent.admission import admit
 from piton.formats.graphagent.lowering import Lowering
 from piton.formats.graphagent.outcome import outputs_of
 from piton.formats.graphagent.settings import adapt, pins_of
-from piton.formats.graphagent.spec import CONFIG, MAX_BYTES, STRING, Findings, read_tasks
+from piton.formats.graphagent.spec import (
+    CONFIG,
+    MAX_BYTES,
+    STRING,
+    Findings,
+    read_tasks,
+    without_strays,
+)
 from piton.formats.shapes import OBJECT, Fields, one_of, optional
 from piton.graph.model import Graph, Limits
 
@@ -53,7 +60,7 @@ def read_workflow(document: Document, path: Path) -> Loaded:
     nodes = Lowering(tasks, {}, path, findings, deep=deep).nodes()
     name = "".join(filter(str.isprintable, " ".join(config["name"].split())))
     graph = replace(graph, nodes=tuple(nodes), name=name, goal=root.get("title", ""))
-    graph = replace(graph, outputs=outputs_of(graph))
+    graph = replace(carrying(graph, config), outputs=outputs_of(graph))
     adapter = partial(adapt, graph, pins_of(tasks), path)
     return Loaded(graph, FORMAT, findings.warnings(), adapt=adapter)
 
@@ -76,6 +83,12 @@ def budgeted(graph: Graph, config: dict[str, Any]) -> Graph:
         retries=config.get("max_node_replan_attempts", graph.limits.retries),
     )
     return replace(graph, jobs=config.get("max_concurrency", graph.jobs), limits=limits)
+
+
+def carrying(graph: Graph, config: dict[str, Any]) -> Graph:
+    """A graph that remembers the file's `node_defaults`, for the nodes that are added later."""
+    known = without_strays(config.get("node_defaults", {}))
+    return replace(graph, carried={"node_defaults": known}) if known else graph
 
 
 def check_count(count: int, graph: Graph, findings: Findings, *where: str) -> None:

@@ -47,7 +47,7 @@ def read_history(definition: Definition, journal: Path, root: Path) -> History |
         for task in definition.nodes
     }
     past = [
-        Past(name, result, regardless=result.outcome == "passed")
+        Past(name, result, regardless=True)
         for name in _in_order(definition)
         for result in results[name]
     ]
@@ -55,8 +55,6 @@ def read_history(definition: Definition, journal: Path, root: Path) -> History |
     # The journal does not record an approval, so it is asked for again while work remains.
     if definition.needs_approval and done:
         past.insert(0, Past(APPROVAL, Result("passed"), journal.name))
-    elif definition.needs_approval and any(entry.result.failure for entry in past):
-        notes.append("The run is to be approved again, and failed attempts then count from one.")
     ending = _ending(lines)
     if done and ending == "completed":
         verdict = {"verdict": "accept", "reasons": [f"{journal.name} settled as completed"]}

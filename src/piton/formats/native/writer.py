@@ -1,7 +1,7 @@
 """A graph as a tidy file that loads back to an equal graph.
 
 The file stands alone: prompts and inner graphs are written out in it. Only a front end's `seal`
-is left out, since it is a digest of another file.
+and `carried` are left out, since they are about another file.
 """
 
 from typing import Any
