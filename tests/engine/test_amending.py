@@ -30,7 +30,10 @@ def test_a_once_item_that_moves_in_its_list_is_not_repeated(project):
     project.run()
     project.graph(text % "[[x], [y], [a], [a], [z]]")
     project.run("--amend", code=4)
-    assert project.lines()[2:] == ['["z"]']
+    assert sorted(project.lines()[2:]) == ['["x"]', '["y"]', '["z"]']
+    project.graph(text % "[[edited]]")
+    assert "Its item is new" in project.run("--amend", code=4).stdout
+    assert len(project.lines()) == 5
 
 
 def test_a_cancelled_run_reopens_even_if_its_cancelled_node_is_dropped(project):

@@ -82,6 +82,9 @@ def doubt(
         decision.ready(instance, "reconcile", attempt, not_before)
     else:
         text = "It has started before and may have had its effect, and it has no `reconcile`."
+        state = decision.state
+        if instance.alias and instance.address in state.fired and instance.alias not in state.fired:
+            text = "Its item is new, but the one that it replaces in the list has already started."
         decision.wait(instance, ev.Request("reconcile", text))
 
 

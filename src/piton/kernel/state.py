@@ -209,6 +209,9 @@ class State:
 
         # The marks of `once` nodes that may have had their effect -> their last result.
         self.fired: dict[str, Result | None] = {}
+        # The alias under which each address did, and each map's present aliases by its own mark.
+        self.fired_as: dict[str, str | None] = {}
+        self.listed: dict[str, set[str | None]] = {}
         # Those of them that a person says did, while they are still to be reached again.
         self.done: set[str] = set()
         # After a salvage any may have, apart from these.
@@ -283,9 +286,18 @@ class State:
         return instance.step.criterion or instance.node.id == instance.frame.plan.graph.verify
 
     def may_have_fired(self, instance: Instance) -> bool:
-        if instance.address in self.fired or instance.alias in self.fired:
+        if instance.alias in self.fired:
+            return True
+        # Another item fired in its place. Unless that one has moved, this may be an edit of it.
+        if instance.address in self.fired and not self._is_listed(self.fired_as[instance.address]):
             return True
         return self.doubt and instance.node.once and instance.address not in self.cleared
+
+    def _is_listed(self, alias: str | None) -> bool:
+        if alias is None:
+            return False
+        items = [alias[: at + 1] for at, mark in enumerate(alias) if mark == "]"]
+        return all(item in self.listed[item.rpartition("[")[0]] for item in items)
 
     def is_halted(self, instance: Instance) -> bool:
         return self.halt is not None and not instance.cleanup
