@@ -201,6 +201,7 @@ def test_bad_calls_are_errors_that_name_the_cause(project, talk):
         assert "$.jobs" in await call.error("run", file="x.yaml", jobs="many")
         assert "`node`" in await call.error("submit")
         assert "either `file`" in await call.error("run")
+        assert "no such file" in await call.error("skills_check", folder="absent")
         assert "NUL" in await call.error("validate", file="a\0b")
         problems = await call.error("validate", graph="nodes: {a: {needs: [tset]}, b: {rn: x}}")
         assert '"rn"' in problems

@@ -114,8 +114,10 @@ def test_a_run_of_1000_nodes_costs_only_the_rows_in_view(project, inspect, monke
         project.touch("go")
         await user.row("n998", "passed")
         await user.sees("1000/1000")
-        await user.press("up", "up")
-        await user.sees("─ n996 ─")
+        # Keys that come faster than the screen is drawn all count.
+        for key in ("up", "up", "3"):
+            user.app.simulate_key(key)
+        await user.sees("─ n996 ─", "This node has no prompt.")
         assert len(drawn) < 100 and len(user.app.query("*")) < 30
 
 

@@ -106,7 +106,8 @@ def test_answer_an_agent_resolve_a_doubt_and_leave_the_run_going(project, inspec
         nodes:
           ask: {{agent: Paint it}}
           pay: {{needs: [ask], run: "{hold("never")}", effect: once, timeout: 100ms}}
-          rest: {{needs: [pay], run: "{hold("go")}"}}
+          mail: {{needs: [pay], run: "test -e tried || ! touch tried", effect: once}}
+          rest: {{needs: [mail], run: "{hold("go")}"}}
     """)
     project.run(code=4)
 
@@ -119,6 +120,10 @@ def test_answer_an_agent_resolve_a_doubt_and_leave_the_run_going(project, inspec
         await user.press("o")
         await user.sees("It happened", "Run it again")
         await user.press("tab", "enter")
+        await user.sees("FAILED", "o resolve")
+        await user.press("o")
+        await user.sees("Resolve mail")
+        await user.press("tab", "tab", "enter")
         await user.row("rest", "running")
         await user.press("q")
 

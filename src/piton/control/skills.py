@@ -210,9 +210,13 @@ def _replace(path: Path, content: bytes, mode: int) -> None:
 
 
 def _front_matter(file: Path) -> str | None:
-    from piton.formats.document import read_text
+    from piton.formats.document import Unreadable, read_text
 
-    found = re.match(r"---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", read_text(file), re.S | re.M)
+    try:
+        text = read_text(file)
+    except Unreadable as error:
+        raise PitonError(f"{file}: {error.message}") from None
+    found = re.match(r"---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", text, re.S | re.M)
     return found[1] if found else None
 
 

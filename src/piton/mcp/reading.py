@@ -57,7 +57,7 @@ class NodeRow(msgspec.Struct, omit_defaults=True):
     cost_usd: float | None = None
 
 
-class RunStatus(RunView, frozen=True, omit_defaults=False):
+class RunStatus(RunView, frozen=True, omit_defaults=False, kw_only=True):
     nodes: Page[NodeRow]
 
 

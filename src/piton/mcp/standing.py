@@ -111,6 +111,9 @@ def _next(run: RunView, pending: list[Pending]) -> str:
     steps = [_answer(run.run, one) for one in {one.reason: one for one in pending[::-1]}.values()]
     if run.state == "COMPLETE":
         return "It is done. report says what that proves."
+    if run.state == "FAILED" and run.in_doubt:
+        command = shlex.join(["piton", "resolve", run.run, run.in_doubt, "--resume"])
+        return f"Only the user may say if it had its effect: `{command}`, with --done or --redo."
     if run.state == "FAILED":
         return "Read node or logs for what failed, mend the cause, then retry or amend."
     if run.state == "INTERRUPTED" or run.reason in ("paused", "quota"):

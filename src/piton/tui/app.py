@@ -1,6 +1,7 @@
 """The inspector: one loop reads a snapshot for the user's choice, and the widgets show it."""
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -43,6 +44,12 @@ _THEME = Theme(
     success="#72cf8e",
 )
 _COLOURS = ("#14171d", "#f47a7a", "#72cf8e", "#e9bd62", "#5b9cf5", "#c795e8", "#62c6e0", "#d8dee9")
+
+
+def _clock(snapshot: Snapshot) -> float:
+    """The time, as finely as the screen shows it."""
+    ticking = snapshot.busy or any(node.deadline for _, node in snapshot.nodes)
+    return time.time() if ticking else time.time() // 60
 
 
 class Inspector(App[None]):
@@ -92,15 +99,19 @@ class Inspector(App[None]):
 
     @work
     async def _watch(self) -> None:
+        drawn: object = None
         while True:
+            choice, asked = self.choice, self._stale.is_set()
             self._stale.clear()
-            choice = self.choice
             snapshot = await asyncio.to_thread(self._feed.read, choice)
-            if choice is self.choice and self.is_running:
+            # With nothing new, nothing is drawn, and the terminal's own selection stays.
+            frame = (snapshot, _clock(snapshot), self._heading.size, self._detail.size)
+            if choice is self.choice and self.is_running and (asked or frame != drawn):
                 self._show(snapshot)
-            busy = snapshot.status is not None and snapshot.status.state == "RUNNING"
+                drawn = frame
+            pause = BUSY_SECONDS if snapshot.busy else IDLE_SECONDS
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stale.wait(), BUSY_SECONDS if busy else IDLE_SECONDS)
+                await asyncio.wait_for(self._stale.wait(), pause)
 
     def _choose(self, **changes: Any) -> None:
         self.choice = self.choice._replace(sheet=None, span=None)._replace(**changes)
@@ -176,7 +187,10 @@ class Inspector(App[None]):
     def _hold(self, **changes: Any) -> None:
         """Someone is reading this sheet, so it stays, whatever the run does next."""
         if pane := self.snapshot.pane:
-            self._choose(**{"node": pane.node.id, "tab": pane.tab, "sheet": pane.shown} | changes)
+            # Keys can come faster than snapshots, so what was chosen goes before what is shown.
+            node, tab = self.choice.node or pane.node.id, self.choice.tab or pane.tab
+            sheet = pane.shown if (node, tab) == (pane.node.id, pane.tab) else None
+            self._choose(**{"node": node, "tab": tab, "sheet": sheet} | changes)
 
     def action_other_run(self, by: int) -> None:
         self._runs.action_move(by)
@@ -199,6 +213,7 @@ class Inspector(App[None]):
             self._table.focus()
             return
         self.screen.toggle_class("enlarged")
+        self.on_resize()
         (self._detail.pager if self.screen.has_class("enlarged") else self._table).focus()
 
     def action_search(self) -> None:

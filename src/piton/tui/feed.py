@@ -52,6 +52,10 @@ class Snapshot(NamedTuple):
     pane: Pane | None = None
     problem: str = ""
 
+    @property
+    def busy(self) -> bool:
+        return self.status is not None and self.status.state == "RUNNING"
+
 
 class Feed:
     def __init__(self, project: Project) -> None:

@@ -14,12 +14,12 @@ VERBS = {
     "x": ("cancel", "Stop the run, after asking"),
     "a": ("approve", "Read an open approval, and say yes"),
     "d": ("deny", "Read an open approval, and say no"),
-    "t": ("retry", "Run the failed node under the cursor again, or all that failed"),
+    "t": ("retry", "Retry the node under the cursor, or all that failed"),
     "m": ("message", "Answer a blocked agent, or steer the one under the cursor"),
     "o": ("resolve", "Settle a `once` node in doubt, or a merge conflict"),
 }
 MOVES = {
-    "↑ ↓": "Move or scroll; also j, k, PgUp, PgDn, Home, End and the mouse",
+    "↑ ↓": "Move or scroll; also j, k, PgUp, PgDn, Home and End",
     "← →": "The run above or below",
     "Tab": "Go between runs, nodes and the detail pane",
     "1 … 6": ", ".join(TABS),
@@ -78,6 +78,6 @@ def _fitting(status: Status) -> set[str]:
         "ad": "approval" in reasons,
         "t": "failed" in status.counts or "cancelled" in status.counts,
         "m": bool(reasons & {"question", "verdict"}),
-        "o": bool(reasons & {"reconcile", "conflict"}),
+        "o": bool(reasons & {"reconcile", "conflict"} or status.in_doubt),
     }
     return {key for group, fits in keys.items() if fits for key in group}

@@ -56,14 +56,16 @@ def run_line(run: RunView | DamagedRun, width: int) -> Text:
 def heading(run: RunView, width: int) -> Text:
     style = RUN_LOOKS[run.state][1]
     state = run.state + f" ({run.reason})" * bool(run.reason)
-    seconds = run.seconds + (time.time() - run.updated_at) * bool(run.counts.get("running"))
-    facts = [_progress(run), duration(seconds), cost(run)]
+    # Working time counts only attempts that have ended, so it would stand still while one runs.
+    going = run.state == "RUNNING"
+    took = f"began {duration(time.time() - run.created_at)} ago" if going else duration(run.seconds)
+    facts = [_progress(run), took, cost(run)]
     facts += [f"{run.tokens:,} tokens"] * bool(run.tokens)
     facts += [f"revision {run.revision}"] * (run.revision > 1)
     top = Text.assemble((f" {state} ", f"bold reverse {style}"), " ", (plain(run.run), "bold"))
     top.append(f"  {first_line(run.detail or run.goal, 300)}", "dim")
     below = _bar(run.counts, min(width // 4, 32))
-    below.append(f"  {'  ·  '.join(filter(None, facts))}")
+    below.append(f"  {' · '.join(filter(None, facts))}")
     for line in (top, below):
         line.truncate(width, overflow="ellipsis")
     return Text("\n").join([top, below])

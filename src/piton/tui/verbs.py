@@ -71,7 +71,10 @@ class Verbs:
         return None
 
     async def resolve(self) -> str | None:
-        request = await self._open("reconcile", "conflict")
+        if doubted := (await to_thread(self._run.summary)).in_doubt:
+            request = Pending(doubted, "reconcile", "It failed, but may have had its effect.")
+        else:
+            request = await self._open("reconcile", "conflict")
         done = "It happened" if request.reason == "reconcile" else "It is mended"
         dialog = Dialog(f"Resolve {request.node}", request_lines(request), done, "Run it again")
         if answer := await self._ask(dialog):
