@@ -51,6 +51,10 @@ def test_every_graph_is_valid_without_a_warning_and_explains_itself():
 def test_a_graph_runs_to_complete(project, name):
     if name.startswith("code-review"):
         project.write("new.py", "x = 1\n")
+    if name == "design-lite":
+        revise = {"verdict": "revise", "reasons": ["No rollback section."]}
+        drafts = [{"sh": f"echo {text} > design.md"} for text in ("draft", "text")]
+        overrule(project, review=[revise], write=drafts)
     if name.startswith(("release", "human-gate")):
         parked = run(project, name, code=3)
         assert not (project.path / ".git/published").exists()
@@ -70,6 +74,8 @@ def test_a_graph_runs_to_complete(project, name):
         assert "made up" in asked(project, "report")[0]
     if name.startswith(("planning", "design")):
         assert project.lines(status["outputs"]["file"]) == ["text"]
+    if name == "design-lite":
+        assert "No rollback section." in asked(project, "write")[1]
 
 
 def test_a_repair_runs_only_after_a_failure_and_only_once(project):
@@ -93,13 +99,6 @@ def test_a_lite_route_stops_before_building_what_needs_the_full_one(project):
     assert status["reason"] == "rejected"
     assert "development-full" in status["detail"]
     assert project.git("status", "--porcelain") == ""
-
-
-def test_a_review_that_revises_reaches_the_writer(project):
-    revise = {"verdict": "revise", "reasons": ["No rollback section."]}
-    overrule(project, review=[revise], write=[{"sh": "echo more >> design.md"}] * 2)
-    run(project, "design-lite")
-    assert "No rollback section." in asked(project, "write")[1]
 
 
 def test_monitoring_calls_no_model_until_something_changes(project):

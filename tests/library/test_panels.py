@@ -90,7 +90,6 @@ def test_a_whole_debate_through_the_command_line(project, in_process):
         ("debate", 2, "continue", "activate-1 round-1 reflect-1 activate-2 round-2 reflect-2"),
         ("reframe", None, "refuse", "activate-1 field-1 lineup-1 reflect-1"),
         ("brainstorm", None, None, "activate-1 round-1 activate-2 round-2"),
-        ("review", None, None, "activate-1 round-1 activate-2 round-2"),
         ("add-skill", None, None, "draft record"),
         ("skill-intake", None, "continue", "intake decide shape build prove"),
         ("skill-dag", None, "finish", "intake decide"),
@@ -156,13 +155,16 @@ def test_a_session_moves_with_its_project(api, project, in_process):
     assert "PAUSE draft: " in project.piton("panel", "resume", "d", cwd=moved, code=1).stdout
 
 
-def test_a_bad_roster_stops_a_session_until_it_is_mended(api, project):
+def test_a_bad_roster_stops_a_review_which_walks_its_ladder_once_that_is_mended(api, project):
     roster = project.write(".piton/panelists.json", '{"panelists": [{"id": "a"}]}')
-    session, _ = walk(api, panels.start_panel(api, "review", "s", folder=Path("d")))
-    assert session.state == "FAILED"
+    session, seen = walk(api, panels.start_panel(api, "review", "s", folder=Path("d")))
+    assert (session.state, seen) == ("FAILED", ["ground"])
     assert "missing required field" in session.detail
     roster.unlink()
-    assert panels.resume_panel(api, Path("d")).order.node == "activate-1"
+    session, seen = walk(api, panels.resume_panel(api, Path("d")))
+    assert seen == ["activate-1", "round-1", "activate-2", "round-2", "finalize"]
+    assert (session.state, session.final, session.decision) == ("COMPLETE", "On final.", None)
+    assert panels.resume_panel(api, Path("d")).state == "COMPLETE"
 
 
 def test_a_panel_is_an_ordinary_graph_and_a_graph_is_not_always_a_panel(api, project):
