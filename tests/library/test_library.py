@@ -2,9 +2,10 @@ import shutil
 
 import pytest
 
-from piton.control import library, syncing
-from piton.control.shelving import list_graphs, load_named, save_graph
-from piton.control.trust import own_edit, require_trust, trust
+from piton.control import library
+from piton.control.library import syncing
+from piton.control.library.shelving import list_graphs, load_named, save_graph
+from piton.control.library.trust import own_edit, require_trust, trust
 from piton.errors import InvalidGraph, NotFound, PitonError, Refused, Unavailable
 
 pytestmark = pytest.mark.usefixtures("in_process")

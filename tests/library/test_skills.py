@@ -8,7 +8,8 @@ import skills_ref
 from support.stock_agent import sample
 
 from piton import formats
-from piton.control import library, panels, skills
+from piton.control import library
+from piton.control.library import panels, skills
 from piton.errors import PitonError
 
 pytestmark = pytest.mark.usefixtures("in_process")

@@ -11,7 +11,7 @@ from piton.cli.route import opening
 from piton.cli.session import Session, verb
 from piton.cli.text import plain, say
 from piton.control import sources
-from piton.control.auto import Draft, draft_graph
+from piton.control.library.auto import Draft, draft_graph
 from piton.control.outline import outline
 from piton.graph.expressions import as_text
 from piton.graph.model import Graph

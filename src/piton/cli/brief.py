@@ -11,8 +11,8 @@ from piton.cli.closing import request_lines
 from piton.cli.driving import drive
 from piton.cli.session import Session, verb
 from piton.cli.text import plain, say
-from piton.control import briefs
-from piton.control.errands import created
+from piton.control.library import briefs
+from piton.control.library.errands import created
 from piton.control.run import Run
 
 BLOCKED = 4

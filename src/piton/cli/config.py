@@ -15,7 +15,7 @@ from piton.cli.text import plain, say, table, warn
 from piton.errors import InvalidGraph, Refused
 
 if TYPE_CHECKING:
-    from piton.control.config import ConfigView, Edit, LayerName
+    from piton.control.setup.config import ConfigView, Edit, LayerName
 
 ACTIONS = ("show", "get", "set", "unset", "edit")
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -39,7 +39,7 @@ def config(
     piton config unset KEY...
     piton config edit                  in $VISUAL or $EDITOR
     """
-    from piton.control import config as control
+    from piton.control.setup import config as control
 
     workspace = session.project.workspace
     layer: LayerName = "user" if user else "project"
@@ -81,7 +81,7 @@ def _pairs(words: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def _in_editor(workspace: Path, layer: LayerName) -> Edit:
-    from piton.control.config import config_text, replace_config
+    from piton.control.setup.config import config_text, replace_config
 
     before = text = config_text(workspace, layer)
     while True:

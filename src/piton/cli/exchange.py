@@ -9,7 +9,7 @@ import click
 from piton.cli.closing import next_step
 from piton.cli.session import Session, run_argument, verb
 from piton.cli.text import say, warn
-from piton.control import exchange
+from piton.control.foreign import exchange
 
 
 @verb()

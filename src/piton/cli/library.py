@@ -7,8 +7,8 @@ from msgspec import UNSET
 
 from piton.cli.session import Session, verb
 from piton.cli.text import first_line, listed, plain, say, table
-from piton.control import shelving
-from piton.control import trust as trusting
+from piton.control.library import shelving
+from piton.control.library import trust as trusting
 
 
 @verb("list")
@@ -68,7 +68,7 @@ def sync(
 
     They can run any command, so sync only from a repository that you trust.
     """
-    from piton.control import syncing
+    from piton.control.library import syncing
 
     if remove and (url or name or ref):
         raise click.UsageError("--remove goes alone.")

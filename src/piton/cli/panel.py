@@ -9,8 +9,7 @@ import click
 from piton.cli.closing import request_lines
 from piton.cli.session import Session, verb
 from piton.cli.text import plain, say
-from piton.control import panels, roster
-from piton.control.library import PANELS
+from piton.control.library import PANELS, panels, roster
 
 # A pause and a failed phase share this exit, and 2 is for bad arguments.
 PAUSED = 1

@@ -9,7 +9,7 @@ from piton.cli.text import say, table
 @verb()
 def init(session: Session) -> None:
     """Write a config and first graphs from what is found here."""
-    from piton.control import init as control
+    from piton.control.setup import init as control
 
     made = control.init(session.project.workspace)
     if session.json:
@@ -32,7 +32,7 @@ def init(session: Session) -> None:
 @click.option("--ask", is_flag=True, help="Put one question to each agent in use. Calls a model.")
 def doctor(session: Session, ask: bool) -> int:
     """Say what works here, and how to mend what does not."""
-    from piton.control import doctor as control
+    from piton.control.setup import doctor as control
 
     findings = control.doctor(session.project, ask=ask)
     broken = any(finding.state == "problem" for finding in findings)

@@ -19,7 +19,7 @@ from piton.cli.text import plain, say, warn
 from piton.errors import PitonError
 
 if TYPE_CHECKING:
-    from piton.control.skillflow import Flow, Record
+    from piton.control.foreign.skillflow import Flow, Record
 
 # The release whose command line this is.
 VERSION = "0.1.1"
@@ -58,7 +58,7 @@ def flow_verb(name: str) -> Callable[[Callable[..., int | None]], click.Command]
     def decorate(function: Callable[..., int | None]) -> click.Command:
         @functools.wraps(function)
         def call(session: Session, **rest: Any) -> int | None:
-            from piton.control.skillflow import Flow
+            from piton.control.foreign.skillflow import Flow
 
             outer = click.get_current_context().parent
             assert outer
@@ -184,7 +184,7 @@ def diff(flow: Flow, session: Session, a: int, b: int) -> None:
 @flow_verb("demo")
 def demo(_: Flow, session: Session) -> int:
     """Run a small graph in a temporary folder."""
-    from piton.control.skillflow import demo as run_demo
+    from piton.control.foreign.skillflow import demo as run_demo
 
     flow, record = run_demo()
     if session.json:
@@ -200,7 +200,7 @@ def demo(_: Flow, session: Session) -> int:
 @store_option
 def init_skills(_: Flow, session: Session, store: str) -> int:
     """Install Piton's skills into a folder, and check all that are there."""
-    from piton.control.skills import check_store, install_skills
+    from piton.control.library.skills import check_store, install_skills
 
     folder = Path(os.path.expanduser(store))
     done = install_skills([folder])
@@ -223,7 +223,7 @@ def new_skill(
     _: Flow, session: Session, name: str, store: str, shape: Any, description: str
 ) -> None:
     """Make a new skill."""
-    from piton.control import skills
+    from piton.control.library import skills
 
     shape = shape or ("prose" if session.json else _ask_shape())
     folder = Path(os.path.abspath(os.path.expanduser(store)))

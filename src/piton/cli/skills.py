@@ -7,7 +7,7 @@ import click
 
 from piton.cli.session import Session, verb
 from piton.cli.text import listed, plain, say, table
-from piton.control import skills as store
+from piton.control.library import skills as store
 
 _FOLDER = click.Path(path_type=Path, file_okay=False)
 

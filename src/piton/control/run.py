@@ -226,7 +226,7 @@ class Run(Views):
 
         base = cmd.Rerun(required=True, restart=restart, expect_revision=expect_revision)
         if isinstance(graph, str | os.PathLike):
-            from piton.control.replans import replan
+            from piton.control.foreign.replans import replan
 
             if effect := replan(self, sources.locate(graph, self._here)[0], base, reason, dry_run):
                 return effect

@@ -55,7 +55,7 @@ def read(what: GraphLike, workspace: Path, agent: str | None = None) -> Source:
     config = config_for(workspace, agent)
     loaded = formats.load(path, find=lambda inner: _shelved(inner, workspace), config=config)
     if loaded.adapt:
-        from piton.control.trust import is_trusted
+        from piton.control.library.trust import is_trusted
 
         graph, config, warnings = loaded.adapt(config, workspace, is_trusted)
         loaded = loaded._replace(graph=graph, warnings=loaded.warnings + warnings)

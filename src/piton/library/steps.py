@@ -14,7 +14,7 @@ _LARGEST_CITED_FILE = 16 << 20
 
 def recall(subject: str) -> str:
     """Decisions and failures of earlier runs that bear on a subject."""
-    from piton.control.recall import related
+    from piton.control.library.recall import related
 
     found = related(subject, Path(os.environ["PITON_RUNS_ROOT"]), os.environ["PITON_RUN"])
     return "\n".join(map(str, found)) or "No earlier run has a related decision or failure."
@@ -22,7 +22,7 @@ def recall(subject: str) -> str:
 
 def seat(subject: str, ground: str) -> str:
     """A room of lenses for the tensions that the ground names, or else for the subject."""
-    from piton.control.roster import LARGEST_ROOM, select_room
+    from piton.control.library.roster import LARGEST_ROOM, select_room
 
     named = re.findall(r"(?im)^[\W_]*tensions[*_ ]*[:：](.+)", ground)
     tensions = re.split(r"[,;，、]", named[-1]) if named else [subject]
@@ -61,7 +61,7 @@ def check_slices(slices: list[dict[str, Any]], writes: list[str]) -> str:
 
 def graph_text(name: str, offered: list[str]) -> str:
     """A library graph as one file, with its inner graphs written out."""
-    from piton.control.shelving import load_named
+    from piton.control.library.shelving import load_named
     from piton.formats.native.writer import write
 
     if name not in offered:
@@ -71,7 +71,7 @@ def graph_text(name: str, offered: list[str]) -> str:
 
 def retarget(name: str, answer: dict[str, Any]) -> dict[str, Any]:
     """The text of a library graph with an agent's changes, or else the problems with those."""
-    from piton.control.retargeting import retargeted
+    from piton.control.library.retargeting import retargeted
 
     try:
         return {"graph": retargeted(name, answer, Path.cwd())}

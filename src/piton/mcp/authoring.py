@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from piton.control import authoring, briefs, exchange, rehearsal, shelving, sources, syncing
-from piton.control.auto import Draft, draft_graph
+from piton.control import authoring, rehearsal, sources
+from piton.control.foreign import exchange
+from piton.control.library import briefs, shelving, syncing
+from piton.control.library.auto import Draft, draft_graph
 from piton.control.pending import Pending
 from piton.control.project import Project
 from piton.control.run import Terms as RunTerms

@@ -6,9 +6,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from piton.control import panels, roster, skills
-from piton.control.library import PANELS
-from piton.control.panels import Session
+from piton.control.library import PANELS, panels, roster, skills
+from piton.control.library.panels import Session
 from piton.control.project import Project
 from piton.errors import Refused
 from piton.mcp import bounds

@@ -6,11 +6,11 @@ import msgspec
 from msgspec import Meta
 
 from piton.control import cleaning, sources
-from piton.control import config as configs
-from piton.control import doctor as checks
-from piton.control import init as first
-from piton.control import trust as trusting
+from piton.control.library import trust as trusting
 from piton.control.project import Project
+from piton.control.setup import config as configs
+from piton.control.setup import doctor as checks
+from piton.control.setup import init as first
 from piton.mcp.tools import ADDS, READS, REPLACES, Tools
 
 TOOLS = Tools()

@@ -13,7 +13,7 @@ import msgspec
 from mcp.server import MCPServer
 from mcp.types import ToolAnnotations
 
-from piton.control.skillflow import DATABASE, Flow, panels
+from piton.control.foreign.skillflow import DATABASE, Flow, panels
 from piton.errors import PitonError
 
 Tool = Callable[..., Any]

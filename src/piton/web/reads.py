@@ -8,9 +8,11 @@ import msgspec
 from msgspec import Meta
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 
-from piton.control import authoring, comparing, detail, exchange, inbox, picture, shelving
+from piton.control import authoring, comparing, detail, inbox, picture
 from piton.control import report as reports
 from piton.control.audit import Audit
+from piton.control.foreign import exchange
+from piton.control.library import shelving
 from piton.control.logs import Log
 from piton.control.pending import Pending
 from piton.control.project import DamagedRun

@@ -6,7 +6,9 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from piton.control import authoring, briefs, cleaning, exchange, sources
+from piton.control import authoring, cleaning, sources
+from piton.control.foreign import exchange
+from piton.control.library import briefs
 from piton.control.project import Project
 from piton.control.run import Run
 from piton.errors import PitonError

@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 from support.simulation import CONFIG
 
-from piton.control.story import tell
+from piton.control.foreign.story import tell
 from piton.errors import PitonError
 from piton.folder import RunFolder
 from piton.formats.document import parse_document

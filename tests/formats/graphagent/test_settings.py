@@ -7,7 +7,7 @@ from support.agent_programs import use_agent
 from support.model_server import Say, Shell, model  # noqa: F401
 
 from piton.control import sources
-from piton.control.trust import trust
+from piton.control.library.trust import trust
 
 TIERS = '{// tiers\n"model": {"advanced": "anthropic/big", "standard": "anthropic/small",},}'
 

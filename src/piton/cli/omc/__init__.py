@@ -99,7 +99,7 @@ def run(
         started = starting.start(session.project, source, starting.Wish({}), starting.Terms())
         if approval_mode == "stdin":
             return drive(session, started)
-        from piton.control.omc import await_decision
+        from piton.control.foreign.omc import await_decision
 
         terms = approval_timeout, approval_timeout_policy == "approve"
         ask = functools.partial(await_decision, session.project, started, *terms)
@@ -117,7 +117,7 @@ def run(
 @verb("list")
 def list_(session: Session) -> None:
     """List the open approvals of every run, oldest first."""
-    from piton.control.omc import open_approvals
+    from piton.control.foreign.omc import open_approvals
 
     found = open_approvals(session.project)
     if session.json:
@@ -145,7 +145,7 @@ def decide(
     session: Session, run: str, activation: str, decision: str, rollback: str | None, force: bool
 ) -> None:
     """Answer one approval, named as `list` names it."""
-    from piton.control import omc
+    from piton.control.foreign import omc
 
     approved = decision == "approved"
     if approved and rollback is not None:
@@ -177,7 +177,7 @@ def _read(session: Session, file: str) -> sources.Source:
 
 
 def _checkpoint(session: Session, run_id: str) -> None:
-    from piton.control.omc import checkpoint
+    from piton.control.foreign.omc import checkpoint
 
     try:
         saved = checkpoint(session.project, run_id)

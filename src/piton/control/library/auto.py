@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 
 from piton.control.catalog import ignore_in_git
-from piton.control.errands import errand
+from piton.control.library.errands import errand
+from piton.control.library.shelving import list_graphs
 from piton.control.pending import Pending
 from piton.control.project import Project
-from piton.control.shelving import list_graphs
 from piton.errors import RunFailed, Unavailable
 
 DRAFTS = ".piton/auto"

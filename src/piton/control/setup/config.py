@@ -15,7 +15,7 @@ import msgspec
 import tomlkit
 from msgspec.structs import replace
 
-from piton.control.trust import own_edit
+from piton.control.library.trust import own_edit
 from piton.errors import InvalidGraph, NotFound, Problem, Refused, Unavailable, did_you_mean
 from piton.formats import config as files
 from piton.formats.config import Key

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from piton.control.catalog import LAST
-from piton.control.errands import created, errand
+from piton.control.library.errands import created, errand
 from piton.control.pending import Pending
 from piton.control.project import Project
 from piton.control.run import Run

@@ -10,7 +10,7 @@ import msgspec
 from piton import formats
 from piton.control import library
 from piton.control.library import Scope, Shelf
-from piton.control.trust import PROJECT_GRAPHS, own_edit, require_trust
+from piton.control.library.trust import PROJECT_GRAPHS, own_edit, require_trust
 from piton.errors import InvalidGraph, NotFound, PitonError, Refused, did_you_mean
 from piton.formats.config import user_home
 from piton.formats.document import read_text

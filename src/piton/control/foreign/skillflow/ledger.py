@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from piton.control.catalog import Catalog
-from piton.control.skillflow import rows
+from piton.control.foreign.skillflow import rows
 from piton.errors import Refused, Unavailable
 from piton.formats.ids import name_of
 from piton.formats.skill_dag.database import Database

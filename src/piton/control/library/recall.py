@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from piton.control.catalog import Catalog
-from piton.control.words import stems
+from piton.control.library.words import stems
 from piton.errors import PitonError
 from piton.graph.expressions import as_text
 from piton.journal.reader import Reader, reading

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from piton.control import panels, roster
+from piton.control.library import panels, roster
 from piton.control.project import Project
 from piton.errors import Refused
 from piton.formats.skill_dag import panelists

@@ -11,11 +11,11 @@ import msgspec
 
 from piton.control import library, sources, stamp
 from piton.control.catalog import Catalog
-from piton.control.errands import created
+from piton.control.library.errands import created
+from piton.control.library.skills import find_skill
 from piton.control.pending import Pending
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.skills import find_skill
 from piton.control.turns import NotWritten
 from piton.control.views import Status
 from piton.errors import NotFound, PitonError, Refused, did_you_mean

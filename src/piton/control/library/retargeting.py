@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from piton import formats
 from piton.control import library
-from piton.control.shelving import load_named
+from piton.control.library.shelving import load_named
 from piton.errors import InvalidGraph, Problem
 from piton.formats.config import load_config
 from piton.formats.native.writer import as_data, write

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from piton.control.trust import own_edit
+from piton.control.library.trust import own_edit
 from piton.errors import Unavailable
 from piton.formats import config as files
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from piton.control.catalog import is_id
 from piton.control.driving import Progress, Watch
+from piton.control.foreign.skillflow.ledger import Ledger, busy
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.skillflow.ledger import Ledger, busy
 from piton.control.sources import Source
 from piton.control.stamp import require_in_place
 from piton.errors import JournalDamaged, NotFound, Refused
@@ -26,7 +26,7 @@ from piton.kernel.events import Ended, Event, Started
 from piton.runner.lock import is_held
 
 if TYPE_CHECKING:
-    from piton.control.skillflow import Flow
+    from piton.control.foreign.skillflow import Flow
 
 
 def run(flow: Flow, jobs: int, from_node: str | None, retry: bool) -> int:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, cast
 
 from piton.control import sources, starting
+from piton.control.foreign.story import tell
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.story import tell
 from piton.errors import NotFound, Refused
 from piton.formats.story import Story
 from piton.kernel.commands import Tick

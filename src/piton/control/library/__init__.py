@@ -4,16 +4,16 @@ import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from piton.control.trust import PROJECT_GRAPHS, require_trust, trust
+from piton.control.library.trust import PROJECT_GRAPHS, require_trust
 from piton.formats.config import user_home
 from piton.formats.graphagent.places import config_home
 
-__all__ = ["find", "names", "require_trust", "trust"]
+__all__ = ["find", "names", "require_trust"]
 
 Scope = Literal["project", "user", "synced", "built-in"]
 
 SUFFIXES = (".yaml", ".yml", ".json")
-BUILT_IN = Path(__file__).parent.parent / "library"
+BUILT_IN = Path(__file__).parents[2] / "library"
 GROUPS = ("patterns", "routes", "panels", "parts")
 PANELS = ("debate", "brainstorm", "review", "reframe", "add-skill", "skill-intake")
 # What may follow `piton panel`, and so cannot be the name of a skill that it starts.

@@ -15,7 +15,7 @@ from piton.formats.skill_dag.database import TABLES, Database, opened
 from piton.formats.skill_dag.records import Record, Removed, Row, Tally
 
 if TYPE_CHECKING:
-    from piton.control.skillflow.ledger import Ledger
+    from piton.control.foreign.skillflow.ledger import Ledger
 
 __all__ = ["DATABASE", "Flow", "Record", "demo"]
 
@@ -83,7 +83,7 @@ class Flow:
         return [{"level": level, "nodes": names} for level, names in plan.items()]
 
     def run(self, jobs: int = 1, from_node: str | None = None, retry: bool = False) -> Record:
-        from piton.control.skillflow.running import run
+        from piton.control.foreign.skillflow.running import run
 
         self.init()
         if jobs < 1:
@@ -135,7 +135,7 @@ class Flow:
             yield database
 
     def ledger(self, database: Database) -> Ledger:
-        from piton.control.skillflow.ledger import Ledger
+        from piton.control.foreign.skillflow.ledger import Ledger
 
         return Ledger(Path(self.db).resolve(), self.runs_root.resolve(), database)
 

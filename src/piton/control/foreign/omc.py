@@ -126,7 +126,7 @@ def _omc_root(project: Project) -> Path:
 def _run(project: Project, run_id: str) -> Run:
     stored = _omc_root(project) / run_id / omc.STORED
     if not project._nearest().holds(run_id) and stored.is_file():
-        from piton.control.exchange import import_run
+        from piton.control.foreign.exchange import import_run
 
         return import_run(project, stored)
     return project.find(run_id)

@@ -1,0 +1,1 @@
+"""The verbs that serve other systems' files, records and command lines."""
