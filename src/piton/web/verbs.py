@@ -29,10 +29,10 @@ Jobs = Annotated[int, Meta(ge=1, le=2**31)]
 class Outcome(RunView, frozen=True, omit_defaults=False):
     """How a run stands after a decision."""
 
-    new: bool
+    new: bool = False
     # What a retry, rewind or amendment did, or in a dry run would do.
-    effect: Effect | None
-    warnings: list[str]
+    effect: Effect | None = None
+    warnings: list[str] = []
 
 
 @VERBS.post("/api/runs")
