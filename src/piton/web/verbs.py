@@ -26,7 +26,7 @@ Inputs = dict[str, Any]
 Jobs = Annotated[int, Meta(ge=1, le=2**31)]
 
 
-class Outcome(RunView, frozen=True, omit_defaults=False):
+class Outcome(RunView, frozen=True, omit_defaults=False, kw_only=True):
     """How a run stands after a decision."""
 
     new: bool = False
