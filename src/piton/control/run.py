@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from piton.control.driving import Ask, Watch
     from piton.control.sources import GraphLike
     from piton.formats import History
-    from piton.graph.model import Brief
 
 
 class Terms(NamedTuple):
@@ -119,10 +118,6 @@ class Run(Views):
 
     def limit(self, limits: Mapping[str, float], *, reason: str = "") -> None:
         self._decide(cmd.Limit(dict(limits)), reason, grants=True)
-
-    def agree(self, brief: Brief, *, reason: str = "") -> None:
-        """Give the run the brief that its graph demands."""
-        self._decide(cmd.Agree(brief), reason)
 
     def pause(self, *, reason: str = "") -> None:
         """Start nothing new. What runs is left to end."""

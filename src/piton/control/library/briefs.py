@@ -17,6 +17,7 @@ from piton.formats import brief
 from piton.formats.brief import Terms
 from piton.graph.expressions import as_text
 from piton.graph.model import Brief
+from piton.kernel.commands import Agree
 
 # The most rounds of questions at each depth.
 DEPTHS = {"light": 1, "standard": 3, "grill": 5}
@@ -169,7 +170,7 @@ def agree(run: Run, agreement: Agreement) -> None:
             raise Refused("only a person may waive a brief. Ask the user to do it from a terminal.")
         content["accepted_risks"] = list(waiver.risks)
     agreed = Brief(agreement.verdict, content, agreement.fingerprint)
-    run.agree(agreed, reason=waiver.reason if waiver else "")
+    run._decide(Agree(agreed), waiver.reason if waiver else "")
 
 
 def _standing(run: Run) -> Interview:

@@ -1,0 +1,1 @@
+"""What has been released, and so must keep working: stored runs, and the public surface."""
