@@ -192,11 +192,12 @@ def test_a_turn_is_handed_out_and_taken_back(child, repository):
     [
         ("Done.", "failed"),
         ("NO CHANGE: it is right as it is.", "passed"),
+        ("I looked.\n\n**No changes** are needed.", "passed"),
         ({"sh": "echo old > src/a.txt"}, "passed"),
         ({"sh": "mkdir dist; echo x > dist/out"}, "passed"),
         ({"sh": "mkdir src/cache; touch src/cache/x"}, "failed"),
     ],
-    ids=["idle", "says why", "same content", "ignored output", "ignored litter"],
+    ids=["idle", "says why", "in its words", "same content", "ignored output", "ignored litter"],
 )
 def test_a_writer_must_write_or_say_why_not(child, repository, step, outcome):
     child.project.write(".git/info/exclude", "dist/\ncache/\n")

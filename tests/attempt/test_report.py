@@ -115,3 +115,21 @@ def test_what_others_wrote_stays_text(project):
     assert not re.search(r"<(b|a|img|em|script)\b|<h\d>Forged|\x1b", page)
     assert "<td>a | b ⏎ | c |</td>" in page
     assert "<code>echo `echo a` | cat loud; false</code>" in page
+
+
+def test_an_isolated_run_names_its_branch_until_the_work_is_taken(project, repository):
+    project.graph("""
+        isolation: run
+        nodes: {fix: {run: [touch, "src/a`\\nb"], writes: [src/**]}}
+    """)
+    project.run("--run-id", "r")
+    text = project.piton("report").stdout
+    assert "git merge piton/r" in text and r"`src/a\x60\nb`" in text
+    project.git("merge", "piton/r")
+    assert project.json("report")["next"] == []
+
+
+def test_a_failed_once_node_is_to_be_resolved_not_retried(project):
+    project.graph("nodes: {ship: {run: 'false', effect: once}}")
+    project.run(code=1)
+    assert kinds(project.json("report")["next"]) == {"reconcile": ["ship"]}

@@ -71,6 +71,10 @@ def _of_attempt(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> Resu
     trusted = receipt["end"] != "lost" or result.outcome in ("passed", "blocked")
     if finished and trusted and result.outcome != "lost":
         return replace(result, duration=receipt.get("seconds", result.duration))
+    if result.changes and result.changes.before and not result.changes.after:
+        from piton.execution.attempt.aftermath import with_aftermath
+
+        result = with_aftermath(folder, launch, result)
     spent = Result(
         "lost",
         evidence=result.evidence,

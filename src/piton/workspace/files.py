@@ -12,7 +12,7 @@ from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
 from piton.workspace.index import Index, own_paths, private_index
 from piton.workspace.refs import CHECKPOINTS, RunRefs
-from piton.workspace.writing import obstacles, write
+from piton.workspace.writing import closed_folder, obstacles, write
 
 ID_LENGTH = 12
 
@@ -139,6 +139,8 @@ def restore(
                 f"the files cannot be restored while {repo.shown(blocking[0])}, which git ignores, "
                 "is in the way. Move it and try again."
             )
+        if closed := closed_folder(repo.top, entries):
+            raise Refused(f"the files cannot be restored until {closed} can be written.")
         saved = ""
         if not dry_run:
             saved = _save(repo, present, f"The files before {tree[:ID_LENGTH]} was restored")
@@ -174,7 +176,7 @@ def _tree(repo: Repo, name: str) -> str:
 
 
 def _save(repo: Repo, tree: str, label: str) -> str:
-    commit = repo.commit(tree, repo.resolve("HEAD"), label)
+    commit = repo.commit_on_head(tree, label)
     repo.set_refs({f"{CHECKPOINTS}/{commit[:ID_LENGTH]}": commit})
     return commit[:ID_LENGTH]
 

@@ -185,16 +185,18 @@ class Repo(NamedTuple):
         made = self.run("commit-tree", "--no-gpg-sign", *parents, tree, stdin=os.fsencode(message))
         return made.decode().strip()
 
+    def commit_on_head(self, tree: str, message: str) -> str:
+        """A commit whose parent is HEAD, unless the repository has no commit yet."""
+        try:
+            return self.commit(tree, "HEAD", message)
+        except WorkspaceError:
+            return self.commit(tree, self.resolve("HEAD"), message)
+
     def diff(self, old: str, new: str) -> dict[str, Change]:
         """Every path that differs. A rename is a deletion and an addition."""
         if old == new:
             return {}
-        fields = unpack(self.run("diff-tree", "-r", "-z", "--no-renames", old, new, "--"))
-        changes = {}
-        for header, path in zip(fields[::2], fields[1::2], strict=True):
-            old_mode, new_mode, old_blob, new_blob, _ = header[1:].split()
-            changes[path] = Change(_entry(old_mode, old_blob), _entry(new_mode, new_blob))
-        return changes
+        return changes_in(self.run("diff-tree", "-r", "-z", "--no-renames", old, new, "--"))
 
     def patch(self, old: str, new: str) -> bytes:
         """A patch to read, with paths from the top of the checkout as `git diff` gives them."""
@@ -230,6 +232,14 @@ class Repo(NamedTuple):
 def printable(path: str) -> str:
     """A file name that JSON can hold, whatever its bytes."""
     return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def changes_in(raw_diff: bytes) -> dict[str, Change]:
+    fields, changes = unpack(raw_diff), {}
+    for header, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_blob, new_blob, _ = header[1:].split()
+        changes[path] = Change(_entry(old_mode, old_blob), _entry(new_mode, new_blob))
+    return changes
 
 
 def _entry(mode: str, blob: str) -> Entry | None:

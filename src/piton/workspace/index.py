@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from piton.workspace.errors import WorkspaceError
-from piton.workspace.git import Entry, Repo, git, pack, unpack
+from piton.workspace.git import Change, Entry, Repo, changes_in, git, pack, unpack
 
 GITLINK = "160000"
 # Where a merge prepares files, at the top of the checkout.
@@ -35,6 +35,8 @@ class Index:
         self._nested: set[str] = set()
         # When the checkout was made, in nanoseconds, if this index was seeded right after that.
         self._made_at: int | None = None
+        # The tree that was last written, until the entries change.
+        self._tree: str | None = None
 
     def seed(self) -> None:
         """Start from the checkout's own index, so that unchanged files need not be read."""
@@ -45,7 +47,7 @@ class Index:
             # Git trusts only entries older than the index itself.
             found = os.fstat(file.fileno())
             os.utime(self.file, ns=(found.st_atime_ns, found.st_mtime_ns))
-        self._inherited = True
+        self._inherited, self._tree = True, None
 
     def seed_fresh(self) -> None:
         """Start from the index of a checkout that has just been made, and that nobody has touched.
@@ -59,7 +61,7 @@ class Index:
             while (now := os.fstat(clock.fileno()).st_ctime_ns) == last:
                 time.sleep(0.001)
                 os.utime(clock.fileno())
-        self._made_at = now
+        self._made_at, self._tree = now, None
 
     def load(self, tree: str) -> None:
         """Hold exactly this tree, and go on trusting what is known of files that match it."""
@@ -77,26 +79,30 @@ class Index:
         if self._inherited:
             also += self._uncover()
             self._inherited = False
-        if self._made_at is not None:
-            touched = self._touched_since(self._made_at)
+        asked = ["ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard"]
+        if self._made_at is None:
+            lines = unpack(self.run(*asked))
+        else:
+            lines = unpack(self.run(*asked, "--cached"))
+            touched = self._touched_since(self._made_at, (at[2:] for at in lines if at[0] == "H"))
             self._apply("--force-remove", paths=touched)
             also += touched
-        self.update(filter(self.visible, {*unnest(self.repo.top, self._suspects()), *also}))
+            lines = [line for line in lines if line[0] != "H"]
+        self.update(filter(self.visible, {*unnest(self.repo.top, self._suspects(lines)), *also}))
         return self.tree()
 
-    def _suspects(self) -> list[str]:
+    def _suspects(self, listed: list[str]) -> list[str]:
         """The paths that may differ from the index, and the nested repositories."""
-        listed = self.run("ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard")
-        lines = [line for line in unpack(listed) if self.visible(line[2:])]
+        lines = [line for line in listed if self.visible(line[2:])]
         self._nested.update(line[2:] for line in lines if line.endswith("/"))
         nested = [path for path in self._nested if (self.repo.top / path / ".git").exists()]
         # What is new in a nested repository is judged by its ignore rules, not by ours.
         theirs = tuple(f"? {path}" for path in nested)
         return nested + [line[2:] for line in lines if not line.startswith(theirs)]
 
-    def _touched_since(self, moment: int) -> list[str]:
-        top, touched = self.repo.top, []
-        for path in unpack(self.run("ls-files", "-z")):
+    def _touched_since(self, moment: int, paths: Iterable[str]) -> list[str]:
+        top, touched = str(self.repo.top), []
+        for path in paths:
             try:
                 if os.lstat(f"{top}/{path}").st_ctime_ns >= moment:
                     touched.append(path)
@@ -135,7 +141,17 @@ class Index:
         for path in sorted(paths):
             (present if is_file(self.repo.top, path) else gone).append(path)
         self._apply("--force-remove", paths=gone)
-        self._apply("--add", "--remove", "--replace", paths=present)
+        try:
+            self._apply("--add", "--remove", "--replace", paths=present)
+        except WorkspaceError:
+            for path in present:
+                file = self.repo.top / path
+                if file.is_file() and not file.is_symlink() and not os.access(file, os.R_OK):
+                    raise WorkspaceError(
+                        f"{self.repo.shown(path)} cannot be read, so git cannot check it. "
+                        "Make it readable, or have git ignore it."
+                    ) from None
+            raise
 
     def put(self, entries: Mapping[str, Entry | None]) -> None:
         """Set or remove entries without a look at the disk."""
@@ -144,7 +160,13 @@ class Index:
             self.run("update-index", "-z", "--index-info", stdin=pack(lines))
 
     def tree(self) -> str:
-        return self.run("write-tree").decode().strip()
+        if self._tree is None:
+            self._tree = self.run("write-tree").decode().strip()
+        return self._tree
+
+    def diff(self, tree: str) -> dict[str, Change]:
+        """Every path that differs between a tree and the entries."""
+        return changes_in(self.run("diff-index", "--cached", "-z", "--no-renames", tree, "--"))
 
     def visible(self, path: str) -> bool:
         return not f"{path}/".startswith(self._hidden) and "/.piton/runs/" not in f"/{path}"
@@ -152,6 +174,8 @@ class Index:
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
         if self._made_at is not None:
             os.utime(self.file, (0, 0))  # An index with no time has no entry that is too new.
+        if args[0] != "ls-files":
+            self._tree = None
         return self.repo.run(*args, stdin=stdin, index=self.file)
 
     def _apply(self, *options: str, paths: list[str]) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from piton.workspace import refs, worktrees
+from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
 from piton.workspace.merging import Ledger
 from piton.workspace.refs import RunRefs
@@ -38,9 +39,12 @@ class Leftovers:
             for ref in self.refs
             if ref.startswith(f"{self._refs.prefix}/work/") and refs.merged(ref) not in self.refs
         ]
-        if self.branch and not self._is_elsewhere(repo):
+        if self.has_untaken_branch():
             found.append(f"refs/heads/{self.branch}")
         return found + [str(path) for path in self.worktrees if self._holds_work(repo, path)]
+
+    def has_untaken_branch(self) -> bool:
+        return bool(self._repo and self.branch and not self._is_elsewhere(self._repo))
 
     def remove(self) -> None:
         """Remove it all, unmerged or not. Running this again finishes what a crash cut short."""
@@ -73,7 +77,10 @@ class Leftovers:
             return False
         if not worktree.repo.git_dir.is_dir():
             return True
-        now = worktree.snapshot(note.links)
+        try:
+            now = worktree.snapshot(note.links)
+        except (OSError, WorkspaceError):
+            return True
         if note.base:
             return bool(repo.diff(note.base, now))
         # A file that is as it began, or as it was committed, is safe.

@@ -20,8 +20,8 @@ from pathlib import Path
 from piton.workspace import refs
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Change, Entry, Repo, git
-from piton.workspace.index import Index, private_index, tree_with
-from piton.workspace.writing import Entries, obstacles, write
+from piton.workspace.index import Index, is_file, private_index, tree_with
+from piton.workspace.writing import Entries, closed_folder, obstacles, write
 
 _REGULAR = ("100644", "100755")
 
@@ -31,8 +31,16 @@ class Conflict(Exception):
         self.paths = paths
 
 
+class Held(Exception):
+    """The folder would not take the files. The same merge can be finished once it does."""
+
+    def __init__(self, why: str, *, begun: bool) -> None:
+        super().__init__(why)
+        self.begun = begun
+
+
 def merge(repo: Repo, work: str, settled: Collection[str] = ()) -> None:
-    """Merge the work under a ref into the checkout's files. Raises Conflict.
+    """Merge the work under a ref into the checkout's files. Raises Conflict or Held.
 
     `settled` are the paths of a conflict that someone has resolved by hand. They stay as they are.
     """
@@ -44,21 +52,29 @@ def merge(repo: Repo, work: str, settled: Collection[str] = ()) -> None:
         theirs = repo.diff(f"{commit}^", commit)
         # Only the paths that the work touches are read, whether git ignores them or not.
         index.load(f"{commit}^")
-        index.update(theirs)
-        present = index.tree()
-        ours = repo.diff(f"{commit}^", present)
+        read = [path for path, (old, _) in theirs.items() if old or is_file(repo.top, path)]
+        index.update(read)
+        ours = index.diff(f"{commit}^") if read else {}
         wanted = {
             path: change for path, change in theirs.items() if repo.shown(path) not in settled
         }
         entries = _combine(repo, wanted, ours)
+        if closed := closed_folder(repo.top, entries):
+            raise Held(f"{closed} cannot be written", begun=refs.merging(work) in steps)
         if ours or settled:
+            base = repo.commit(index.tree(), None, "The files before the merge")
             index.put(entries)
-            base = repo.commit(present, None, "The files before the merge")
             commit = repo.commit(index.tree(), base, f"Merge {work}")
         repo.set_refs({refs.merging(work): commit})
-        Ledger(repo).record(entries)
-        write(index, entries)
-        repo.set_refs({refs.merged(work): commit})
+        try:
+            Ledger(repo).record(entries)
+            write(index, entries)
+            repo.set_refs({refs.merged(work): commit})
+        except OSError as error:
+            name = error.filename2 or error.filename or repo.top
+            raise Held(f"{name}: {error.strerror}", begun=True) from None
+        except WorkspaceError as error:
+            raise Held(str(error), begun=True) from None
 
 
 def commit_to_branch(worktree: Repo, work: str, branch: str, message: str) -> None:

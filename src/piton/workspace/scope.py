@@ -23,13 +23,16 @@ class Scope:
         return path.startswith(prefix) and covers(self._globs, path.removeprefix(prefix))
 
     def inside(
-        self, before: str, after: str, changes: Mapping[str, Change]
+        self, before: str, after: str, changes: Mapping[str, Change], *, whole: bool
     ) -> tuple[list[str], str]:
-        """The changed paths in scope, and the tree in which only they have changed."""
+        """The changed paths in scope, and the tree in which only they have changed.
+
+        `whole` says that the two trees differ by nothing but `changes`.
+        """
         entries = {path: change.new for path, change in changes.items() if self.holds(path)}
         if not entries:
             return [], before
-        if entries.keys() == self.repo.diff(before, after).keys():
+        if whole and len(entries) == len(changes):
             return list(entries), after
         return list(entries), tree_with(self.repo, before, entries)
 

@@ -16,6 +16,8 @@ class Watch:
         self._ledger = Ledger(index.repo)
         self._position = self._ledger.position()
         self.before = ""
+        # Whether the last look left out what a merge had changed.
+        self.saw_merges = False
 
     def start(self, also: Iterable[str] = ()) -> str:
         self.index.seed()
@@ -24,8 +26,13 @@ class Watch:
             self.before = self.index.snapshot(also)
         return self.before
 
-    def resume(self, before: str) -> None:
-        """Carry on from a snapshot that another process took."""
+    def resume(self, before: str, *, any_merge: bool = False) -> None:
+        """Carry on from a snapshot that another process took.
+
+        With `any_merge`, whatever a merge has ever written is left out of the changes.
+        """
+        if any_merge:
+            self._position = 0
         self.index.seed()
         self.index.load(before)
         self.before = before
@@ -36,4 +43,6 @@ class Watch:
             now = self.index.snapshot()
             merged = self._ledger.since(self._position)
         changes = self.repo.diff(self.before, now)
-        return now, {path: c for path, c in changes.items() if (path, c.new) not in merged}
+        own = {path: c for path, c in changes.items() if (path, c.new) not in merged}
+        self.saw_merges = len(own) < len(changes)
+        return now, own

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -94,6 +95,7 @@ class Worktree:
             return
         if self.main.resolve(note.work):
             return
+        _open_up(self.path, files=True)
         tree = self.snapshot(note.links)
         if self.main.diff(note.base, tree):
             commit = self.main.commit(tree, note.base, "The work of an attempt that was killed")
@@ -204,12 +206,24 @@ def remove_folder(path: Path) -> None:
     """Remove a folder, even one in which a build has made folders read-only."""
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():
-        path.chmod(0o700)
-        for parent, folders, _ in os.walk(path):
-            for folder in folders:
-                if not os.path.islink(inner := os.path.join(parent, folder)):
-                    os.chmod(inner, 0o700)
+        _open_up(path, files=False)
         shutil.rmtree(path)
+
+
+def _open_up(path: Path, *, files: bool) -> None:
+    """Give the owner back the right to use every folder under `path`, and to read every file."""
+
+    def allow(name: str, bits: int) -> None:
+        mode = os.lstat(name).st_mode
+        if mode & bits != bits and not stat.S_ISLNK(mode):
+            os.chmod(name, stat.S_IMODE(mode) | bits)
+
+    allow(str(path), stat.S_IRWXU)
+    for parent, folders, others in os.walk(path):
+        for name in folders:
+            allow(os.path.join(parent, name), stat.S_IRWXU)
+        for name in others if files else ():
+            allow(os.path.join(parent, name), stat.S_IRUSR)
 
 
 def _out_of_sight(repo: Repo, path: str) -> bool:

@@ -24,6 +24,14 @@ def obstacles(top: Path, entries: Entries) -> list[str]:
     return sorted(path for path in found if entries.get(path, True))
 
 
+def closed_folder(top: Path, entries: Entries) -> Path | None:
+    """A folder that would refuse one of the entries, or their staging."""
+    nearest = {top}
+    for path in entries:
+        nearest.add(next((top / up for up in parents(path) if (top / up).is_dir()), top))
+    return min((at for at in nearest if not os.access(at, os.W_OK | os.X_OK)), default=None)
+
+
 def write(index: Index, entries: Entries) -> None:
     """Make these paths as given. The caller holds the `files` lock and has found no obstacles.
 

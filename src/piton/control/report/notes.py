@@ -18,6 +18,8 @@ from piton.kernel.state import Instance, State
 from piton.kernel.views import RunView
 
 NAMED = 10
+# What would end a name's code span early.
+_IN_CODE = {ord("`"): r"\x60", ord("\n"): r"\n"}
 # For each thing that a node can wait for, the commands that answer it.
 _ANSWERS = {
     "approval": (("approve",), ("deny",)),
@@ -56,7 +58,12 @@ def doubts(
         if nodes := tuple(one.address for one in instances):
             yield Note(kind=kind, text=words(f"doubt.{kind}", nodes=listed(nodes)), nodes=nodes)
     about_files = {
-        "unattributed": {path: one for one, changes in seen for path in changes.unattributed},
+        "unattributed": {
+            path: one
+            for one, results in history.results.items()
+            for result in results
+            for path in (result.changes.unattributed if result.changes else ())
+        },
         "changed_evidence": {path: one for path, one, fault in left_files(folder, state) if fault},
     }
     for kind, files in about_files.items():
@@ -103,6 +110,11 @@ def next_steps(
     elif view.reason == "budget":
         raised = [f"{name}=MORE" for name in _BUDGETS if spent(state, name)]
         yield note("budget", command("limit", *raised, *drive))
+    elif view.state == "COMPLETE" and (name := _untaken_branch(state, folder)):
+        yield note("branch", shlex.join(["git", "merge", name]))
+    elif view.in_doubt:
+        answers = (command(verb, view.in_doubt, how, *drive) for verb, how in _ANSWERS["reconcile"])
+        yield note("reconcile", *answers, about=[state.find(view.in_doubt)])
     elif view.state == "FAILED" or (view.reason == "verdict" and not state.waiting):
         failing = [one for one in culprits(state) if one.status == "failed"]
         locked_out = any(one.failure and one.failure.kind == "auth" for one in failing)
@@ -114,7 +126,22 @@ def next_steps(
 def listed(names: Iterable[str]) -> str:
     names = list(names)
     more = f" (+{len(names) - NAMED:,})" if len(names) > NAMED else ""
-    return ", ".join(f"`{name}`" for name in names[:NAMED]) + more
+    return ", ".join(f"`{name.translate(_IN_CODE)}`" for name in names[:NAMED]) + more
+
+
+def _untaken_branch(state: State, folder: RunFolder) -> str | None:
+    """The branch of an isolated run, while it has commits that are nowhere else."""
+    if state.root.plan.graph.isolation != "run":
+        return None
+    from piton.workspace.errors import WorkspaceError
+    from piton.workspace.leftovers import Leftovers
+
+    created = state.created
+    try:
+        left = Leftovers(Path(state.workspace), folder.path, created.run, created.token)
+        return left.branch if left.has_untaken_branch() else None
+    except WorkspaceError:
+        return None
 
 
 def _taken_on_trust(state: State, passed: list[Instance]) -> Iterator[Instance]:

@@ -189,6 +189,7 @@ _WORDS = {
         "Merge the work of {nodes} by hand, or have it done again.",
         "{nodes} 노드의 작업을 직접 병합하거나 다시 실행하세요.",
     ),
+    "do.branch": ("Take the work from the run's branch.", "실행 브랜치의 작업을 병합하세요."),
     "do.wait": ("Wait for the run.", "실행이 끝나기를 기다리세요."),
     "do.resume": ("Resume the run.", "실행을 재개하세요."),
     "do.quota": (

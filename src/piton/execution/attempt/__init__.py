@@ -1,13 +1,16 @@
 """The child that performs the steps of one order: prepare, work, check, collect.
 
-Executors import only this module, so it stays light. The child itself is `__main__`.
+The child itself is `__main__`, which decides how the rest is imported, so this imports nothing.
 """
 
-from piton.execution.attempt.records import Progress, read_record
-from piton.execution.order import Order
-from piton.execution.outputs import output_file
-from piton.folder import RunFolder
-from piton.graph.results import Result
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from piton.execution.order import Order
+    from piton.folder import RunFolder
+    from piton.graph.results import Result
 
 
 def is_plain(order: Order) -> bool:
@@ -26,6 +29,10 @@ def is_plain(order: Order) -> bool:
 
 def collect(folder: RunFolder, launch: int) -> Result | None:
     """The child's result. If it was killed first, a `lost` one that holds what it had spent."""
+    from piton.execution.attempt.records import Progress, read_record
+    from piton.execution.outputs import output_file
+    from piton.graph.results import Result
+
     if result := read_record(folder, launch, Result):
         return result
     import shutil

@@ -35,7 +35,14 @@ VERDICT_SCHEMA = {
 _WORDS = "|".join(VERDICTS)
 _MARKUP = " \t*_`#\"'.!"
 _VERDICT_LINE = re.compile(rf"(verdict ?[:=] ?)?({_WORDS})(?: ?[:,.;—–-] ?(.*))?", re.IGNORECASE)
-_OBJECTION = re.compile(r"\b(revis|reject|blocked|(not|cannot|never|\w+n['’]t) accept)", re.I)
+_NOT = r"(not|cannot|never|\w+n['’]t)"
+# "It rejects bad input" and "the last revision" speak of the work, not of a verdict.
+_OBJECTION = re.compile(
+    rf"\b(revised?\b|(need|requir)\w* (\w+ ){{0,2}}revis|reject(?!s\b)|blocked|{_NOT}\s+accept)",
+    re.I,
+)
+# A sentence with a denial in it, which the next line would finish.
+_OPEN_DENIAL = re.compile(rf"\b{_NOT}\b[^.!?:]{{0,200}}$", re.I)
 
 
 class BadAnswer(Exception):
@@ -227,8 +234,9 @@ def _verdict_in_words(text: str) -> tuple[dict[str, Any], str]:
     for index in {0, len(lines) - 1}:
         line = re.sub(r"[*`]", "", lines[index]).strip().strip(_MARKUP)
         match = _VERDICT_LINE.fullmatch(line)
-        # "Accept: no" and "Accept, if the tests pass" are not an accept.
-        if match and not (match[3] and match[2].lower() == "accept"):
+        # "Accept: no", "Accept, if the tests pass" and a wrapped "I do not accept" are no accept.
+        wrapped = match and index and not match[1] and _OPEN_DENIAL.search(lines[index - 1])
+        if match and not ((match[3] or wrapped) and match[2].lower() == "accept"):
             found[match[2].lower()] = [*lines[:index], match[3] or "", *lines[index + 1 :]]
     if len(found) != 1:
         raise BadAnswer(f"has no single clear verdict: {_shown(text)}")

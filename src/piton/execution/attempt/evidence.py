@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 
 from piton.execution.attempt import process
-from piton.execution.attempt.answers import UNCHANGED
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.room import with_room
 from piton.execution.attempt.work import spelled, withheld_hint
@@ -15,7 +14,6 @@ from piton.execution.commands import arguments, exit_message
 from piton.execution.masking import Masker
 from piton.execution.outputs import tail
 from piton.folder import SUMMARY_CHARS
-from piton.graph.expressions import as_text
 from piton.graph.results import Evidence, Ref
 
 # The folder of a launch that holds the file to which an agent's answer pointed.
@@ -56,34 +54,6 @@ def run_checks(attempt: Attempt) -> None:
             hint = withheld_hint(attempt, command, last_lines)
             message = f"the check `{name.strip()}` failed: {exit_message(code)}.{hint}"
             raise Failed("check", message, last_lines)
-
-
-def require_change(attempt: Attempt) -> None:
-    """Fail a writer that says it is done, where git shows that it did nothing."""
-    result, changes = attempt.result, attempt.result.changes
-    if result.outcome != "passed" or not changes or changes.files or changes.unchecked:
-        return
-    answer = attempt.folder.load(result.ref) if result.ref else result.output
-    if UNCHANGED not in as_text(answer) and not _has_rewritten(attempt):
-        raise Failed(
-            "evidence",
-            "it answered, but git shows no changed file in its `writes`. If nothing needs "
-            f'to change, its answer must say "{UNCHANGED} why".',
-            as_text(answer)[-SUMMARY_CHARS:],
-        )
-
-
-def _has_rewritten(attempt: Attempt) -> bool:
-    """Git sees neither an ignored file nor one that was written again as it was."""
-    from piton.workspace.reads import manifest
-
-    order, root = attempt.order, attempt.place.root
-    asked = attempt.folder.prompt(order.continues or order.launch)
-    if not asked.exists():
-        return False
-    since = asked.stat().st_mtime_ns
-    paths = (root / name for name in manifest(root, order.node.writes))
-    return any(path.exists() and path.stat().st_mtime_ns > since for path in paths)
 
 
 def record_products(attempt: Attempt) -> None:

@@ -40,6 +40,14 @@ def merge(order: Order, folder: RunFolder) -> Result:
         failure = Failure("conflict", _advice(order, work, paths, repo.workspace))
         conflicts = tuple(sorted({*changes.conflicts, *paths}))
         return Result("failed", failure, changes=replace(changes, conflicts=conflicts))
+    except merging.Held as held:
+        # As a conflict, it parks the run. A retry would do the work again, on top of part of it.
+        so_far = "Some of its files may have arrived" if held.begun else "None of it was merged"
+        message = (
+            f"its work cannot be merged: {held}.\n{so_far}; `git show {work}` shows the work.\n"
+            "Mend that and resolve it with --done, which finishes the merge."
+        )
+        return Result("failed", Failure("conflict", message), changes=changes)
     except WorkspaceError as error:
         return failed("start", f"its work could not be merged from {work}: {error}")
     except OSError as error:

@@ -71,6 +71,17 @@ class Place:
     def cwd(self) -> Path:
         return self.locate(self._order.node.cwd or "")
 
+    @property
+    def is_private(self) -> bool:
+        """Whether its files were checked out for this launch alone."""
+        return bool(self._site and self._site.is_private)
+
+    def differing(self, old: str, new: str) -> list[str]:
+        """The paths in which two of its snapshots differ."""
+        assert self._site and self._site.watch
+        repo = self._site.watch.repo
+        return [repo.shown(path) for path in repo.diff(old, new)]
+
     def locate(self, name: str) -> Path:
         """A path that the graph names. An absolute one into the workspace leads here too."""
         path = Path(name)
@@ -115,9 +126,9 @@ class Place:
         order, node = self._order, self._order.node
         with_room(lambda: self.scratch.mkdir(parents=True, exist_ok=True))
         if node.scope is not None or order.proof or order.isolation == "run":
-            from piton.execution.attempt.sites import choose
+            from piton.execution.attempt.sites import kind_of
 
-            self._site = choose(order, self._folder, self._undo)
+            self._site = kind_of(order)(order, self._folder, self._undo)
             if worktree := self._site.worktree:
                 self._worktree, self.root = worktree, worktree.repo.workspace
             self.opened = self._site.open(self._set_up)

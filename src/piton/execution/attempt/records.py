@@ -1,6 +1,8 @@
 """The files in a launch's folder through which the child and its executor talk."""
 
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +12,9 @@ from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.model import Frozen
 from piton.graph.results import Changes, Result, Usage
+
+# Seconds between two signs of life.
+PULSE = 0.25
 
 
 class Progress(Frozen, frozen=True):
@@ -39,6 +44,19 @@ def read_record(folder: RunFolder, launch: int, kind: type[Record]) -> Record | 
         return msgspec.json.decode(record_path(folder, launch, kind).read_bytes(), type=kind)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
+
+
+def keep_pulse(folder: RunFolder, launch: int) -> None:
+    """Touch the progress record until this process ends, so that its time says when that was."""
+    import threading
+
+    def beat() -> None:
+        while True:
+            time.sleep(PULSE)
+            with suppress(OSError):
+                os.utime(record_path(folder, launch, Progress))
+
+    threading.Thread(target=beat, daemon=True).start()
 
 
 def write_record(folder: RunFolder, launch: int, record: Order | Progress | Result) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,18 +23,21 @@ from piton.workspace.scope import Scope, ignored_files, named
 from piton.workspace.watching import Watch
 
 
-def choose(order: Order, folder: RunFolder, undo: contextlib.ExitStack) -> "Site":
+def kind_of(order: Order) -> "type[Site | RunWorktree | NodeWorktree]":
     # The caller does a turn's work where the caller is.
     if order.node.kind != "turn":
         if order.isolation == "run":
-            return RunWorktree(order, folder, undo)
+            return RunWorktree
         if order.isolation == "node" and order.node.scope:
-            return NodeWorktree(order, folder, undo)
-    return Site(order, folder, undo)
+            return NodeWorktree
+    return Site
 
 
 class Site:
     """The user's folder, which other nodes may be changing too."""
+
+    # Whether it was made for this launch alone.
+    is_private = False
 
     def __init__(self, order: Order, folder: RunFolder, undo: contextlib.ExitStack) -> None:
         self.order = order
@@ -63,7 +67,8 @@ class Site:
             return result
         order, repo = self.order, self.watch.repo
         after, changed = self.watch.look()
-        repo.set_refs(self.refs.trees(after))
+        if after != self.watch.before or order.node.scope is None:
+            repo.set_refs(self.refs.trees(after))
         if order.proof:
             result = replace(result, tree=after)
         if order.node.scope is None:
@@ -71,7 +76,7 @@ class Site:
         scope = self.scope(repo, result)
         since = order.since or self.watch.before
         so_far = changed if since == self.watch.before else repo.diff(since, after)
-        files, tree = scope.inside(since, after, so_far)
+        files, tree = scope.inside(since, after, so_far, whole=not self.watch.saw_merges)
         changes = Changes(
             before=self.watch.before,
             after=after,
@@ -179,11 +184,14 @@ class RunWorktree(_Isolated):
 class NodeWorktree(_Isolated):
     """A worktree for one attempt. Every change in it is that attempt's own."""
 
+    is_private = True
+
     def __init__(self, order: Order, folder: RunFolder, undo: contextlib.ExitStack) -> None:
         path = worktrees.node_path(folder.path, order.token, order.address)
         super().__init__(order, folder, undo, path)
         self._base = ""
         self._holds_work = False
+        self._removal = threading.Thread(target=self._remove)
 
     def open(self, set_up: Callable[[], None]) -> Changes | None:
         order, repo, worktree = self.order, self.repo, self.worktree
@@ -193,7 +201,7 @@ class NodeWorktree(_Isolated):
         if start := self._unfinished():
             base = repo.resolve(f"{start}^") or start
         else:
-            start = base = repo.commit(seed, repo.resolve("HEAD"), "The workspace as it stood")
+            start = base = repo.commit_on_head(seed, "The workspace as it stood")
         self.undo.callback(self._leave)
         worktree.create(base, start)
         self.watch = self.watcher(worktree.repo, self.links)
@@ -220,7 +228,10 @@ class NodeWorktree(_Isolated):
         self._holds_work = False
 
         scope = self.scope(repo, result)
-        files, tree = scope.inside(self._base, after, changed)
+        files, tree = scope.inside(self._base, after, changed, whole=True)
+        if files and not self.order.node.reads:
+            # Nothing will look at the files again, and deleting them takes as long as the rest.
+            self._removal.start()
         changes = Changes(
             before=self.main.before,
             after=after,
@@ -257,10 +268,15 @@ class NodeWorktree(_Isolated):
         return None
 
     def _leave(self) -> None:
+        if self._removal.ident:
+            self._removal.join()
+        elif not self._holds_work:
+            self._remove()
+
+    def _remove(self) -> None:
         # What cannot be saved or removed now is seen to by the next attempt, or by `gc`.
-        if not self._holds_work:
-            with contextlib.suppress(OSError, WorkspaceError):
-                self.worktree.remove()
+        with contextlib.suppress(OSError, WorkspaceError):
+            self.worktree.remove()
 
 
 def _is_inside(path: str) -> bool:

@@ -11,6 +11,7 @@ from piton.errors import PitonError
 from piton.execution.attempt import answers, evidence, work
 from piton.execution.attempt.context import Attempt, Failed, Stop, Stopped, owes_handoff
 from piton.execution.attempt.place import WorkspaceError
+from piton.execution.attempt.records import keep_pulse
 from piton.execution.masking import Masker
 from piton.execution.order import Order
 from piton.folder import RunFolder
@@ -33,7 +34,9 @@ def perform(order: Order, folder: RunFolder, stop: Stop) -> Result:
                 _work_and_check(attempt)
             attempt.result = place.finish(attempt.result)
             if answers.owes_change(order.node) and order.purpose in ("work", "accept"):
-                evidence.require_change(attempt)
+                from piton.execution.attempt.idleness import require_change
+
+                require_change(attempt)
         # The work had a free hand in these two, so they may hold secrets.
         shutil.rmtree(attempt.place.scratch, ignore_errors=True)
         Masker(attempt.secrets).file(attempt.output_file)
@@ -57,6 +60,7 @@ def _prepare(attempt: Attempt) -> None:
     order, node = attempt.order, attempt.node
     if attempt.place.opened:
         attempt.save(changes=attempt.place.opened)
+        keep_pulse(attempt.folder, order.launch)
     if not attempt.place.cwd.is_dir():
         raise Failed("start", f'the folder "{node.cwd}" does not exist. Correct `cwd`.')
     attempt.output_file.parent.mkdir(exist_ok=True)
