@@ -5,6 +5,9 @@ from playwright.sync_api import expect, sync_playwright
 from support.project import Project, need
 from support.served import Served
 
+# It is drawn without a graphics card, so each pixel costs.
+SMALL_WINDOW = {"viewport": {"width": 960, "height": 640}}
+
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
@@ -40,7 +43,7 @@ def tab(browser):
             faults.append(said.text)
 
     def visit(address, **settings):
-        page = browser.new_page(reduced_motion="reduce", **settings)
+        page = browser.new_page(reduced_motion="reduce", **SMALL_WINDOW | settings)
         page.set_default_timeout(60_000)
         own = ("data:", "blob:", address.partition("#")[0])
         page.on("pageerror", faults.append)

@@ -68,7 +68,7 @@ def test_a_run_is_steered_from_the_keyboard(served, visit):
     served.project.touch("keys")
     expect(state).to_have_text("Blocked · paused")
     page.keyboard.press("r")
-    expect(state).to_have_text("Failed · node failed")
+    expect(state).to_have_text("Failed")
 
     page.keyboard.press("/")
     for key in ("Tab", "Tab", "Tab", "Tab", "ArrowDown", "Enter"):
@@ -200,3 +200,13 @@ def test_no_two_boxes_overlap_and_each_lies_below_its_needs(served, tab):
             ), (a["id"], b["id"])
         for one in shape:
             assert all(boxes[need]["y"] < boxes[one["id"]]["y"] for need in one["needs"])
+
+
+def test_a_failed_once_node_runs_again_only_on_a_persons_word(served, visit):
+    graph = {"pay": {"run": "echo x >> paid; test $(wc -l < paid) = 2", "effect": "once"}}
+    page = visit(served.start({"nodes": graph}))
+    button(page, "Resolve").click()
+    page.get_by_label("What happened").select_option("no")
+    button(page.get_by_role("dialog"), "Resolve").click()
+    expect(page.locator(".head .badge")).to_have_text("Complete")
+    assert served.project.lines("paid") == ["x", "x"]

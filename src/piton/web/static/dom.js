@@ -72,13 +72,22 @@ export function tabs(label, names, choose) {
       next.click();
     }
   };
+  const element = h("div.tabs", { role: "tablist", "aria-label": label, onkeydown }, buttons);
+  // On a phone the row is wider than the screen.
+  const reveal = () => {
+    const chosen = element.querySelector("[aria-selected=true]");
+    if (chosen)
+      element.scrollLeft = chosen.offsetLeft - element.offsetLeft - element.clientWidth / 2;
+  };
+  new ResizeObserver(reveal).observe(element);
   return {
-    element: h("div.tabs", { role: "tablist", "aria-label": label, onkeydown }, buttons),
+    element,
     mark(chosen) {
       buttons.forEach((button, index) => {
         const on = keys[index] === chosen;
         set(button, { "aria-selected": String(on), tabindex: on ? 0 : -1 });
       });
+      reveal();
     },
   };
 }

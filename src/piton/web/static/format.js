@@ -40,8 +40,8 @@ export function spent(run) {
 }
 
 export function standing(run) {
-  const words =
-    run.state + (run.reason && run.state !== "NEEDS_APPROVAL" ? ` · ${run.reason}` : "");
+  const telling = run.reason && run.reason !== "node_failed" && run.state !== "NEEDS_APPROVAL";
+  const words = telling ? `${run.state} · ${run.reason}` : run.state;
   return words[0] + words.slice(1).toLowerCase().replaceAll("_", " ");
 }
 

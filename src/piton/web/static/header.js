@@ -54,6 +54,7 @@ export class Header {
       Resume: !ended && (paused || (!live && run.state !== "NEEDS_APPROVAL")),
       Step: !ended && paused,
       "Raise limits": run.reason === "budget",
+      Resolve: Boolean(run.in_doubt),
       Retry: Boolean(run.counts.failed || run.counts.cancelled),
       Cancel: !ended,
     };
@@ -79,6 +80,18 @@ const VERBS = {
   Resume: ({ run }) => decide(run, "resume"),
   Step: ({ run }) => decide(run, "step"),
   Retry: ({ run }) => rework(run, "retry", {}, "Retry what failed?"),
+  async Resolve({ run, in_doubt: node }) {
+    const choices = h(
+      "select",
+      { name: "done", required: true, "aria-label": "What happened" },
+      h("option", { value: "" }, "Choose"),
+      h("option", { value: "yes" }, "It happened: go on from there"),
+      h("option", { value: "no" }, "It did not: run it again"),
+    );
+    const words = h("p", "It must not run twice, and it may have had its effect before it ended.");
+    const said = await ask(`Did ${node} happen?`, [words, choices], "Resolve");
+    if (said) await decide(run, "resolve", { node, done: said.done === "yes" });
+  },
   async Cancel({ run }) {
     const why = h("input", {
       name: "reason",
