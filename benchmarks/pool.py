@@ -40,25 +40,26 @@ def running(command: list[str], folder: Path, ready: str, **env: str) -> Iterato
         process.wait()
 
 
-def server_command(port: int) -> list[str]:
+def server_command(port: int, *, in_memory: bool) -> list[str]:
     program = shutil.which("temporal", path=TOOLS / "temporal/bin") or shutil.which("temporal")
     if not program:
         raise SystemExit("This needs the `temporal` program. See docs/workers.md.")
     return [
         *(program, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)),
-        *("--db-filename", "temporal.db"),
+        *(() if in_memory else ("--db-filename", "temporal.db")),
         *("--dynamic-config-value", "frontend.enableServerVersionCheck=false"),
     ]
 
 
-def measure(nodes: int, slots: int, jobs: int, *, snapshot: bool) -> float:
+def measure(nodes: int, slots: int, jobs: int, *, snapshot: bool, in_memory: bool) -> float:
     """Seconds for the whole of `piton run`, with the server and the workers already up."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     with scratch() as folder, scratch() as pool, ExitStack() as stack:
         quiet = {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
-        stack.enter_context(running(server_command(port), pool / "server", "Server:", **quiet))
+        server = server_command(port, in_memory=in_memory)
+        stack.enter_context(running(server, pool / "server", "Server:", **quiet))
         address = f"127.0.0.1:{port}"
         worker = [PITON, "worker", "--queue", "pool", "--slots", str(slots // WORKERS)]
         for number in range(WORKERS):
@@ -79,12 +80,15 @@ def main() -> None:
     parser.add_argument("--slots", type=int, nargs="+", default=[4, 8, 16], help="in all")
     parser.add_argument("--jobs-per-slot", type=int, default=2, help="1 leaves the queue empty")
     parser.add_argument("--snapshot", action="store_true", help="give each node the workspace")
+    parser.add_argument("--in-memory", action="store_true", help="give the server no database file")
     options = parser.parse_args()
     print(machine())
     print("\n| Slots | Jobs | Seconds | Ideal | Share of ideal | Goal |\n|---|---|---|---|---|---|")
     for slots in options.slots:
         jobs, ideal = slots * options.jobs_per_slot, options.nodes / slots
-        seconds = measure(options.nodes, slots, jobs, snapshot=options.snapshot)
+        seconds = measure(
+            options.nodes, slots, jobs, snapshot=options.snapshot, in_memory=options.in_memory
+        )
         share = ideal / seconds
         verdict = "met" if share >= GOAL else "missed"
         row = f"| {slots} | {jobs} | {seconds:.1f} | {ideal:.1f} | {share:.0%} | {verdict} |"
