@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import re
 import sqlite3
 
@@ -81,6 +82,31 @@ def test_a_turn_is_handed_in_under_a_new_limit(served):
     served.reaches(run, "COMPLETE")
     assert served.get(f"{run}/output", node="write") == "한 줄"
     assert served.get(f"{run}/wait")["why"] == "ended"
+
+
+def test_a_brief_and_an_agents_question_are_answered(served):
+    script = "grep -q turquoise && echo painted || echo 'BLOCKED: Which colour?'"
+    agent = f'[agents.a]\nbackend = "command"\ncommand = {json.dumps(["sh", "-c", script])}\n'
+    served.project.write(".piton/config.toml", f'agent = "a"\n{agent}')
+    run = served.start({"brief": "wanted", "nodes": {"paint": {"agent": "Paint it."}}})
+    assert served.reaches(run, "BLOCKED")["reason"] == "brief"
+    terms = {"goal": "Paint", "scope": {"in": ["door"], "out": ["wall"]}}
+    terms |= {name: ["x"] for name in ("acceptance_criteria", "evidence_required", "review_plan")}
+    served.post(f"{run}/brief", brief=terms | {"assumptions": ["x"], "risks": ["x"]})
+    assert served.reaches(run, "BLOCKED")["reason"] == "question"
+    served.post(f"{run}/send", node="paint", text="turquoise")
+    assert served.reaches(run, "COMPLETE")["nodes"]["paint"]["output"] == "painted"
+
+
+def test_a_run_can_be_removed_while_it_is_watched(served):
+    run = served.start("nodes: {a: exit 0}")
+    served.reaches(run, "COMPLETE")
+    with served.open("GET", f"/api/{run}/stream?stay=true") as stream:
+        heard = messages(stream)
+        next(heard)
+        served.post("gc", runs=[run.removeprefix("runs/")])
+        assert list(heard)[-1]["event"] == "error"
+    served.get(run, 404)
 
 
 def test_an_invalid_graph_is_refused_with_its_problems(served):

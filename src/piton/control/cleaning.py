@@ -159,5 +159,7 @@ def _workspace_of(state: State, folder: Path, here: Path) -> Path | None:
 def _remove_folder(run: Run) -> None:
     channels = run._folder.channel("*")
     for channel in channels.parent.glob(channels.name):
-        channel.unlink(missing_ok=True)
+        # Whoever watches the run keeps a folder of pipes here, and removes it on leaving.
+        if not channel.is_dir():
+            channel.unlink(missing_ok=True)
     remove_folder(run.path.rename(run.path.with_name(_DOOMED + os.urandom(8).hex())))

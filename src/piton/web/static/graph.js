@@ -195,11 +195,12 @@ export class GraphView {
     const [note, side] = [this.#note(node), this.#side(node)];
     if (!changed(button, [node.status, node.title, note, side])) return;
     const label = [node.id, node.title, node.status, note].filter(Boolean).join(", ");
-    set(button, { "data-status": node.status, "aria-label": label, title: label });
+    set(button, { "data-status": node.status, "aria-label": node.role && label, title: label });
     if (node.role) return;
     button.parentElement.dataset.status = node.status;
     const name = node.parent ? node.id.slice(node.parent.length + 1) : node.id;
-    put(button, h("i.mark"), h("b", name), h("span.side", side), h("span.note", note));
+    const mark = h("i.mark", { role: "img", "aria-label": node.status });
+    put(button, mark, h("b", name), h("span.side", side), h("span.note", note));
   }
 
   #note(node) {

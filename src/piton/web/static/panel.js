@@ -159,7 +159,7 @@ export class NodePanel {
   #definition(body, prompt) {
     if (!body) return empty("It has no body: it only joins its needs.");
     return [
-      h("h4", "As written"),
+      h("h3", "As written"),
       h("pre", { tabindex: 0 }, body),
       prompt && this.#file(prompt.path, "As sent"),
     ];

@@ -125,13 +125,13 @@ export class Requests {
         h("a", { href: link({ run, node }) }, withRun ? `${run} › ${node}` : node),
         request.deadline && h("span.clock", { "data-deadline": request.deadline }),
       ),
-      request.title && h("h3", request.title),
+      request.title && h("p", h("b", request.title)),
       h(request.reason === "turn" ? "pre" : "p.question", request.text),
       request.file && h("p.dim", "Type the answer here, or write it to ", h("code", request.file)),
       request.actions.map(action),
       upstream.length > 0 &&
         folded("Results it rests on", () =>
-          upstream.map(([id, output]) => [h("h4", id), h("pre", asText(output))]),
+          upstream.map(([id, output]) => [h("b", id), h("pre", asText(output))]),
         ),
       h("div.changes"),
       h("div.buttons", input, buttons),

@@ -28,6 +28,8 @@ export class FileView {
   #isDiff;
   #parts = [];
   #size = 0;
+  // Whether the reader is at the end of what is shown, and is to be kept there.
+  #atEnd = false;
   #queue = Promise.resolve();
   #place = h("span.dim");
   #text;
@@ -50,25 +52,33 @@ export class FileView {
     save.hidden = false;
     this.element = h(
       "div.file",
-      h("header", h("h4", label), this.#place, this.#buttons, save),
+      h("header", h("h3", label), this.#place, this.#buttons, save),
       this.#text,
     );
+    this.#text.addEventListener("scroll", () => {
+      const { scrollTop, scrollHeight, clientHeight } = this.#text;
+      this.#atEnd = scrollHeight - scrollTop - clientHeight < 40;
+    });
+    new ResizeObserver(() => this.#atEnd && this.#scrollToEnd()).observe(this.#text);
     this.#do(() => this.#jump(tail ? -WINDOW : 0));
   }
 
   /** The file has this size now. One who is reading its end is shown what is new. */
   grow(size) {
     this.#do(async () => {
-      const { scrollTop, scrollHeight, clientHeight } = this.#text;
       const end = this.#parts.at(-1)?.end;
-      const following = end === this.#size && scrollHeight - scrollTop - clientHeight < 24;
+      const following = end === this.#size && this.#atEnd;
       if (size <= this.#size) return;
       this.#size = size;
       if (!following) return;
       await (size - end > WINDOW / 2 ? this.#jump(-WINDOW) : this.#later());
       if (this.#parts.at(-1).end < this.#size) await this.#jump(-WINDOW);
-      this.#text.scrollTop = this.#text.scrollHeight;
+      this.#scrollToEnd();
     });
+  }
+
+  #scrollToEnd() {
+    this.#text.scrollTop = this.#text.scrollHeight;
   }
 
   #do(work) {
@@ -91,6 +101,8 @@ export class FileView {
   async #jump(offset) {
     this.#parts = [await this.#fetch(offset)];
     put(this.#text, this.#parts[0].element);
+    this.#describe();
+    this.#atEnd = offset < 0;
     this.#text.scrollTop = offset ? this.#text.scrollHeight : 0;
   }
 
