@@ -29,12 +29,16 @@ def test_an_unreadable_file_in_a_worktree_fails_one_attempt_and_its_work_is_kept
         isolation: node
         nodes:
           fix:
-            run: echo $PITON_ATTEMPT > src/new; [ $PITON_ATTEMPT = 2 ] || chmod 0 src/new
+            run: |
+              echo $PITON_ATTEMPT > src/new
+              [ $PITON_ATTEMPT = 2 ] && chmod 555 src || chmod 0 src/new
             writes: [src/**]
             attempts: 2
     """)
     assert "src/new cannot be read" in piton("run", "graph.yaml")
     assert repo.lines("src/new") == ["2"]
+    # Not even a folder that `rm` cannot empty outlasts the run.
+    assert not list(repo.path.glob(".piton/runs/*/**/src"))
     refs = repo.git("for-each-ref", "--format=%(refname)", "refs/piton/runs/*/work/*").split()
     assert sorted(repo.git("show", f"{ref}:src/new") for ref in refs) == ["1", "2"]
 

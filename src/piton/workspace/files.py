@@ -63,6 +63,8 @@ def commit_rest(workspace: Path, run_folder: Path, run: str, token: str) -> None
 
 def clear_abandoned(workspace: Path, run_folder: Path) -> None:
     """Put under refs what killed attempts left in their worktrees. No attempt may be running."""
+    with contextlib.suppress(OSError):
+        worktrees.empty_trash(run_folder)
     for path in worktrees.all_paths(run_folder):
         # What cannot be saved stays where it is, for the next attempt or for `gc`.
         with contextlib.suppress(OSError, Refused, WorkspaceError):

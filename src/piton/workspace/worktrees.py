@@ -1,8 +1,11 @@
 """The worktrees of a run. They live in its folder, under `worktrees/`."""
 
+import contextlib
+import fcntl
 import os
 import shutil
 import stat
+import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +16,8 @@ from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo, locked
 from piton.workspace.index import private_index
 from piton.workspace.refs import RunRefs, plain, slug
+
+_TRASH = "trash"
 
 
 class Note(msgspec.Struct):
@@ -101,6 +106,23 @@ class Worktree:
             commit = self.main.commit(tree, note.base, "The work of an attempt that was killed")
             self.main.set_refs({note.work: commit})
 
+    def discard(self, launch: int) -> None:
+        """Remove it without waiting for its files to be deleted. `empty_trash` waits."""
+        self.path.with_suffix(".json").unlink(missing_ok=True)
+        trash = self.path.parent.with_name(_TRASH)
+        with contextlib.suppress(OSError):
+            trash.mkdir(exist_ok=True)
+            # The deleting process inherits this lock, and holds it for as long as it lives.
+            held = os.open(trash, os.O_RDONLY)
+            try:
+                fcntl.flock(held, fcntl.LOCK_SH)
+                doomed, null = self.path.rename(trash / str(launch)), subprocess.DEVNULL
+                argv = ("/bin/rm", "-rf", "--", doomed)
+                subprocess.Popen(argv, stdin=null, stdout=null, stderr=null, pass_fds=[held])
+            finally:
+                os.close(held)
+        self.remove()
+
     def remove(self) -> None:
         self.path.with_suffix(".json").unlink(missing_ok=True)
         if self.repo.git_dir.exists():
@@ -147,6 +169,18 @@ def run_path(run_folder: Path, token: str) -> Path:
 
 def all_paths(run_folder: Path) -> list[Path]:
     return sorted(path for path in _home(run_folder).glob("*") if path.is_dir())
+
+
+def empty_trash(run_folder: Path) -> None:
+    """Wait for the deletion of discarded worktrees, and finish what it could not."""
+    trash = _home(run_folder).with_name(_TRASH)
+    if trash.is_dir():
+        held = os.open(trash, os.O_RDONLY)
+        try:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            remove_folder(trash)
+        finally:
+            os.close(held)
 
 
 def read_note(path: Path) -> Note | None:

@@ -113,8 +113,8 @@ def next_steps(
     elif view.state == "COMPLETE" and (name := _untaken_branch(state, folder)):
         yield note("branch", shlex.join(["git", "merge", name]))
     elif view.in_doubt:
-        answers = (command(verb, view.in_doubt, how, *drive) for verb, how in _ANSWERS["reconcile"])
-        yield note("reconcile", *answers, about=[state.find(view.in_doubt)])
+        either = (command(verb, view.in_doubt, how, *drive) for verb, how in _ANSWERS["reconcile"])
+        yield note("reconcile", *either, about=[state.find(view.in_doubt)])
     elif view.state == "FAILED" or (view.reason == "verdict" and not state.waiting):
         failing = [one for one in culprits(state) if one.status == "failed"]
         locked_out = any(one.failure and one.failure.kind == "auth" for one in failing)

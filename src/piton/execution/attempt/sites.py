@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -191,7 +190,6 @@ class NodeWorktree(_Isolated):
         super().__init__(order, folder, undo, path)
         self._base = ""
         self._holds_work = False
-        self._removal = threading.Thread(target=self._remove)
 
     def open(self, set_up: Callable[[], None]) -> Changes | None:
         order, repo, worktree = self.order, self.repo, self.worktree
@@ -229,9 +227,6 @@ class NodeWorktree(_Isolated):
 
         scope = self.scope(repo, result)
         files, tree = scope.inside(self._base, after, changed, whole=True)
-        if files and not self.order.node.reads:
-            # Nothing will look at the files again, and deleting them takes as long as the rest.
-            self._removal.start()
         changes = Changes(
             before=self.main.before,
             after=after,
@@ -268,15 +263,10 @@ class NodeWorktree(_Isolated):
         return None
 
     def _leave(self) -> None:
-        if self._removal.ident:
-            self._removal.join()
-        elif not self._holds_work:
-            self._remove()
-
-    def _remove(self) -> None:
         # What cannot be saved or removed now is seen to by the next attempt, or by `gc`.
-        with contextlib.suppress(OSError, WorkspaceError):
-            self.worktree.remove()
+        if not self._holds_work:
+            with contextlib.suppress(OSError, WorkspaceError):
+                self.worktree.discard(self.order.launch)
 
 
 def _is_inside(path: str) -> bool:
