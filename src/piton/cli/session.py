@@ -78,7 +78,9 @@ def verb(name: str | None = None, **settings: Any) -> Callable[[Callable[..., An
             if code := function(Session(runs_root, json, by), **rest):
                 raise click.exceptions.Exit(code)
 
-        command: click.Command = click.command(name or function.__name__.rstrip("_"), **settings)(call)
+        command: click.Command = click.command(name or function.__name__.rstrip("_"), **settings)(
+            call
+        )
         command.params += [
             click.Option(
                 ["--runs-root"],
