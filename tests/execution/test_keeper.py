@@ -12,7 +12,11 @@ from support.project import alive, hold, need, until
 
 from piton.errors import Unavailable
 from piton.execution import receipts
+from piton.execution.capture import Log
 from piton.execution.keeper import processes
+from piton.execution.keeper.launch import Launch
+from piton.execution.keeper.processes import Family
+from piton.execution.receipts import NO_ROOM
 
 FOREVER = "sleep 600"
 # A process that leaves the group and its parent, so that only its environment gives it away.
@@ -223,3 +227,17 @@ def test_a_killed_attempt_child_is_lost_and_its_command_is_ended(bench, project)
     assert result.outcome == "lost"
     assert "SIGKILL" in result.failure.message
     assert not alive(pid)
+
+
+@pytest.mark.parametrize("stalled", ["", "No space left on device"])
+def test_only_a_fresh_notice_of_a_full_disk_is_passed_on(tmp_path, stalled):
+    launch = Launch(Family(b"launch"), -1, "result.json")
+    pipe, child = os.pipe()
+    launch.pid, launch.stalled, launch.pipes[pipe] = 1, stalled, Log(tmp_path / "log")
+    os.write(child, NO_ROOM)
+    launch.advance(0, {})
+    launch.pump(pipe)
+    assert launch.starved == (not stalled)
+    os.write(child, NO_ROOM)
+    launch.pump(pipe)
+    assert launch.starved

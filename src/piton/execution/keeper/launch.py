@@ -63,6 +63,8 @@ class Launch:
         self.stalled = ""
         # Set when an attempt child says that it waits for space, until the runner has been told.
         self.starved = False
+        # The pipes that were left unread during a stall. What they say of the disk is old news.
+        self._backlog: set[int] = set()
         self._folder_fd = folder_fd
         self._result = result
         self._json = ""
@@ -110,8 +112,9 @@ class Launch:
         log = self.pipes[pipe]
         if chunk := os.read(pipe, _CHUNK):
             self._write(log, chunk)
-            if self._result and chunk.endswith(NO_ROOM):
+            if self._result and chunk.endswith(NO_ROOM) and pipe not in self._backlog:
                 self.starved, self.due = True, 0
+            self._backlog.discard(pipe)
             return
         os.close(pipe)
         del self.pipes[pipe]
@@ -153,6 +156,7 @@ class Launch:
             return None
         if self.stalled:
             self.stalled = ""
+            self._backlog = {pipe for pipe in self.pipes if _events(pipe) & select.POLLIN}
             for log in self._logs:
                 self._write(log, b"")
             if self._close_at != NEVER:
