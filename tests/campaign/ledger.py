@@ -22,12 +22,13 @@ def read(text):
     return lines
 
 
-def judge(work, lines, claims, losses=0, *, exact=True):
+def judge(work, lines, claims, losses=0, *, exact=True, salvaged=False):
     """`claims` is address -> (status, exit code, output). Returns how many starts were repeats.
 
     A start may be repeated once for each of `losses`: the times that nobody could see how the
     running nodes ended. The starts are not `exact` once a node has failed of its losses, since
-    that can send a loop back.
+    that can send a loop back. In a `salvaged` run the needs of a `once` node may run again after
+    its effect, which stands.
     """
     by = defaultdict(list)
     for line in lines:
@@ -42,7 +43,7 @@ def judge(work, lines, claims, losses=0, *, exact=True):
         repeats += starts.total() - len(starts)
         if claims[address][0] != "lost":
             _judge_claim(address, expected.role, by, *claims[address])
-            _judge_order(address, work, by, claims)
+            _judge_order(address, work, by, claims, salvaged and expected.role == "once")
     return repeats
 
 
@@ -67,12 +68,13 @@ def _judge_claim(address, role, by, status, code, output):
         assert checked, f"{address} passed unchecked"
 
 
-def _judge_order(address, work, by, claims):
+def _judge_order(address, work, by, claims, outlived):
     last, after = by["begin", address][-1], work[address].after
     heard = [need for need in after if claims[need][0] != "lost"]
     for need in heard:
         done = by["approved", need][:1] or by["effect", need] or by["end", need]
-        assert done and done[-1].place < last.place, f"{address} began before {need} was done"
+        in_order = done and done[0 if outlived else -1].place < last.place
+        assert in_order, f"{address} began before {need} was done"
     outputs = {claims[need][2] for need in after}
     stale = set(re.findall(r"t\d+x", last.detail)) - outputs
-    assert not stale, f"{address} was given {stale}, which is no need's output"
+    assert outlived or not stale, f"{address} was given {stale}, which is no need's output"

@@ -127,8 +127,9 @@ class Scene:
         assert not given_up or self.losses >= 3, f"{given_up[0].id} was not lost three times"
         claims |= {a: ("lost", None, None) for a, node in status.nodes.items() if _is_lost(node)}
         lines = ledger.read(self.ledger.read_text())
-        repeats = ledger.judge(self.graph.work, lines, claims, self.losses, exact=not given_up)
-        self.counts["starts repeated"] += repeats
+        self.counts["starts repeated"] += ledger.judge(
+            self.graph.work, lines, claims, self.losses, exact=not given_up, salvaged=name != RUN
+        )
         self.counts["nodes lost three times"] += len(given_up)
         self.counts["starts"] += sum(line.what == "begin" for line in lines)
         self.counts["`once` effects"] += sum(line.what == "effect" for line in lines)
