@@ -101,6 +101,29 @@ class RunFolder:
         return str(self.path / ref.path)
 
 
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def size_of(path: str | Path) -> int:
+    """A log that nothing has written to is absent, and has the size 0."""
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0
+
+
+def read_end(log: Path, most: int) -> tuple[int, bytes]:
+    """The offset of a log's last `most` bytes, and those bytes. An absent log is empty."""
+    try:
+        with log.open("rb") as file:
+            offset = file.seek(max(file.seek(0, os.SEEK_END) - most, 0))
+            return offset, file.read(most)
+    except FileNotFoundError:
+        return 0, b""
+
+
 def _require_whole(ref: Ref) -> None:
     if ref.cut:
         raise ValueError(

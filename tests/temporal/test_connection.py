@@ -13,8 +13,9 @@ from support.project import need
 
 from piton.errors import PitonError
 from piton.execution import temporal
-from piton.execution.store import Store, digest_of
+from piton.execution.store import Store
 from piton.execution.temporal.settings import read_settings
+from piton.folder import digest_of
 from piton.graph.config import Config
 
 

@@ -11,6 +11,7 @@ from piton.cli.text import plain
 from piton.control import logs as files
 from piton.control.logs import Log
 from piton.control.run import Run
+from piton.folder import size_of
 
 # A process writes to its log with no commit, so there is nothing to be woken by.
 FOLLOW_SECONDS = 0.1
@@ -70,7 +71,7 @@ def _as_json(log: Log, tail: int | None, prompt: bool) -> dict[str, object]:
     entry: dict[str, object] = {"node": log.node, "launch": log.launch, "attempt": log.attempt}
     for name, path in _streams(log, prompt).items():
         start = 0 if tail is None else files.offset_of_last(path, tail)
-        data = files.read(path, max(start, files.size_of(path) - JSON_BYTES), JSON_BYTES)
+        data = files.read(path, max(start, size_of(path) - JSON_BYTES), JSON_BYTES)
         entry |= {name: data.decode(errors="replace"), f"{name}_file": path}
     return entry
 
@@ -108,10 +109,11 @@ class _Printer:
             self._session.emit({"node": log.node, "launch": log.launch, stream: text})
             return
         if self.headed and self._speaker != log.launch:
-            again = f", take {log.take}" * (log.take > 1) + f", {log.task}" * (log.task != "work")
-            print(
-                "\n" * self._mid_line + f"==> {plain(log.node)} (attempt {log.attempt}{again}) <=="
-            )
+            take = f", take {log.take}" if log.take > 1 else ""
+            task = f", {log.task}" if log.task != "work" else ""
+            if self._mid_line:
+                print()
+            print(f"==> {plain(log.node)} (attempt {log.attempt}{take}{task}) <==")
         self._speaker, self._mid_line = log.launch, not data.endswith(b"\n")
         sys.stdout.flush()
         sys.stdout.buffer.write(

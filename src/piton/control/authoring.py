@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from piton import formats
 from piton.control import library, sources
+from piton.control.saving import write_whole
 from piton.errors import NotFound, Problem, Refused
 from piton.formats.drawing import Outline, outline
 from piton.graph.contention import contention
@@ -131,13 +131,7 @@ def _save(text: str, target: Path, source: Path, force: bool) -> None:
         )
     if os.path.lexists(target) and not force:
         raise Refused(f"{target} exists. Name another file, or pass --force to replace it.")
-    # A full disk must not cost the file that is being replaced.
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, "utf-8")
-        draft.replace(target)
+        write_whole(target, text.encode())
     except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
         raise Refused(f"cannot write {target}: {error.strerror}. Name another place.") from None

@@ -9,6 +9,7 @@ from piton.control import logs
 from piton.control.views import Views
 from piton.errors import NotFound
 from piton.execution.attempt.work import spelled
+from piton.folder import size_of
 from piton.graph.model import Frozen
 from piton.kernel.state import Instance
 from piton.kernel.views import NodeView, node_view
@@ -61,7 +62,7 @@ class Window(Frozen, frozen=True, omit_defaults=False):
 
 def detail(run: Views, node: str) -> Detail:
     def file(path: os.PathLike[str]) -> File:
-        return File(os.path.relpath(path, run.path), logs.size_of(os.fspath(path)))
+        return File(os.path.relpath(path, run.path), size_of(os.fspath(path)))
 
     def launch(instance: Instance, number: int, attempt: int, task: str) -> Launch:
         folder = run._folder

@@ -5,7 +5,7 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
-from piton.folder import RunFolder
+from piton.folder import RunFolder, size_of
 from piton.graph.model import Frozen
 from piton.journal.reader import Entry
 from piton.kernel.events import Started
@@ -46,13 +46,6 @@ def logs(folder: RunFolder, starts: list[Entry], node: str | None) -> list[Log]:
         if isinstance(event := entry.event, Started)
         and (node in (None, event.node) or event.node.startswith(inside))
     ]
-
-
-def size_of(path: str | Path) -> int:
-    try:
-        return os.stat(path).st_size
-    except FileNotFoundError:
-        return 0
 
 
 def read(path: str | Path, offset: int, limit: int = TAIL_BYTES) -> bytes:

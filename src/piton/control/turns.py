@@ -1,6 +1,5 @@
 """Taking a turn's work back from the caller."""
 
-import hashlib
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ from piton.control.identity import masked, secret_values
 from piton.errors import Refused
 from piton.execution.attempt.answers import problem_with
 from piton.execution.masking import Masker
-from piton.folder import RunFolder
+from piton.folder import RunFolder, digest_of
 from piton.formats.document import Unreadable, read_text
 from piton.graph.results import Evidence
 from piton.kernel.commands import Submit
@@ -70,7 +69,7 @@ def require_unedited(folder: RunFolder, state: State) -> None:
     at_work = {_file(folder, state, turn) for turn in _open(state)}
     for turn, evidence in _accepted(state):
         path = Path(state.workspace, evidence.name)
-        if path not in at_work and path.is_file() and _digest(path) != evidence.sha256:
+        if path not in at_work and path.is_file() and digest_of(path) != evidence.sha256:
             assert evidence.ref
             raise Refused(
                 f'{path} was edited after it was accepted for "{turn.address}". To use the edit, '
@@ -117,7 +116,7 @@ def _require_written(turn: Instance, file: Path) -> None:
     if not file.is_file():
         raise NotWritten(f'"{turn.address}" has no answer yet. Write it to {file}, or pass --file.')
     found = turn.result.evidence if turn.result else ()
-    if any(e.kind == "file" and e.sha256 == _digest(file) for e in found):
+    if any(e.kind == "file" and e.sha256 == digest_of(file) for e in found):
         raise NotWritten(
             f'{file} is as it was before "{turn.address}" was handed out, so it cannot be the '
             "answer. Read the work order (`piton next`), then write the file anew."
@@ -129,8 +128,3 @@ def _text_of(file: Path) -> str:
         return read_text(file)
     except Unreadable as error:
         raise Refused(f"{file}: {error.message}") from None
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -4,14 +4,13 @@ This needs only what is on disk, so a runner that adopted the launch gets the sa
 """
 
 import os
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from piton.execution import attempt, outputs
 from piton.execution.commands import exit_message, start_message
-from piton.folder import RunFolder
+from piton.folder import RunFolder, size_of
 from piton.graph.results import Failure, Result, failed
 
 
@@ -103,16 +102,9 @@ def _cut_short(folder: RunFolder, launch: int, receipt: dict[str, Any], kept: Re
 
 def _outputs_survive(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> bool:
     """Neither logs nor receipts are synced, so a power cut can keep one without the other."""
-    if "json" in receipt and not _size(outputs.output_file(folder, launch)):
+    if "json" in receipt and not size_of(outputs.output_file(folder, launch)):
         return False
-    return "stdout" not in receipt or _size(folder.stdout(launch)) >= receipt["stdout"]
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0
+    return "stdout" not in receipt or size_of(folder.stdout(launch)) >= receipt["stdout"]
 
 
 def _why_unstartable(receipt: dict[str, Any]) -> str:

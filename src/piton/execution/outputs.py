@@ -11,7 +11,7 @@ import msgspec
 
 from piton.execution import capture
 from piton.execution.masking import Masker
-from piton.folder import SUMMARY_CHARS, RunFolder
+from piton.folder import SUMMARY_CHARS, RunFolder, read_end
 from piton.graph.results import INLINE_BYTES, Ref
 
 TAIL_BYTES = 4 << 10
@@ -81,19 +81,10 @@ def text_output(folder: RunFolder, log: Path) -> tuple[str | None, Ref | None]:
 
 def tail(*logs: Path) -> str:
     """The last lines of the logs that exist, in order, within TAIL_BYTES in all."""
-    ends = [end for log in logs if (end := _end(log))]
+    ends = [end for log in logs if (end := read_end(log, TAIL_BYTES)[1].rstrip())]
     parts = []
     for end in ends:
         # Three bytes replace each byte that is not UTF-8, so the text is what gets measured.
         data = end.decode(errors="replace").encode()[1 - TAIL_BYTES // len(ends) :]
         parts += data.decode(errors="ignore").split("\n")[-TAIL_LINES // len(ends) :]
     return "\n".join(parts)
-
-
-def _end(log: Path) -> bytes:
-    try:
-        with log.open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - TAIL_BYTES, 0))
-            return file.read(TAIL_BYTES).rstrip()
-    except FileNotFoundError:
-        return b""

@@ -1,6 +1,5 @@
 """The store: a folder or bucket through which machines with no common disk exchange files."""
 
-import hashlib
 import os
 import re
 import uuid
@@ -10,17 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from piton.errors import Unavailable
+from piton.folder import digest_of
 
 VARIABLE = "PITON_STORE"
 ADVICE = (
     f"Set {VARIABLE}, or `store` in the config, to a folder or an s3:// URL that the runner "
     "and the workers can all reach."
 )
-
-
-def digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Store:

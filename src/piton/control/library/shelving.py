@@ -11,6 +11,7 @@ from piton import formats
 from piton.control import library
 from piton.control.library import Scope, Shelf
 from piton.control.library.trust import PROJECT_GRAPHS, own_edit, require_trust
+from piton.control.saving import write_whole
 from piton.errors import InvalidGraph, NotFound, PitonError, Refused, did_you_mean
 from piton.formats.config import user_home
 from piton.formats.document import read_text
@@ -85,10 +86,7 @@ def save_graph(
         text, target = write(msgspec.structs.replace(graph, name=name)), folder / f"{name}.yaml"
     try:
         with nullcontext() if user else own_edit(workspace, replacing=target):
-            folder.mkdir(parents=True, exist_ok=True)
-            draft = folder / f".{name}.{os.getpid()}"
-            draft.write_text(text, "utf-8")
-            draft.replace(target)
+            write_whole(target, text.encode())
             for file in set(taken) - {target}:
                 file.unlink()
     except OSError as error:

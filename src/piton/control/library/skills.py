@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, get_args
 import msgspec
 
 from piton.control.library import BUILT_IN
+from piton.control.saving import write_whole
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
 
 Shape = Literal["prose", "single", "setup-execute"]
@@ -201,12 +202,8 @@ def _digest(path: Path) -> str:
 
 
 def _replace(path: Path, content: bytes, mode: int) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with draft.open("xb") as file:
-        file.write(content)
-    draft.chmod(mode & 0o777 | 0o200)
-    draft.replace(path)
+    """The copy is writable, even where the installed package is not."""
+    write_whole(path, content, mode & 0o777 | 0o200)
 
 
 def _front_matter(file: Path) -> str | None:

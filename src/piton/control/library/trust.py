@@ -14,7 +14,9 @@ from pathlib import Path
 
 import msgspec
 
+from piton.control.saving import write_whole
 from piton.errors import Refused, Unavailable
+from piton.folder import digest_of
 
 # Relative to the workspace. A library name is looked up in these folders, in this order.
 PROJECT_GRAPHS = (".piton/graphs", ".opencode/workflows")
@@ -96,8 +98,7 @@ def _digests(workspace: Path) -> Iterator[tuple[str, str]]:
     for path in _files(workspace):
         name = os.fsencode(path.relative_to(workspace)).decode(errors="backslashreplace")
         try:
-            with path.open("rb") as file:
-                yield name, hashlib.file_digest(file, "sha256").hexdigest()
+            yield name, digest_of(path)
         except OSError as error:
             raise Unavailable(f"{path} cannot be read: {error.strerror}.") from None
 
@@ -127,12 +128,9 @@ def _recorded(workspace: Path) -> dict[str, str]:
 
 def _record(workspace: Path, files: dict[str, str]) -> None:
     target = _record_file(workspace)
-    draft = target.with_suffix(f".{os.getpid()}")
     shown = os.fsencode(workspace.resolve()).decode(errors="backslashreplace")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(msgspec.json.encode(_Record(shown, files)))
-        draft.replace(target)
+        write_whole(target, msgspec.json.encode(_Record(shown, files)))
     except OSError as error:
         raise Unavailable(
             f"trust cannot be recorded in {target.parent}: {error.strerror}. "

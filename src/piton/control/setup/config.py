@@ -9,6 +9,7 @@ import tomllib
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
+from stat import S_IMODE
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -16,6 +17,7 @@ import tomlkit
 from msgspec.structs import replace
 
 from piton.control.library.trust import own_edit
+from piton.control.saving import write_whole
 from piton.errors import InvalidGraph, NotFound, Problem, Refused, Unavailable, did_you_mean
 from piton.formats import config as files
 from piton.formats.config import Key
@@ -145,19 +147,15 @@ def write_config(workspace: Path, edit: Edit) -> Edit:
         return edit
     # A link, as to a folder of dotfiles, stays a link.
     target = Path(edit.path).resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         with own_edit(workspace) if edit.layer == "project" else nullcontext():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            backup = _back_up(target, edit.layer) if target.exists() else None
-            crlf = backup is not None and b"\r\n" in target.read_bytes()
-            draft.write_text(edit.after, "utf-8", newline="\r\n" if crlf else "\n")
-            if backup:
-                shutil.copymode(target, draft)
-            draft.replace(target)
+            content, backup, mode = edit.after.encode(), None, None
+            if target.exists():
+                backup, mode = _back_up(target, edit.layer), S_IMODE(target.stat().st_mode)
+                if b"\r\n" in target.read_bytes():
+                    content = content.replace(b"\n", b"\r\n")
+            write_whole(target, content, mode)
     except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
         raise Unavailable(
             f"{error.filename or target} cannot be written: {error.strerror}."
         ) from None

@@ -25,7 +25,7 @@ from piton.execution.temporal import messages, reporting
 from piton.execution.temporal.checkout import Checkout, PackCache
 from piton.execution.temporal.messages import Envelope, Job, Pulse, Tail
 from piton.execution.temporal.settings import BEAT
-from piton.folder import RunFolder
+from piton.folder import RunFolder, read_end
 from piton.graph.config import Config
 from piton.graph.model import Node
 from piton.graph.results import Failure, Result, failed
@@ -232,9 +232,4 @@ def _wait(first: int, second: int, seconds: float | None) -> set[int]:
 
 
 def _tail(log: Path) -> Tail:
-    try:
-        with log.open("rb") as file:
-            offset = file.seek(max(file.seek(0, os.SEEK_END) - TAIL_BYTES, 0))
-            return Tail(offset, file.read(TAIL_BYTES))
-    except FileNotFoundError:
-        return Tail()
+    return Tail(*read_end(log, TAIL_BYTES))

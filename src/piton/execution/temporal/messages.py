@@ -14,7 +14,8 @@ import msgspec
 
 from piton.errors import Unavailable
 from piton.execution.order import Order
-from piton.execution.store import Store, digest_of
+from piton.execution.store import Store
+from piton.folder import digest_of
 from piton.graph.model import Frozen
 from piton.graph.results import Result, Usage
 

@@ -1,6 +1,5 @@
 """Pack what an attempt left on a worker."""
 
-import os
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from piton.execution.order import Order
 from piton.execution.store import ADVICE, Store
 from piton.execution.temporal.checkout import Checkout
 from piton.execution.temporal.messages import Blob, Packer, Report, TooLarge, refs_of
-from piton.folder import RunFolder
+from piton.folder import RunFolder, read_end
 from piton.graph.results import Failure, Result
 from piton.workspace.errors import WorkspaceError
 
@@ -69,9 +68,8 @@ def _whole_or_end(packer: Packer, path: Path) -> Blob:
     try:
         return packer.file(path)
     except TooLarge:
-        with path.open("rb") as file:
-            start = file.seek(max(file.seek(0, os.SEEK_END) - _END_BYTES, 0))
-            return packer.data((_CUT if start else b"") + file.read())
+        start, end = read_end(path, _END_BYTES)
+        return packer.data(_CUT + end if start else end)
 
 
 def _referring_to_nothing(result: Result) -> Result:
