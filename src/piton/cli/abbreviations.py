@@ -38,7 +38,7 @@ class Command(click.Command):
                 arguments.append(word)
                 if isinstance(self, click.Group):
                     arguments += words
-        return super().parse_args(ctx, [*flags, *["--"] * bool(arguments), *arguments])
+        return super().parse_args(ctx, [*flags, "--", *arguments] if arguments else flags)
 
 
 class Group(Command, click.Group):

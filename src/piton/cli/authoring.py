@@ -9,7 +9,7 @@ import click
 from msgspec.structs import asdict
 
 from piton.cli.session import Session, verb
-from piton.cli.text import say, warn
+from piton.cli.text import counted, say, warn
 from piton.control import authoring
 from piton.formats.drawing import Style, draw
 
@@ -28,13 +28,14 @@ def validate(session: Session, file: str, quiet: bool) -> None:
     for warning in found.warnings:
         warn(warning)
     label = f'run "{found.run}"' if found.run else f'graph "{found.name}"'
-    nodes = f"{found.nodes:,} node{'s' * (found.nodes != 1)}"
+    nodes = counted(found.nodes, "node")
     say(f"{file} is valid: {label}, {nodes}, {found.format} format")
     # Graph Mode's validator prints one line, and scripts read it.
     if found.in_turn and found.format != "graph-mode":
         say("These writers will run in turn, because their scopes may overlap:")
         say(*(f"  the items of {a}" if a == b else f"  {a} and {b}" for a, b in found.in_turn))
-        say(*["  and perhaps more"] * found.more_in_turn)
+        if found.more_in_turn:
+            say("  and perhaps more")
 
 
 @verb()

@@ -3,7 +3,7 @@
 import click
 
 from piton.cli.session import Session, verb
-from piton.cli.text import say
+from piton.cli.text import counted, say
 
 
 @verb()
@@ -31,25 +31,28 @@ def gc(
         raise click.UsageError("name runs or give --older-than, not both.")
     age = cleaning.OLD if older_than is None else amount("time", older_than)
     done = cleaning.gc(session.project, runs, older_than=age, unmerged=unmerged, dry_run=dry_run)
-    code = int(bool(runs and done.kept))
+    code = 1 if runs and done.kept else 0
     if session.json:
         session.emit(done)
         return code
 
     did = "Would remove" if dry_run else "Removed"
     for gone in done.removed:
-        parts = [_count(gone.worktrees, "worktree")] * bool(gone.worktrees)
-        parts += [_count(gone.refs, "ref")] * bool(gone.refs)
-        parts += [f"the branch {gone.branch}"] * bool(gone.branch)
-        say(f"{did} {gone.run}" + f", with {', '.join(parts)}" * bool(parts))
+        parts = []
+        if gone.worktrees:
+            parts.append(counted(gone.worktrees, "worktree"))
+        if gone.refs:
+            parts.append(counted(gone.refs, "ref"))
+        if gone.branch:
+            parts.append(f"the branch {gone.branch}")
+        along = f", with {', '.join(parts)}" if parts else ""
+        say(f"{did} {gone.run}{along}")
         say(*(f"  unmerged: {name}" for name in gone.unmerged))
     say(*(f"{did} {ref}" for ref in done.checkpoints))
     for kept in done.kept:
         say(f"Kept {kept.run}: {kept.why}", *(f"  {name}" for name in kept.unmerged))
-    recent = f" Too recent: {_count(done.recent, 'run')} (see --older-than)."
-    say(f"{did} {_count(len(done.removed), 'run')}." + recent * bool(done.recent))
+    recent = (
+        f" Too recent: {counted(done.recent, 'run')} (see --older-than)." if done.recent else ""
+    )
+    say(f"{did} {counted(len(done.removed), 'run')}.{recent}")
     return code
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from piton.cli.session import Session
 from piton.cli.text import duration, first_line, moment, plain
-from piton.control.display import cost
+from piton.control.display import cost, state_of
 from piton.graph.expressions import as_text
 from piton.kernel.views import RunView
 
@@ -19,6 +19,7 @@ REQUESTS_SHOWN = 20
 TAIL_LINES = 15
 DIFF_LINES = 200
 OUTPUT_LINES = 200
+OUTPUT_CHARS = 2000
 
 
 def closing(session: Session, run: Run, summary: RunView) -> list[str]:
@@ -43,18 +44,23 @@ def _output_lines(name: str, text: str) -> list[str]:
     """An output of several lines, such as a report, is often all that the run was for."""
     said = text.strip().split("\n", OUTPUT_LINES)
     if len(said) == 1:
-        return [f"[run] output {name}: {first_line(text, 2000)}"]
-    shown = [line[:2000] + "…" * (len(line) > 2000) for line in said[:OUTPUT_LINES]]
-    shown += ["… `piton status --json` has the rest."] * (len(said) > OUTPUT_LINES)
+        return [f"[run] output {name}: {first_line(text, OUTPUT_CHARS)}"]
+    shown = [
+        f"{line[:OUTPUT_CHARS]}…" if len(line) > OUTPUT_CHARS else line
+        for line in said[:OUTPUT_LINES]
+    ]
+    if len(said) > OUTPUT_LINES:
+        shown.append("… `piton status --json` has the rest.")
     return [f"[run] output {name}:", *(f"[run] | {line}".rstrip() for line in shown)]
 
 
 def standing(summary: RunView) -> str:
-    state = f"{summary.state} ({summary.reason})" if summary.reason else summary.state
     counts = ", ".join(f"{count:,} {status}" for status, count in summary.counts.items())
-    facts = f"{counts} in {duration(summary.seconds)}" + f", {cost(summary)}" * bool(cost(summary))
+    facts = f"{counts} in {duration(summary.seconds)}"
+    if spent := cost(summary):
+        facts += f", {spent}"
     detail = f": {first_line(summary.detail).rstrip('.')}" if summary.detail else ""
-    return f"{state} — {plain(summary.run)}{detail} ({facts})"
+    return f"{state_of(summary)} — {plain(summary.run)}{detail} ({facts})"
 
 
 def failure_lines(run: Run, since: float = 0.0) -> list[str]:
@@ -66,7 +72,8 @@ def failure_lines(run: Run, since: float = 0.0) -> list[str]:
         if node.failure:
             message, tail = node.failure.message, node.failure.tail.splitlines()[-TAIL_LINES:]
             said = message.splitlines() if first_line(message) != message else []
-            said = [first_line(node.title)] * bool(node.title) + said
+            if node.title:
+                said.insert(0, first_line(node.title))
             lines += [f"[fail] {plain(node.id)} | {line}" for line in (*said, *tail)]
     return lines
 
@@ -86,9 +93,8 @@ def next_step(session: Session, summary: RunView, pending: list[Pending]) -> str
         amend = command("amend", run, summary.source or "FILE", "--resume")
         if not _retry_helps(summary):
             return f"Next, after an edit: {amend}"
-        return f"Next: {command('retry', run)}" + f", or after an edit: {amend}" * bool(
-            summary.source
-        )
+        other = f", or after an edit: {amend}" if summary.source else ""
+        return f"Next: {command('retry', run)}{other}"
     if summary.reason == "budget":
         name = summary.detail.split()[0].removeprefix("limits.")
         return f"Next: {command('limit', run, f'{name}=MORE', '--resume')}"
@@ -123,7 +129,7 @@ def request_lines(
             f"Then: {answer}",
         ]
     if request.reason != "approval":
-        other = ", or --redo" * (request.reason in ("reconcile", "conflict"))
+        other = ", or --redo" if request.reason in ("reconcile", "conflict") else ""
         return [f"{node} ({request.reason}): {request.text}", f"  answer: {answer}{other}"]
     lines = approval_lines(request, brief=brief)
     if brief and request.diff:
@@ -136,8 +142,9 @@ def approval_lines(request: Pending, *, brief: bool = False) -> list[str]:
     for action in request.actions:
         lines.append(f"  {plain(action.node)} ({action.access}) will run:")
         lines += [f"    {line}" for line in action.text.split("\n")]
-        facts = [f"targets: {', '.join(action.targets)}"] * bool(action.targets)
-        facts += [f"in: {action.cwd}"] * bool(action.cwd)
+        facts = [f"targets: {', '.join(action.targets)}"] if action.targets else []
+        if action.cwd:
+            facts.append(f"in: {action.cwd}")
         facts += [f"with: {name}={value}" for name, value in action.env.items()]
         lines += [f"  {plain(fact)}" for fact in facts]
     for name, output in request.upstream.items():
@@ -151,7 +158,9 @@ def approval_lines(request: Pending, *, brief: bool = False) -> list[str]:
         lines += ["  the diff so far:", request.diff.rstrip()]
     elif request.diff:
         diff = request.diff.splitlines()
-        lines += diff[:DIFF_LINES] + ["…"] * (len(diff) > DIFF_LINES)
+        lines += diff[:DIFF_LINES]
+        if len(diff) > DIFF_LINES:
+            lines.append("…")
     return lines
 
 

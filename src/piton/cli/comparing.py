@@ -61,4 +61,4 @@ def _row(node: NodeDiff) -> tuple[str, ...]:
 def _changes(a: Any, b: Any) -> list[str]:
     old, new = (as_text(output).splitlines()[:2000] for output in (a, b))
     lines = [f"  {first_line(line)}" for line in difflib.unified_diff(old, new, n=0)][2:]
-    return lines[:OUTPUT_LINES] + ["  …"] * (len(lines) > OUTPUT_LINES)
+    return [*lines[:OUTPUT_LINES], "  …"] if len(lines) > OUTPUT_LINES else lines

@@ -18,6 +18,7 @@ from piton.cli.session import (
     options,
     pairs,
     run_argument,
+    take,
     verb,
     with_inputs,
     words_argument,
@@ -114,8 +115,7 @@ def amend(
 ) -> int:
     """Apply an edited graph to a run. Only what the edit affects runs again."""
     run, (file,) = _run_and(session, flags, words, "FILE")
-    names = ("agent", "expect_revision", "restart", "dry_run", "reason")
-    how = {name: flags.pop(name) for name in names}
+    how = take(flags, ("agent", "expect_revision", "restart", "dry_run", "reason"))
     effect = run.amend(file, inputs_from(typed, inputs_file), **how)
     for warning in getattr(effect, "warnings", ()):
         warn(warning)
@@ -133,7 +133,7 @@ def amend(
 def rewind(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Have a node and its descendants run again."""
     run, (node,) = _run_and(session, flags, words, "NODE")
-    how = {name: flags.pop(name) for name in ("files", "restart", "dry_run", "reason")}
+    how = take(flags, ("files", "restart", "dry_run", "reason"))
     effect = run.rewind(node, **how)
     if how["dry_run"]:
         return show_effect(session, effect)
@@ -147,14 +147,15 @@ def limit(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Raise or lower a run's limits, as in cost_usd=20 or time=2h."""
     from piton.control.sources import amount
 
-    named = bool(words) and "=" not in words[0]
-    if not (edits := pairs(words[named:], "limit")):
+    first = 1 if words and "=" not in words[0] else 0
+    named, settings = words[:first], words[first:]
+    if not (edits := pairs(settings, "limit")):
         raise click.UsageError("expected [RUN] NAME=VALUE, such as cost_usd=20.")
-    run, _ = _run_and(session, flags, words[:named])
+    run, _ = _run_and(session, flags, named)
     run.limit(
         {name: amount(name, text) for name, text in edits.items()}, reason=flags.pop("reason")
     )
-    return _then(session, run, f"Set {', '.join(words[named:])}", **flags)
+    return _then(session, run, f"Set {', '.join(settings)}", **flags)
 
 
 @verb()
@@ -183,7 +184,7 @@ def cancel(session: Session, run: str | None, **flags: Any) -> int:
         said = ((plain(n.id), first_line(n.failure.message)) for n in failed if n.failure)
         say(*(f"[fail] {node} — {message}" for node, message in said), *failure_lines(found, began))
     _then(session, found, "Cancelled", **flags)
-    return int(bool(failed))
+    return 1 if failed else 0
 
 
 def _drives(flags: dict[str, Any]) -> bool:

@@ -60,5 +60,7 @@ def export(session: Session, run: str | None, format: str | None, output: str | 
         session.emit({"run": found.id, "format": made.format, "path": made.path, "kept": made.kept})
         return
     assert made.path
-    kept = f" The other system's own file is kept as {os.path.relpath(made.kept or '.')}."
-    say(f"Wrote {os.path.relpath(made.path)}." + kept * bool(made.kept))
+    said = f"Wrote {os.path.relpath(made.path)}."
+    if made.kept:
+        said += f" The other system's own file is kept as {os.path.relpath(made.kept)}."
+    say(said)

@@ -1,6 +1,6 @@
 """Events as tagged lines."""
 
-from piton.cli.text import first_line, listed, moment, plain
+from piton.cli.text import counted, first_line, listed, moment, plain
 from piton.control.driving import Progress
 from piton.kernel import events as ev
 
@@ -65,11 +65,11 @@ class Lines:
             case ev.Ended():
                 return self._ended(node, event, progress)
             case ev.Opened(items=tuple() as items):
-                return f"[node] {node} has {len(items):,} item{'s' * (len(items) != 1)}"
+                return f"[node] {node} has {counted(len(items), 'item')}"
             case ev.Waiting(request=request) if request.reason == "approval":
                 return f"[approval] {node}: {first_line(request.text)}"
             case ev.Waiting(request=request):
-                said = f": {first_line(request.text)}" * bool(request.text)
+                said = f": {first_line(request.text)}" if request.text else ""
                 return f"[node] {node} {_WAITS[request.reason]}{said}"
             case ev.Answered():
                 answer = "approved" if event.approved else "denied"

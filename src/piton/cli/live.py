@@ -18,12 +18,11 @@ from rich.text import Text
 from piton.cli.closing import approval_lines
 from piton.cli.lines import Lines
 from piton.cli.text import duration, first_line, plain
-from piton.control.display import cost
+from piton.control import display
 from piton.control.driving import Progress
 from piton.control.pending import Pending
 from piton.control.run import Run
 from piton.kernel.events import Event, Started
-from piton.kernel.state import ENDED
 from piton.kernel.views import NodeView, RunView
 
 FRAME_SECONDS = 0.125
@@ -116,15 +115,19 @@ class LiveView:
             self._console.print(Text("\n").join(styled), soft_wrap=True)
 
     def _frame(self, summary: RunView, active: list[NodeView], count: int) -> RenderableType:
-        total = sum(summary.counts.values())
-        ended = sum(count for status, count in summary.counts.items() if status in ENDED)
-        facts = [f"{ended:,}/{total:,}", duration(time.monotonic() - self._began), cost(summary)]
+        ended, total = display.progress(summary)
+        facts = [
+            f"{ended:,}/{total:,}",
+            duration(time.monotonic() - self._began),
+            display.cost(summary),
+        ]
         facts += [f"{summary.counts['failed']} failed"] if "failed" in summary.counts else []
         top = Table.grid(padding=(0, 1))
         top.add_row(ProgressBar(total, ended, width=24), Text("  ".join(filter(None, facts))))
         self._room = max(self._console.height - 4, 1)
         rows = [self._row(node) for node in active[: self._room]]
-        rows += [Text(f"  and {count - len(rows):,} more", "dim")] * (count > len(rows))
+        if count > len(rows):
+            rows.append(Text(f"  and {count - len(rows):,} more", "dim"))
         return Group(*rows, top)
 
     def _row(self, node: NodeView) -> Text:
@@ -134,7 +137,7 @@ class LiveView:
         else:
             mark, style = SPINNER[int(now / FRAME_SECONDS) % len(SPINNER)], "cyan"
             said = self._run._last_line(node.launches[-1])
-        again = f" #{node.attempts}" * (node.attempts > 1)
+        again = f" #{node.attempts}" if node.attempts > 1 else ""
         took = f" {duration(now - node.started_at)}" if node.started_at else ""
         return Text.assemble(
             (f"{mark} ", style),

@@ -58,7 +58,8 @@ def status(session: Session, folder: Path) -> None:
         return
     accepted = sum(phase.state == "accepted" for phase in now.phases)
     lines = [f"skill: {now.panel}  accepted {accepted}/{len(now.phases)}", f"run: {now.run}"]
-    lines += [f"prior: {now.prior}"] * bool(now.prior)
+    if now.prior:
+        lines.append(f"prior: {now.prior}")
     if now.decision and now.decision["action"] != "continue":
         lines.append(f"stopped: {now.decision['action']}: {now.decision['reason']}")
     if now.order and now.order.file:

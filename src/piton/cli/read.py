@@ -8,12 +8,11 @@ import msgspec
 from piton.cli.closing import next_step, request_lines, standing
 from piton.cli.session import Session, run_argument, verb
 from piton.cli.text import duration, first_line, moment, plain, say, table
-from piton.control.display import cost, remarks
+from piton.control.display import cost, progress, remarks, state_of
 from piton.control.pending import Pending
 from piton.control.run import Run
 from piton.control.views import Entry
 from piton.graph.expressions import as_text
-from piton.kernel.state import ENDED
 from piton.kernel.views import NodeView, RunView
 
 NODES_SHOWN = 200
@@ -34,9 +33,11 @@ def status(session: Session, run: str | None, everything: bool) -> None:
     summary = found.summary()
     total = sum(summary.counts.values())
     nodes = found.nodes() if everything or total <= NODES_SHOWN else _notable(found, summary)
-    revision = f", revision {summary.revision}" * (summary.revision > 1)
-    say(standing(summary) + revision, *[first_line(summary.goal)] * bool(summary.goal), "")
-    say(*table(map(_row, nodes)))
+    revision = f", revision {summary.revision}" if summary.revision > 1 else ""
+    say(standing(summary) + revision)
+    if summary.goal:
+        say(first_line(summary.goal))
+    say("", *table(map(_row, nodes)))
     if len(nodes) < total:
         say(f"{total - len(nodes):,} more nodes: {session.command('status', found.id, '--all')}")
     if everything and (history := found.history()):
@@ -58,18 +59,19 @@ def runs(session: Session, limit: int, everything: bool, **filters: str | None) 
         session.emit(shown)
         return
     if not shown:
-        say("No runs." + " `piton run FILE` starts one." * (not any(filters.values())))
+        say("No runs." if any(filters.values()) else "No runs. `piton run FILE` starts one.")
         return
     rows = [("RUN", "STATE", "NODES", "STARTED", "COST", "CALLER")]
     for one in shown:
         if isinstance(one, RunView):
-            state = one.state + f" ({one.reason})" * bool(one.reason)
-            ended = sum(count for status, count in one.counts.items() if status in ENDED)
-            done = f"{ended}/{sum(one.counts.values())}"
+            ended, total = progress(one)
+            state, done = state_of(one), f"{ended}/{total}"
             rows.append((one.run, state, done, moment(one.created_at), cost(one), one.caller))
         else:
             rows.append((one.run, one.state, "", moment(one.created_at), "", ""))
-    say(*table(rows), *["There are more. --all lists them."] * (len(found) > len(shown)))
+    say(*table(rows))
+    if len(found) > len(shown):
+        say("There are more. --all lists them.")
 
 
 @verb()
@@ -185,9 +187,11 @@ def _open(run: Run) -> list[Pending]:
 
 def _row(node: NodeView) -> tuple[str, ...]:
     took = duration((node.ended_at or time.time()) - node.started_at) if node.started_at else ""
-    notes = [f"round {node.round}"] * (node.round > 1)
-    notes += [f"attempt {node.attempts}"] * (node.attempts > 1)
-    notes += [f"${node.cost_usd:.2f}"] if node.cost_usd else []
+    notes = [f"round {node.round}"] if node.round > 1 else []
+    if node.attempts > 1:
+        notes.append(f"attempt {node.attempts}")
+    if node.cost_usd:
+        notes.append(f"${node.cost_usd:.2f}")
     return (f"  {node.id}", node.status, took, "; ".join(notes + remarks(node)))
 
 
@@ -203,4 +207,6 @@ def _event_line(entry: Entry) -> str:
         for name, value in fields.items()
         if name not in ("graph", "config", "token")
     ]
-    return " ".join([f"{entry.seq:>5}", moment(at), kind, *[plain(str(node))] * bool(node), *facts])
+    if node:
+        facts.insert(0, plain(str(node)))
+    return " ".join([f"{entry.seq:>5}", moment(at), kind, *facts])

@@ -13,7 +13,9 @@ def opening(run: str, how: str, outline: Outline) -> list[str]:
     if len(outline.waves) > WAVES_SHOWN:
         waves.append(f"… ({outline.size:,} nodes in all)")
     lines = [f"[run] {plain(run)} {how}{goal}", f"[run] route: {' → '.join(waves)}"]
-    return lines + [f"[run] gates: {listed(outline.gates)}"] * bool(outline.gates)
+    if outline.gates:
+        lines.append(f"[run] gates: {listed(outline.gates)}")
+    return lines
 
 
 def effect_lines(effect: Effect, most: int | None = 20) -> list[str]:

@@ -13,6 +13,7 @@ from piton.cli.session import (
     inputs_from,
     options,
     run_argument,
+    take,
     verb,
     with_inputs,
     words_argument,
@@ -80,10 +81,9 @@ def run(
     source = sources.read(file, project.workspace, agent)
     for problem in source.loaded.warnings:
         warn(problem)
-    terms = Terms(*(flags.pop(name) for name in Terms._fields))
-    wish = starting.Wish(
-        inputs_from(typed, inputs_file), *(flags.pop(name) for name in starting.Wish._fields[1:])
-    )
+    terms = Terms(**take(flags, Terms._fields))
+    flags["inputs"] = inputs_from(typed, inputs_file)
+    wish = starting.Wish(**take(flags, starting.Wish._fields))
     if dry_run and wish.reworks:
         return show_effect(session, starting.foresee(project, source, wish))
     if dry_run:
@@ -104,7 +104,7 @@ def run(
 def resume(session: Session, run: str | None, moved: bool, reason: str, **flags: Any) -> int:
     """Drive a run from its own sealed graph."""
     found = session.project.find(run, unended=True)
-    terms = Terms(*(flags.pop(name) for name in Terms._fields))
+    terms = Terms(**take(flags, Terms._fields))
     if moved or not found._ended():
         found._resume(terms, moved=moved, reason=reason, alone=True)
     return drive(session, found, shared=found._handed_over, **flags)

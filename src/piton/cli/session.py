@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -143,6 +143,11 @@ def pairs(words: Sequence[str], what: str) -> dict[str, str]:
         if "=" not in word:
             raise click.UsageError(f'"{word}" is not of the form NAME=VALUE, which {what} takes.')
     return dict(word.split("=", 1) for word in words)
+
+
+def take(flags: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Remove these flags and return them. What is left is for `drive`."""
+    return {name: flags.pop(name) for name in names}
 
 
 def inputs_from(typed: Sequence[str], file: Path | None) -> dict[str, Any]:

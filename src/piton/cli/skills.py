@@ -69,7 +69,7 @@ def check(session: Session, folders: tuple[Path, ...]) -> int:
         session.emit({"problems": problems})
     else:
         say(*problems or [f"valid: {listed([str(folder) for folder in folders])}"])
-    return int(bool(problems))
+    return 1 if problems else 0
 
 
 @click.group(commands=[install, new, check])

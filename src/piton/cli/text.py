@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Iterable, Sequence
 
-from piton.control.display import duration, first_line, moment, plain
+from piton.control.display import counted, duration, first_line, moment, plain
 
-__all__ = ["duration", "first_line", "listed", "moment", "plain", "say", "table", "warn"]
+__all__ = ["counted", "duration", "first_line", "listed", "moment", "plain", "say", "table", "warn"]
 
 
 def say(*lines: str) -> None:

@@ -27,10 +27,11 @@ def detach(run: Handle, wait: bool) -> bool:
         held = lock.acquire(folder)
     except RunBusy:
         return False
+    flags = ["wait"] if wait else []
     try:
         with (folder.path / "runner.log").open("ab") as log:
             runner = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, folder.path, str(held), *["wait"] * wait],
+                [sys.executable, "-P", "-m", __name__, folder.path, str(held), *flags],
                 cwd=state.workspace,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

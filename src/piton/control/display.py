@@ -5,6 +5,8 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING
 
+from piton.kernel.state import ENDED
+
 if TYPE_CHECKING:
     from piton.kernel.views import NodeView, RunView
 
@@ -41,6 +43,20 @@ def moment(at: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
 
 
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def state_of(summary: RunView) -> str:
+    return f"{summary.state} ({summary.reason})" if summary.reason else summary.state
+
+
+def progress(summary: RunView) -> tuple[int, int]:
+    """How many nodes have ended, and how many there are."""
+    counts = summary.counts
+    return sum(counts.get(status, 0) for status in ENDED), sum(counts.values())
+
+
 def cost(summary: RunView) -> str:
     if not summary.cost_known:
         return f"${summary.cost_usd:.2f} and some unknown" if summary.cost_usd else "cost unknown"
@@ -50,8 +66,10 @@ def cost(summary: RunView) -> str:
 def remarks(node: NodeView) -> list[str]:
     """Where a node runs, and why it stands as it does."""
     notes = [node.whereabouts or f"queue {node.queue}"] if node.queue else []
-    notes += [f"on {node.host}"] if node.host and not node.queue else []
-    notes += ["tolerated"] * node.tolerated
+    if node.host and not node.queue:
+        notes.append(f"on {node.host}")
+    if node.tolerated:
+        notes.append("tolerated")
     if node.request:
         notes.append(f"{node.request.reason}: {first_line(node.request.text, 80)}".rstrip(": "))
     elif node.not_before:

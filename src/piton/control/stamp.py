@@ -15,7 +15,7 @@ def machine() -> str:
 def require_in_place(state: State, folder: RunFolder, here: Path) -> None:
     if why := displaced(state, folder, here):
         run = folder.run
-        there = " Drive it from there." * os.path.isdir(state.workspace)
+        there = " Drive it from there." if os.path.isdir(state.workspace) else ""
         raise Refused(
             f"run {run} {why}.{there} If it has moved here for good, "
             f"say so: `piton resume {run} --moved`."

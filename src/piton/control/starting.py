@@ -149,7 +149,7 @@ def _create(
 
 
 def refuse_secrets(state: State, inputs: dict[str, Any]) -> None:
-    values = [value for value in secret_values(state) if len(value) >= SHORTEST_KEY] * bool(inputs)
+    values = [value for value in secret_values(state) if len(value) >= SHORTEST_KEY]
     for name, value in inputs.items():
         if any(msgspec.json.encode(one)[1:-1] in msgspec.json.encode(value) for one in values):
             raise Refused(
@@ -231,8 +231,9 @@ def _to_rework(project: Project, source: Source, wish: Wish) -> Run:
         _latest(project, cards) if wish.amend or not wish.inputs else None
     )
     if run is None:
+        which = " with these inputs" if cards else ""
         raise NotFound(
-            f"{source.name or source.graph.name} has no run{' with these inputs' * bool(cards)} "
+            f"{source.name or source.graph.name} has no run{which} "
             "here to continue. Leave out --retry, --from and --amend to start one."
         )
     return run
@@ -290,7 +291,8 @@ def _require_same(state: State, source: Source, inputs: dict[str, Any]) -> None:
         edits.append(f"--agent {source.config.only} is not what it began with")
     if edits:
         shown = edits[:DIFFERENCES_SHOWN]
-        shown += [f"and {len(edits) - len(shown)} more"] * (len(edits) > len(shown))
+        if len(edits) > len(shown):
+            shown.append(f"and {len(edits) - len(shown)} more")
         run = state.created.run
         raise GraphChanged(
             f"{source.name or 'the graph'} is not the graph that run {run} sealed:\n"

@@ -138,7 +138,7 @@ def _line(text: str, longest: int = _LONGEST_SUMMARY) -> str:
     """The start of a text, on one line and with no control character."""
     words = " ".join(text[: 20 * longest].split())
     shown = "".join(each if each.isprintable() else "\ufffd" for each in words[:longest])
-    return shown + "…" * (len(words) > longest)
+    return f"{shown}…" if len(words) > longest else shown
 
 
 def _text(shape: Outline, indent: str = "") -> Iterator[str]:
@@ -162,7 +162,7 @@ def _text(shape: Outline, indent: str = "") -> Iterator[str]:
             ]
             if len(box.needs) > _MOST_NAMED:
                 needs.append(f"and {len(box.needs) - _MOST_NAMED:,} more")
-            notes = [f"needs {', '.join(needs)}"] * bool(needs)
+            notes = [f"needs {', '.join(needs)}"] if needs else []
             if notes := [*notes, *box.notes, *loops.get(box.id, ())]:
                 yield f"{indent}  {'':<{width}}  {'; '.join(notes)}"
             if box.inner:
@@ -208,7 +208,9 @@ def _dot(shape: Outline) -> Iterator[str]:
         yield f"{name} [label={quoted(*_label(box))}, shape={_SHAPES.get(box.kind, _BOX)[2]}{fill}]"
 
     def arrow(source: str, target: str, label: str, dashed: bool) -> str:
-        traits = [f"label={quoted(label)}"] * bool(label) + ["style=dashed"] * dashed
+        traits = [f"label={quoted(label)}"] if label else []
+        if dashed:
+            traits.append("style=dashed")
         return f"{source} -> {target}" + (f" [{', '.join(traits)}]" if traits else "")
 
     def frame(name: str, title: str) -> tuple[str, str]:

@@ -162,7 +162,7 @@ def export(
 ) -> Written:
     """Write a run in another system's form, to `output` or to that form's usual place."""
     made = exchange.export_run(project.find(run), format, Path(output) if output else None)
-    kept = [f"The other system's own file is kept as {made.kept}."] * bool(made.kept)
+    kept = [f"The other system's own file is kept as {made.kept}."] if made.kept else []
     return Written(str(made.path), made.format, kept)
 
 

@@ -73,7 +73,7 @@ def standing(
         return standing(run, cursor, 0, warnings)
     pending = run.pending() if summary.counts.get("waiting") else []
     shown = bounds.within_a_page(pending, bounds.PAGE_BYTES)
-    more = f" next lists all {len(pending)} that are open." * (len(shown) < len(pending))
+    more = f" next lists all {len(pending)} that are open." if len(shown) < len(pending) else ""
     return Standing(
         run=run.id,
         state=summary.state,

@@ -56,11 +56,13 @@ def help_line(status: Status | None, width: int) -> Text:
     # The rarer keys appear only when they are needed, and in a narrow window push idle ones out.
     always = "" if width < 110 and fitting & {"m", "o"} else "prsxadt"
     keys = [(key, verb) for key, (verb, _) in VERBS.items() if key in fitting or key in always]
-    keys += [("/", "find"), ("n", "next")] * (width >= 110) + [("?", "help"), ("q", "quit")]
+    if width >= 110:
+        keys += [("/", "find"), ("n", "next")]
+    keys += [("?", "help"), ("q", "quit")]
     line = Text(" ")
     for key, name in keys:
         idle = key in VERBS and key not in fitting
-        line.append(key, "dim" if idle else "bold cyan").append(f" {name}  ", "dim" * idle)
+        line.append(key, "dim" if idle else "bold cyan").append(f" {name}  ", "dim" if idle else "")
     return line
 
 

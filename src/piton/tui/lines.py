@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from piton.control.display import cost, duration, first_line, plain, remarks
+from piton.control.display import cost, duration, first_line, plain, progress, remarks, state_of
 from piton.control.project import DamagedRun
 from piton.kernel.events import Status
-from piton.kernel.state import ENDED
 from piton.kernel.views import NodeView, RunView
 
 # Each has a sign of its own, so that colour is never the only difference.
@@ -48,20 +47,22 @@ def run_line(run: RunView | DamagedRun, width: int) -> Text:
     if run.state == "RUNNING" and isinstance(run, RunView) and run.counts.get("waiting"):
         sign, style = RUN_LOOKS["NEEDS_APPROVAL"]
     done = _progress(run) if isinstance(run, RunView) else ""
-    facts = f" {done}" + f" {_age(run.created_at):>3}" * (width > 24)
+    facts = f" {done} {_age(run.created_at):>3}" if width > 24 else f" {done}"
     name = fit(plain(run.name or run.run), width - len(facts) - 3)
     return Text.assemble(" ", (sign, style), " ", name, (facts, "dim"))
 
 
 def heading(run: RunView, width: int) -> Text:
     style = RUN_LOOKS[run.state][1]
-    state = run.state + f" ({run.reason})" * bool(run.reason)
+    state = state_of(run)
     # Working time counts only attempts that have ended, so it would stand still while one runs.
     going = run.state == "RUNNING"
     took = f"began {duration(time.time() - run.created_at)} ago" if going else duration(run.seconds)
     facts = [_progress(run), took, cost(run)]
-    facts += [f"{run.tokens:,} tokens"] * bool(run.tokens)
-    facts += [f"revision {run.revision}"] * (run.revision > 1)
+    if run.tokens:
+        facts.append(f"{run.tokens:,} tokens")
+    if run.revision > 1:
+        facts.append(f"revision {run.revision}")
     top = Text.assemble((f" {state} ", f"bold reverse {style}"), " ", (plain(run.run), "bold"))
     top.append(f"  {first_line(run.detail or run.goal, 300)}", "dim")
     below = _bar(run.counts, min(width // 4, 32))
@@ -72,7 +73,7 @@ def heading(run: RunView, width: int) -> Text:
 
 
 def node_name(node: NodeView) -> str:
-    return "  " * (len(node.position) > 1) + plain(node.id)
+    return f"  {plain(node.id)}" if len(node.position) > 1 else plain(node.id)
 
 
 def columns(name_width: int, width: int) -> Text:
@@ -94,7 +95,10 @@ def node_line(node: NodeView, wave: str, name_width: int, width: int) -> Text:
     sign, style = NODE_LOOKS[node.status]
     now = time.time()
     took = duration((node.ended_at or now) - node.started_at) if node.started_at else ""
-    notes = [f"round {node.round}"] * (node.round > 1) + remarks(node)
+    notes = remarks(node)
+    if node.round > 1:
+        notes.insert(0, f"round {node.round}")
+    unpriced = "?" if node.tokens else ""
     cells = [
         (wave, "dim"),
         (sign, style),
@@ -103,7 +107,7 @@ def node_line(node: NodeView, wave: str, name_width: int, width: int) -> Text:
         (node.status, style),
         (str(node.attempts or ""), "yellow" if node.attempts > 1 else "dim"),
         (took, ""),
-        (f"${node.cost_usd:.2f}" if node.cost_usd is not None else "?" * bool(node.tokens), ""),
+        (f"${node.cost_usd:.2f}" if node.cost_usd is not None else unpriced, ""),
         (f"{duration(node.deadline - now)} left  " if node.deadline else "", "yellow"),
     ]
     line = _columns(cells, name_width, width)
@@ -120,8 +124,8 @@ def _columns(cells: list[tuple[str, str]], name_width: int, width: int) -> Text:
         (f"{wave[0]:>{5 if roomy else 2}} ", wave[1]),
         (f"{sign[0]:1} ", sign[1]),
         (f"{fit(name[0], name_width)}  ", name[1]),
-        (f"{kind[0]:<8}" * roomy, kind[1]),
-        (f"{status[0]:<9}" * roomy, status[1]),
+        (f"{kind[0]:<8}" if roomy else "", kind[1]),
+        (f"{status[0]:<9}" if roomy else "", status[1]),
         (f"{tries[0]:>3}", tries[1]),
         (f"{took[0]:>8}", took[1]),
         (f"{spent[0]:>7}  ", spent[1]),
@@ -130,8 +134,8 @@ def _columns(cells: list[tuple[str, str]], name_width: int, width: int) -> Text:
 
 
 def _progress(run: RunView) -> str:
-    ended = sum(count for status, count in run.counts.items() if status in ENDED)
-    return f"{ended}/{sum(run.counts.values())}"
+    ended, total = progress(run)
+    return f"{ended}/{total}"
 
 
 def _bar(counts: Mapping[Status, int], width: int) -> Text:

@@ -91,19 +91,20 @@ class DetailPane(Vertical):
 def _lines(pane: Pane) -> list[Line]:
     if (window := pane.window) is None:
         return list(pane.sheet.lines)
-    earlier, later = window.start, window.size - window.end
-    return [
-        *[Text(f"↑ {decimal(earlier)} earlier. Home goes to the start.", "dim")] * bool(earlier),
-        *(diff_lines if pane.sheet.diff else split)(window.text),
-        *[Text(f"↓ {decimal(later)} more. End goes to the end.", "dim")] * bool(later),
-    ]
+    lines: list[Line] = []
+    if earlier := window.start:
+        lines.append(Text(f"↑ {decimal(earlier)} earlier. Home goes to the start.", "dim"))
+    lines += diff_lines(window.text) if pane.sheet.diff else split(window.text)
+    if later := window.size - window.end:
+        lines.append(Text(f"↓ {decimal(later)} more. End goes to the end.", "dim"))
+    return lines
 
 
 def _tabs(pane: Pane, width: int) -> Text:
     line = Text()
     for number, tab in enumerate(TABS):
         look = "bold underline" if tab == pane.tab else "dim"
-        label = Text.assemble((f"{number + 1} " * (width >= 58), "dim"), (tab, look))
+        label = Text.assemble((f"{number + 1} " if width >= 58 else "", "dim"), (tab, look))
         label.stylize(Style(meta={"@click": f"app.tab({number})"}))
         line.append(label).append("  ")
     return line

@@ -60,7 +60,8 @@ def sheets(tab: Tab, detail: Detail, request: Pending | None) -> tuple[list[Shee
         case "Prompt":
             asked = [(_name(one), one.prompt.path) for one in detail.launches if one.prompt]
             found = [Sheet(title, path=path) for title, path in asked]
-            found = found or [Sheet(lines=split(detail.body))] * bool(detail.body)
+            if detail.body and not found:
+                found = [Sheet(lines=split(detail.body))]
         case "Output":
             found = [_output(one, node) for one in rounds if one.output not in (None, "")]
         case "Diff":
@@ -147,7 +148,7 @@ def _logs(launches: list[Launch]) -> tuple[list[Sheet], int]:
     latest = 0
     for launch in launches:
         streams = {"stdout": launch.stdout, "stderr": launch.stderr}
-        name = f"{_name(launch)} " * (len(launches) > 1)
+        name = f"{_name(launch)} " if len(launches) > 1 else ""
         written = [
             Sheet(f"{name}{stream} {decimal(file.size)}", path=file.path, tail=True)
             for stream, file in streams.items()
@@ -194,11 +195,12 @@ def _spelled(output: Any) -> str:
 
 def _name(launch: Launch) -> str:
     task = f"attempt {launch.attempt}" if launch.task == "work" else launch.task
-    return f"round {launch.round} " * (launch.round > 1) + task + " (replaced)" * launch.replaced
+    name = f"round {launch.round} {task}" if launch.round > 1 else task
+    return f"{name} (replaced)" if launch.replaced else name
 
 
 def _round(node: NodeView, present: NodeView) -> str:
-    return f"round {node.round}" + " (replaced)" * (node is not present)
+    return f"round {node.round}" if node is present else f"round {node.round} (replaced)"
 
 
 def _heading(text: str) -> tuple[Line, Line]:

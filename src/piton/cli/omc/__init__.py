@@ -110,7 +110,8 @@ def run(
     except (RunBusy, JournalDamaged) as error:
         busy = isinstance(error, RunBusy)
         reason = "another writer owns this run" if busy else first_line(str(error))
-        say(*[f"[done] failed — {reason}"] * (not session.json))
+        if not session.json:
+            say(f"[done] failed — {reason}")
         raise
 
 

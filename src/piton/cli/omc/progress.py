@@ -53,7 +53,14 @@ def drive(
         say(f"[run] {run.id} — {graph.goal}", f"[replay] {tags.records} record(s) @ epoch {epoch}")
     if ask is None and not wait:
         ask = _Prompter(sys.stderr if session.json else sys.stdout).ask
-    driver = Drive(run, wait, lambda events, _: say(*tags.of(events) * (not silent)), ask)
+
+    def watch(events: Iterable[ev.Event], _: object) -> None:
+        # Silent or not, the tags count the records.
+        lines = tags.of(events)
+        if not silent:
+            say(*lines)
+
+    driver = Drive(run, wait, watch, ask)
     driver.run()
     code = driving.close(session, run) if session.json else _close(session, run, tags.records)
     return driving.INTERRUPTED if driver.interrupted and not run._ended() else code

@@ -48,7 +48,7 @@ def _span(text: str) -> str:
     flat = " ⏎ ".join(text.strip("\n").splitlines())
     if not isinstance(text, Mono):
         return _MARKUP.sub(r"\\\g<0>", flat)
-    fence, space = _fence(flat, 1), " " * ("`" in flat)
+    fence, space = _fence(flat, 1), " " if "`" in flat else ""
     return f"{fence}{space}{flat}{space}{fence}"
 
 

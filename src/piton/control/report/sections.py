@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import asdict
 
+from piton.control.display import duration
 from piton.control.report import model
 from piton.control.report.notes import listed
 from piton.control.report.words import Words
@@ -96,7 +97,9 @@ class _Layout:
             (f"{words('workspace')}: ", Mono(report.workspace)),
             (words("period", began=_date(report.created_at), ended=_date(report.updated_at)),),
         ]
-        yield Items([(f"{words('goal')}: ", *_prose(report.goal))] * bool(report.goal) + lines)
+        if report.goal:
+            lines.insert(0, (f"{words('goal')}: ", *_prose(report.goal)))
+        yield Items(lines)
         if report.outputs:
             yield Paragraph((f"{words('outputs')}:",))
             yield Code(json.dumps(report.outputs, ensure_ascii=False, indent=2), "json")
@@ -111,7 +114,7 @@ class _Layout:
                 (step.kind,),
                 (words("replaced", status=status) if step.replaced else status,),
                 (str(step.attempts or ""),),
-                (_duration(step.seconds) if step.attempts else "",),
+                (duration(step.seconds) if step.attempts else "",),
                 (step.model or "",),
                 _prose("; ".join(step.reasons)),
             )
@@ -196,7 +199,7 @@ class _Layout:
     def cost(self) -> Iterator[Block]:
         cost, words = self.report.cost, self.words
         money = self.money(cost.cost_usd, cost.known_usd)
-        text = words("cost.total", cost=money, tokens=cost.tokens, time=_duration(cost.seconds))
+        text = words("cost.total", cost=money, tokens=cost.tokens, time=duration(cost.seconds))
         caps = [f"{name}={cap}" for name, cap in asdict(cost.limits).items() if cap is not None]
         yield Paragraph(
             _prose(f"{text} {words('cost.limits', limits=listed(caps))}" if caps else text)
@@ -265,10 +268,3 @@ def _prose(text: str) -> Line:
 
 def _date(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f}s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"

@@ -84,7 +84,7 @@ class _Worker:
         self._say(
             "ready",
             f'{self._premises.worker} serves the queue "{queue}" at {server.address} '
-            f"with {slots} slot{'s' * (slots != 1)}",
+            f"with {slots} slot{'' if slots == 1 else 's'}",
         )
         async with asyncio.TaskGroup() as tasks:
             for _ in range(slots):

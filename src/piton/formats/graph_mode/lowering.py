@@ -33,8 +33,8 @@ class Checkpoint:
     def __init__(self, state: dict[str, Any]) -> None:
         self.task: str = state["task"]
         run_id = _plain(state["run_id"]).replace(":", "-").lstrip("_-.") or "unnamed"
-        # Piton keeps these two for itself.
-        self.run_id = run_id + "-run" * (run_id == "last" or run_id.endswith(".piton"))
+        reserved = run_id == "last" or run_id.endswith(".piton")
+        self.run_id = f"{run_id}-run" if reserved else run_id
         self.entries: dict[str, Entry] = {entry["id"]: entry for entry in state["nodes"]}
         # A ledger's ids are any text. Those that Piton can take keep their spelling.
         self._taken = {name for name in self.entries if name == _plain(name)}

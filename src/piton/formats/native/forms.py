@@ -136,7 +136,8 @@ def _write_duration(seconds: float) -> str | float:
     rest, spans = int(seconds), []
     for unit, length in _SECONDS.items():
         count, rest = divmod(rest, length)
-        spans += [f"{count}{unit}"] * bool(count)
+        if count:
+            spans.append(f"{count}{unit}")
     return "".join(spans)
 
 

@@ -147,7 +147,9 @@ class References:
             if len(path) != 3 or path[0] != "nodes" or path[1] not in self._nodes:
                 continue
             words = {"status": _ENDINGS, "verdict": verdicts_of(self._nodes[path[1]])}.get(path[2])
-            listed = other.args if other.op == "list" else [other] * ("in" not in tree.value[0])
+            if other.op != "list" and "in" in tree.value[0]:
+                continue
+            listed = other.args if other.op == "list" else [other]
             for word in (each.value for each in listed if each.op == "constant"):
                 if words and isinstance(word, str) and word not in words:
                     return (

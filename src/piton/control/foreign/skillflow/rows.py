@@ -45,7 +45,9 @@ def row(folder: RunFolder, view: NodeView, status: str, step: Step, run: Run) ->
         if code and code > _SIGNALLED and failure.message == exit_message(_SIGNALLED - code):
             code = _SIGNALLED - code
         if failure.kind != "exit":
-            output += "\n" * (output[-1:] not in ("", "\n")) + _cause(view, step)
+            if output and not output.endswith("\n"):
+                output += "\n"
+            output += _cause(view, step)
         elif cut:
             # The error is at the end, which the limit has cut off.
             output += f"\n{tail(folder.stdout(launch), folder.stderr(launch))}"
