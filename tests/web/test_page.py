@@ -1,11 +1,13 @@
 """The page and the HTML report, in Chromium."""
 
 import itertools
+import json
 import re
 
 import pytest
 from playwright.sync_api import expect
-from support.project import hold
+from support.project import hold, until
+from support.served import Served
 
 HOSTILE = "</script><img src=x onerror=alert(1)><b>bold</b>\x1b[31m\u202e"
 SPELLED = "</script><img src=x onerror=alert(1)><b>bold</b>\\x1b[31m\\u202e"
@@ -153,7 +155,7 @@ def test_a_200_mb_log_opens_at_its_tail_and_little_of_it_is_fetched(served, visi
     page = visit(run, "&node=a")
     text = page.get_by_label("stdout")
     expect(text).to_contain_text("line 19999\n")
-    assert text.evaluate("log => log.scrollHeight - log.scrollTop - log.clientHeight") < 2
+    until(lambda: text.evaluate("log => log.scrollHeight - log.scrollTop - log.clientHeight") < 2)
     fetched = "performance.getEntriesByType('resource').reduce((n, r) => n + r.encodedBodySize, 0)"
     assert page.evaluate(fetched) < 1 << 20
     button(page, "Earlier").click()
@@ -210,3 +212,62 @@ def test_a_failed_once_node_runs_again_only_on_a_persons_word(served, visit):
     button(page.get_by_role("dialog"), "Resolve").click()
     expect(page.locator(".head .badge")).to_have_text("Complete")
     assert served.project.lines("paid") == ["x", "x"]
+
+
+def test_a_question_a_blocked_gate_and_a_spent_limit_are_answered(served, visit):
+    script = f"""case $PITON_NODE:$(cat) in
+        ask:*port-8080*) {hold("answered")}; echo Done;;
+        ask:*) echo 'BLOCKED: Which port?';;
+        *the-spec*) echo accept;;
+        *) echo '{{"verdict": "blocked", "reasons": ["No spec"]}}';;
+    esac"""
+    config = served.project.home / ".config/piton/config.toml"
+    config.parent.mkdir(parents=True, exist_ok=True)
+    command = json.dumps(["sh", "-c", script])
+    config.write_text(f'[agents.asking]\nbackend = "command"\ncommand = {command}\n')
+    graph = {"ask": {"agent": "Work"}, "judge": {"needs": ["ask"], "gate": "Good?"}}
+    graph["last"] = {"needs": ["judge"], "run": "true"}
+    run = served.start({"nodes": graph, "limits": {"nodes": 2}}, agent="asking")
+    served.reaches(run, "BLOCKED")
+    page = visit(run, "&node=ask")
+    verbs = page.locator(".head .buttons button")
+
+    def answer(card, text):
+        page.get_by_role("article", name=card).get_by_role("textbox").fill(text)
+        button(page.get_by_role("article", name=card), "Send").click()
+
+    expect(verbs).to_have_text(["Cancel"])
+    answer("Question: ask", "port-8080")
+
+    # This backend takes no message while it runs.
+    button(page, "Send a message").click()
+    page.get_by_label("Message").fill("Worth keeping")
+    button(page.get_by_role("dialog"), "Send").click()
+    expect(page.get_by_role("alert")).to_contain_text("cannot take a message")
+    button(page, "Send a message").click()
+    expect(page.get_by_label("Message")).to_have_value("Worth keeping")
+    button(page, "Go back").click()
+    button(page, "Dismiss").click()
+    served.project.touch("answered")
+
+    answer("The gate is blocked: judge", "the-spec")
+    expect(verbs).to_have_text(["Raise limits", "Cancel"])
+    button(page, "Raise limits").click()
+    page.get_by_label("nodes", exact=True).fill("3")
+    button(page, "Go on").click()
+    expect(page.locator(".head .badge")).to_have_text("Complete")
+
+
+def test_a_conflicts_buttons_have_the_names_that_its_text_gives_them(project, tab):
+    project.write("f", "base\n")
+    project.git("init", "-q")
+    clash = {"run": f"echo node > f; echo user > '{project.path}/f'", "writes": ["f"]}
+    served = Served(project)
+    run = served.start({"isolation": "node", "nodes": {"clash": clash}})
+    page = tab(f"{served.told['link']}&run={run.removeprefix('runs/')}")
+    card = page.get_by_role("article", name="Merge conflict: clash")
+    expect(card).to_contain_text(re.compile("--done.*--redo", re.DOTALL))
+    expect(card.get_by_role("button")).to_have_text(["Redo", "Done"])
+    button(card, "Done").click()
+    expect(page.locator(".head .badge")).to_have_text("Complete")
+    assert project.lines("f") == ["user"]

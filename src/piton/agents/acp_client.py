@@ -165,10 +165,13 @@ class _Conversation:
         return asyncio.create_task(self.link.prompt(self.session, [block]))
 
     def _watch(self) -> None:
+        retry = None
         if self.server:
+            # In this order, so that what was spent before a refusal is counted with it.
+            retry = self.server.retry()
             self.spent = self.server.spent(self.session) or self.spent
         self._report()
-        if self.server and (retry := self.server.retry()) and retry != self.retried:
+        if retry and retry != self.retried:
             # A broken connection may be retried, but waiting for a provider is Piton's job.
             again = failures.named_wait(retry.at - time.time(), opencode.OWN_BACKOFF)
             error = failures.classify(retry.message, retry_at=again, login=self.login)

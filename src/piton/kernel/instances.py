@@ -139,7 +139,10 @@ def claim(state: State, instance: Instance, started: Started | None) -> None:
         made = Claim(tuple(pools))
     else:
         pools += [o.address for o in state.around(instance) if o.address in state.frames]
-        pools += [RISKY] * instance.node.risky + [HANDED] * started.handed
+        if instance.node.risky:
+            pools.append(RISKY)
+        if started.handed:
+            pools.append(HANDED)
         paths = None if started.scope is None else started.scope + started.leaves
         strays = frozenset(state.strays.get(instance.address, ()))
         made = Claim(tuple(pools), started.scope, paths, started.apart, strays)

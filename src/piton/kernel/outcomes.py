@@ -82,7 +82,7 @@ def recover(decision: Decision, instance: Instance, failure: Failure) -> None:
         return
     if node.repair:
         if state.tally["repairs", instance.address] < node.repair.max:
-            ran = f" (it runs: {as_text(node.body)[:COMMAND_CHARS]})" * (node.kind == "run")
+            ran = f" (it runs: {as_text(node.body)[:COMMAND_CHARS]})" if node.kind == "run" else ""
             text = f'"{instance.address}"{ran} failed: {describe(failure)}'
             decision.wait(instance, ev.Request("repair", text))
             return

@@ -5,13 +5,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from piton.errors import Refused
-from piton.graph.expressions import ExpressionError, reads
+from piton.graph.expressions import ExpressionError
 from piton.graph.fingerprint import changed_fields, digest
 from piton.graph.inputs import variable
-from piton.graph.model import Frozen, Graph, Limits, Node
-from piton.graph.plan import Plan, reach
-from piton.graph.render import items_of, node_reads
+from piton.graph.model import Frozen, Graph, Node
+from piton.graph.plan import Plan
+from piton.graph.render import items_of
 from piton.kernel import events as ev
+from piton.kernel.amendments import amended_limits, gained, mentions, sees
 from piton.kernel.approvals import all_nodes
 from piton.kernel.commands import Rerun
 from piton.kernel.conclude import stale_proofs
@@ -21,7 +22,6 @@ from piton.kernel.state import ENDED, Frame, Instance, State
 from piton.kernel.values import names
 
 _INSIDE = {"for_each", "the inner graph"}
-_BUDGETS = ("nodes", "high_tier", "cost_usd", "tokens", "time")
 
 
 class Effect(Frozen, frozen=True, omit_defaults=False):
@@ -161,8 +161,8 @@ class Rework:
                 f"limits.amends is {cap}, and they are all used. Start a new run with --fresh, "
                 f"or have a person raise it: `piton limit {state.created.run} amends={cap + 1}`."
             )
-        limits = _amended_limits(state.limits, old.graph.limits, graph.limits)
-        if not command.by.person and (gain := _gained(state, new, limits)):
+        limits = amended_limits(state.limits, old.graph.limits, graph.limits)
+        if not command.by.person and (gain := gained(state, new, limits)):
             raise Refused(f"this amendment {gain}, which only a person may do.")
         edited = {k for k, v in state.root.inputs.items() if digest(inputs.get(k, v)) != digest(v)}
         self._compare(state.root, new, edited)
@@ -186,14 +186,14 @@ class Rework:
                 continue
             node, inner = new.steps[name].node, new.steps[name].inner
             fields = changed_fields(step.node, node)
-            fields += ["the goal"] * (regoaled and (node.uses_model or node.kind == "turn"))
-            fields += ["an input"] * bool(
-                (inputs and _sees(node, inputs)) or (declared and _mentions(node, declared))
-            )
-            fields += ["optional"] * (
-                instance.status == "failed" and node.optional != step.node.optional
-            )
-            fields += ["the graph"] * bool(step.criterion and added)
+            if regoaled and (node.uses_model or node.kind == "turn"):
+                fields.append("the goal")
+            if (inputs and sees(node, inputs)) or mentions(node, declared):
+                fields.append("an input")
+            if instance.status == "failed" and node.optional != step.node.optional:
+                fields.append("optional")
+            if step.criterion and added:
+                fields.append("the graph")
             if not fields:
                 continue
             why = f"{', '.join(fields)} changed"
@@ -204,7 +204,8 @@ class Rework:
             if not (_INSIDE.issuperset(fields) and same_inputs and still_map):
                 self.retirement.add(instance, why)
                 continue
-            for holder in (instance, *state.inside(instance.address) * instance.is_map):
+            items = state.inside(instance.address) if instance.is_map else []
+            for holder in (instance, *items):
                 if inner and "the inner graph" in fields and holder.address in state.frames:
                     self._compare(state.frames[holder.address], inner, set())
                     if holder.status in ENDED:
@@ -255,57 +256,3 @@ def _spent(state: State, instance: Instance) -> Refused:
         f'"{instance.address}" has exhausted limits.retries ({cap}). Amend the node, or have a '
         f"person raise the cap: `piton limit {state.created.run} retries={cap + 1}`."
     )
-
-
-def _sees(node: Node, inputs: set[str]) -> bool:
-    """Whether a node can tell that one of these inputs has changed. Any command can."""
-    if node.kind in ("run", "call") or node.check:
-        return True
-    sources = [node.condition, *(back.condition for back in node.back)]
-    paths = node_reads(node).union(*(reads(source) for source in sources if source))
-    named = any(path[0] == "inputs" and (len(path) < 2 or path[1] in inputs) for path in paths)
-    return named or (node.for_each is not None and "inputs" in str(node.for_each))
-
-
-def _mentions(node: Node, variables: list[str]) -> bool:
-    """A new or removed input reruns only the commands that name it: most come with a new node."""
-    return any(name in str((node.body, node.check)) for name in variables)
-
-
-def _amended_limits(now: Limits, old: Limits, new: Limits) -> Limits:
-    """An edit may change a budget, but can only tighten the caps on retries and amendments."""
-    edits = {n: getattr(new, n) for n in _BUDGETS if getattr(new, n) != getattr(old, n)}
-    for name in ("retries", "amends"):
-        caps = [cap for cap in (getattr(now, name), getattr(new, name)) if cap is not None]
-        if getattr(new, name) != getattr(old, name):
-            edits[name] = min(caps, default=None)
-    return replace(now, **edits)
-
-
-def _gained(state: State, new: Plan, limits: Limits) -> str | None:
-    """The authority that an amendment would take for itself."""
-    old = state.root.plan
-    for name in _BUDGETS:
-        before, after = getattr(state.limits, name), getattr(limits, name)
-        if before is not None and (after is None or after > before):
-            return f"raises limits.{name}"
-    if old.graph.sandbox and not new.graph.sandbox:
-        return "turns the sandbox off"
-    if state.brief and state.brief.verdict in ("wanted", "not_ready") and not new.graph.brief:
-        return "drops the brief that the graph demands"
-    return _bypassed(old, new)
-
-
-def _bypassed(old: Plan, new: Plan) -> str | None:
-    for name, step in old.steps.items():
-        now = new.steps.get(name)
-        if step.inner and now and now.inner and (found := _bypassed(step.inner, now.inner)):
-            return found
-        if step.node.kind != "approve":
-            continue
-        held = {later.node.id for later in reach([step], lambda s: s.dependents)} & new.steps.keys()
-        if now and now.node.kind == "approve" and now.node.condition == step.node.condition:
-            held -= {later.node.id for later in reach([now], lambda s: s.dependents)}
-        if held:
-            return f'lets "{min(held)}" run without the approval "{name}"'
-    return None

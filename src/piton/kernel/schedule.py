@@ -137,8 +137,10 @@ def _lanes(state: State, instance: Instance) -> list[Lane]:
         lanes.append(("backoff", instance.not_before))
     if instance.task in ("work", "open") and state.limits != _NO_LIMITS:
         budgets = ["cost_usd", "tokens", "time"]
-        budgets += ["nodes"] * (not instance.launches)
-        budgets += ["high_tier"] * (node.tier == "high" and instance.address not in state.high_tier)
+        if not instance.launches:
+            budgets.append("nodes")
+        if node.tier == "high" and instance.address not in state.high_tier:
+            budgets.append("high_tier")
         lanes += [("budget", name) for name in budgets]
     if provider := _provider(state, instance):
         lanes.append(("quota", provider))

@@ -1,0 +1,65 @@
+"""Which nodes notice an edit to the inputs, and what an edit may do to limits and authority."""
+
+from msgspec.structs import replace
+
+from piton.graph.expressions import reads
+from piton.graph.model import Limits, Node
+from piton.graph.plan import Plan, reach
+from piton.graph.render import node_reads
+from piton.kernel.state import State
+
+_BUDGETS = ("nodes", "high_tier", "cost_usd", "tokens", "time")
+
+
+def sees(node: Node, inputs: set[str]) -> bool:
+    """Whether a node can tell that one of these inputs has changed. Any command can."""
+    if node.kind in ("run", "call") or node.check:
+        return True
+    sources = [node.condition, *(back.condition for back in node.back)]
+    paths = node_reads(node).union(*(reads(source) for source in sources if source))
+    named = any(path[0] == "inputs" and (len(path) < 2 or path[1] in inputs) for path in paths)
+    return named or (node.for_each is not None and "inputs" in str(node.for_each))
+
+
+def mentions(node: Node, variables: list[str]) -> bool:
+    """A new or removed input reruns only the commands that name it: most come with a new node."""
+    return any(name in str((node.body, node.check)) for name in variables)
+
+
+def amended_limits(now: Limits, old: Limits, new: Limits) -> Limits:
+    """An edit may change a budget, but can only tighten the caps on retries and amendments."""
+    edits = {n: getattr(new, n) for n in _BUDGETS if getattr(new, n) != getattr(old, n)}
+    for name in ("retries", "amends"):
+        caps = [cap for cap in (getattr(now, name), getattr(new, name)) if cap is not None]
+        if getattr(new, name) != getattr(old, name):
+            edits[name] = min(caps, default=None)
+    return replace(now, **edits)
+
+
+def gained(state: State, new: Plan, limits: Limits) -> str | None:
+    """The authority that an amendment would take for itself."""
+    old = state.root.plan
+    for name in _BUDGETS:
+        before, after = getattr(state.limits, name), getattr(limits, name)
+        if before is not None and (after is None or after > before):
+            return f"raises limits.{name}"
+    if old.graph.sandbox and not new.graph.sandbox:
+        return "turns the sandbox off"
+    if state.brief and state.brief.verdict in ("wanted", "not_ready") and not new.graph.brief:
+        return "drops the brief that the graph demands"
+    return _bypassed(old, new)
+
+
+def _bypassed(old: Plan, new: Plan) -> str | None:
+    for name, step in old.steps.items():
+        now = new.steps.get(name)
+        if step.inner and now and now.inner and (found := _bypassed(step.inner, now.inner)):
+            return found
+        if step.node.kind != "approve":
+            continue
+        held = {later.node.id for later in reach([step], lambda s: s.dependents)} & new.steps.keys()
+        if now and now.node.kind == "approve" and now.node.condition == step.node.condition:
+            held -= {later.node.id for later in reach([now], lambda s: s.dependents)}
+        if held:
+            return f'lets "{min(held)}" run without the approval "{name}"'
+    return None
