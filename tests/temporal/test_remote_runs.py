@@ -74,8 +74,9 @@ def test_status_says_where_an_attempt_is_and_its_log_streams(pool):
         return until(lambda: text in project.piton(*verb, code=None).text)
 
     runner = pool.start()
-    until(lambda: list(project.path.glob(".piton/runs/*/logs/*.where")))
-    shows(f'the queue "{pool.queue}" has no worker', "status")
+    unserved = f'the queue "{pool.queue}" has no worker'
+    assert any(line.startswith(f"warning: {unserved}") for line in runner.stdout)
+    shows(unserved, "status")
     worker = pool.worker()
     shows(f"on {worker.name}", "status")
     shows("waiting for a free slot", "status")
@@ -83,6 +84,7 @@ def test_status_says_where_an_attempt_is_and_its_log_streams(pool):
     shows("warning", "logs", "last")
     pool.release()
     assert runner.wait() == 0
+    assert unserved not in runner.stdout.read()
     whole = "early\n" + "\n".join(map(str, range(1, 5001)))
     assert pool.node("slow")["output"] == [whole, whole]
     assert whole in project.piton("logs", "last", "slow[1]").stdout

@@ -25,7 +25,7 @@ from piton.execution.temporal.server import (
 from piton.execution.temporal.settings import BEAT
 from piton.execution.temporal.threads import in_thread
 from piton.execution.temporal.tickets import Ticket, Tickets
-from piton.execution.temporal.view import View
+from piton.execution.temporal.view import View, warn_of_no_worker
 from piton.folder import RunFolder
 from piton.graph.results import Failure, Result
 from piton.workspace.errors import WorkspaceError
@@ -34,6 +34,8 @@ T = TypeVar("T")
 
 # A queue has no worker once none has shown itself for this many seconds.
 ABSENT_AFTER = 8.0
+# A worker that was started together with the run gets this many seconds before a warning.
+STARTING = 3.0
 # A worker answers at once, so an activity that is unheard for this many seconds never reached it.
 HANDOVER = 5.0
 # The time in which a worker that hears the server learns of an end and kills the launch.
@@ -47,6 +49,8 @@ class Shared(NamedTuple):
     sender: Sender
     connect: Callable[[], Awaitable[Server]]
     lost_after: float
+    # The queues that have been warned of.
+    unserved: set[str]
 
 
 class Dispatch:
@@ -55,7 +59,7 @@ class Dispatch:
 
     def __init__(self, launch: int, shared: Shared) -> None:
         self._launch = launch
-        self._folder, self._sender, self._connect, self._lost_after = shared
+        self._folder, self._sender, self._connect, self._lost_after, self._unserved = shared
         self._tickets = Tickets(self._folder)
         self._stop, self._kill = asyncio.Event(), asyncio.Event()
 
@@ -174,14 +178,21 @@ class Dispatch:
                 # The server's clock may differ from ours, but it runs as fast.
                 now = seen.scheduled_at + asked - began
                 with suppress(Unreachable):
-                    present = await self._server.last_present(self._queue)
-                    self._view.waiting(self._queue, served=present > now - ABSENT_AFTER)
+                    served = await self._server.last_present(self._queue) > now - ABSENT_AFTER
+                    self._view.waiting(self._queue, served=served)
+                    if not served and asked - began > STARTING:
+                        self._warn_once()
             elif handed_over is None:
                 handed_over = time.monotonic()
             elif asked - handed_over > HANDOVER:
                 # An overloaded server drops some, and a frozen worker swallows some.
                 with suppress(Gone):
                     await self._ask(self._server.terminate)
+
+    def _warn_once(self) -> None:
+        if self._queue not in self._unserved:
+            self._unserved.add(self._queue)
+            warn_of_no_worker(self._queue)
 
     async def _post_inbox(self, posted: int) -> int:
         """Activities take no signals, so what `send` says goes through the store."""

@@ -26,7 +26,7 @@ class Dispatcher:
         self._folder = folder
         self._settings = settings
         sender = Sender(folder, settings.store)
-        self._shared = Shared(folder, sender, self._connect, settings.lost_after)
+        self._shared = Shared(folder, sender, self._connect, settings.lost_after, set())
         self._open: dict[int, Dispatch] = {}
         self._ended: deque[tuple[int, Result]] = deque()
         self._error: Exception | None = None

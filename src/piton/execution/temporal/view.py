@@ -1,10 +1,22 @@
 """What a run's folder shows of a remote launch while it runs: where it is, and its logs."""
 
+import logging
 import shlex
 from pathlib import Path
 
 from piton.execution.temporal.messages import Pulse, Tail
 from piton.folder import RunFolder
+
+
+def warn_of_no_worker(queue: str) -> None:
+    """On standard error, since a run whose output is piped would otherwise look hung."""
+    line = _no_worker(queue)
+    logging.getLogger("piton").warning("warning: %s", line if line.isprintable() else repr(line))
+
+
+def _no_worker(queue: str) -> str:
+    start = shlex.join(["piton", "worker", "--queue", queue])
+    return f'the queue "{queue}" has no worker: start one with `{start}`'
 
 
 class View:
@@ -20,8 +32,7 @@ class View:
         if served:
             self._say(f'waiting for a free slot on the queue "{queue}"')
         else:
-            start = shlex.join(["piton", "worker", "--queue", queue])
-            self._say(f'the queue "{queue}" has no worker: start one with `{start}`')
+            self._say(_no_worker(queue))
 
     def running(self, queue: str, worker: str, pulse: Pulse) -> None:
         for log, tail in zip(self._logs, (pulse.stdout, pulse.stderr), strict=True):
