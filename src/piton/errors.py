@@ -77,9 +77,12 @@ class GraphChanged(PitonError):
 
 
 def missing_extra(extra: str) -> PitonError:
-    return PitonError(
-        f'this needs the "{extra}" extra. In Piton\'s folder, run: pip install ".[{extra}]"'
-    )
+    import shlex
+    import sys
+
+    # This interpreter's pip finds Piton installed, from wherever, and fetches only the extra.
+    install = shlex.join([sys.executable, "-m", "pip", "install", f"piton-graph[{extra}]"])
+    return PitonError(f'this needs the "{extra}" extra. Run: {install}')
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 
@@ -150,5 +151,6 @@ def test_without_the_extra_serve_names_it_and_the_html_report_works(served, park
             command, cwd=project.path, env=project.env, capture_output=True, text=True
         )
 
-    assert 'pip install ".[web]"' in piton("serve").stderr
+    install = shlex.split(piton("serve").stderr.partition("Run: ")[2])
+    assert install == [sys.executable, "-m", "pip", "install", "piton-graph[web]"]
     assert piton("report", parked.removeprefix("runs/"), "--html").stdout.startswith("<!doctype")
