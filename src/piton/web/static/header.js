@@ -14,6 +14,9 @@ const ORDER = [
   "pending",
 ];
 
+// Only an answer moves a run that is parked for one of these.
+const NEEDS_AN_ANSWER = new Set(["question", "verdict", "conflict", "budget"]);
+
 export function progressBar(counts) {
   const present = ORDER.filter((status) => counts[status]);
   const label = present.map((status) => `${count(counts[status])} ${status}`).join(", ");
@@ -49,9 +52,10 @@ export class Header {
       );
     }
     put(this.#figures, figures(run));
+    const stuck = run.state === "NEEDS_APPROVAL" || NEEDS_AN_ANSWER.has(run.reason);
     const fitting = {
       Pause: !ended && !paused && live,
-      Resume: !ended && (paused || (!live && run.state !== "NEEDS_APPROVAL")),
+      Resume: !ended && (paused || (!live && !stuck)),
       Step: !ended && paused,
       "Raise limits": run.reason === "budget",
       Resolve: Boolean(run.in_doubt),

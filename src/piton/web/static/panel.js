@@ -23,6 +23,8 @@ export class NodePanel {
   #tab = "log";
   // The launch that the user picked. Until then it is the newest.
   #picked = null;
+  // A message that was refused, so that it need not be typed again.
+  #unsent = "";
   #streams = new Map();
   #head = h("header");
   #facts = h("div.facts");
@@ -78,10 +80,12 @@ export class NodePanel {
     const steer = async () => {
       const said = await ask(
         `Tell ${id}`,
-        h("textarea", { name: "text", required: true, "aria-label": "Message" }),
+        h("textarea", { name: "text", required: true, "aria-label": "Message" }, this.#unsent),
         "Send",
       );
-      if (said) await decide(this.#run, "send", { node: id, ...said });
+      if (!said) return;
+      this.#unsent = said.text;
+      if (await decide(this.#run, "send", { node: id, ...said })) this.#unsent = "";
     };
     if (status === "running" && kind === "agent") return button("Send a message", steer);
     if (status === "failed" || status === "cancelled") {

@@ -40,8 +40,9 @@ const KINDS = {
     field: "reason",
     hint: "Reason (optional)",
     answers: [
-      ["Run it again", "resolve", { done: false }],
-      ["I have merged it", "resolve", { done: true }],
+      // The request's text calls them --redo and --done.
+      ["Redo", "resolve", { done: false }],
+      ["Done", "resolve", { done: true }],
     ],
   },
 };
