@@ -43,7 +43,8 @@ def run(
     """Run a graph in the background, or resume its latest run if that has not ended.
 
     `fresh` starts a new run regardless. `retry` continues the latest run's failed nodes, and
-    `amend` also what an edit to the graph affects.
+    `amend` also what an edit to the graph affects. A `graph` finds its runs by its `name`, so
+    give unrelated ones different names.
     """
     source = sources.read(graph_of(project, file, graph, agent), project.workspace, agent)
     started = project.start(
