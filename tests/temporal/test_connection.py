@@ -124,6 +124,9 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "temporalio", None)
     with pytest.raises(PitonError, match=r"pip install .*\[temporal\]"):
         temporal.require_extra()
+    monkeypatch.setitem(sys.modules, "s3fs", None)
+    with pytest.raises(PitonError, match=r"pip install .*\[s3\]"):
+        Store("s3://bucket/pool").posted("anything")
 
 
 def test_a_store_refuses_damaged_content_and_is_healed_by_the_next_upload(tmp_path):

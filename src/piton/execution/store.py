@@ -5,10 +5,11 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from piton.errors import Unavailable
+from piton.errors import Unavailable, missing_extra
 from piton.folder import digest_of
 
 VARIABLE = "PITON_STORE"
@@ -74,6 +75,8 @@ class Store:
     def _opened(self, verb: str) -> Iterator[tuple[Any, str]]:
         import fsspec
 
+        if self.url.startswith("s3://") and not find_spec("s3fs"):
+            raise Unavailable(f"cannot {verb} the store {self.name}: {missing_extra('s3')}")
         try:
             files, root = fsspec.url_to_fs(self.url, use_listings_cache=False)
             yield files, f"{root.rstrip('/')}/piton"

@@ -91,7 +91,7 @@ class Dispatcher:
         if isinstance(error, OSError):
             return unwritable(self._folder, error.strerror)
         if isinstance(error, Unavailable):
-            return Unavailable(f"{error} Then run the same command again to resume.")
+            return Unavailable(f"{error}\nThen run the same command again to resume.")
         return error
 
     def _connect(self) -> Awaitable[Server]:
