@@ -183,10 +183,11 @@ class _Conversation:
                 self._assistant(message, main=not event.get("parent_tool_use_id"))
             case {"type": "user", "message": {"content": content}}:
                 self.untaken.discard(event.get("uuid", ""))
-                for block in content if isinstance(content, list) else ():
-                    if block.get("type") == "tool_result":
-                        text = _text(block.get("content"))
-                        self.transcript.result(text, failed=bool(block.get("is_error")))
+                if isinstance(content, list):
+                    for block in content:
+                        if block.get("type") == "tool_result":
+                            text = _text(block.get("content"))
+                            self.transcript.result(text, failed=bool(block.get("is_error")))
 
     def _assistant(self, message: Event, *, main: bool) -> None:
         for block in message.get("content", ()):

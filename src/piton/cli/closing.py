@@ -165,10 +165,9 @@ def approval_lines(request: Pending, *, brief: bool = False) -> list[str]:
 
 
 def _answer(session: Session, run: str, request: Pending) -> str:
-    words = {
-        "approval": ("approve",),
-        "turn": ("submit",),
-        "question": ("send", "YOUR ANSWER"),
-        "verdict": ("send", "WHAT IT LACKS"),
-    }.get(request.reason, ("resolve", "--done"))
-    return session.command(words[0], run, request.node, *words[1:], "--resume")
+    from piton.control.pending import ANSWERS
+
+    verb, *rest = ANSWERS[request.reason][0]
+    if verb == "send":
+        rest = ["YOUR ANSWER" if request.reason == "question" else "WHAT IT LACKS"]
+    return session.command(verb, run, request.node, *rest, "--resume")

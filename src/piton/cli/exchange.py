@@ -21,8 +21,9 @@ def import_(session: Session, path: Path, agent: str | None) -> None:
     PATH is that run's folder, its journal or its graph file. It is only read.
     """
     run = exchange.import_run(session.project, path, agent)
-    for note in run._history.notes if run._history else ():
-        warn(note)
+    if run._history:
+        for note in run._history.notes:
+            warn(note)
     if session.json:
         session.emit(run.status_json())
         return

@@ -38,8 +38,9 @@ class Session:
         if sys.stdout.isatty():
             data = msgspec.json.format(data)
         # JSON leaves these control characters as they are, and a terminal may obey them.
-        for code in range(0x80, 0xA0) if b"\xc2" in data else ():
-            data = data.replace(chr(code).encode(), b"\\u%04x" % code)
+        if b"\xc2" in data:
+            for code in range(0x80, 0xA0):
+                data = data.replace(chr(code).encode(), b"\\u%04x" % code)
         sys.stdout.flush()
         sys.stdout.buffer.write(data + b"\n")
         sys.stdout.buffer.flush()
@@ -53,8 +54,9 @@ class Session:
         """Split `[RUN] NAME...`, where the number of words says whether RUN is among them."""
         if len(words) - len(names) not in (0, 1):
             raise click.UsageError(f"expected [RUN] {' '.join(names)}.")
-        named = len(words) > len(names)
-        return self.project.find(words[0] if named else None, unended=True), list(words[named:])
+        rest = list(words)
+        run = rest.pop(0) if len(words) > len(names) else None
+        return self.project.find(run, unended=True), rest
 
     def run_and_nodes(self, words: Sequence[str]) -> tuple[Run, list[str]]:
         """Split `[RUN] [NODE...]`. A first word that names no run may name a node."""

@@ -39,7 +39,9 @@ class Asker:
             return True
         if self._error:
             raise self._error
-        for instance in state.waiting.values() if not self._runner.interrupts else ():
+        if self._runner.interrupts:
+            return False
+        for instance in state.waiting.values():
             request = instance.request
             if request and request.reason == "approval" and request.digest not in self._asked:
                 self._asked.add(request.digest)

@@ -13,6 +13,15 @@ from piton.runner.orders import turn_file
 
 DIFF_BYTES = 200 << 10
 ORDER_BYTES = 1 << 20
+# For each thing that a node can wait for: the verbs and flags that answer it, the usual one first.
+ANSWERS: dict[WaitReason, tuple[tuple[str, ...], ...]] = {
+    "approval": (("approve",), ("deny",)),
+    "turn": (("submit",),),
+    "question": (("send", "TEXT"),),
+    "verdict": (("send", "TEXT"),),
+    "reconcile": (("resolve", "--done"), ("resolve", "--redo")),
+    "conflict": (("resolve", "--done"), ("resolve", "--redo")),
+}
 
 
 class Pending(Frozen, frozen=True, omit_defaults=False):

@@ -132,8 +132,9 @@ def _create(
     refuse_secrets(state, inputs)
     # Decided before anything is on disk, so that a refusal leaves nothing behind.
     events: list[Event] = [created]
-    for command in terms.commands(state, by) if terms != Terms() else ():
-        events += decide(state, command, created.at)
+    if terms != Terms():
+        for command in terms.commands(state, by):
+            events += decide(state, command, created.at)
     catalog.make(folder, card_of(created))
     if history:
         events += decide(state, cmd.Recall(history.past, history.source, history.notes), created.at)

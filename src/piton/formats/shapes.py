@@ -73,10 +73,11 @@ def check_fields(
         elif not shape.accepts(record[key]):
             message = f'"{key}" of {subject} must be {shape.wanted}, not {shown(record[key])}.'
             yield Breach(message, (*where, key))
-    for key in record if closed else ():
-        if key not in fields:
-            hint = did_you_mean(key, fields) or " Remove it."
-            yield Breach(f"{subject} has the unknown key {shown(key)}.{hint}", (*where, key))
+    if closed:
+        for key in record:
+            if key not in fields:
+                hint = did_you_mean(key, fields) or " Remove it."
+                yield Breach(f"{subject} has the unknown key {shown(key)}.{hint}", (*where, key))
 
 
 def subject_of(record: Any, noun: str, index: int) -> str:

@@ -67,8 +67,9 @@ def _items_share(node: Node) -> bool:
 
 def _written(node: Node) -> Iterator[str]:
     yield from node.scope or ()
-    for each in node.inner.nodes if node.inner else ():
-        yield from _written(each)
+    if node.inner:
+        for each in node.inner.nodes:
+            yield from _written(each)
 
 
 def _neighbours(scopes: dict[str, Scope]) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from piton.control.pending import Pending
+from piton.control.pending import ANSWERS, Pending
 from piton.control.run import Run
 from piton.control.waiting import Mention, Wake
 from piton.errors import PitonError
@@ -25,7 +25,7 @@ Wait = Annotated[
 # Turns that are handed out together open one by one, and a caller wants them all.
 GATHER_SECONDS = 2.0
 
-_ANSWERS = {
+_BY_TOOL = {
     "turn": "Do each work order in `pending`, and hand it in with submit.",
     "question": "Answer the question in `pending` with send.",
     "verdict": "Give the gate in `pending` what it lacks with send, or amend the graph.",
@@ -101,9 +101,10 @@ def _gathered(run: Run, cursor: int, wait: float) -> Wake:
         later = run.wait(wake.cursor, deadline - time.monotonic())
         wake = msgspec.structs.replace(later, notified=wake.notified + later.notified)
     # A runner that is leaving would be in the way of the caller's next tool.
-    for _ in run.changes() if wake.state != "RUNNING" else ():
-        if not run.live or time.monotonic() >= deadline:
-            break
+    if wake.state != "RUNNING":
+        for _ in run.changes():
+            if not run.live or time.monotonic() >= deadline:
+                break
     return wake
 
 
@@ -128,8 +129,8 @@ def _next(run: RunView, pending: list[Pending]) -> str:
 
 
 def _answer(run: str, request: Pending) -> str:
-    if request.reason in _ANSWERS:
-        return _ANSWERS[request.reason]
-    verb, *flags = ["approve"] if request.reason == "approval" else ["resolve", "--done"]
+    if request.reason in _BY_TOOL:
+        return _BY_TOOL[request.reason]
+    verb, *flags = ANSWERS[request.reason][0]
     command = shlex.join(["piton", verb, run, request.node, *flags, "--resume"])
     return f"Show the user the request in `pending`. It is theirs to answer: `{command}`."

@@ -47,8 +47,9 @@ def drive(
     tags, silent = _Tags(graph), quiet or session.json
     tags.of(past)
     epoch = 1 + sum(isinstance(event, ev.Resumed | ev.Imported) for event in past)
-    for note in run._history.notes if run._history else ():
-        warn(note)
+    if run._history:
+        for note in run._history.notes:
+            warn(note)
     if not silent:
         say(f"[run] {run.id} — {graph.goal}", f"[replay] {tags.records} record(s) @ epoch {epoch}")
     if ask is None and not wait:

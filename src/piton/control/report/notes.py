@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from piton.control.audit import left_files
+from piton.control.pending import ANSWERS
 from piton.control.report.history import History
 from piton.control.report.model import Note
 from piton.control.report.words import Words
@@ -20,15 +21,6 @@ from piton.kernel.views import RunView
 NAMED = 10
 # What would end a name's code span early.
 _IN_CODE = {ord("`"): r"\x60", ord("\n"): r"\n"}
-# For each thing that a node can wait for, the commands that answer it.
-_ANSWERS = {
-    "approval": (("approve",), ("deny",)),
-    "turn": (("submit",),),
-    "question": (("send", "TEXT"),),
-    "verdict": (("send", "TEXT"),),
-    "reconcile": (("resolve", "--done"), ("resolve", "--redo")),
-    "conflict": (("resolve", "--done"), ("resolve", "--redo")),
-}
 _BUDGETS = ("cost_usd", "tokens", "time", "nodes", "high_tier")
 
 
@@ -96,7 +88,7 @@ def next_steps(
 
     drive = () if live else ("--resume",)
     for one in state.waiting.values():
-        if one.request and (answers := _ANSWERS.get(one.request.reason)):
+        if one.request and (answers := ANSWERS.get(one.request.reason)):
             commands = [command(verb, one.address, *rest, *drive) for verb, *rest in answers]
             yield note(one.request.reason, *commands, about=[one])
     if view.state == "RUNNING":
@@ -113,7 +105,7 @@ def next_steps(
     elif view.state == "COMPLETE" and (name := _untaken_branch(state, folder)):
         yield note("branch", shlex.join(["git", "merge", name]))
     elif view.in_doubt:
-        either = (command(verb, view.in_doubt, how, *drive) for verb, how in _ANSWERS["reconcile"])
+        either = (command(verb, view.in_doubt, how, *drive) for verb, how in ANSWERS["reconcile"])
         yield note("reconcile", *either, about=[state.find(view.in_doubt)])
     elif view.state == "FAILED" or (view.reason == "verdict" and not state.waiting):
         failing = [one for one in culprits(state) if one.status == "failed"]

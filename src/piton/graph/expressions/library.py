@@ -196,8 +196,9 @@ def _check_keys(name: str, value: Any, args: list[Any], named: Named) -> None:
         return
     for path in [None] if attribute is None else str(attribute).split(","):
         keys = value if path is None else [_attribute(each, path.strip()) for each in value]
-        for pair in pairwise(keys) if name in ("sort", "min", "max") else ():
-            check_order(*pair)
+        if name in ("sort", "min", "max"):
+            for pair in pairwise(keys):
+                check_order(*pair)
 
 
 def _attribute(value: Any, path: Any) -> Any:

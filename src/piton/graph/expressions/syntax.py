@@ -277,14 +277,15 @@ class _Parser:
 
     def call(self, op: str, name: Any, *subject: Expr) -> Expr:
         args, keywords = list(subject), []
-        for _ in self.until(")") if self.take("(") else ():
-            arg = self.expression()
-            if arg.op == "name" and self.take("="):
-                keywords.append(arg.value)
+        if self.take("("):
+            for _ in self.until(")"):
                 arg = self.expression()
-            elif keywords:
-                raise ExpressionError(f"in {name}(…), named arguments come last.")
-            args.append(arg)
+                if arg.op == "name" and self.take("="):
+                    keywords.append(arg.value)
+                    arg = self.expression()
+                elif keywords:
+                    raise ExpressionError(f"in {name}(…), named arguments come last.")
+                args.append(arg)
         return _tree(op, name, *args, keywords=tuple(keywords))
 
 

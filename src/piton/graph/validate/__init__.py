@@ -65,13 +65,14 @@ def doubts(graph: Graph) -> Iterator[Fault]:
     """What is allowed, but may not do what its author expects."""
     plain = Graph(())
     for node in graph.nodes:
-        for field in _OF_THE_RUN if node.inner else ():
-            if getattr(node.inner, field) not in (getattr(plain, field), getattr(graph, field)):
-                yield Fault(
-                    f'node {quote(node.id)}: the "{field}" of its inner graph has no effect. '
-                    "Set it on the outer graph.",
-                    ("nodes", node.id, "graph"),
-                )
+        if node.inner:
+            for field in _OF_THE_RUN:
+                if getattr(node.inner, field) not in (getattr(plain, field), getattr(graph, field)):
+                    yield Fault(
+                        f'node {quote(node.id)}: the "{field}" of its inner graph has no effect. '
+                        "Set it on the outer graph.",
+                        ("nodes", node.id, "graph"),
+                    )
         if node.attempts > 1 and node.once and node.reconcile is None:
             yield Fault(
                 f"node {quote(node.id)} must not repeat, so it cannot use its `attempts` "

@@ -209,9 +209,10 @@ def _combinations(node: Node) -> Iterable[tuple[str | None, Where]]:
         yield "cannot be chosen by the many items of a `for_each`.", ("routes",)
     if node.for_each == {}:
         yield "is an empty matrix. Give it at least one list.", ("for_each",)
-    for name, axis in node.for_each.items() if isinstance(node.for_each, dict) else ():
-        if not isinstance(axis, str | list | tuple):
-            yield f"needs a list or an expression for {quote(name)}.", ("for_each", name)
+    if isinstance(node.for_each, dict):
+        for name, axis in node.for_each.items():
+            if not isinstance(axis, str | list | tuple):
+                yield f"needs a list or an expression for {quote(name)}.", ("for_each", name)
     if node.inner:
         yield from _argument_misfits(node)
 

@@ -39,8 +39,9 @@ def graph_sites(graph: Graph) -> Iterator[Site]:
     for name, text in graph.outputs.items():
         yield Site(text, ("outputs", name), (*_OF_GRAPH, "nodes"))
     for index, criterion in enumerate(graph.criteria):
-        for text in criterion.check if isinstance(criterion.check, tuple) else ():
-            yield Site(text, ("criteria", index, "check"), _OF_NODE)
+        if isinstance(criterion.check, tuple):
+            for text in criterion.check:
+                yield Site(text, ("criteria", index, "check"), _OF_NODE)
 
 
 def node_sites(node: Node) -> Iterator[Site]:

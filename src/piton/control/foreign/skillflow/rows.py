@@ -75,9 +75,10 @@ def _cause(view: NodeView, step: Step) -> str:
     message = view.failure.message
     if view.failure.kind == "timeout":
         return f"Command '{step.cmd}' timed out after {step.timeout_s or DEFAULT_TIMEOUT} seconds"
-    for number in (errno.ENOENT, errno.ENOTDIR, errno.EACCES) if step.cwd else ():
-        if os.strerror(number) in message:
-            return str(OSError(number, os.strerror(number), step.cwd))
+    if step.cwd:
+        for number in (errno.ENOENT, errno.ENOTDIR, errno.EACCES):
+            if os.strerror(number) in message:
+                return str(OSError(number, os.strerror(number), step.cwd))
     return message
 
 
