@@ -96,13 +96,6 @@ def unchanged(folder: Path, tree: str, paths: Collection[str]) -> set[str]:
         return set(paths).difference(map(repo.shown, repo.diff(tree, index.tree())))
 
 
-def diff_since(folder: Path, tree: str, run_folder: Path | None = None) -> str:
-    """The patch from a tree to the files as they stand. Secrets are not masked."""
-    with _looking(folder, run_folder) as index:
-        patch = index.repo.patch(_tree(index.repo, tree), index.snapshot())
-    return patch.decode(errors="replace")
-
-
 def checkpoint(folder: Path, label: str, run_folder: Path | None = None) -> str:
     """Save the files as they stand, and return the id by which `restore` brings them back."""
     with _looking(folder, run_folder) as index:

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from piton.folder import digest_of
 from piton.graph.scopes import covers
 from piton.workspace.git import NoRepository, Repo, printable
 from piton.workspace.index import listing
@@ -61,8 +62,7 @@ def fixed_part(glob: str) -> str:
 def _digest(path: Path) -> str | None:
     if path.is_file():
         try:
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return digest_of(path)
         except OSError:
             return None
     if path.is_symlink():
