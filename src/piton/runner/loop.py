@@ -1,5 +1,6 @@
 """The runner. Each turn commits the results that came in and the starts that follow, then acts."""
 
+import os
 import select
 import time
 from collections import deque
@@ -80,6 +81,8 @@ class Runner:
         events = journal.commit((command,), now)
         self._act(journal.seals if events else {})
         if events:
+            # The keeper is often woken on this very core, and its spawn matters more than the rest.
+            os.sched_yield()
             journal.bell.ring()
         if events or journal.news:
             self._observe(journal.news, events)
