@@ -34,7 +34,7 @@ def bench(project):
 
 
 def test_the_keeper_is_nobodys_child_and_leaves_with_its_runner(bench, project):
-    bench.executor.warm()
+    bench.executor.fileno()
     bench.run("true")
     (keeper,) = keepers(project.path)
     assert keeper not in psutil.Process().children(recursive=True)

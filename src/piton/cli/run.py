@@ -20,6 +20,7 @@ from piton.cli.session import (
 )
 from piton.cli.text import say, warn
 from piton.control import sources, starting
+from piton.control.driving import prepare
 from piton.control.run import Terms
 from piton.kernel.rerun import Effect
 
@@ -78,6 +79,8 @@ def run(
     if stub and not dry_run:
         raise click.UsageError("--stub goes with --dry-run.")
     project = session.project
+    if not (dry_run or flags["detach"]):
+        prepare(project.runs_root)
     source = sources.read(file, project.workspace, agent)
     for problem in source.loaded.warnings:
         warn(problem)
@@ -88,7 +91,7 @@ def run(
         return show_effect(session, starting.foresee(project, source, wish))
     if dry_run:
         return _rehearse(session, source, wish, terms, stub)
-    started = starting.start(project, source, wish, terms, soon=not flags["detach"])
+    started = starting.start(project, source, wish, terms)
     if source.loaded.format == "omc":
         from piton.cli import omc
 

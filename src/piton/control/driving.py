@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from piton.control import stamp
 from piton.errors import RunBusy
+from piton.execution.connect import prepare
 from piton.journal.store import Journal
 from piton.kernel.events import Event
 from piton.kernel.state import State
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from piton.control.handle import Handle
     from piton.control.hooks import Hooks
 
-__all__ = ["Ask", "Drive", "Progress", "Watch"]
+__all__ = ["Ask", "Drive", "Progress", "Watch", "prepare"]
 
 
 class Progress:
@@ -126,8 +127,7 @@ class Drive:
                 hooks = hooks or stack.enter_context(Hooks(journal.folder))
                 hooks.tell(state, own)
 
-        executors = Executors(journal.folder, state, self._run._local)
-        self._run._local = None
+        executors = Executors(journal.folder, state)
         runner = self._runner = Runner(journal, executors, observe)
         runner.interrupts = int(self.interrupted)
         if self._ask:

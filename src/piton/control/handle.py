@@ -7,7 +7,6 @@ from pathlib import Path
 
 from piton.control.identity import Identity, masked
 from piton.execution import receipts
-from piton.execution.local import LocalExecutor
 from piton.folder import RunFolder
 from piton.journal.reader import reading
 from piton.journal.store import Journal
@@ -25,8 +24,6 @@ class Handle:
         self._identity = identity
         # A replayed journal that no thread is using, kept so that the next call need not replay.
         self._spare: list[Journal] = []
-        # An executor whose keeper was started ahead of the next drive.
-        self._local: LocalExecutor | None = None
 
     def __repr__(self) -> str:
         return f"<Run {self.id}>"

@@ -17,7 +17,6 @@ from piton.control.run import Run, Terms
 from piton.control.sources import Source, bind_inputs, require_agents
 from piton.errors import GraphChanged, InvalidGraph, JournalDamaged, NotFound, Refused, RunFailed
 from piton.execution.environment import SHORTEST_KEY
-from piton.execution.local import LocalExecutor
 from piton.graph.fingerprint import differences, digest
 from piton.journal.store import Journal
 from piton.kernel import commands as cmd
@@ -53,8 +52,7 @@ class Wish(NamedTuple):
         return self.retry or self.amend or bool(self.rerun)
 
 
-def start(project: Project, source: Source, wish: Wish, terms: Terms, *, soon: bool = False) -> Run:
-    """`soon` says that this process is about to drive the run."""
+def start(project: Project, source: Source, wish: Wish, terms: Terms) -> Run:
     if wish.reworks:
         run = _to_rework(project, source, wish)
         run.effect = _rework(run, source, wish, terms)
@@ -68,9 +66,9 @@ def start(project: Project, source: Source, wish: Wish, terms: Terms, *, soon: b
             key = inputs_key(source.graph, inputs)
             found = None if wish.fresh else _latest(project, [c for c in cards if c.had(key)])
             if found is None or _may_start_over(found):
-                return _create(project, source, inputs, terms, None, cards, soon)
+                return _create(project, source, inputs, terms, None, cards)
         elif not catalog.holds(named):
-            return _create(project, source, inputs, terms, named, cards, soon)
+            return _create(project, source, inputs, terms, named, cards)
         elif wish.fresh:
             raise Refused(
                 f"there already is a run {named}. Give --fresh another --run-id, or none."
@@ -97,7 +95,6 @@ def _create(
     terms: Terms,
     run_id: str | None,
     cards: list[Card],
-    soon: bool,
 ) -> Run:
     """Make a run. Call it while the catalog is locked."""
     graph, loaded, catalog = source.graph, source.loaded, project._catalog
@@ -140,10 +137,6 @@ def _create(
         events += decide(state, cmd.Recall(history.past, history.source, history.notes), created.at)
         events += decide(state, cmd.Cancel(by=by), created.at) if history.cancelled else []
     run = project._run(run_id)
-    if soon:
-        # The keeper then starts up while the first commits are being synced.
-        run._local = LocalExecutor(folder, created.token, source.config)
-        run._local.warm()
     run._adopt(Journal.create(folder, state, events), events)
     run.new, run._history = True, history
     return run

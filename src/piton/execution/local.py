@@ -77,11 +77,6 @@ class LocalExecutor:
         self._shares: dict[object, Shared] = {}
         self._last_shared: Shared | None = None
 
-    def warm(self) -> None:
-        """Start the keeper now, so that it is ready by the first order. Never waits or fails."""
-        with suppress(Unavailable):
-            self._link = self._link or connect(self._folder, self._token, patience=0)
-
     def start(self, order: Order) -> None:
         if order.launch in self._awaited:
             return

@@ -12,9 +12,9 @@ ENTRY_POINTS = "piton.executors"
 class Executors:
     """Each is made when it is first needed."""
 
-    def __init__(self, folder: RunFolder, state: State, local: Executor | None = None) -> None:
+    def __init__(self, folder: RunFolder, state: State) -> None:
         self._folder, self._state = folder, state
-        self._made: dict[bool, Executor] = {False: local} if local else {}
+        self._made: dict[bool, Executor] = {}
 
     def serving(self, queue: str | None) -> Executor:
         remote = queue is not None

@@ -10,7 +10,7 @@ import time
 from ..receipts import Receipts
 from . import processes
 from .launch import NEVER, RETRY, Launch
-from .wire import RUNNER_FD, Link
+from .wire import RUNNER_FD, Link, appointment
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -219,10 +219,18 @@ def _allow_many_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-def main(receipts: str, channel: str, prefix: str) -> None:
+def main() -> None:
     os.setsid()
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    first = _socket.socket(fileno=RUNNER_FD)
+    first.setblocking(True)
+    if (appointed := appointment(first)) is None:
+        return
+    lock, (receipts, channel, prefix) = appointed
+    # Its lock is its standard error, so that its last words are kept if it crashes.
+    os.dup2(lock, 2)
+    os.close(lock)
     # Held open, so that a moved folder is followed and a deleted one's inode is not given away.
     folder_fd = os.open(os.path.dirname(receipts), os.O_RDONLY)
     os.chdir("/")
@@ -231,7 +239,7 @@ def main(receipts: str, channel: str, prefix: str) -> None:
     _remove(channel)
     listener.bind(channel)
     listener.listen()
-    Keeper(folder_fd, os.path.basename(receipts), prefix, listener, Runner(RUNNER_FD)).run()
+    Keeper(folder_fd, os.path.basename(receipts), prefix, listener, Runner(first.detach())).run()
     _remove(channel)
     os._exit(0)
 

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import _socket
 import marshal
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,11 +22,28 @@ if TYPE_CHECKING:
 
 # Renumber this when messages change: a runner then waits for an older keeper to finish.
 CHANNEL = "keeper1"
-# Where a new keeper finds its first runner. Its lock is its standard error.
+# Where a new keeper finds its first runner.
 RUNNER_FD = 1
 
 _QUIETLY = getattr(_socket, "MSG_NOSIGNAL", 0)
 _CHUNK = 1 << 16
+
+
+def appoint(socket: _socket.socket, lock: int, *facts: str) -> None:
+    """Give a new keeper its run. The lock is held all the way, even while it is in the socket."""
+    data = marshal.dumps(facts, 4)
+    rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, lock.to_bytes(4, sys.byteorder))
+    socket.sendmsg([len(data).to_bytes(4)], [rights], _QUIETLY)
+    socket.sendall(data, _QUIETLY)
+
+
+def appointment(socket: _socket.socket) -> tuple[int, tuple[str, ...]] | None:
+    """What `appoint` sent, or None if the runner has left without it."""
+    head, rights, *_ = socket.recvmsg(4, _socket.CMSG_SPACE(4))
+    size = int.from_bytes(head)
+    if not rights or len(data := socket.recv(size, _socket.MSG_WAITALL)) < size:
+        return None
+    return int.from_bytes(rights[0][2], sys.byteorder), marshal.loads(data)
 
 
 class Link:
