@@ -66,3 +66,18 @@ def test_the_hint_after_a_failed_once_node_runs_it_again(project):
     assert "piton resolve r pay --redo --resume" in project.run("--run-id", "r", code=1).stdout
     project.touch("fixed")
     project.piton("resolve", "r", "pay", "--redo", "--resume")
+
+
+def test_a_once_node_is_not_resolved_while_its_replaced_process_lives(project):
+    text = "nodes:\n  pay:\n    effect: once\n    run: echo %s >> trace.txt; " + hold("never")
+    project.graph(text % "old")
+    runner = project.start("run", "graph.yaml")
+    until(project.lines)
+    runner.kill()
+    runner.wait()
+    project.graph(text % "new")
+    project.piton("amend", "graph.yaml", "--restart")
+    assert "being stopped" in project.piton("resolve", "pay", "--redo", code=2).stderr
+    project.piton("resume", code=4)
+    project.piton("resolve", "pay", "--done", "--resume")
+    assert project.lines() == ["old"]

@@ -162,6 +162,12 @@ def _reconsider(decision: Decision) -> None:
 def _resolve(decision: Decision, verb: cmd.Resolve) -> None:
     state = decision.state
     instance = state.find(verb.node)
+    replaced = (state.launches[number].instance for number in state.doomed)
+    if any(one.retired and set(one.marks) & set(instance.marks) for one in replaced):
+        raise Refused(
+            f'the earlier process of "{verb.node}" is still being stopped, so it may yet have its '
+            "effect. Wait for that, with `piton resume` if no runner lives, and look again."
+        )
     if instance.status in ("failed", "cancelled", "passed") and state.may_have_fired(instance):
         # It has ended, so this is a retry that is told what became of the effect.
         if verb.done and instance.status == "passed":
