@@ -9,7 +9,7 @@ demo: .venv/.core
 	$(BIN)/piton demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n logical --maxprocesses 8 $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,20 +1,10 @@
 """`python -m piton.execution.attempt RUN_FOLDER LAUNCH`: order.json in, result.json out."""
 
-import gc
 import signal
 import sys
-from importlib import import_module
 from pathlib import Path
 
-
-def load_msgspec() -> None:
-    """It takes `typing_extensions` if that is installed, and gains nothing for the time."""
-    if "typing_extensions" not in sys.modules:
-        sys.modules["typing_extensions"] = None  # type: ignore[assignment]
-        try:
-            import_module("msgspec")
-        finally:
-            del sys.modules["typing_extensions"]
+from piton.startup import run_lean
 
 
 def main(run_folder: str, number: str) -> None:
@@ -40,8 +30,4 @@ def main(run_folder: str, number: str) -> None:
 
 
 if __name__ == "__main__":
-    # Every attempt pays for this process, whose collections at start and exit would free nothing.
-    gc.set_threshold(100_000, 20, 100)
-    load_msgspec()
-    main(*sys.argv[1:])
-    gc.freeze()
+    run_lean(lambda: main(*sys.argv[1:]))
