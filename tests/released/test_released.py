@@ -29,14 +29,19 @@ def holds(found, expected):
 
 
 @formats
-@pytest.mark.parametrize("run", ["finished", "half-finished"])
-def test_a_stored_run_opens_whole(project, stored, run):
+@pytest.mark.parametrize(("run", "code"), [("finished", 0), ("half-finished", 3)])
+def test_a_stored_run_opens_whole(project, stored, run, code):
     restore(project, stored)
     assert holds(project.status(run), json.loads((stored / f"{run}.json").read_text()))
-    assert project.json("audit", run)["ok"]
     assert "round 2" in project.piton("logs", run, "draft").stdout
     assert run in project.piton("report", run).stdout
     assert len(project.json("runs")) == 2
+    # The evidence is looked for where the run began, until it is told that it has moved.
+    before = project.json("audit", run, code=1)
+    assert not before["damaged"]
+    assert f"piton resume {run} --moved" in before["changed"][0]
+    project.piton("resume", run, "--moved", code=code)
+    assert project.json("audit", run)["ok"]
 
 
 @formats

@@ -58,8 +58,11 @@ def audit(folder: RunFolder, head: str | None) -> Audit:
         if (fault := _fault([folder.path / ref.path], ref.sha256, ref.size))
     ]
     left = left_files(folder, journal.state)
+    workspace = journal.state.workspace
+    gone = f", with all of {workspace}. If that has moved: `piton resume {folder.run} --moved`"
+    cause = "" if Path(workspace).is_dir() else gone
     changed = [
-        f'{name}, which "{maker.address}" left as evidence, {fault}'
+        f'{name}, which "{maker.address}" left as evidence, {fault}{cause}'
         for name, maker, fault in left
         if fault
     ]
