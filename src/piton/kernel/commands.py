@@ -79,6 +79,8 @@ class Answer(Verb, frozen=True):
 class Resolve(Verb, frozen=True):
     node: str
     done: bool
+    # It may run again whatever its earlier process has done, or does before it is stopped.
+    regardless: bool = False
 
 
 class Submit(Verb, frozen=True):

@@ -163,7 +163,8 @@ def _resolve(decision: Decision, verb: cmd.Resolve) -> None:
     state = decision.state
     instance = state.find(verb.node)
     replaced = (state.launches[number].instance for number in state.doomed)
-    if any(one.retired and set(one.marks) & set(instance.marks) for one in replaced):
+    lingers = any(one.retired and set(one.marks) & set(instance.marks) for one in replaced)
+    if lingers and not verb.regardless:
         raise Refused(
             f'the earlier process of "{verb.node}" is still being stopped, so it may yet have its '
             "effect. Wait for that, with `piton resume` if no runner lives, and look again."

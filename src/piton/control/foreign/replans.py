@@ -63,8 +63,9 @@ def replan(run: Run, path: Path, base: cmd.Rerun, reason: str, dry_run: bool) ->
         for node in changes.restart:
             # To ask for a restart is to say that it may run again. If the caller has no right
             # to say so, the node waits for someone who has.
+            redo = cmd.Resolve(node, done=False, regardless=True)
             with suppress(Refused):
-                run.resolve(node, done=False, reason=reason or "the amendment restarts it")
+                run._decide(redo, reason or "the amendment restarts it", grants=True)
         if paused and not run.summary().ended:
             run.resume(reason=reason)
     return Replan(**asdict(effect), warnings=tuple(map(str, warnings)))
