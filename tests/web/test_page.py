@@ -215,8 +215,9 @@ def test_a_failed_once_node_runs_again_only_on_a_persons_word(served, visit):
 
 
 def test_a_question_a_blocked_gate_and_a_spent_limit_are_answered(served, visit):
+    # The signal lies outside the workspace, which this agent may only read.
     script = f"""case $PITON_NODE:$(cat) in
-        ask:*port-8080*) {hold("answered")}; echo Done;;
+        ask:*port-8080*) {hold("../answered")}; echo Done;;
         ask:*) echo 'BLOCKED: Which port?';;
         *the-spec*) echo accept;;
         *) echo '{{"verdict": "blocked", "reasons": ["No spec"]}}';;
@@ -248,7 +249,7 @@ def test_a_question_a_blocked_gate_and_a_spent_limit_are_answered(served, visit)
     expect(page.get_by_label("Message")).to_have_value("Worth keeping")
     button(page, "Go back").click()
     button(page, "Dismiss").click()
-    served.project.touch("answered")
+    served.project.touch("../answered")
 
     answer("The gate is blocked: judge", "the-spec")
     expect(verbs).to_have_text(["Raise limits", "Cancel"])
