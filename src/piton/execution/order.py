@@ -58,6 +58,8 @@ class Order(Frozen, frozen=True, kw_only=True):
     upstream: tuple[Upstream, ...] = ()
     # Why the last attempt or round failed, or the failure that a repair is to mend.
     feedback: str = ""
+    # What each earlier round of its loops was sent back for, oldest first.
+    reviews: tuple[str, ...] = ()
     # What `send` said since the last launch.
     messages: tuple[str, ...] = ()
     # The earlier launch whose conversation this one continues, where the backend can.
@@ -79,6 +81,8 @@ class Order(Frozen, frozen=True, kw_only=True):
     strays: dict[str, str] = {}
     # The tree before an earlier attempt of this instance, so that the patch covers them all.
     since: str | None = None
+    # The same for the tests, which also covers earlier rounds and retries that did not pass.
+    tests_since: str | None = None
 
 
 class Executor(Protocol):

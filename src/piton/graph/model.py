@@ -45,22 +45,27 @@ class Input(Frozen, frozen=True):
 
 
 class Back(Frozen, frozen=True):
-    """Run the nodes from `to` through this one again, at most `max` times in a run."""
+    """Run the nodes from `to` through this one again, at most `max` times."""
 
     to: str
     max: int = 1
     condition: str | None = None
+    # Whether `max` starts again in each round of a loop around this one. Else it is for the run.
+    per_round: bool = False
 
 
 class Repair(Frozen, frozen=True):
     kind: Literal["run", "agent"]
     body: Command
     max: int = 1
+    # Whether `max` starts again in each round of a loop around the node. Else it is for the run.
+    per_round: bool = False
 
 
 class Criterion(Frozen, frozen=True):
     claim: str
     check: Command
+    shell: str | None = None
 
 
 class Limits(Frozen, frozen=True):
@@ -76,6 +81,11 @@ class Limits(Frozen, frozen=True):
 class Workspace(Frozen, frozen=True):
     link: tuple[str, ...] = ()
     setup: Command | None = None
+    # The shell for `setup`.
+    shell: str | None = None
+    # With `isolation: run`: the commit or ref to start from, and a template for the branch's name.
+    base: str | None = None
+    branch: str | None = None
 
 
 class Brief(Frozen, frozen=True):
@@ -128,6 +138,8 @@ class Node(Frozen, frozen=True):
 
     schema: dict[str, Any] | None = None
     check: tuple[Command, ...] = ()
+    # The checks must fail on the old code with the node's tests, or those tests prove nothing.
+    fails_before: bool = False
     produces: tuple[str, ...] = ()
     handoff: str | None = None
     repair: Repair | None = None
@@ -198,6 +210,8 @@ class Graph(Frozen, frozen=True):
 
     verify: str | None = None
     criteria: tuple[Criterion, ...] = ()
+    # Globs of the test files. A writer that changes one must still pass it as it was.
+    tests: tuple[str, ...] = ()
     limits: Limits = Limits()
     isolation: Isolation = "none"
     workspace: Workspace = Workspace()

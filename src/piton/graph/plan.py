@@ -120,7 +120,8 @@ class Plan:
     def _add_criteria(self) -> None:
         last = [step for step in self.steps.values() if not step.dependents]
         for number, criterion in enumerate(self.graph.criteria, 1):
-            node = Node(f"criteria[{number}]", "run", criterion.check, title=criterion.claim)
+            name, shell = f"criteria[{number}]", criterion.shell
+            node = Node(name, "run", criterion.check, shell=shell, title=criterion.claim)
             step = self.steps[node.id] = Step(_settled(node, self.graph), len(self.steps))
             step.criterion = True
             for earlier in last:

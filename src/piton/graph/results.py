@@ -58,6 +58,9 @@ class Failure(Frozen, frozen=True):
     tail: str = ""
     # For `quota`: the time at which the provider said it would serve again.
     retry_at: float | None = None
+    # A digest of the patch and of all that the failing check printed. If it differs between two
+    # failures with the same last lines, the agent is still getting somewhere.
+    progress: str = ""
 
 
 class Evidence(Frozen, frozen=True):
@@ -96,6 +99,22 @@ class Changes(Frozen, frozen=True):
     conflicts: tuple[str, ...] = ()
     # Why nothing could be checked, such as a folder outside git.
     unchecked: str = ""
+    # New files that the node's checks left behind. They are not its work, and fail nobody.
+    left_by_checks: tuple[str, ...] = ()
+    # Files in which a merge combined the work with other edits, so no check has seen them.
+    combined: tuple[str, ...] = ()
+
+
+class TestEdits(Frozen, frozen=True):
+    """What a writer did to test files that were there before it."""
+
+    # The test files that it changed or deleted, the runner's config included, and their patch.
+    files: tuple[str, ...] = ()
+    patch: Ref | None = None
+    # Those that it deleted or took lines from.
+    weakened: tuple[str, ...] = ()
+    # How its code fails the tests as they were. If this is set, a person is asked.
+    failure: Failure | None = None
 
 
 class Result(Frozen, frozen=True):
@@ -120,6 +139,7 @@ class Result(Frozen, frozen=True):
     duration: float = 0.0
     # The worker that ran it, if it was not this machine.
     host: str | None = None
+    tests: TestEdits | None = None
 
 
 class Past(Frozen, frozen=True):

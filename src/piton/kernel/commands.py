@@ -81,16 +81,19 @@ class Resolve(Verb, frozen=True):
     done: bool
     # It may run again whatever its earlier process has done, or does before it is stopped.
     regardless: bool = False
+    digest: str | None = None
 
 
 class Submit(Verb, frozen=True):
     node: str
     ref: Ref
+    digest: str | None = None
 
 
 class Send(Verb, frozen=True):
     node: str
     text: str
+    digest: str | None = None
 
 
 class Rerun(Verb, frozen=True):

@@ -44,6 +44,8 @@ class Action(Frozen, frozen=True):
     targets: tuple[str, ...] = ()
     env: dict[str, str] = {}
     cwd: str | None = None
+    # Variables that the run took from its starter's shell: a value, "(set)" or "(not set)".
+    inherited: dict[str, str] = {}
 
 
 class Request(Frozen, frozen=True):
@@ -55,6 +57,8 @@ class Request(Frozen, frozen=True):
     digest: str = ""
     actions: tuple[Action, ...] = ()
     deadline: float | None = None
+    # An approval of a writer's edits to the tests, which are in its result.
+    about_tests: bool = False
 
 
 class Event(
@@ -79,6 +83,11 @@ class Created(Event, frozen=True):
     # The outputs of this graph's last complete run.
     previous: Any = None
     by: Author = Author()
+    # The folder that holds the run's worktrees. Empty if they are in the run's own folder.
+    worktrees: str = ""
+    # With `isolation: run`: the run's branch, and the commit that `workspace.base` named.
+    branch: str = ""
+    base: str = ""
 
 
 class Allowed(Event, frozen=True):
