@@ -11,7 +11,7 @@ import pytest
 from support.project import until
 from support.scripted_agent import script
 
-from piton.workspace import files
+from piton.workspace import files, restore
 
 
 def users_own(repo):
@@ -121,10 +121,10 @@ def test_kills_during_a_run_with_merges_end_in_the_tree_of_an_unbroken_run(repo)
           b: {run: echo b >> docs/guide.md; seq 40 | split -l1 - docs/, writes: [docs/**]}
           c: {needs: [a, b], run: cat docs/guide.md >> src/b.txt, writes: [src/**]}
     """)
-    start = files.checkpoint(repo.path, "start")
+    start = restore.checkpoint(repo.path, "start")
     repo.run()
     unbroken = files.snapshot(repo.path)
-    files.restore(repo.path, start)
+    restore.restore(repo.path, start)
 
     def steps():
         return len(list(repo.path.glob(".git/refs/piton/runs/*/*/[abc]-*")))

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from piton.workspace import files, merging, writing
+from piton.workspace import files, merging, restore, writing
 from piton.workspace.git import Repo
 from piton.workspace.refs import RunRefs
 
@@ -20,10 +20,10 @@ def sh(repo, text):
 def prepare(repo, theirs, ours=""):
     """Keep what `theirs` does under a ref, undo it, and do `ours` in the folder."""
     git = Repo.find(repo.path)
-    base = files.checkpoint(repo.path, "base")
+    base = restore.checkpoint(repo.path, "base")
     sh(repo, theirs)
     git.set_refs({WORK: git.commit(files.snapshot(repo.path), base, "work")})
-    files.restore(repo.path, base)
+    restore.restore(repo.path, base)
     sh(repo, ours)
     return git
 
@@ -99,12 +99,12 @@ def test_a_merge_that_is_killed_at_any_step_ends_as_an_unbroken_one(repo, ours):
         "sed -i 1izero src/a.txt; rm -r docs src/b.txt; : > docs; mkdir src/b.txt; : > src/b.txt/c"
     )
     git = prepare(repo, theirs, ours)
-    start = files.checkpoint(repo.path, "start")
+    start = restore.checkpoint(repo.path, "start")
     merging.merge(git, WORK)
     unbroken = files.snapshot(repo.path)
     for step in itertools.count():
         git.delete_refs(ref for ref in git.refs("refs/piton/runs") if ref != WORK)
-        files.restore(repo.path, start)
+        restore.restore(repo.path, start)
         died = merge_and_die(git, step)
         merging.merge(git, WORK)
         assert files.snapshot(repo.path) == unbroken

@@ -7,7 +7,7 @@ import pytest
 
 from piton.errors import NotFound, Refused
 from piton.graph.model import Graph, Workspace
-from piton.workspace import files, reads
+from piton.workspace import files, reads, restore
 from piton.workspace.git import Repo
 from piton.workspace.index import private_index
 from piton.workspace.worktrees import Worktree
@@ -42,15 +42,15 @@ def sh(folder, text):
 @pytest.mark.parametrize("edit", EDITS)
 def test_every_kind_of_change_is_seen_and_can_be_undone(repo, edit):
     command, changed = EDITS[edit]
-    saved = files.checkpoint(repo.path, "before")
+    saved = restore.checkpoint(repo.path, "before")
     sh(repo.path, command)
     assert files.changed_since(repo.path, saved) == changed
     edited = files.snapshot(repo.path)
 
-    undo, restored = files.restore(repo.path, saved)
+    undo, restored = restore.restore(repo.path, saved)
     assert restored == changed
     assert files.changed_since(repo.path, saved) == []
-    files.restore(repo.path, undo)
+    restore.restore(repo.path, undo)
     assert files.snapshot(repo.path) == edited
 
 
@@ -73,9 +73,9 @@ def test_the_users_index_is_never_written(repo):
     repo.git("add", "--intent-to-add", "later.txt")
     repo.write("src/b.txt", "not staged\n")
     index = (repo.path / ".git/index").read_bytes()
-    saved = files.checkpoint(repo.path, "mine")
+    saved = restore.checkpoint(repo.path, "mine")
     repo.write("src/b.txt", "spoiled\n")
-    files.restore(repo.path, saved)
+    restore.restore(repo.path, saved)
     assert repo.lines("src/b.txt") == ["not staged"]
     assert repo.git("show", f"{saved}:later.txt") == "later"
     assert (repo.path / ".git/index").read_bytes() == index
@@ -105,35 +105,35 @@ def test_a_nested_repository_looks_the_same_each_time(repo):
 def test_a_restore_spares_what_git_ignored_and_keeps_files_private(repo):
     repo.write("build.log", "precious\n")
     (repo.path / "src/b.txt").chmod(0o600)
-    saved = files.checkpoint(repo.path, "before")
+    saved = restore.checkpoint(repo.path, "before")
     repo.write(".gitignore", "")
     repo.write("src/b.txt", "changed\n")
-    assert files.restore(repo.path, saved)[1] == [".gitignore", "src/b.txt"]
+    assert restore.restore(repo.path, saved)[1] == [".gitignore", "src/b.txt"]
     assert repo.lines("build.log") == ["precious"]
     assert os.stat(repo.path / "src/b.txt").st_mode & 0o777 == 0o600
 
 
 def test_a_restore_stays_inside_a_workspace_that_is_a_subfolder(repo):
-    saved = files.checkpoint(repo.path / "src", "before")
+    saved = restore.checkpoint(repo.path / "src", "before")
     sh(repo.path, "echo x > src/b.txt; echo x > docs/guide.md")
     assert files.changed_since(repo.path / "src", saved) == ["../docs/guide.md", "b.txt"]
-    assert files.restore(repo.path / "src", saved)[1] == ["b.txt"]
+    assert restore.restore(repo.path / "src", saved)[1] == ["b.txt"]
     assert repo.lines("docs/guide.md") == ["x"]
 
 
 def test_a_restore_that_would_destroy_an_ignored_file_is_refused(repo):
-    saved = files.checkpoint(repo.path, "before")
+    saved = restore.checkpoint(repo.path, "before")
     sh(repo.path, "cd src; rm b.txt; mkdir b.txt; echo precious > b.txt/x.log")
     with pytest.raises(Refused, match=r"src/b\.txt/x\.log"):
-        files.restore(repo.path, saved)
+        restore.restore(repo.path, saved)
     with pytest.raises(NotFound, match="no snapshot"):
-        files.restore(repo.path, "HEAD")
+        restore.restore(repo.path, "HEAD")
 
 
 def test_no_hook_of_the_repository_runs(repo):
     for name in ("reference-transaction", "post-index-change", "post-checkout"):
         repo.write(f".git/hooks/{name}", f"#!/bin/sh\n: > {repo.home}/ran\n").chmod(0o755)
-    files.restore(repo.path, files.checkpoint(repo.path, "before"))
+    restore.restore(repo.path, restore.checkpoint(repo.path, "before"))
     assert not (repo.home / "ran").exists()
 
 

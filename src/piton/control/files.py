@@ -18,7 +18,7 @@ from piton.kernel.rerun import Effect
 from piton.kernel.state import Instance, State
 from piton.kernel.values import rendered
 from piton.runner import lock
-from piton.workspace import files, reads
+from piton.workspace import files, reads, restore
 from piton.workspace.files import preflight
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def rewind(run: Run, command: Rerun, reason: str, dry_run: bool) -> Effect:
             root = _working_folder(folder, state)
             tree, spare = _earlier(state, node, set(effect.kept))
         # Files first: a crash in between is mended by typing the same verb again.
-        saved, paths = files.restore(root, tree, folder.path, spare, dry_run=dry_run)
+        saved, paths = restore.restore(root, tree, folder.path, spare, dry_run=dry_run)
         if dry_run:
             return replace(effect, restored=tuple(paths))
         note = f"{reason} (the files it replaced are in checkpoint {saved})".strip()

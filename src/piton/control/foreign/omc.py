@@ -97,14 +97,14 @@ def await_decision(
 
 def checkpoint(project: Project, run_id: str) -> str:
     """Save the work tree as a commit on no branch, and return its id."""
-    from piton.workspace import files
+    from piton.workspace import restore
 
-    return files.checkpoint(project.workspace, f"Before graph run {run_id}")
+    return restore.checkpoint(project.workspace, f"Before graph run {run_id}")
 
 
 def roll_back(project: Project, run: Run, checkpoint: str, force: bool) -> str:
     """Restore a checkpoint. Returns the one that holds the files as they were."""
-    from piton.workspace import files
+    from piton.workspace import files, restore
     from piton.workspace.git import Repo
 
     here = project.workspace
@@ -116,7 +116,7 @@ def roll_back(project: Project, run: Run, checkpoint: str, force: bool) -> str:
             f"it would discard uncommitted changes to {len(at_risk)} file(s), such as "
             f"{min(at_risk)}. Add --force to go ahead."
         )
-    return files.restore(here, checkpoint, run.path)[0]
+    return restore.restore(here, checkpoint, run.path)[0]
 
 
 def _omc_root(project: Project) -> Path:
