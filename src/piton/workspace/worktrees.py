@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from piton.workspace import venvs
+from piton.workspace import dependencies
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo, locked
 from piton.workspace.index import private_index
@@ -52,19 +52,11 @@ class Worktree:
 
     def link(self, paths: Iterable[str]) -> None:
         """Share ignored paths with the main checkout. One that does not exist yet is left out."""
-        for path in paths:
-            source, target = self.main.top / path, self.path / path
-            if not source.exists() or os.path.lexists(target):
-                continue
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if venvs.is_venv(source):
-                venvs.layer(source, target, self.main.top, self.path)
-            else:
-                target.symlink_to(os.path.relpath(source, target.parent))
+        dependencies.share(paths, self.main.top, self.path)
 
     def environment(self, env: Mapping[str, str], scratch: Path) -> dict[str, str]:
         """`env`, such that programs find this worktree's code and not the main checkout's."""
-        return venvs.for_worktree(env, self.main.top, self.path, scratch)
+        return dependencies.environment(env, self.main.top, self.path, scratch)
 
     def snapshot(self, links: Iterable[str]) -> str:
         with private_index(self.repo, links) as index:
