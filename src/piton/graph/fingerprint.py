@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from piton.graph.model import Graph, Node
+from piton.graph.model import Back, Graph, Node
 
 # These say when, where or how often a node runs, not what comes of it.
 NO_EFFECT = frozenset(
@@ -60,7 +60,9 @@ def _fields(node: Node) -> dict[str, Any]:
 
 def _essentials(node: Node) -> dict[str, Any]:
     if node.back:
-        node = replace(node, back=tuple(replace(back, max=1) for back in node.back))
+        node = replace(
+            node, back=tuple(Back(back.to, condition=back.condition) for back in node.back)
+        )
     return {name: value for name, value in _fields(node).items() if name not in NO_EFFECT}
 
 

@@ -21,6 +21,9 @@ InputType = Literal["string", "integer", "number", "boolean", "list", "object"]
 # Shell text, which is never a template; or arguments run with no shell, each a template.
 Command = str | tuple[str, ...]
 
+# The shell of a version 2 file: a command fails if any of its lines or any part of a pipe does.
+BASH = "bash -eo pipefail"
+
 VERDICTS = ("accept", "revise", "reject", "blocked")
 AGENT_TIMEOUT = 30 * 60.0
 EVERYWHERE = ("**",)

@@ -198,7 +198,7 @@ def test_a_misplaced_guard_fails_the_load(text, line, said):
         ("just some words", "no known format"),
         ("services: {web: {image: x}}", "no known format"),
         ("[1, 2]", "no known format"),
-        ("version: 2\nnodes: {a: {new: thing}}", "Upgrade Piton"),
+        ("version: 3\nnodes: {a: {new: thing}}", "Upgrade Piton"),
         ("nodes:", "has no nodes"),
         ("nodes: [a, b]", "a mapping from ids"),
         ("nodes: {a: }", "is empty"),

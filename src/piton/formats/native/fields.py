@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Literal, get_args
 
 from msgspec import UNSET
@@ -33,10 +34,9 @@ from piton.formats.native.forms import (
     wanted,
     write_fields,
 )
+from piton.formats.native.versions import LATEST
 from piton.graph import model
 from piton.graph.validate.faults import Where, nearest
-
-VERSION = 1
 
 
 def _prompt(value: Any, reading: Reading, where: Where) -> str:
@@ -122,19 +122,32 @@ def _input(value: Any, reading: Reading, where: Where) -> model.Input:
 
 
 def _repair(value: Any, reading: Reading, where: Where) -> model.Repair:
+    per_round = reading.version > 1
     if not isinstance(value, dict):
-        return model.Repair("run", COMMAND.read(value, reading, where))
-    found = read_fields(_REPAIR, value, reading, where)
+        return model.Repair("run", COMMAND.read(value, reading, where), per_round=per_round)
+    found: dict[str, Any] = {"per_round": per_round} | read_fields(_REPAIR, value, reading, where)
     kinds = [kind for kind in _REPAIR_KINDS if kind in value and not is_null(value[kind])]
     if len(kinds) != 1:
         raise Misfit('must hold either "run" or "agent".')
     if kinds[0] not in found:
         raise Misfit("")
-    return model.Repair(kinds[0], found[kinds[0]], found.get("max", 1))
+    return model.Repair(kinds[0], found[kinds[0]], found.get("max", 1), found["per_round"])
 
 
 def _write_repair(repair: model.Repair) -> dict[str, Any]:
-    return {repair.kind: COMMAND.write(repair.body)} | write_fields(_REPAIR, repair)
+    return {repair.kind: COMMAND.write(repair.body)} | _write_loop(_REPAIR, repair)
+
+
+def _back(value: Any, reading: Reading, where: Where) -> Any:
+    return record(partial(model.Back, per_round=reading.version > 1), _BACK, "to").read(
+        value, reading, where
+    )
+
+
+def _write_loop(fields: Fields, loop: model.Back | model.Repair) -> dict[str, Any]:
+    """Files are written as version 2, in which `per_round` is true unless the file says not."""
+    written = write_fields(fields, loop)
+    return written if written.pop("per_round", False) else written | {"per_round": False}
 
 
 def _brief(value: Any, reading: Reading, where: Where) -> model.Brief:
@@ -171,9 +184,14 @@ _INPUT = {
     "description": Field(TEXT, "What it is for"),
     "choices": Field(list_of(_AS_WRITTEN), "The values that it may take"),
 }
+_PER_ROUND = Field(
+    BOOLEAN,
+    "Whether `max` starts again in each round of an outer loop (default: true in version 2)",
+)
 _BACK = {
     "to": Field(TEXT, "This node or an ancestor: where the next round starts"),
-    "max": Field(INTEGER, "How many times it may send back in a run (default: 1)"),
+    "max": Field(INTEGER, "How many times it may send back (default: 1)"),
+    "per_round": _PER_ROUND,
     "if": Field(_EXPRESSION, "Default: a gate says revise, or another node fails", "condition"),
 }
 _REPAIR_KINDS: tuple[Literal["run", "agent"], ...] = ("run", "agent")
@@ -181,10 +199,15 @@ _REPAIR = {
     "run": Field(COMMAND, "A command that repairs"),
     "agent": Field(_PROMPT, "A prompt for an agent that repairs"),
     "max": Field(INTEGER, "How many repairs may run (default: 1)"),
+    "per_round": _PER_ROUND,
 }
+_SHELL = Field(
+    TEXT, f"The shell for its shell text (default: {model.BASH} in version 2, else /bin/sh)"
+)
 _CRITERION = {
     "claim": Field(TEXT, "What must be true at the end"),
     "check": Field(COMMAND, "A command that exits 0 if it is"),
+    "shell": _SHELL,
 }
 _LIMITS = {
     "nodes": Field(INTEGER, "Nodes that may start"),
@@ -198,6 +221,11 @@ _LIMITS = {
 _WORKSPACE = {
     "link": Field(TEXTS, "Ignored paths to share with each worktree"),
     "setup": Field(COMMAND, "A command to run in each new worktree"),
+    "shell": _SHELL,
+    "base": Field(TEXT, "With `isolation: run`: the commit or ref that the run starts from"),
+    "branch": Field(
+        TEXT, "With `isolation: run`: the name of the run's branch. It may hold ${{ }}"
+    ),
 }
 _BRIEF_VERDICTS = ("wanted", "not_ready", "ready", "waived")
 _BRIEF_WORDS = {"required": "wanted", "true": "wanted", "yes": "wanted"}
@@ -242,7 +270,7 @@ NODE: Fields = {
     **KINDS,
     "with": Field(MAPPING, "A function's keyword arguments, or an inner graph's inputs", "args"),
     "covers": Field(TEXTS, "Later nodes that this approval shows and authorises"),
-    "shell": Field(TEXT, "The shell for this node's shell text (default: /bin/sh)"),
+    "shell": _SHELL,
     "cwd": Field(TEXT, "Its folder, relative to the one in which the run began"),
     **_ENVIRONMENT,
     "use": Field(TEXT, "A configured agent"),
@@ -256,6 +284,7 @@ NODE: Fields = {
     "schema": Field(Form(_output_schema, MAPPING.schema), "A JSON Schema for its output"),
     "routes": Field(TEXTS, 'It must answer {"route": NAME} with one of these: its verdict'),
     "check": Field(list_of(COMMAND, lone=True), "Commands that must exit 0 afterwards"),
+    "fails_before": Field(BOOLEAN, "Its checks must fail on the old code with its new tests"),
     "produces": Field(TEXTS, "Files that must exist afterwards"),
     "handoff": Field(TEXT, "The path of a note that it must write for later nodes"),
     "timeout": Field(DURATION, "For one attempt (default: 30m for agents, else none)"),
@@ -265,7 +294,10 @@ NODE: Fields = {
         Form(_repair, either(COMMAND.schema, schema_of(_REPAIR)), _write_repair),
         "What runs if it fails, before it runs again",
     ),
-    "back": Field(list_of(record(model.Back, _BACK, "to"), lone=True), "Loops to earlier nodes"),
+    "back": Field(
+        list_of(Form(_back, schema_of(_BACK, "to"), partial(_write_loop, _BACK)), lone=True),
+        "Loops to earlier nodes",
+    ),
     "optional": Field(BOOLEAN, "Its failure counts as a pass"),
     "undoes": Field(TEXT, "The node that this clean-up undoes, and that a retry runs again"),
     "effect": Field(one_of("repeatable", "once"), "Whether it may run again after a crash"),
@@ -281,7 +313,10 @@ _OWN = (*KINDS, "title", "needs", "on", "for_each", "with", "covers", "routes", 
 DEFAULTS: Fields = {key: field for key, field in NODE.items() if key not in _OWN}
 
 GRAPH: Fields = {
-    "version": Field(INTEGER, f"The version of the file format: {VERSION}"),
+    "version": Field(
+        Form(INTEGER.read, INTEGER.schema | {"minimum": 1, "maximum": LATEST}),
+        f"The version of the file format. Write {LATEST} in a new file (default: 1)",
+    ),
     "name": Field(TEXT, "A label (default: the file's stem)"),
     "goal": Field(TEXT, "The objective, shown to people and agents"),
     "justification": Field(
@@ -317,6 +352,7 @@ GRAPH: Fields = {
     "isolation": Field(one_of(*get_args(model.Isolation)), "Which writers get a git worktree"),
     "workspace": Field(record(model.Workspace, _WORKSPACE), "How worktrees are prepared"),
     "sandbox": Field(BOOLEAN, "Have the system refuse writes outside the workspace"),
+    "tests": Field(TEXTS, "Globs of the test files. A writer must still pass them as they were"),
     "defaults": Field(
         Form(_AS_WRITTEN.read, schema_of(DEFAULTS)), "Fields for every node they fit"
     ),

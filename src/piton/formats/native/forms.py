@@ -28,6 +28,8 @@ class Misfit(Exception):
 class Reading(Protocol):
     """What a form needs of the file that it is read from."""
 
+    version: int
+
     def report(self, rest: str, where: Where, at: Where | None = None) -> None: ...
 
     def text_of(self, name: str) -> str: ...

@@ -12,8 +12,9 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.formats.document import Document
-from piton.formats.native.fields import DEFAULTS, GRAPH, KINDS, NODE, VERSION, typed
+from piton.formats.native.fields import DEFAULTS, GRAPH, KINDS, NODE, typed
 from piton.formats.native.forms import NULL, Misfit, is_null, read_fields, text, wanted
+from piton.formats.native.versions import LATEST, shells_from_file
 from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, Graph, Node
 from piton.graph.validate import TOO_DEEP, TOO_MANY
 from piton.graph.validate.faults import MAX_FAULTS, Fault, Where, quote
@@ -23,6 +24,8 @@ from piton.graph.validate.fields import fits
 _GUARDS = ("approve", "gate", "if", "needs", "access", "effect", "undoes", "covers", "writes")
 # Left blank, one of these would lift a restriction that its author meant to set.
 _NEVER_BLANK = ("if", "for_each", "access", "writes", "check", "effect")
+# Defaults that decide whether others fit come first, and one that depends on others comes last.
+_ORDER = {"repair": -1, "access": -1, "effect": -1, "fails_before": 1}
 
 
 class Files(Protocol):
@@ -45,6 +48,8 @@ class Reader:
     def __init__(self, document: Document, files: Files, depth: int) -> None:
         self._document, self._files, self._depth = document, files, depth
         self.text_of, self.data_of = files.text, files.data
+        # Of the graph being read. One written inside another has that one's, unless it says.
+        self.version = 1
         self.faults: list[Fault] = []
         self.doubts: list[Fault] = []
         # The fields that could not be read. What else is said of them would only be an echo.
@@ -71,7 +76,10 @@ class Reader:
         if depth > MAX_INNER_DEPTH:
             raise Misfit(f"cannot be read: {TOO_DEEP}")
         if isinstance(value, dict):
-            return self._graph(value, where, str(where[-2]))
+            outer = self.version
+            graph = self._graph(value, where, str(where[-2]))
+            self.version = outer
+            return graph
         if not isinstance(value, str):
             raise wanted("a file, a library name or a graph", value)
         return self._files.graph(value, depth)
@@ -80,18 +88,25 @@ class Reader:
         self.faults.append(Fault(message, where))
         return Abandoned()
 
-    def _graph(self, tree: dict[str, Any], where: Where, name: str) -> Graph:
-        version = getattr(tree.get("version"), "value", None)
-        if type(version) is int and version > VERSION:
+    def _version(self, tree: dict[str, Any], where: Where) -> int:
+        """The version is read before all else, since it decides what the rest means."""
+        own = {key: value for key, value in tree.items() if key == "version"}
+        version: int = read_fields(GRAPH, own, self, where).get("version", self.version)
+        if version > LATEST:
             raise self._abandon(
-                f"this is version {version} of the graph file, and this Piton reads version "
-                f"{VERSION}. Upgrade Piton.",
+                f"this is version {version} of the graph file, and this Piton reads up to version "
+                f"{LATEST}. Upgrade Piton.",
                 (*where, "version"),
             )
+        if version < 1:
+            self.report(f"must be 1 or {LATEST}.", (*where, "version"))
+        return version
+
+    def _graph(self, tree: dict[str, Any], where: Where, name: str) -> Graph:
+        self.version = self._version(tree, where)
         own = {key: value for key, value in tree.items() if not is_annotation(key)}
+        own.pop("version", None)
         fields = read_fields(GRAPH, own, self, where)
-        if fields.pop("version", VERSION) != VERSION:
-            self.report(f"must be {VERSION}.", (*where, "version"))
         defaults = self._defaults(fields.pop("defaults", {}), (*where, "defaults"))
         listed = self._listed(fields.pop("nodes", NULL), (*where, "nodes"))
         shared = [defaults, *(fields.get(key) for key in ("env", "inherit_env", "secrets"))]
@@ -101,7 +116,8 @@ class Reader:
             raise self._abandon(f"what all nodes share {misfit}", where) from None
         nodes = self._nodes(listed, (*where, "nodes"), defaults, fields.get("verify"))
         fields.setdefault("name", name)
-        return Graph(tuple(nodes), **fields)
+        graph = Graph(tuple(nodes), **fields)
+        return shells_from_file(graph) if self.version > 1 else graph
 
     def _defaults(self, tree: Any, where: Where) -> dict[str, Any]:
         if not isinstance(tree, dict):
@@ -185,8 +201,7 @@ def _with_defaults(
     node: Node, given: dict[str, Any], defaults: dict[str, Any], verifies: bool
 ) -> Node:
     """A node's own field wins, even a null. Variables are merged."""
-    # These come first, since they decide whether others fit.
-    for name in sorted(defaults, key=lambda name: name not in ("repair", "access", "effect")):
+    for name in sorted(defaults, key=lambda name: _ORDER.get(name, 0)):
         key, value = "if" if name == "condition" else name, defaults[name]
         if not fits(name, node) or not _suits(name, value, node, verifies):
             continue
@@ -214,6 +229,8 @@ def _suits(name: str, value: Any, node: Node, verifies: bool) -> bool:
             return not (node.writes or node.shared) if value == "read" else not reader
         case "reconcile":
             return node.once
+        case "fails_before":
+            return bool(node.check) and node.authority != "read" and not verifies
         case "jobs":
             return node.for_each is not None
         case "join":

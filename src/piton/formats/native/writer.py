@@ -1,4 +1,4 @@
-"""A graph as a tidy file that loads back to an equal graph.
+"""A graph as a tidy version 2 file that loads back to an equal graph.
 
 The file stands alone: prompts and inner graphs are written out in it. Only a front end's `seal`
 and `carried` are left out, since they are about another file.
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from piton.formats.native.fields import GRAPH, NODE
 from piton.formats.native.forms import write_fields
+from piton.formats.native.versions import LATEST, SH, has_shell_text, shells_for_file
 from piton.formats.yaml_text import needs_quotes
 from piton.graph.model import Graph, Node
 
@@ -27,10 +28,14 @@ def write(graph: Graph) -> str:
 
 def as_data(graph: Graph) -> dict[str, Any]:
     """What the graph's file holds."""
-    fields = write_fields(GRAPH, replace(graph, nodes=())) | {
-        "name": graph.name,
-        "nodes": _Block({node.id: _node(node) for node in graph.nodes}),
-    }
+    graph = shells_for_file(graph)
+    nodes = graph.nodes
+    fields = write_fields(GRAPH, replace(graph, nodes=())) | {"version": LATEST, "name": graph.name}
+    # A graph from a version 1 file keeps its shell with one line, which its owner can then delete.
+    if {node.shell for node in nodes if node.shell or has_shell_text(node)} == {SH}:
+        fields["defaults"] = {"shell": SH}
+        nodes = tuple(replace(node, shell=None) for node in nodes)
+    fields["nodes"] = _Block({node.id: _node(node) for node in nodes})
     return {key: fields[key] for key in GRAPH if key in fields}
 
 

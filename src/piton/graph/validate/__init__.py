@@ -20,6 +20,7 @@ from piton.graph.validate.fields import (
     environment_misfits,
     node_faults,
     number_misfit,
+    shell_misfit,
 )
 from piton.graph.validate.links import Links
 
@@ -158,7 +159,23 @@ def _settings(graph: Graph) -> Iterator[Fault]:
             yield Fault(f"criterion {index + 1} has an empty claim.", ("criteria", index, "claim"))
         if reason := command_misfit(criterion.check):
             yield Fault(f'criterion {index + 1}: "check" {reason}', ("criteria", index, "check"))
+        if criterion.shell is not None and (reason := shell_misfit(criterion.shell)):
+            yield Fault(f'criterion {index + 1}: "shell" {reason}', ("criteria", index, "shell"))
+    yield from _tests(graph)
     yield from _workspace(graph)
+
+
+def _tests(graph: Graph) -> Iterator[Fault]:
+    if not graph.tests:
+        return
+    from piton.graph.scopes import misfit
+
+    for index, glob in enumerate(graph.tests):
+        reason = misfit(glob) if glob.strip() and "\0" not in glob else "names no file."
+        if "${{" in glob:
+            reason = "is a template. Write the glob itself."
+        if reason:
+            yield Fault(f'"tests" holds {quote(glob)}, which {reason}', ("tests", index))
 
 
 def _workspace(graph: Graph) -> Iterator[Fault]:
@@ -167,6 +184,18 @@ def _workspace(graph: Graph) -> Iterator[Fault]:
         yield Fault(f'"workspace.setup" {reason}', ("workspace", "setup"))
     elif isinstance(setup, tuple) and any("${{" in word for word in setup):
         yield Fault('"workspace.setup" takes no ${{ }} values.', ("workspace", "setup"))
+    if graph.workspace.shell is not None and (reason := shell_misfit(graph.workspace.shell)):
+        yield Fault(f'"workspace.shell" {reason}', ("workspace", "shell"))
+    for key, name in (("base", graph.workspace.base), ("branch", graph.workspace.branch)):
+        if name is None:
+            continue
+        subject, at = f'"workspace.{key}"', ("workspace", key)
+        if graph.isolation != "run":
+            yield Fault(f"{subject} is for a run on a branch of its own. Add `isolation: run`.", at)
+        elif not name.strip() or name.startswith("-") or not name.isprintable():
+            yield Fault(f"{subject} cannot be {quote(name)}. Give a name that git accepts.", at)
+        elif key == "base" and "${{" in name:
+            yield Fault(f"{subject} takes no ${{{{ }}}} values. Name a commit or a ref.", at)
     for index, path in enumerate(graph.workspace.link):
         if not path.strip("./ ") or path.startswith(("/", "~/")) or ".." in path.split("/"):
             message = f'"workspace.link" holds {quote(path)}. Give a path inside the workspace.'

@@ -22,6 +22,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("shell", "attempts", "backoff", "repair", "access", "reads"), _WORK),
     **dict.fromkeys(("schema", "check", "produces", "handoff"), _WORK),
     **dict.fromkeys(("effect", "key", "reconcile", "routes", "targets", "writes"), _MAKERS),
+    "fails_before": _MAKERS,
     **dict.fromkeys(("use", "tier", "tools"), ("agent", "gate")),
     **dict.fromkeys(("for_each", "jobs"), (*_WORK, "approve", "graph")),
     "args": ("call", "graph"),
@@ -175,10 +176,10 @@ def _commands(node: Node) -> Iterable[tuple[str | None, Where]]:
     if node.repair:
         yield _body_misfit(node.repair.kind, node.repair.body), ("repair", node.repair.kind)
     if node.shell is not None:
-        yield _shell_misfit(node.shell), ("shell",)
+        yield shell_misfit(node.shell), ("shell",)
 
 
-def _shell_misfit(shell: str) -> str | None:
+def shell_misfit(shell: str) -> str | None:
     import shlex
 
     try:
@@ -199,6 +200,8 @@ def _combinations(node: Node) -> Iterable[tuple[str | None, Where]]:
         yield "is `destructive`, so say what it destroys: add `targets`.", ("access",)
     if node.reconcile is not None and not node.once:
         yield "only runs for a node that must not repeat. Add `effect: once`.", ("reconcile",)
+    if node.fails_before and node.authority == "read":
+        yield "is for a node that changes code and tests. Add `writes`.", ("fails_before",)
     if node.undoes is not None and node.join != "always":
         yield "is for clean-up, which must run after a failure. Add `join: always`.", ("undoes",)
     if node.join == "any" and not node.needs:

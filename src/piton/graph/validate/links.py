@@ -85,7 +85,7 @@ class Links:
     def _values(self) -> Iterator[Fault]:
         graph = self._graph
         nodes = [node for node in self._nodes.values() if _may_read(node)]
-        if not (nodes or graph.env or graph.outputs or graph.criteria):
+        if not (nodes or graph.env or graph.outputs or graph.criteria or graph.workspace.branch):
             return
         from piton.graph.validate.references import References, graph_sites, node_sites
 

@@ -15,6 +15,7 @@ _ENDINGS = ("passed", "failed", "skipped", "cancelled")
 _OF_GRAPH = ("inputs", "run", "previous")
 _OF_INSTANCE = ("round", "attempt", "visit")
 _OF_NODE = (*_OF_GRAPH, *_OF_INSTANCE, "nodes")
+_BRANCH = ("workspace", "branch")
 
 
 class Site(NamedTuple):
@@ -36,6 +37,8 @@ class Site(NamedTuple):
 def graph_sites(graph: Graph) -> Iterator[Site]:
     for name, text in graph.env.items():
         yield Site(text, ("env", name), _OF_GRAPH + _OF_INSTANCE)
+    if graph.workspace.branch:
+        yield Site(graph.workspace.branch, _BRANCH, ("inputs", "run"))
     for name, text in graph.outputs.items():
         yield Site(text, ("outputs", name), (*_OF_GRAPH, "nodes"))
     for index, criterion in enumerate(graph.criteria):
@@ -92,7 +95,10 @@ class References:
             return f'{reads}, but there is no "{name}" here.{self._instead(name, site)}'
         if name == "nodes":
             return self._misread_node(path, reads)
-        known = {"inputs": self._graph.inputs, "run": ("id",), "previous": ("outputs",)}.get(name)
+        if path[:2] == ("run", "branch") and self._graph.isolation != "run":
+            return f"{reads}, but only a run with `isolation: run` has a branch. Add that."
+        of_run = ("id",) if site.where == _BRANCH else ("id", "files", "branch")
+        known = {"inputs": self._graph.inputs, "run": of_run, "previous": ("outputs",)}.get(name)
         if known is not None and path[1:] and path[1] not in known:
             advice = (
                 "Declare it under `inputs`." if name == "inputs" else f"It has: {', '.join(known)}."
@@ -107,6 +113,8 @@ class References:
     def _instead(self, name: str, site: Site) -> str:
         if name == "item":
             return " Only the instances of a `for_each` node have one."
+        if site.where == _BRANCH:
+            return " The branch is named before any node runs, from `inputs` and run.id."
         if name == "nodes":
             return " Every node gets the graph's `env`: move the variable to one node's `env`."
         if name in ("env", "secrets"):
