@@ -19,6 +19,7 @@ base_env: [PATH, HOME]
 isolation: node
 workspace: {link: [.venv], setup: make setup}
 sandbox: true
+tests: [tests/**]
 defaults:
   timeout: 10m
 nodes:
@@ -56,6 +57,7 @@ nodes:
     reads: [src/**]
     writes: [docs/**]
     check: [make docs, [test, -s, docs/notes.md]]
+    fails_before: true
     produces: [docs/notes.md]
     handoff: docs/handoff.md
     inherit_env: [EDITOR]

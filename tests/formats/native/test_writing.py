@@ -63,6 +63,7 @@ def test_what_is_written_loads_back_and_meets_the_schema(name):
 
 def test_what_is_written_is_tidy():
     text = """\
+version: 2
 name: fix
 inputs:
   version: {default: "1.30"}
