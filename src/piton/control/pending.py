@@ -54,9 +54,11 @@ def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> 
     if request.reason == "turn":
         order = logs.head_within(folder.path, folder.prompt(instance.launches[-1]), ORDER_BYTES)
         file = os.path.join(state.workspace, turn_file(folder, state, instance))
-        return Pending(address, "turn", order.decode(errors="replace"), title, file=file)
+        return Pending(
+            address, "turn", order.decode(errors="replace"), title, request.digest, file=file
+        )
     if request.reason != "approval":
-        return Pending(address, request.reason, request.text, title)
+        return Pending(address, request.reason, request.text, title, request.digest)
     needs = (state.at(instance.frame, step) for step in instance.step.needs)
     upstream = {need.address: node_view(state, need).output for need in needs}
     return Pending(

@@ -1,10 +1,16 @@
 """What an attempt leaves behind. Executors make these values and the journal stores them."""
 
+import re
 from typing import Any, Literal
 
 from piton.graph.model import Frozen
 
 INLINE_BYTES = 64 << 10
+# What differs between two failures that are the same: times, ids and temporary paths.
+_NOISE = (
+    r"\d{4}-\d\d-\d\d\S*|\d+:\d\d(:\d\d)?(\.\d+)?|\d+(\.\d+)? ?(ms|s|sec|seconds)\b"
+    r"|\b(0x)?(?=[a-f-]*\d)[0-9a-f-]{7,}\b|(/tmp|/var/folders|/attempts|/logs)/\S+|(?i:pid)\W*\d+"
+)
 
 # What one launch of a process is for. `open` hands a turn out and `accept` takes it back.
 Purpose = Literal["work", "reconcile", "merge", "open", "accept"]
@@ -154,3 +160,8 @@ class Past(Frozen, frozen=True):
 
 def failed(kind: FailureClass, message: str, tail: str = "") -> Result:
     return Result("failed", Failure(kind, message, tail))
+
+
+def without_noise(text: str) -> str:
+    """`text` less its times, ids and temporary paths, so that two like failures compare equal."""
+    return re.sub(_NOISE, "", text)

@@ -13,6 +13,8 @@ from piton.kernel import instances, launches
 from piton.kernel.state import ENDED, Content, Frame, Instance, State
 
 ALIAS_CHARS = 16
+# A prompt has no room for more.
+REVIEWS_KEPT = 20
 _LEAVE_IT_ENDED = (ev.Moved, ev.Limited, ev.Allowed)
 
 
@@ -102,6 +104,10 @@ def _retired(state: State, event: ev.Retired) -> None:
             new.round += 1
             new.forced = old.address == event.target
             new.feedback = event.feedback
+            if event.why == "loop":
+                new.reviews = (*old.reviews, event.feedback)[-REVIEWS_KEPT:]
+    for counter in event.resets:
+        del state.tally[counter]
     for old in olds:
         if old.status in ENDED:
             instances.signal(state, old, +1)
@@ -168,7 +174,7 @@ def _opened(state: State, instance: Instance, event: ev.Opened) -> None:
     if instance.feedback and instance.round > 1:
         for member in members:
             if member.status == "pending" and not member.feedback:
-                member.feedback = instance.feedback
+                member.feedback, member.reviews = instance.feedback, instance.reviews
 
 
 def _item(state: State, owner: Instance, index: int, label: str, item: Any) -> Instance:

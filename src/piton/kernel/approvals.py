@@ -18,7 +18,6 @@ from piton.kernel.events import Action, Request
 from piton.kernel.state import Instance, State
 from piton.kernel.values import names, rendered
 
-DIGEST_CHARS = 12
 VALUE_CHARS = 2000
 
 
@@ -35,10 +34,7 @@ def request_for(state: State, instance: Instance, now: float) -> Request | None:
         text, actions, deadline = f'Run "{instance.address}"?', (action,), None
     else:
         return None
-    needs = [state.at(instance.frame, step) for step in instance.step.needs]
-    shown = [(need.address, need.take, need.result) for need in needs]
-    name = digest([instance.address, instance.take, text, actions, shown])[:DIGEST_CHARS]
-    return Request("approval", text, name, actions, deadline)
+    return Request("approval", text, actions=actions, deadline=deadline)
 
 
 def grants(state: State, wanted: tuple[str, ...]) -> dict[str, str]:

@@ -1,9 +1,14 @@
 """One call of `decide` in progress."""
 
+from msgspec.structs import replace
+
+from piton.graph.fingerprint import digest
 from piton.graph.results import Failure, Result
 from piton.kernel import events as ev
 from piton.kernel.apply import apply
 from piton.kernel.state import Instance, State
+
+DIGEST_CHARS = 12
 
 
 class Decision:
@@ -37,6 +42,9 @@ class Decision:
         )
 
     def wait(self, node: Instance, request: ev.Request) -> None:
+        # The event's number makes the digest unique, even if the same thing is asked again.
+        name = digest([self.state.created.token, self.state.seq, request])[:DIGEST_CHARS]
+        request = replace(request, digest=name)
         self.emit(ev.Waiting(node.address, node.take, request=request, at=self.now))
 
     def resolve(self, node: Instance, done: bool, by: ev.Author) -> None:

@@ -168,6 +168,8 @@ class Retired(Event, frozen=True):
     body: tuple[str, ...] = ()
     feedback: str = ""
     by: Author = Author()
+    # The loops and repairs inside this loop whose `max` starts again, as (counter, address).
+    resets: tuple[tuple[str, str], ...] = ()
 
 
 class Amended(Event, frozen=True):

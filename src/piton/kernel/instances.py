@@ -207,6 +207,8 @@ def renew(state: State, old: Instance) -> Instance:
         forced=old.forced and old.status not in ("passed", "skipped"),
         cleanup=old.cleanup,
         feedback=old.feedback if old.round > 1 else "",
+        reviews=old.reviews,
+        before_failure=None if old.status == "passed" else old.before_failure or old.since,
     )
     return add(state, made)
 

@@ -1,5 +1,7 @@
 """Sending work back: `back` and `repair`."""
 
+from collections.abc import Iterator
+
 from piton.graph.expressions import condition
 from piton.graph.plan import Loop
 from piton.graph.results import Failure, Result
@@ -63,6 +65,7 @@ def send_back(decision: Decision, sender: Instance, index: int, loop: Loop) -> N
             target.address,
             tuple(member.address for member in body),
             _findings(sender),
+            resets=tuple(_inner_caps(state, loop, body)),
             at=decision.now,
         )
     )
@@ -84,6 +87,24 @@ def run_repaired(decision: Decision, instance: Instance) -> None:
             at=decision.now,
         )
     )
+
+
+def _inner_caps(state: State, loop: Loop, body: list[Instance]) -> Iterator[tuple[str, str]]:
+    """The used caps inside a loop that hold for one round of it, as (counter, address).
+
+    Only a strictly smaller loop is inside another, so no two loops can reset each other for ever.
+    """
+    for member in body:
+        for one in (member, *state.within(member)):
+            caps = [
+                f"loop {index}"
+                for index, inner in enumerate(one.step.loops)
+                if inner.back.per_round
+                and (one.frame is not member.frame or inner.body < loop.body)
+            ]
+            if one.node.repair and one.node.repair.per_round:
+                caps.append("repairs")
+            yield from ((cap, one.address) for cap in caps if state.tally[cap, one.address])
 
 
 def _findings(sender: Instance) -> str:

@@ -1,11 +1,9 @@
 """What follows from the result of a launch."""
 
-import re
-
 from msgspec.structs import replace
 
 from piton.graph.expressions import as_text
-from piton.graph.results import Failure, Result
+from piton.graph.results import Failure, Result, without_noise
 from piton.graph.scopes import covers
 from piton.kernel import events as ev
 from piton.kernel.apply import describe
@@ -22,11 +20,6 @@ COMMAND_CHARS = 2000
 
 _PITON = ev.Author("piton", "kernel")
 _RECONCILE = ev.Author("reconcile", "command")
-# What differs between two failures that are the same: times, ids and temporary paths.
-_NOISE = (
-    r"\d{4}-\d\d-\d\d\S*|\d+:\d\d(:\d\d)?(\.\d+)?|\d+(\.\d+)? ?(ms|s|sec|seconds)\b"
-    r"|\b(0x)?(?=[a-f-]*\d)[0-9a-f-]{7,}\b|(/tmp|/var/folders|/attempts|/logs)/\S+|(?i:pid)\W*\d+"
-)
 
 
 def take_result(decision: Decision, number: int, result: Result) -> None:
@@ -169,8 +162,10 @@ def _clear_if_unspent(decision: Decision, instance: Instance) -> None:
 
 
 def is_repeat(failure: Failure, earlier: tuple[Failure, ...]) -> bool:
-    def signature(one: Failure) -> tuple[str, str]:
-        return one.kind, re.sub(_NOISE, "", describe(one))
+    """Whether an agent has failed in this way before, with the same patch and failing tests."""
+
+    def signature(one: Failure) -> tuple[str, str, str]:
+        return one.kind, without_noise(describe(one)), one.progress
 
     return signature(failure) in map(signature, earlier)
 

@@ -46,7 +46,9 @@ def start(decision: Decision, instance: Instance) -> None:
     if task == "enter":
         enter(decision, instance)
         return
-    if task in ("work", "open") and state.doubt and state.may_have_fired(instance):
+    in_doubt = task in ("work", "open") and state.doubt and state.may_have_fired(instance)
+    # An amendment may have taken the `reconcile` command away since the instance became ready.
+    if in_doubt or (task == "reconcile" and not instance.node.reconcile):
         doubt(decision, instance)
         return
     node, provider = rendered(state, instance), _provider(state, instance)

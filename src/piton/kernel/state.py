@@ -89,6 +89,8 @@ class Instance(msgspec.Struct, eq=False):
     granted: str | None = None
     submitted: Ref | None = None
     feedback: str = ""
+    # What each earlier round of its loops was sent back for, oldest first.
+    reviews: tuple[str, ...] = ()
     messages: tuple[str, ...] = ()
     # The launch whose conversation the next one continues.
     continues: int | None = None
@@ -96,6 +98,8 @@ class Instance(msgspec.Struct, eq=False):
     apart: bool = False
     # The tree before its first attempt.
     since: str | None = None
+    # The tree before an earlier instance at this address failed and left its edits in place.
+    before_failure: str | None = None
 
     result: Result | None = None
     # Why the present attempt failed, and why the earlier ones did.

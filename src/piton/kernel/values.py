@@ -85,10 +85,15 @@ class _Nodes(Mapping[str, Outcome]):
 
 
 def frame_names(state: State, frame: Frame, ending: dict[str, Outcome]) -> dict[str, Any]:
+    created = state.created
     return {
         "inputs": frame.inputs,
-        "run": {"id": state.created.run},
-        "previous": {"outputs": state.created.previous if frame is state.root else None},
+        "run": {
+            "id": created.run,
+            "branch": created.branch or None,
+            "files": f"{state.home}/files",
+        },
+        "previous": {"outputs": created.previous if frame is state.root else None},
         "nodes": _Nodes(state, frame, ending),
     }
 

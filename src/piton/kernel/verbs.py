@@ -32,6 +32,11 @@ def carry_out(decision: Decision, verb: cmd.Verb) -> None:
             f"only a person may {_FOR_PEOPLE[type(verb)]}, and this came from {by.channel}. "
             "Ask the user to do it from their own terminal."
         )
+    if (
+        isinstance(verb, cmd.Answer | cmd.Resolve | cmd.Submit | cmd.Send)
+        and verb.digest is not None
+    ):
+        _require_current(state.find(verb.node), verb.digest)
     match verb:
         case cmd.Rerun():
             Rework(state, verb).carry_out(decision)
@@ -135,6 +140,21 @@ def waiting_for(state: State, address: str, *reasons: ev.WaitReason) -> Instance
     raise Refused(f'"{address}" is not waiting for that ({reasons[0]}): it is {now}. {hint}')
 
 
+def _require_current(instance: Instance, digest: str) -> None:
+    """Refuse an answer to any request but the one that is open."""
+    request, name = instance.request, instance.address
+    if request is None and digest:
+        raise Refused(
+            f'request {digest} of "{name}" is no longer open: that node is {instance.status}. '
+            "`piton next` shows what is open."
+        )
+    if request and request.digest != digest:
+        raise Refused(
+            f'what "{name}" asks has changed since request {digest}. '
+            f"Read the new request, {request.digest}, with `piton next`, and answer that."
+        )
+
+
 def _open_approval(state: State, verb: cmd.Answer, now: float) -> Instance:
     instance = waiting_for(state, verb.node, "approval")
     request = instance.request
@@ -143,11 +163,6 @@ def _open_approval(state: State, verb: cmd.Answer, now: float) -> Instance:
         raise Refused(
             f'the time to answer "{verb.node}" has run out, which denies it. '
             "Resume the run, then `piton retry` asks again."
-        )
-    if verb.digest not in (None, request.digest):
-        raise Refused(
-            f'what "{verb.node}" asks has changed since request {verb.digest}. '
-            f"Read the new request, {request.digest}, with `piton next`, and answer that."
         )
     return instance
 

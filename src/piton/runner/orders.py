@@ -58,6 +58,7 @@ class Orders:
             proof=task != "reconcile" and state.is_proof(instance),
             strays=state.strays.get(instance.address, {}),
             since=instance.since,
+            tests_since=instance.before_failure or instance.since,
             feedback=instance.feedback,
             changes=instance.result.changes
             if instance.result and task in ("merge", "accept")
@@ -83,6 +84,7 @@ class Orders:
             brief=state.brief,
             language=state.root.plan.graph.language or state.config.language,
             upstream=upstream(state, instance),
+            reviews=instance.reviews,
             messages=instance.messages,
             continues=instance.continues,
             budget_usd=None if cap is None else max(cap - state.cost_usd, 0.0),
