@@ -47,7 +47,7 @@ def test_every_kind_of_change_is_seen_and_can_be_undone(repo, edit):
     assert files.changed_since(repo.path, saved) == changed
     edited = files.snapshot(repo.path)
 
-    undo, restored = restore.restore(repo.path, saved)
+    undo, restored, _ = restore.restore(repo.path, saved)
     assert restored == changed
     assert files.changed_since(repo.path, saved) == []
     restore.restore(repo.path, undo)

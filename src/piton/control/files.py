@@ -74,7 +74,7 @@ def rewind(run: Run, command: Rerun, reason: str, dry_run: bool) -> Effect:
             root = _working_folder(folder, state)
             tree, spare = _earlier(state, node, set(effect.kept))
         # Files first: a crash in between is mended by typing the same verb again.
-        saved, paths = restore.restore(root, tree, folder.path, spare, dry_run=dry_run)
+        saved, paths, _ = restore.restore(root, tree, folder.path, spare, dry_run=dry_run)
         if dry_run:
             return replace(effect, restored=tuple(paths))
         note = f"{reason} (the files it replaced are in checkpoint {saved})".strip()

@@ -8,7 +8,9 @@ or from another machine. A merge has three steps, each of which a ref records:
 3. It is kept as `merged`.
 
 A merge that finds `merging` merges that instead of the work. Each of its paths is then either
-untouched or already final, so no hunk can be applied twice.
+untouched or already final, so no hunk can be applied twice. The parent of `merging` holds
+every file that the merge replaces. If one is saved during step 2, the merge takes back what it has
+written and starts again.
 """
 
 import json
@@ -17,18 +19,21 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from piton.workspace import refs
+from piton.workspace import extras, refs
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Change, Entry, Repo, git
 from piton.workspace.index import Index, is_file, private_index, tree_with
-from piton.workspace.writing import Entries, closed_folder, obstacles, write
+from piton.workspace.writing import Changed, Entries, closed_folder, obstacles, stamps, write
 
 _REGULAR = ("100644", "100755")
+_TRIES = 3
 
 
 class Conflict(Exception):
-    def __init__(self, paths: list[str]) -> None:
+    def __init__(self, paths: list[str], *, begun: bool) -> None:
         self.paths = paths
+        # Whether an earlier try, which was killed or held, may have written some files.
+        self.begun = begun
 
 
 class Held(Exception):
@@ -39,42 +44,66 @@ class Held(Exception):
         self.begun = begun
 
 
-def merge(repo: Repo, work: str, settled: Collection[str] = ()) -> None:
+def merge(repo: Repo, work: str, settled: Collection[str] = ()) -> list[str]:
     """Merge the work under a ref into the checkout's files. Raises Conflict or Held.
 
     `settled` are the paths of a conflict that someone has resolved by hand. They stay as they are.
+    Returns the paths of the work that now hold someone else's edits too.
     """
-    with repo.lock("files"), private_index(repo) as index:
-        steps = repo.refs(refs.merged(work), refs.merging(work), work)
-        if refs.merged(work) in steps:
-            return
-        commit = steps.get(refs.merging(work)) or steps.get(work) or _required(repo, work)
-        theirs = repo.diff(f"{commit}^", commit)
+    with repo.lock("files"):
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                merged = _merge_once(repo, work, settled)
+                break
+            except Changed as changed:
+                if not tries_left:
+                    begun = bool(repo.resolve(refs.merging(work)))
+                    raise Held(f"{repo.shown(changed.path)} keeps changing", begun=begun) from None
+    differing = repo.diff(_required(repo, work), merged)
+    return [path for path in repo.diff(f"{work}^", work) if path in differing] if differing else []
+
+
+def _merge_once(repo: Repo, work: str, settled: Collection[str]) -> str:
+    """Returns the commit of the work as it arrived."""
+    steps = repo.refs(refs.merged(work), refs.merging(work), work)
+    if merged := steps.get(refs.merged(work)):
+        return merged
+    begun = steps.get(refs.merging(work))
+    commit = begun or steps.get(work) or _required(repo, work)
+    theirs = repo.diff(f"{commit}^", commit)
+    seen = stamps(repo.top, theirs)
+    with private_index(repo) as index:
         # Only the paths that the work touches are read, whether git ignores them or not.
         index.load(f"{commit}^")
         read = [path for path, (old, _) in theirs.items() if old or is_file(repo.top, path)]
         index.update(read)
         ours = index.diff(f"{commit}^") if read else {}
-        wanted = {
-            path: change for path, change in theirs.items() if repo.shown(path) not in settled
-        }
-        entries = _combine(repo, wanted, ours)
+        wanted = {path: one for path, one in theirs.items() if repo.shown(path) not in settled}
+        changes, conflicts = _combine(repo, wanted, ours)
+        entries = {path: change.new for path, change in changes.items()}
+        if conflicts := conflicts + obstacles(repo.top, entries):
+            raise Conflict(sorted(set(conflicts)), begun=bool(begun))
         if closed := closed_folder(repo.top, entries):
-            raise Held(f"{closed} cannot be written", begun=refs.merging(work) in steps)
+            raise Held(f"{closed} cannot be written", begun=bool(begun))
         if ours or settled:
-            base = repo.commit(index.tree(), None, "The files before the merge")
+            base = repo.commit(index.tree(), begun, "The files before the merge")
             index.put(entries)
             commit = repo.commit(index.tree(), base, f"Merge {work}")
         repo.set_refs({refs.merging(work): commit})
         try:
             Ledger(repo).record(entries)
-            write(index, entries)
+            write(index, changes, seen, extras.permissions(repo, work))
             repo.set_refs({refs.merged(work): commit})
+        except Changed:
+            if not begun:
+                repo.delete_refs([refs.merging(work)])
+            raise
         except OSError as error:
             name = error.filename2 or error.filename or repo.top
             raise Held(f"{name}: {error.strerror}", begun=True) from None
         except WorkspaceError as error:
             raise Held(str(error), begun=True) from None
+    return commit
 
 
 def commit_to_branch(worktree: Repo, work: str, branch: str, message: str) -> None:
@@ -153,23 +182,22 @@ def _required(repo: Repo, ref: str) -> str:
     raise WorkspaceError(f"the ref {ref} is gone from {repo.common_dir}. Retry the node.")
 
 
-def _combine(repo: Repo, theirs: dict[str, Change], ours: dict[str, Change]) -> Entries:
-    """What to write so that the files hold both sides' changes."""
-    entries: dict[str, Entry | None] = {}
-    conflicts = []
+def _combine(
+    repo: Repo, theirs: dict[str, Change], ours: dict[str, Change]
+) -> tuple[dict[str, Change], list[str]]:
+    """What to write so that the files hold both sides' changes, and the paths where none can."""
+    changes, conflicts = {}, []
     for path, (base, new) in theirs.items():
         present = ours[path].new if path in ours else base
         if present == new:
             continue
         if present == base:
-            entries[path] = new
+            changes[path] = Change(present, new)
         elif both := _merge_file(repo, base, present, new):
-            entries[path] = both
+            changes[path] = Change(present, both)
         else:
             conflicts.append(path)
-    if conflicts := conflicts + obstacles(repo.top, entries):
-        raise Conflict(sorted(set(conflicts)))
-    return entries
+    return changes, conflicts
 
 
 def _merge_file(

@@ -2,15 +2,24 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 from piton.errors import Refused
 from piton.workspace.files import looking, tree_named
 from piton.workspace.git import Repo
 from piton.workspace.index import private_index
 from piton.workspace.refs import CHECKPOINTS
-from piton.workspace.writing import closed_folder, obstacles, write
+from piton.workspace.writing import Changed, closed_folder, obstacles, stamps, write
 
 ID_LENGTH = 12
+
+
+class Restored(NamedTuple):
+    # The checkpoint that holds the files as they were.
+    saved: str
+    # The paths that changed, and those of them that were deleted.
+    paths: list[str]
+    deleted: list[str]
 
 
 def checkpoint(folder: Path, label: str, run_folder: Path | None = None) -> str:
@@ -26,26 +35,25 @@ def restore(
     spare: Collection[str] = (),
     *,
     dry_run: bool = False,
-) -> tuple[str, list[str]]:
-    """Make the files under `folder`, but for `spare`, as they are in a tree or a checkpoint.
-
-    Returns the checkpoint that holds the files as they were, and the paths that changed.
-    """
+) -> Restored:
+    """Make the files under `folder`, but for `spare`, as they are in a tree or a checkpoint."""
     with looking(folder, run_folder, shared=False) as index:
         repo = index.repo
         target = tree_named(repo, tree)
+        seen = stamps(repo.top, repo.diff(target, index.snapshot()))
         # A file that git has come to ignore must be saved too before it is overwritten.
-        present = index.snapshot(also=repo.diff(target, index.snapshot()))
-        entries = {
-            path: change.new
+        present = index.snapshot(also=seen)
+        changes = {
+            path: change
             for path, change in repo.diff(present, target).items()
             if path.startswith(repo.prefix)
             and index.visible(path)
             and repo.shown(path) not in spare
         }
         # What was ignored then is missing from the tree without having been absent.
-        for path in _ignored_in(repo, target, [path for path in entries if not entries[path]]):
-            del entries[path]
+        for path in _ignored_in(repo, target, [at for at in changes if not changes[at].new]):
+            del changes[path]
+        entries = {path: change.new for path, change in changes.items()}
         if blocking := obstacles(repo.top, entries):
             raise Refused(
                 f"the files cannot be restored while {repo.shown(blocking[0])}, which git ignores, "
@@ -56,8 +64,15 @@ def restore(
         saved = ""
         if not dry_run:
             saved = _save(repo, present, f"The files before {tree[:ID_LENGTH]} was restored")
-            write(index, entries)
-    return saved, [repo.shown(path) for path in entries]
+            try:
+                write(index, changes, seen)
+            except Changed as changed:
+                raise Refused(
+                    f"{repo.shown(changed.path)} changed while the files were being restored, "
+                    "so they were left as they are. Try again."
+                ) from None
+    deleted = (path for path in entries if not entries[path])
+    return Restored(saved, list(map(repo.shown, entries)), list(map(repo.shown, deleted)))
 
 
 def _save(repo: Repo, tree: str, label: str) -> str:
