@@ -18,6 +18,10 @@ class Upstream(Frozen, frozen=True):
     result: Result | None = None
     # Whether the prompt already holds this output, by way of an expression.
     quoted: bool = False
+    # For a `run` node: its command, and the last lines of each stream.
+    command: str = ""
+    stdout: str = ""
+    stderr: str = ""
 
 
 class Expected(Frozen, frozen=True):
@@ -83,6 +87,10 @@ class Order(Frozen, frozen=True, kw_only=True):
     since: str | None = None
     # The same for the tests, which also covers earlier rounds and retries that did not pass.
     tests_since: str | None = None
+    # The `tests` of the node's graph and of the graphs around it.
+    tests: tuple[str, ...] = ()
+    # For a writer with no `check`: nodes whose `check` runs its tests, with their whole `env`.
+    judges: tuple[Node, ...] = ()
 
 
 class Executor(Protocol):

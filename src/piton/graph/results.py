@@ -117,10 +117,16 @@ class TestEdits(Frozen, frozen=True):
     # The test files that it changed or deleted, the runner's config included, and their patch.
     files: tuple[str, ...] = ()
     patch: Ref | None = None
-    # Those that it deleted or took lines from.
+    # Those that it deleted, took lines from, or added a mark such as `skip` to.
     weakened: tuple[str, ...] = ()
     # How its code fails the tests as they were. If this is set, a person is asked.
     failure: Failure | None = None
+    # Those of `files` that configure the test runner, such as an added conftest.py.
+    config: tuple[str, ...] = ()
+    # Whether its code passed the tests as they were.
+    passed_old: bool = False
+    # With `fails_before`: the check that failed on the old code with the node's tests.
+    failed_before: Evidence | None = None
 
 
 class Result(Frozen, frozen=True):

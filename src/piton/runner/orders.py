@@ -68,9 +68,23 @@ class Orders:
             from piton.runner.upstream import expected
 
             order = replace(order, expects=expected(state, instance))
+        if node.scope and task in ("work", "accept"):
+            order = self._with_tests(state, instance, order)
         if node.uses_model or node.kind == "turn":
             order = self._with_conversation(state, instance, order)
         return order
+
+    def _with_tests(self, state: State, instance: Instance, order: Order) -> Order:
+        from piton.runner.judges import guarded_tests, judges
+
+        order = replace(order, tests=guarded_tests(state, instance))
+        if order.node.check or not (order.tests or order.node.fails_before):
+            return order
+        nodes = (
+            replace(node, env=self._variables(state, judge, node))
+            for judge, node in judges(state, instance)
+        )
+        return replace(order, judges=tuple(nodes))
 
     def _with_conversation(self, state: State, instance: Instance, order: Order) -> Order:
         from piton.runner.upstream import upstream
@@ -83,8 +97,8 @@ class Orders:
             goal=state.root.plan.graph.goal or graph.goal,
             brief=state.brief,
             language=state.root.plan.graph.language or state.config.language,
-            upstream=upstream(state, instance),
             reviews=instance.reviews,
+            upstream=upstream(self._folder, state, instance),
             messages=instance.messages,
             continues=instance.continues,
             budget_usd=None if cap is None else max(cap - state.cost_usd, 0.0),

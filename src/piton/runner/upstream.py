@@ -1,29 +1,42 @@
 """What a node is told of earlier nodes, and which of their files it relies on."""
 
+import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 
-from piton.execution.order import Expected, Upstream
+from msgspec.structs import replace
+
+from piton.execution.attempt.records import read_record
+from piton.execution.order import Expected, Order, Upstream
+from piton.execution.outputs import tail
+from piton.folder import RunFolder
+from piton.graph.expressions import ExpressionError
 from piton.graph.plan import reach
 from piton.graph.render import node_reads
 from piton.graph.results import Result
 from piton.graph.scopes import covers
 from piton.kernel.state import Instance, State
+from piton.kernel.values import rendered
 
 # A prompt has no room for more results than this.
 MOST_UPSTREAM = 200
 LARGE_MAP = 100
+COMMAND_CHARS = 2000
 
 
-def upstream(state: State, instance: Instance) -> tuple[Upstream, ...]:
+def upstream(folder: RunFolder, state: State, instance: Instance) -> tuple[Upstream, ...]:
     """A maker hears from its needs. A gate also sees every change and check behind them."""
     gate = instance.node.kind == "gate"
     quoted = {path[1] for path in _reads(instance) if path[2:3] == ("output",)}
-    found = dict.fromkeys(_sources(state, instance))
+    sources = list(_sources(state, instance))
+    found = dict.fromkeys(sources)
     if gate:
         ancestors = reach([instance.step], lambda step: step.needs) - {instance.step}
         for step in sorted(ancestors, key=lambda step: step.index):
             earlier = state.at(instance.frame, step)
             found |= dict.fromkeys(filter(_has_facts, (earlier, *state.within(earlier))))
+    inside = (one for source in sources for one in state.within(source))
+    found |= dict.fromkeys(filter(_is_command, inside))
     # What earlier rounds changed is still in the files, so it is part of the work to judge.
     earlier_rounds: dict[str, list[Upstream]] = {}
     for old in state.history if gate else ():
@@ -33,17 +46,43 @@ def upstream(state: State, instance: Instance) -> tuple[Upstream, ...]:
                 f"{old.address}#{old.take}",
                 old.node.kind,
                 "replaced",
-                Result("passed", changes=changes),
+                Result("passed", changes=changes, tests=old.result and old.result.tests),
             )
             earlier_rounds.setdefault(old.address, []).append(entry)
+
+    def present(one: Instance) -> Upstream:
+        # The output of a map holds those of its items.
+        shown = one.node.id in quoted or (one.role == "item" and next(state.around(one)) in found)
+        entry = Upstream(one.address, one.node.kind, one.status, one.result, shown)
+        return _with_command(entry, folder, state, one) if _is_command(one) else entry
+
     return tuple(
         entry
         for i in list(found)[:MOST_UPSTREAM]
-        for entry in (
-            *earlier_rounds.get(i.address, ()),
-            Upstream(i.address, i.node.kind, i.status, i.result, i.node.id in quoted),
-        )
+        for entry in (*earlier_rounds.get(i.address, ()), present(i))
     )
+
+
+def _is_command(instance: Instance) -> bool:
+    return instance.node.kind == "run" and not instance.is_map and bool(instance.launches)
+
+
+def _with_command(entry: Upstream, folder: RunFolder, state: State, instance: Instance) -> Upstream:
+    """Add the command and its last lines. They go in the order, so a remote worker has them too."""
+    body = instance.node.body
+    if not isinstance(body, str):
+        with suppress(ExpressionError):
+            body = rendered(state, instance).body
+    command = body if isinstance(body, str) else shlex.join(body)
+    entry = replace(entry, command=command[:COMMAND_CHARS])
+    for launch in reversed(instance.launches):
+        order = read_record(folder, launch, Order)
+        if order is None or order.purpose == "work":
+            # The launch's log ends with what the checks printed, so such a node keeps a copy.
+            own = folder.attempt(launch) / "stderr"
+            errors = own if instance.node.check else folder.stderr(launch)
+            return replace(entry, stdout=tail(folder.stdout(launch)), stderr=tail(errors))
+    return entry
 
 
 def expected(state: State, instance: Instance) -> tuple[Expected, ...]:

@@ -9,14 +9,26 @@ from piton.workspace.reads import fixed_part, on_disk
 
 
 class Scope:
-    """A node's globs, and the files that it promised, relative to the workspace."""
+    """A node's globs, and the files that it promised, relative to the workspace.
 
-    def __init__(self, repo: Repo, globs: tuple[str, ...], promised: Iterable[str]) -> None:
+    `left_by_checks` has git's paths. Those files are not the node's, so neither in nor outside.
+    """
+
+    def __init__(
+        self,
+        repo: Repo,
+        globs: tuple[str, ...],
+        promised: Iterable[str],
+        left_by_checks: Collection[str] = (),
+    ) -> None:
+        self._left_by_checks = left_by_checks
         self.repo = repo
         self._globs = globs
         self._promised = tuple(f"{repo.path(path)}/" for path in promised)
 
     def holds(self, path: str) -> bool:
+        if path in self._left_by_checks:
+            return False
         if f"{path}/".startswith(self._promised):
             return True
         prefix = self.repo.prefix
@@ -45,7 +57,7 @@ class Scope:
         for tree in set(strays.values()):
             differing = (path for path in self.repo.diff(tree, after) if not self.holds(path))
             found.update(name for name in map(shown, differing) if strays.get(name) == tree)
-        return tuple(sorted(found))
+        return tuple(sorted(found - set(map(shown, self._left_by_checks))))
 
 
 def ignored_files(repo: Repo, globs: Iterable[str], hidden: Collection[str]) -> list[str]:

@@ -16,7 +16,7 @@ from piton.execution.order import Order, Upstream
 from piton.folder import RunFolder
 from piton.graph.expressions import as_data, as_text
 from piton.graph.model import EVERYWHERE, Node
-from piton.graph.results import Changes, Evidence, Ref
+from piton.graph.results import Changes, Evidence, Ref, Result, TestEdits
 
 # Bytes of one quoted text, of one patch, and of all quotations in a prompt.
 QUOTE_BYTES = 12 << 10
@@ -46,12 +46,20 @@ def save_prompt(attempt: Attempt, file: Path | None = None) -> str:
     checks = [*_evidence(attempt.result.evidence, "this gate", quotes, gate=True)]
     use = "Judge the work as it is now." if gate else "Deal with each fault that this names."
     feedback = [as_data("the earlier failure", order.feedback), use] if order.feedback else []
+    reviews = [
+        quotes.output(f"review {number}", review, None)
+        for number, review in enumerate(order.reviews, 1)
+        if review != order.feedback
+    ]
+    if reviews:
+        reviews.append("Check that these are dealt with too." if gate else "These still hold.")
     sections = [
         ("Your role", [order.agent.instructions if order.agent else "", JUDGE if gate else ""]),
         ("The goal of the whole run", [order.goal]),
         ("What was agreed before the run", [_brief(order)]),
         ("Checks that Piton has just run", checks),
         ("Results of earlier nodes", _upstream(order, quotes)),
+        ("What earlier rounds were sent back for", reviews),
         ("What went wrong before", feedback),
         ("Conversation so far", attempt.progress.exchange),
     ]
@@ -95,6 +103,15 @@ def _is_plain_call(order: Order) -> bool:
     return order.agent is not None and order.agent.backend == "chat"
 
 
+def _can_disturb_git(order: Order) -> bool:
+    """Whether the agent may run git in the user's own repository."""
+    node, workspace = order.node, Path(order.workspace)
+    apart = order.isolation == "run" or (order.isolation == "node" and bool(node.scope))
+    if node.kind != "agent" or apart or _is_plain_call(order):
+        return False
+    return any((folder / ".git").exists() for folder in (workspace, *workspace.parents))
+
+
 def _duties(order: Order, *, turn: bool) -> Iterator[str]:
     node = order.node
     if turn and node.cwd:
@@ -105,6 +122,19 @@ def _duties(order: Order, *, turn: bool) -> Iterator[str]:
         yield f"Change no {others}files."
     elif node.scope not in (None, (), EVERYWHERE):
         yield f"Change only files that match {_listed(node.writes)}{base}. Any other change fails."
+    if _can_disturb_git(order):
+        yield (
+            "This is the user's own checkout. Unless the task asks for it, leave git's state "
+            "alone: do not commit, check out, stash or reset."
+        )
+    if order.tests:
+        yield (
+            f"Files that match {_listed(order.tests)} are tests. If you change or delete one, or "
+            "the test runner's config, your code is also run against the tests as they were, and "
+            "a person is asked if it fails them."
+        )
+    if node.fails_before:
+        yield "Your tests must fail on the code as it was before your change. Piton checks that."
     if owes_change(node):
         yield f'If no file needs to change, say "{UNCHANGED} why" in your answer.'
     if node.targets:
@@ -216,8 +246,13 @@ def _facts(earlier: Upstream, quotes: Quotes, *, gate: bool) -> Iterator[str]:
     if result is None:
         return
     opinion = gate and earlier.kind in MAKERS and not (result.ref and is_artifact(result.ref))
+    if earlier.command:
+        yield quotes.output(f"the command of {name}", earlier.command, None)
+        if result.exit_code is not None:
+            yield f"The command exited with {result.exit_code}."
     if (result.ref or result.output not in (None, "")) and not (earlier.quoted or opinion):
         yield quotes.output(f"the output of {name}", result.output, result.ref)
+    yield from _streams(earlier, result, quotes)
     if result.failure and opinion:
         yield f"Its failure was of the class {result.failure.kind}."
     elif result.failure:
@@ -225,7 +260,36 @@ def _facts(earlier: Upstream, quotes: Quotes, *, gate: bool) -> Iterator[str]:
         yield quotes.output(f"the failure of {name}", text, None)
     if result.changes:
         yield from _changes(result.changes, name, quotes, gate=gate)
+    if result.tests and gate:
+        yield from _test_edits(result.tests)
     yield from _evidence(result.evidence, name, quotes, gate=gate)
+
+
+def _streams(earlier: Upstream, result: Result, quotes: Quotes) -> Iterator[str]:
+    """The last lines of a command's streams, unless its output or failure shows them already."""
+    output = result.output if isinstance(result.output, str) else ""
+    failure = result.failure.tail if result.failure else ""
+    is_output = earlier.stdout in output or bool(result.ref and not result.ref.json)
+    streams = {"output": "" if is_output else earlier.stdout, "error": earlier.stderr}
+    for stream, end in streams.items():
+        if end and end not in failure:
+            yield quotes.output(f"the end of the standard {stream} of {earlier.node}", end, None)
+
+
+def _test_edits(edits: TestEdits) -> Iterator[str]:
+    if edits.weakened:
+        yield (
+            f"It deleted, took lines from or marked as skipped these tests: "
+            f"{_listed(edits.weakened)}. Check that they prove no less than they did."
+        )
+    if edits.config:
+        yield f"It changed how the tests are run, in {_listed(edits.config)}."
+    if edits.passed_old:
+        yield "Its code also passes the tests as they were."
+    elif edits.failure:
+        yield "Its code was not shown to pass the tests as they were."
+    if edits.failed_before:
+        yield f"With its tests, the old code fails the check {_json(edits.failed_before.name)}."
 
 
 def _changes(changes: Changes, name: str, quotes: Quotes, *, gate: bool) -> Iterator[str]:
@@ -235,6 +299,8 @@ def _changes(changes: Changes, name: str, quotes: Quotes, *, gate: bool) -> Iter
         yield f"Its changes are not known: {changes.unchecked}"
     elif gate:
         yield "Git shows no file changed by it."
+    if changes.left_by_checks and gate:
+        yield f"Its checks left {_listed(changes.left_by_checks)}, which is not its work."
     if changes.patch and gate:
         yield quotes.file(f"the patch of {name}", changes.patch, PATCH_BYTES)
     elif changes.patch:

@@ -77,8 +77,9 @@ def _execute(attempt: Attempt, argv: Sequence[str]) -> tuple[int, str]:
             attempt.note(verdict=_route(attempt, tail(out)))
         return code, last_lines
     finally:
-        # The launch's logs hold the same bytes.
-        errors.unlink(missing_ok=True)
+        # The launch's logs hold the same bytes. Checks add to its errors, so that copy stays.
+        if not attempt.node.check:
+            errors.unlink(missing_ok=True)
         ref = attempt.result.ref
         if ref is None or attempt.folder.path / ref.path != out:
             out.unlink(missing_ok=True)
