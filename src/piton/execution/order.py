@@ -87,6 +87,8 @@ class Order(Frozen, frozen=True, kw_only=True):
     since: str | None = None
     # The same for the tests, which also covers earlier rounds and retries that did not pass.
     tests_since: str | None = None
+    # For `fails_before` in a later round of a loop: the tree before the node's first round.
+    code_since: str | None = None
     # The `tests` of the node's graph and of the graphs around it.
     tests: tuple[str, ...] = ()
     # For a writer with no `check`: nodes whose `check` runs its tests, with their whole `env`.

@@ -17,6 +17,16 @@ def guarded_tests(state: State, instance: Instance) -> tuple[str, ...]:
     return tuple(dict.fromkeys(globs))
 
 
+def before_first_round(state: State, instance: Instance) -> str | None:
+    """The tree before the node's work first passed. Later rounds only add to that work."""
+    for old in state.history:
+        if old.address == instance.address and old.status == "passed" and old.result:
+            changes = old.result.changes
+            if changes and changes.files:
+                return changes.before if old.apart else old.before_failure or old.since
+    return None
+
+
 def judges(state: State, instance: Instance) -> Iterator[tuple[Instance, Node]]:
     """What judges a writer that has no `check`, each as a node whose `check` holds its commands.
 

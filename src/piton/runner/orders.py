@@ -75,9 +75,11 @@ class Orders:
         return order
 
     def _with_tests(self, state: State, instance: Instance, order: Order) -> Order:
-        from piton.runner.judges import guarded_tests, judges
+        from piton.runner.judges import before_first_round, guarded_tests, judges
 
         order = replace(order, tests=guarded_tests(state, instance))
+        if order.node.fails_before:
+            order = replace(order, code_since=before_first_round(state, instance))
         if order.node.check or not (order.tests or order.node.fails_before):
             return order
         nodes = (
