@@ -4,13 +4,16 @@ Used as it is, an environment with an editable install imports the main checkout
 installer run in the worktree alters it. So the worktree gets a thin environment on top: it sees
 every package of the original, its editable installs lead into the worktree, and whatever is
 installed there lands in the thin one.
+
+An editable install outside any virtual environment, as with `pip install --user -e .` or conda,
+is redirected by a thin user site folder, which PYTHONUSERBASE names.
 """
 
 import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -37,23 +40,7 @@ def layer(venv: Path, thin: Path, main: Path, worktree: Path) -> None:
     for program in (venv / "bin").glob("*"):
         _carry_program(program, venv, thin)
     for site in venv.glob(_SITE):
-        target = thin / site.relative_to(venv)
-        target.mkdir(parents=True)
-        # Python reads .pth files in order, and the later ones import from the original.
-        (target / "!piton.pth").write_bytes(os.fsencode(site) + b"\n")
-        redirected = []
-        for pointer in {file for pattern in _POINTERS for file in site.glob(pattern)}:
-            text, places = _redirect(os.fsdecode(pointer.read_bytes()), venv, main, worktree)
-            (target / pointer.name).write_bytes(os.fsencode(text))
-            redirected += places
-        for name, source in _editable_installs(site, venv, main).items():
-            expected = worktree / source.relative_to(main)
-            if not any(place.is_relative_to(expected) and _exists(place) for place in redirected):
-                raise WorkspaceError(
-                    f"{venv} has an editable install of {name} that cannot be pointed at a "
-                    f"worktree, so checks would import the code in {main}. Leave that environment "
-                    "out of `workspace.link` and off PATH, and make one in `workspace.setup`."
-                )
+        _layer_site(site, thin / site.relative_to(venv), venv, main, worktree)
 
 
 def for_worktree(
@@ -92,11 +79,84 @@ def for_worktree(
             new = counterpart(place)
         return entry if new == place else str(new)
 
-    return dict(env) | {
+    paths = {
         name: os.pathsep.join(map(moved, env[name].split(os.pathsep)))
-        for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV")
+        for name in ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV")
         if name in env
     }
+    return dict(env) | paths | _user_base(env, main, worktree, scratch / "python-user")
+
+
+def _user_base(env: Mapping[str, str], main: Path, worktree: Path, thin: Path) -> dict[str, str]:
+    """PYTHONUSERBASE, if a Python outside any virtual environment has `main` installed editable."""
+    base = Path(env.get("PYTHONUSERBASE") or Path(env.get("HOME") or Path.home(), ".local"))
+    if not thin.exists():
+        own = list(base.glob(_SITE))
+        system = {
+            site: prefix
+            for prefix in _prefixes(env.get("PATH", ""))
+            for site in prefix.glob("lib/python*/*-packages")
+            if site not in own and _editable_installs(site, prefix, main)
+        }
+        if not system and not any(_editable_installs(site, base, main) for site in own):
+            return {}
+        for site in own:
+            _layer_site(site, thin / site.relative_to(base), base, main, worktree)
+        for site, prefix in system.items():
+            # Python reads the user's site folder before its own, so these pointers win.
+            target = thin / "lib" / site.parent.name / "site-packages"
+            places = _move_pointers(site, target, prefix, main, worktree, only_moved=True)
+            # The original pointers are read too, and would supply a module that a node deleted.
+            stale = [str(main / place.relative_to(worktree)) for place in places]
+            with (target / "usercustomize.py").open("a") as file:
+                file.write(f"import sys\nsys.path[:] = [p for p in sys.path if p not in {stale!a}]\n")
+    return {"PYTHONUSERBASE": str(thin)}
+
+
+def _prefixes(path: str) -> Iterator[Path]:
+    """Where the Pythons on PATH may be installed, apart from virtual environments."""
+    for folder in map(Path, filter(os.path.isabs, path.split(os.pathsep))):
+        if folder.name == "shims":  # pyenv
+            yield from (found for found in folder.parent.glob("versions/*") if not is_venv(found))
+        elif folder.name == "bin" and not is_venv(folder.parent):
+            yield folder.parent
+
+
+def _layer_site(site: Path, target: Path, prefix: Path, main: Path, worktree: Path) -> None:
+    """Make `target` a site folder that sees every package of `site`, which lies in `prefix`."""
+    _move_pointers(site, target, prefix, main, worktree)
+    # Python reads .pth files in order, and the later ones import from the original.
+    (target / "!piton.pth").write_bytes(os.fsencode(site) + b"\n")
+
+
+def _move_pointers(
+    site: Path, target: Path, prefix: Path, main: Path, worktree: Path, *, only_moved: bool = False
+) -> list[Path]:
+    """Copy the pointers of `site` to `target`, and return where in the worktree they now lead."""
+    target.mkdir(parents=True, exist_ok=True)
+    pointers = {
+        file.name: _redirect(os.fsdecode(file.read_bytes()), prefix, main, worktree)
+        for pattern in _POINTERS
+        for file in site.glob(pattern)
+    }
+    # A .pth file may only import the module that holds the paths.
+    modules = [Path(name).stem for name, (_, places) in pointers.items() if places]
+    for name, (text, places) in pointers.items():
+        if not only_moved or places or any(f"import {module}" in text for module in modules):
+            with (target / name).open("ab") as file:
+                file.write(os.fsencode(text) + b"\n")
+    redirected = [place for _, places in pointers.values() for place in places]
+    for name, source in _editable_installs(site, prefix, main).items():
+        expected = worktree / source.relative_to(main)
+        if not any(place.is_relative_to(expected) and _exists(place) for place in redirected):
+            mend = "Leave that environment out of `workspace.link` and off PATH"
+            raise WorkspaceError(
+                f"{site} has an editable install of {name} that cannot be pointed at a "
+                f"worktree, so checks would import the code in {main}. "
+                f"{mend if is_venv(prefix) else 'Uninstall it there'}, and make a virtual "
+                "environment in `workspace.setup`."
+            )
+    return redirected
 
 
 def _carry_program(program: Path, venv: Path, thin: Path) -> None:
