@@ -47,13 +47,13 @@ def manifest(repo, folder, name, **more):
 
 
 def tarball(repo, name, version, code, **more):
-    """A third party's package, and the way to depend on it."""
+    """A third party's package, as the name of an archive in the repository."""
     folder = repo.home / f"{name}-{version}"
     manifest(repo, folder, name, version=version, **more)
     repo.write(folder / "index.js", code)
-    with tarfile.open(f"{folder}.tgz", "w:gz") as archive:
+    with tarfile.open(repo.path / f"{folder.name}.tgz", "w:gz") as archive:
         archive.add(folder, "package")
-    return f"file:{folder}.tgz"
+    return f"{folder.name}.tgz"
 
 
 def install(repo, manager):
@@ -86,13 +86,15 @@ def test_a_javascript_workspace_is_tested_and_installed_in_the_worktree(repo, ma
     old, new = (tarball(repo, "dep", f"{n}.0.0", f"module.exports = {n}") for n in (1, 2))
     # A third party's package that loads one of the workspace's, as a test runner loads a plugin.
     host = tarball(repo, "host", "1.0.0", "module.exports = require('@my/lib')")
-    wanted = {"dep": old, "host": host, "@my/lib": local}
+    wanted = {"dep": f"file:{old}", "host": f"file:{host}", "@my/lib": local}
     manifest(repo, ".", "root", private=True, workspaces=["packages/*"], dependencies=wanted)
     repo.write("pnpm-workspace.yaml", "packages: [packages/*]\n")
     manifest(repo, "packages/lib", "@my/lib", bin={"say": "say.js"})
     repo.write("packages/lib/index.js", "module.exports = 'old'\n")
     repo.write("packages/lib/say.js", "#!/usr/bin/env node\nconsole.log(require('.'))").chmod(0o755)
-    manifest(repo, "packages/app", "app", dependencies={"dep": new, "@my/lib": local})
+    manifest(
+        repo, "packages/app", "app", dependencies={"dep": f"file:../../{new}", "@my/lib": local}
+    )
     repo.write("packages/app/index.js", "console.log(...['@my/lib', 'host', 'dep'].map(require))")
     install(repo, manager)
     assert (repo.path / "packages/app/node_modules/dep").exists()
@@ -163,7 +165,7 @@ def test_the_checkouts_programs_on_path_are_moved_or_refused(repo, worktree, tmp
     programs.mkdir(parents=True)
     (programs / "say").symlink_to("../../src/a.txt")
     env = repo.env | {"PATH": str(programs)}
-    with pytest.raises(WorkspaceError, match="Add node_modules to `workspace.link`"):
+    with pytest.raises(WorkspaceError, match=r"Add node_modules to `workspace.link`"):
         dependencies.environment(env, repo.path, there, tmp_path)
     dependencies.share(["node_modules"], repo.path, there)
     moved = dependencies.environment(env, repo.path, there, tmp_path)
@@ -221,5 +223,5 @@ def test_an_editable_install_in_a_python_on_path_leads_to_the_worktree(repo, wor
 def test_an_editable_install_that_cannot_be_redirected_is_refused(repo, worktree, tmp_path):
     origin = {"url": repo.path.as_uri(), "dir_info": {"editable": True}}
     repo.write(repo.home / ".local" / SITE / "app-1.dist-info/direct_url.json", json.dumps(origin))
-    with pytest.raises(WorkspaceError, match="editable install of app.*Uninstall it"):
+    with pytest.raises(WorkspaceError, match=r"editable install of app.*Uninstall it"):
         dependencies.environment(repo.env, repo.path, worktree(), tmp_path)

@@ -11,24 +11,22 @@ from pathlib import Path
 
 from piton.workspace import node_modules, venvs
 from piton.workspace.errors import WorkspaceError
-from piton.workspace.git import git, pack, unpack
+from piton.workspace.git import Repo
 
 # Where in a shared folder an installer puts its links to local packages, as in vendor/acme/lib.
 _PACKAGE_LINKS = ("*", "*/*")
 
 
-def with_nested(paths: Sequence[str], main: Path) -> list[str]:
+def with_nested(paths: Sequence[str], repo: Repo) -> list[str]:
     """`paths`, and for each node_modules among them, those of the packages below its folder."""
     roots = [Path(path).parent for path in paths if Path(path).name == node_modules.NAME]
     nested = [
         str(package / node_modules.NAME)
-        for package in (node_modules.packages(main) if roots else ())
-        if any(map(package.is_relative_to, roots)) and (main / package / node_modules.NAME).exists()
+        for package in (node_modules.packages(repo.top) if roots else ())
+        if any(map(package.is_relative_to, roots))
     ]
-    if nested:
-        asked = git(main, "check-ignore", "-z", "--stdin", stdin=pack(nested), codes=(0, 1))
-        nested = unpack(asked.stdout)
-    return list(dict.fromkeys([*paths, *nested]))
+    installed = [path for path in nested if path not in paths and (repo.top / path).exists()]
+    return [*paths, *sorted(repo.ignored(installed) if installed else ())]
 
 
 def share(paths: Iterable[str], main: Path, worktree: Path) -> None:

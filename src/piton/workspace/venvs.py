@@ -109,7 +109,9 @@ def _user_base(env: Mapping[str, str], main: Path, worktree: Path, thin: Path) -
             # The original pointers are read too, and would supply a module that a node deleted.
             stale = [str(main / place.relative_to(worktree)) for place in places]
             with (target / "usercustomize.py").open("a") as file:
-                file.write(f"import sys\nsys.path[:] = [p for p in sys.path if p not in {stale!a}]\n")
+                file.write(
+                    f"import sys\nsys.path[:] = [p for p in sys.path if p not in {stale!a}]\n"
+                )
     return {"PYTHONUSERBASE": str(thin)}
 
 

@@ -147,7 +147,7 @@ def link_paths(repo: Repo, links: Sequence[str]) -> list[str]:
                 f'`workspace.link` names "{link}", which git does not ignore. Worktrees already '
                 "get a copy of such files: remove it from `link`, or add it to .gitignore."
             )
-    return paths
+    return dependencies.with_nested(paths, repo)
 
 
 def node_path(run_folder: Path, token: str, address: str) -> Path:
