@@ -12,6 +12,7 @@ import msgspec
 from piton.agents import failures, program, settings
 from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Progress, Request
 from piton.agents.transcript import Transcript
+from piton.graph.colour import without_colour
 from piton.graph.results import Usage
 
 # EX_TEMPFAIL and EX_NOPERM of sysexits.h.
@@ -72,7 +73,7 @@ def _ask(request: Request, prompt: str, reports: list[Report], caller: Caller) -
     reports.append(report := _read(report_file))
     caller.report(Progress(usage=_total(reports), model=report.model or request.agent.model))
 
-    text = printed.getvalue().strip()
+    text = without_colour(printed.getvalue()).strip()
     if child.process.returncode == EXIT_AUTH:
         raise AgentError("auth", child.ended(name))
     if child.process.returncode == EXIT_QUOTA:

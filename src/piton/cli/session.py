@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from piton.cli.text import warn
 from piton.errors import NotFound
 
 if TYPE_CHECKING:
@@ -153,7 +154,9 @@ def take(flags: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
 
 
 def inputs_from(typed: Sequence[str], file: Path | None) -> dict[str, Any]:
-    from piton.control.sources import Typed, read_inputs
+    from piton.control.sources import Typed, input_warnings, read_inputs
 
     given = read_inputs(file) if file else {}
+    for problem in input_warnings(file) if file else ():
+        warn(problem)
     return given | {name: Typed(text) for name, text in pairs(typed, "-i").items()}

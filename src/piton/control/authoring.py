@@ -46,6 +46,7 @@ def validate(what: sources.GraphLike, workspace: Path) -> Validation:
     loaded, graph = source.loaded, source.graph
     warnings = loaded.warnings
     try:
+        sources.require_bash(graph)
         sources.require_agents(graph, source.config)
     except NotFound as error:
         # That is this machine's lack, and no fault of the file.

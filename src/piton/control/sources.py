@@ -15,7 +15,7 @@ from piton.formats import Loaded
 from piton.formats.config import load_config
 from piton.graph.config import Config
 from piton.graph.inputs import bind
-from piton.graph.model import Graph, Node
+from piton.graph.model import BASH, Graph, Node
 
 NATIVE = "piton"
 
@@ -139,6 +139,15 @@ def read_inputs(path: Path) -> dict[str, Any]:
     }
 
 
+def input_warnings(path: Path) -> tuple[Problem, ...]:
+    """The values in a file of inputs that YAML ends early, at ` #`."""
+    from piton.formats.document import read_document
+    from piton.formats.native.slips import cut_by_comments
+
+    document = read_document(path)
+    return document.problems(cut_by_comments(document, all_prose=True))
+
+
 def amount(name: str, text: str) -> float:
     """The value of a limit as it was typed. `time` takes a duration."""
     from piton.formats.native.forms import Misfit, read_duration
@@ -158,6 +167,29 @@ def require_agents(graph: Graph, config: Config) -> None:
             config.resolve(replace(node, tier=tier))
         if node.inner:
             require_agents(node.inner, config)
+
+
+def require_bash(graph: Graph) -> None:
+    """A version 2 file needs bash, so refuse it at once on a machine that has none."""
+    if _needs_bash(graph):
+        import shutil
+
+        if not shutil.which("bash"):
+            raise NotFound(
+                "this graph runs its shell text in bash, which is not on PATH. Install bash, or "
+                "add `defaults: {shell: sh -e}` to the file, and `shell: sh -e` to each criterion "
+                "and to a `workspace` with `setup`. A pipe then fails only if its last part does."
+            )
+
+
+def _needs_bash(graph: Graph) -> bool:
+    """A node that runs on a worker, or that sets its own PATH, looks for bash elsewhere."""
+    here = [node for node in graph.nodes if not node.queue and "PATH" not in node.env]
+    shells = [graph.workspace.shell, *(each.shell for each in graph.criteria)]
+    return "PATH" not in graph.env and (
+        BASH in shells
+        or any(node.shell == BASH or (node.inner and _needs_bash(node.inner)) for node in here)
+    )
 
 
 def _shelved(name: str, workspace: Path) -> Path | None:

@@ -13,6 +13,13 @@ HEAD = LIMIT - TAIL
 NOTICE = b"\n[piton: this stream passed 256 MiB, so "
 
 
+def was_cut(log: str | os.PathLike[str]) -> bool:
+    """Whether a finished log has lost its middle."""
+    with open(log, "rb") as file:
+        file.seek(HEAD)
+        return file.read(len(NOTICE)) == NOTICE
+
+
 class Log:
     """A masked log in flat memory. Its file is made by the first byte.
 

@@ -6,6 +6,13 @@ import signal
 
 from piton.graph.model import Command
 
+_MEANINGS = {
+    126: "a program could not be run",
+    127: "a program was not found",
+    141: "a program wrote to a pipe that was closed, as `| head` and `| grep -q` close theirs; "
+    "read it all instead, as in `| sed -n 1,10p`",
+}
+
 
 def arguments(command: Command, shell: str | None = None) -> list[str]:
     """The argument list of a command. `shell` may carry flags, as in `bash -eu`."""
@@ -22,8 +29,7 @@ def arguments(command: Command, shell: str | None = None) -> list[str]:
 def exit_message(code: int) -> str:
     """A non-zero exit in words. A negative code is a signal, as in `subprocess`."""
     if code >= 0:
-        meaning = {126: " (a program could not be run)", 127: " (a program was not found)"}
-        return f"exit code {code}{meaning.get(code, '')}"
+        return f"exit code {code} ({_MEANINGS[code]})" if code in _MEANINGS else f"exit code {code}"
     names = {int(each): each.name for each in signal.Signals}
     return f"killed by {names.get(-code, f'signal {-code}')}"
 

@@ -16,6 +16,7 @@ from piton.graph.results import INLINE_BYTES, Ref
 
 TAIL_BYTES = 4 << 10
 TAIL_LINES = 40
+CUT_SUMMARY = "[cut: past 256 MiB only the head and tail are kept] "
 
 
 class BadOutput(Exception):
@@ -56,7 +57,7 @@ def text_output(folder: RunFolder, log: Path) -> tuple[str | None, Ref | None]:
     except FileNotFoundError:
         return "", None
     with file:
-        head = file.read(INLINE_BYTES + 2).removesuffix(b"\n")
+        head = _less_final_newline(file.read(INLINE_BYTES + 3))
         text = None
         if len(head) <= INLINE_BYTES:
             try:
@@ -64,19 +65,22 @@ def text_output(folder: RunFolder, log: Path) -> tuple[str | None, Ref | None]:
             except UnicodeDecodeError:
                 # The text is for reading; the reference keeps the bytes for `nodes.ID.file`.
                 text = head.decode(errors="replace")
-        size = file.seek(-1, os.SEEK_END)
-        size += file.read(1) != b"\n"
+        size = file.seek(max(file.seek(0, os.SEEK_END) - 2, 0))
+        size += len(_less_final_newline(file.read()))
         summary = head[: SUMMARY_CHARS * 4].decode(errors="replace")
-        file.seek(capture.HEAD)
-        if size > capture.LIMIT and file.read(len(capture.NOTICE)) == capture.NOTICE:
-            summary = f"[cut: past 256 MiB only the head and tail are kept] {summary}"
+        if cut := capture.was_cut(log):
+            summary = CUT_SUMMARY + summary
         digest = hashlib.sha256()
         file.seek(0)
         for offset in range(0, size, 1 << 20):
             digest.update(file.read(min(1 << 20, size - offset)))
         os.fsync(file.fileno())
     path = str(log.relative_to(folder.path))
-    return text, Ref(path, size, digest.hexdigest(), summary[:SUMMARY_CHARS])
+    return text, Ref(path, size, digest.hexdigest(), summary[:SUMMARY_CHARS], cut=cut)
+
+
+def _less_final_newline(data: bytes) -> bytes:
+    return data[:-2] if data.endswith(b"\r\n") else data.removesuffix(b"\n")
 
 
 def tail(*logs: Path) -> str:

@@ -32,6 +32,7 @@ _WORDS = {
 }
 # A leading zero marks a code, such as 010, rather than a number.
 _NUMERAL = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_COMMENT = re.compile(r"[ \t]+#.*")
 _TAGS = {
     f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", "bool", "null", "map", "seq")
 }
@@ -60,6 +61,21 @@ def needs_quotes(text: str) -> bool:
 
 def positions(text: str) -> Iterator[tuple[Where, int]]:
     """The line of each key and list item of a sound document, in the order written."""
+    return ((where, _line(event)) for where, event, names in _walk(text) if names)
+
+
+def commented_values(text: str) -> Iterator[tuple[Where, str, str]]:
+    """Each unquoted value with a comment after it: its place, its text and the rest of its line."""
+    lines = re.split("[\n\x85\u2028\u2029]", text)
+    for where, event, names in _walk(text):
+        if not names and not event.style and event.value:
+            end = event.end_mark
+            if comment := _COMMENT.match(lines[end.line], end.column):
+                yield where, event.value, comment[0]
+
+
+def _walk(text: str) -> Iterator[tuple[Where, Any, bool]]:
+    """The place and event of each key and list item (with True), and of each scalar value."""
     where: list[str | int] = []
     wants_key = False
     for event in _events(text):
@@ -70,12 +86,14 @@ def positions(text: str) -> Iterator[tuple[Where, int]]:
             continue
         elif wants_key:
             where[-1] = event.value if kind is ScalarEvent else f"*{event.anchor}"
-            yield tuple(where), _line(event)
+            yield tuple(where), event, True
             wants_key = False
             continue
         elif where and isinstance(where[-1], int):
             where[-1] += 1
-            yield tuple(where), _line(event)
+            yield tuple(where), event, True
+        if kind is ScalarEvent and where:
+            yield tuple(where), event, False
         if kind in (MappingStartEvent, SequenceStartEvent):
             where.append("" if kind is MappingStartEvent else -1)
         wants_key = bool(where) and isinstance(where[-1], str)
@@ -151,7 +169,8 @@ class _Builder:
                 merges |= key is _MERGE
             elif type(key) is not str:
                 message = (
-                    "a key must be text. If this is a value that opens with a brace, quote it."
+                    "a key must be text. If this is a value that opens with a brace, quote it. "
+                    "A template is written ${{ inputs.NAME }}, with the $."
                 )
                 raise Unreadable(message, _line(start))
         mapping = dict(zip(keys, values[1::2], strict=True))

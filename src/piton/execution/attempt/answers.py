@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
+from piton.graph.colour import without_colour
 from piton.graph.model import VERDICTS, Node
 from piton.graph.results import FailureClass
 
@@ -108,7 +109,7 @@ def understand(node: Node, text: str, value: Any = UNSET) -> tuple[Any, str | No
 
     `value` is a structured answer that came apart from the text.
     """
-    text = text.removeprefix("\ufeff").strip()
+    text = _plain(text)
     if value is UNSET and not text:
         raise BadAnswer("is empty")
     if node.kind == "gate":
@@ -121,6 +122,10 @@ def understand(node: Node, text: str, value: Any = UNSET) -> tuple[Any, str | No
     if node.schema is not None:
         output = structured(node.schema, output)
     return output, route
+
+
+def _plain(text: str) -> str:
+    return without_colour(text).removeprefix("\ufeff").strip()
 
 
 def structured(schema: dict[str, Any], output: Any) -> Any:
@@ -167,7 +172,7 @@ def _violations(schema: dict[str, Any], value: Any) -> list[str]:
 def route_in(node: Node, output: Any) -> str:
     """The route named by a JSON output, or by the last line of a text."""
     if isinstance(output, str):
-        lines = [line for line in output.strip().split("\n") if not _is_fence(line)]
+        lines = [line for line in _plain(output).split("\n") if not _is_fence(line)]
         whole = _decode("\n".join(lines))
         output = _decode(lines[-1]) if whole is UNSET and lines else whole
     route = output.get("route") if isinstance(output, dict) else None
@@ -182,12 +187,15 @@ def route_in(node: Node, output: Any) -> str:
 
 def question_in(text: str, value: Any = UNSET) -> str | None:
     """What an agent asks, if its first or last line, or a field of its JSON, says BLOCKED:."""
-    text = text.strip()
+    text = _plain(text)
     if value is UNSET:
         value = _decode(_unfenced(text))
     fields = value.values() if isinstance(value, dict) else [value]
-    for candidate in (text, text.rpartition("\n")[2], *fields):
-        if isinstance(candidate, str) and (said := candidate.lstrip(_MARKUP)).startswith(BLOCKED):
+    # A spinner ends its line with a carriage return alone.
+    last_line = text.rpartition("\n")[2].rpartition("\r")[2]
+    for candidate in (text, last_line, *fields):
+        said = _plain(candidate).lstrip(_MARKUP) if isinstance(candidate, str) else ""
+        if said.startswith(BLOCKED):
             question = said.removeprefix(BLOCKED).lstrip("*_`").strip()
             return question or "The agent is blocked, and did not say on what."
     return None
@@ -259,7 +267,7 @@ def _json_in(text: str) -> tuple[Any, str]:
 
     The value is the whole text, or an object or array that has its lines to itself.
     """
-    text = text.removeprefix("\ufeff")
+    text = without_colour(text).removeprefix("\ufeff")
     if (whole := _decode(_unfenced(text))) is not UNSET:
         _refuse_repeated_keys(_unfenced(text))
         return whole, ""

@@ -16,6 +16,7 @@ from piton.execution.attempt import answers, evidence, prompts
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.process import STDOUT, Echo
 from piton.execution.attempt.room import with_room
+from piton.graph.colour import without_colour
 from piton.graph.model import Tool
 from piton.graph.results import Usage
 
@@ -58,7 +59,8 @@ def hear(attempt: Attempt) -> None:
 
 def take_answer(attempt: Attempt, text: str, value: Any = UNSET) -> None:
     """Make the answer of an agent, a gate or a turn into the node's output and verdict."""
-    text = attempt.mask(text)
+    # Colour goes first, since it can split a secret that the mask would then miss.
+    text = attempt.mask(without_colour(text))
     try:
         output, verdict = answers.understand(attempt.node, text, value)
     except answers.BadAnswer as problem:

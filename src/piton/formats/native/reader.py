@@ -6,6 +6,7 @@ Reading goes on past a fault, with that field left at its default, so that one p
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any, Protocol
 
 import msgspec
@@ -14,9 +15,10 @@ from msgspec.structs import replace
 from piton.formats.document import Document
 from piton.formats.native.fields import DEFAULTS, GRAPH, KINDS, NODE, typed
 from piton.formats.native.forms import NULL, Misfit, is_null, read_fields, text, wanted
-from piton.formats.native.versions import LATEST, shells_from_file
+from piton.formats.native.slips import cut_by_comments, other_templates
+from piton.formats.native.versions import LATEST, reasons_to_upgrade, shells_from_file
 from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, Graph, Node
-from piton.graph.validate import TOO_DEEP, TOO_MANY
+from piton.graph.validate import TOO_DEEP, TOO_MANY, doubts
 from piton.graph.validate.faults import MAX_FAULTS, Fault, Where, quote
 from piton.graph.validate.fields import fits
 
@@ -51,13 +53,31 @@ class Reader:
         # Of the graph being read. One written inside another has that one's, unless it says.
         self.version = 1
         self.faults: list[Fault] = []
-        self.doubts: list[Fault] = []
+        self._doubts: list[Fault] = []
+        # Each graph that is written in this document, with its place and its version.
+        self._graphs: list[tuple[Graph, Where, int]] = []
         # The fields that could not be read. What else is said of them would only be an echo.
         self._unread: set[Where] = set()
 
     def read(self) -> Graph:
         """Raises Abandoned."""
         return self._graph(self._document.tree, (), self._document.path.stem.strip() or "graph")
+
+    def warnings(self) -> Iterator[Fault]:
+        """What may not do what its author expects. Ask only once the graph is known to be valid."""
+        yield from self._doubts
+        yield from cut_by_comments(self._document)
+        for graph, at, _ in self._graphs:
+            for message, where in chain(doubts(graph), other_templates(graph)):
+                yield Fault(message, at + where)
+        old = (
+            Fault(message, at + where)
+            for graph, at, version in self._graphs
+            if version == 1
+            for message, where in reasons_to_upgrade(graph)
+        )
+        # One line mends them all, so one warning is enough.
+        yield from islice(old, 1)
 
     def is_echo(self, fault: Fault) -> bool:
         where = fault.where
@@ -117,7 +137,10 @@ class Reader:
         nodes = self._nodes(listed, (*where, "nodes"), defaults, fields.get("verify"))
         fields.setdefault("name", name)
         graph = Graph(tuple(nodes), **fields)
-        return shells_from_file(graph) if self.version > 1 else graph
+        if self.version > 1:
+            graph = shells_from_file(graph)
+        self._graphs.append((graph, where, self.version))
+        return graph
 
     def _defaults(self, tree: Any, where: Where) -> dict[str, Any]:
         if not isinstance(tree, dict):
@@ -157,7 +180,7 @@ class Reader:
         if certain or name in _GUARDS:
             self.report(rest, where)
         else:
-            self.doubts.append(Fault(f"{_subject(where)} {rest}", where))
+            self._doubts.append(Fault(f"{_subject(where)} {rest}", where))
 
     def _node(self, name: str, tree: Any, where: Where) -> Node:
         if not isinstance(tree, dict):

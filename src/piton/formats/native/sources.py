@@ -16,7 +16,7 @@ from piton.formats.native.fields import GRAPH
 from piton.formats.native.forms import Misfit, is_null
 from piton.formats.native.reader import Abandoned, Reader, is_annotation
 from piton.graph.model import MAX_FILE_BYTES, Graph
-from piton.graph.validate import Fault, doubts, faults, first_of
+from piton.graph.validate import Fault, faults, first_of
 from piton.graph.validate.faults import path_of, quote
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class Sources:
         broken = (f for f in faults(graph, self._config, self._sound) if not reader.is_echo(f))
         if problems := _located(document, chain(reader.faults, broken), document.duplicates()):
             raise InvalidGraph(problems)
-        return Loaded(graph, FORMAT, _located(document, chain(reader.doubts, doubts(graph))))
+        return Loaded(graph, FORMAT, _located(document, reader.warnings()))
 
     def _beside(self, name: str) -> Path:
         path = self._open[-1].parent / os.path.expanduser(name)

@@ -3,11 +3,15 @@
 The reader fills those defaults in as plain fields, and the writer takes them out again.
 """
 
+import re
+from collections.abc import Iterator
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from piton.graph.model import BASH, Criterion, Graph, Node, Workspace
+from piton.graph.model import BASH, Command, Criterion, Graph, Node, Workspace
+from piton.graph.validate.faults import Fault, Where, quote
+from piton.graph.validate.fields import fits
 
 LATEST = 2
 # What `shell=None` means in the model, and so what version 1 uses.
@@ -21,6 +25,8 @@ def has_shell_text(owner: Node | Criterion | Workspace) -> bool:
         return isinstance(owner.check, str)
     if isinstance(owner, Workspace):
         return isinstance(owner.setup, str)
+    if not fits("shell", owner):
+        return False
     body = owner.body if owner.kind == "run" else None
     repair = owner.repair.body if owner.repair and owner.repair.kind == "run" else None
     return any(isinstance(each, str) for each in (body, repair, owner.reconcile, *owner.check))
@@ -49,3 +55,54 @@ def _swap_shells(graph: Graph, swaps: dict[str | None, str | None]) -> Graph:
         criteria=tuple(map(swap, graph.criteria)),
         workspace=swap(graph.workspace),
     )
+
+
+def reasons_to_upgrade(graph: Graph) -> Iterator[Fault]:
+    """Each place in a version 1 graph that version 2 would treat differently."""
+    checks: list[tuple[Command, str, Where]] = []
+    for node in graph.nodes:
+        if node.shell is None:
+            at, name = ("nodes", node.id), f"node {quote(node.id)}"
+            checks += ((each, f"the check of {name}", (*at, "check")) for each in node.check)
+            if node.id == graph.verify and node.kind == "run":
+                checks.append((node.body, name, (*at, "run")))
+    for index, criterion in enumerate(graph.criteria):
+        if criterion.shell is None:
+            checks.append((criterion.check, f"criterion {index + 1}", ("criteria", index, "check")))
+    for command, subject, where in checks:
+        if isinstance(command, str) and _can_hide_a_failure(command):
+            yield Fault(
+                f"{subject} passes if its last command does, even when an earlier line or an "
+                "earlier part of a pipe fails. Add `version: 2` at the top of the file, "
+                "so that any failure counts.",
+                where,
+            )
+    for name, key in _inner_loops(graph):
+        yield Fault(
+            f"node {quote(name)} has a `{key}` inside another loop, and its `max` counts for the "
+            "whole run. Add `version: 2` at the top of the file, so that it starts again in each "
+            "round of the outer loop.",
+            ("nodes", name, key),
+        )
+
+
+def _can_hide_a_failure(text: str) -> bool:
+    """Whether shell text has a pipe or several lines, outside quotes and comments."""
+    bare = re.sub(r"""'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|(?<!\S)#[^\n]*""", "", text, flags=re.S)
+    joined = re.sub(r"(&&|\|\|)\s*", " ", bare).strip()
+    return "|" in joined or "\n" in joined
+
+
+def _inner_loops(graph: Graph) -> Iterator[tuple[str, str]]:
+    """The node and key of each loop or repair inside another loop, whose `max` is for the run."""
+    if not any(node.back for node in graph.nodes):
+        return
+    from piton.graph.plan import Plan
+
+    for sender in Plan(graph).steps.values():
+        for outer in sender.loops:
+            for step in sorted(outer.body, key=lambda step: step.index):
+                if step.node.repair and not step.node.repair.per_round:
+                    yield step.node.id, "repair"
+                if any(not one.back.per_round and one.body < outer.body for one in step.loops):
+                    yield step.node.id, "back"

@@ -272,12 +272,20 @@ def _string(budget: Budget, name: str, value: Any, args: list[Any], named: Named
     return as_text(value)
 
 
+def _lines(budget: Budget, name: str, value: Any, args: list[Any], named: Named) -> Any:
+    """A file that was saved with CRLF or a byte order mark gives the lines of a clean one."""
+    if isinstance(value, str):
+        value = value.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    budget.build(_predict(budget, name, value, args))
+    return _call("value | lines", args, named, value)
+
+
 def _fromjson(budget: Budget, name: str, value: Any, args: list[Any], named: Named) -> Any:
     import msgspec
 
     try:
-        return msgspec.json.decode(value)
-    except (TypeError, ValueError, RecursionError):
+        return msgspec.json.decode(value.removeprefix("\ufeff"))
+    except (AttributeError, ValueError, RecursionError):
         raise Undefined(f"fromjson takes JSON text, not {describe(value)}.") from None
 
 
@@ -291,11 +299,12 @@ def _tojson(budget: Budget, name: str, value: Any, args: list[Any], named: Named
     return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
-# These reach into items or call other filters, which must pass the same guards.
+# These differ from MiniJinja's, or reach into items or call filters under the same guards.
 _OWN_FILTERS: dict[str, Callable[[Budget, str, Any, list[Any], Named], Any]] = {
     "map": _map,
     "attr": _attr,
     "string": _string,
+    "lines": _lines,
     "fromjson": _fromjson,
     "tojson": _tojson,
     **dict.fromkeys(("select", "reject", "selectattr", "rejectattr"), _select),
