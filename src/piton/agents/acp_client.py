@@ -272,7 +272,8 @@ def _permitted(request: Request, kind: str | None, places: list[str]) -> bool:
         case "read" | "search":
             return within((request.root, *request.readable, *request.writable))
         case "edit" | "delete" | "move":
-            return bool(request.writable) and within(request.writable)
+            # A request that names no place could be for any, so a reader's is refused.
+            return bool(request.writable or places) and within(request.writable + request.run_files)
         case "execute":
             return "shell" in request.tools
         case "fetch":

@@ -30,13 +30,14 @@ def arguments(request: Request) -> list[str]:
     agent = request.agent
     options = msgspec.convert(agent.options, Options)
     granted = [name for tool in request.tools for name in TOOLS[tool]]
-    tools = [*READ_TOOLS, *(WRITE_TOOLS if request.writable else ()), *granted]
+    tools = [*READ_TOOLS, *(WRITE_TOOLS if request.writable or request.run_files else ()), *granted]
     # The user's settings hold their login, and could also redirect an endpoint named here.
     sources = [] if agent.base_url or agent.api_key_env else ["user"]
     sources += ["project", "local"] if agent.hooks else []
     readable = [f"Read(/{_escaped(path)}/**)" for path in (request.root, *request.readable)]
+    editable = [f"Edit(/{_escaped(path)}/**)" for path in request.run_files]
     own_settings = {
-        "permissions": {"allow": [*granted, *readable]},
+        "permissions": {"allow": [*granted, *readable, *editable]},
         "hooks": options.hooks,
         "disableAllHooks": not (agent.hooks or options.hooks),
     }

@@ -45,7 +45,7 @@ def policy(request: Request) -> dict[str, Any]:
         return {"type": "readOnly", "networkAccess": web}
     return {
         "type": "workspaceWrite",
-        "writableRoots": [str(path) for path in (*request.writable, request.scratch)],
+        "writableRoots": list(map(str, (*request.writable, *request.run_files, request.scratch))),
         "networkAccess": web,
         # Other people's work may lie there. Commands get the scratch folder as TMPDIR instead.
         "excludeSlashTmp": True,

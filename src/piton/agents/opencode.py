@@ -112,6 +112,10 @@ def _config(request: Request) -> dict[str, Any]:
     }
     # Never "ask": a subagent's question does not reach the client, and the turn hangs.
     rules: dict[str, Any] = {name: "allow" if yes else "deny" for name, yes in granted.items()}
+    if request.run_files and not request.writable:
+        # It names a file by its path from the top of the repository, so only the end is known.
+        ends = ("/".join(path.parts[-3:]) for path in request.run_files)
+        rules["edit"] = {"*": "deny"} | {f"*{end}/*": "allow" for end in ends}
     outside = (request.root, *request.readable, *request.writable)
     rules["external_directory"] = {"*": "deny"} | {f"{path}/*": "allow" for path in outside}
     rules |= {"read": "allow", "glob": "allow", "grep": "allow", "doom_loop": "deny"}

@@ -68,6 +68,15 @@ class Request(Struct, frozen=True, kw_only=True):
     resume: Resume | None = None
     sandbox: Sandbox | None = None
 
+    @property
+    def run_files(self) -> tuple[Path, ...]:
+        """The run's folder for plans and notes, if the agent may write there.
+
+        A reader may only if its prompt names that folder. Other readers get no tool that writes.
+        """
+        folder = self.env.get("PITON_FILES")
+        return (Path(folder),) if folder and (self.writable or folder in self.prompt) else ()
+
 
 class Answer(Struct, frozen=True):
     """The agent's last message, which may be empty."""

@@ -18,6 +18,7 @@ from piton.graph.model import Frozen, Graph
 from piton.journal import database
 from piton.journal.reader import reading
 from piton.kernel.events import Amended, Created, Event
+from piton.workspace import git_clean
 
 LAST = "last"
 _ID = r"\w[\w.:@+=-]{0,199}"
@@ -48,6 +49,7 @@ class Catalog:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._index = root / ".index"
+        git_clean.hide_again(root)
 
     def folder(self, run: str) -> RunFolder:
         beside = self.root / (run + BESIDE)
@@ -119,6 +121,8 @@ class Catalog:
             folder.lock.touch()
             if not (self.root / ".gitignore").exists():
                 ignore_in_git(self.root if self.root.match(".piton/runs") else folder.path)
+        with suppress(OSError):
+            git_clean.protect(self.root)
         self.note(card)
 
     def _indexed(self) -> Iterator[Card]:

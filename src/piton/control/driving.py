@@ -20,6 +20,7 @@ from piton.kernel.views import NodeView, RunView, node_view, run_view
 from piton.runner import lock
 from piton.runner.executors import Executors
 from piton.runner.loop import Runner
+from piton.workspace import git_clean
 
 if TYPE_CHECKING:
     from piton.control.asking import Ask, Asker
@@ -142,6 +143,7 @@ class Drive:
                 asker.withdraw()
 
     def _tidy(self, journal: Journal) -> None:
+        git_clean.hide_again(journal.folder.path.parent)
         if journal.state.root.plan.graph.isolation != "none":
             from piton.control.files import tidy
 

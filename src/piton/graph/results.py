@@ -109,6 +109,8 @@ class Changes(Frozen, frozen=True):
     left_by_checks: tuple[str, ...] = ()
     # Files in which a merge combined the work with other edits, so no check has seen them.
     combined: tuple[str, ...] = ()
+    # Ignored files and empty folders that it made in its worktree, in scope. No merge brings them.
+    left_behind: tuple[str, ...] = ()
 
 
 class TestEdits(Frozen, frozen=True):

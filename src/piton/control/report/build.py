@@ -18,6 +18,7 @@ from piton.journal.store import Journal
 from piton.kernel import events as ev
 from piton.kernel.state import Instance, State
 from piton.kernel.views import run_view
+from piton.workspace.git import printable
 
 # The bytes of one patch, and of all patches, that a report shows. The rest is named by its path.
 DIFF_BYTES = 32 << 10
@@ -71,6 +72,9 @@ def build(
         next=tuple(notes.next_steps(view, state, words, folder, live=live)),
         head=journal.head,
         seq=view.seq,
+        files=tuple(
+            sorted(printable(str(at)) for at in folder.path.glob("files/**/*") if at.is_file())
+        ),
     )
 
 

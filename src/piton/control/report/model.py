@@ -167,3 +167,5 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     # The hash of the journal's last event, and that event's number.
     head: str
     seq: int
+    # What the nodes left in $PITON_FILES.
+    files: tuple[str, ...] = ()

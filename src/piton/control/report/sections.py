@@ -139,6 +139,7 @@ class _Layout:
 
         yield from self.table(("node", "claim", "result", "tree"), self.report.verification, proof)
         yield from self.table(("node", "kind", "what", "result", "kept"), self.report.evidence, row)
+        yield from self.table(("run_files",), self.report.files, lambda path: (self.file(path),))
 
     def changes(self) -> Iterator[Block]:
         words, changes = self.words, self.report.changes

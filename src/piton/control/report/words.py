@@ -72,6 +72,7 @@ _WORDS = {
     ),
     "change.outside": (" Outside its scope: {files}.", " 범위 밖의 변경: {files}."),
     "change.unmerged": (" Not merged; kept at `{ref}`.", " 병합되지 않았고 `{ref}`에 있습니다."),
+    "run_files": ("The run's own files", "실행에 보관된 파일"),
     "change.patch": (" Patch: ", " 패치: "),
     "cost.least": ("unknown (at least ${usd})", "알 수 없음 (최소 ${usd})"),
     "cost.total": (
@@ -145,6 +146,13 @@ _WORDS = {
     "doubt.effect": (
         "These did not pass, but may have had their effect: {nodes}.",
         "통과하지 못했지만 이미 효과가 발생했을 수 있는 노드: {nodes}.",
+    ),
+    "doubt.left_behind": (
+        "{nodes} made {files} in a worktree, and its checks saw them there. They were not merged, "
+        "because git ignores them or they are empty folders. To keep an ignored file, name its "
+        "path in `writes`.",
+        "{nodes} 노드가 워크트리에 만들었고 검사에도 쓰였지만, git이 무시하는 파일이거나 빈 폴더여서 "
+        "병합되지 않은 경로: {files}. 무시되는 파일을 남기려면 `writes`에 그 경로를 적으세요.",
     ),
     "doubt.unattributed": (
         "Nobody is known to have changed {files}, but it happened while {nodes} worked.",

@@ -135,6 +135,9 @@ def _duties(order: Order, *, turn: bool) -> Iterator[str]:
         )
     if node.fails_before:
         yield "Your tests must fail on the code as it was before your change. Piton checks that."
+    files, task = order.env.get("PITON_FILES"), as_text(node.body)
+    if files and (files in task or "PITON_FILES" in task) and not _is_plain_call(order):
+        yield f"Whatever else these rules say, you may read and write in $PITON_FILES: {files}"
     if owes_change(node):
         yield f'If no file needs to change, say "{UNCHANGED} why" in your answer.'
     if node.targets:

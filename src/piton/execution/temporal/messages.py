@@ -175,7 +175,7 @@ def fetch(blob: Blob, target: Path, store: Store | None) -> None:
 def unpack(files: Mapping[str, Blob], folder: Path, store: Store | None) -> None:
     """Write files into a run's folder, each whole or not at all."""
     for name, blob in files.items():
-        if not re.match(r"(content|logs|attempts)/", name) or ".." in name.split("/"):
+        if not re.match(r"(content|logs|attempts|files)/", name) or ".." in name.split("/"):
             raise Unavailable(f"{name!r} is no place for a file in a run's folder.")
         target = folder / name
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -185,6 +185,12 @@ def unpack(files: Mapping[str, Blob], folder: Path, store: Store | None) -> None
             os.replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def run_files(folder: Path) -> list[str]:
+    """The files in $PITON_FILES, by their paths in the run's folder. Symlinks do not travel."""
+    found = (path for path in (folder / "files").rglob("*") if not path.is_symlink())
+    return [str(path.relative_to(folder)) for path in found if path.is_file()]
 
 
 def refs_of(result: Result) -> list[str]:
