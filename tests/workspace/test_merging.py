@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from piton.errors import Refused
 from piton.workspace import files, merging, restore, writing
 from piton.workspace.git import Repo
 from piton.workspace.refs import RunRefs
@@ -32,7 +33,7 @@ def test_edits_to_different_lines_of_one_file_are_combined(repo):
     git = prepare(
         repo, "sed -i s/one/1/ src/a.txt", "sed -i s/six/6/ src/a.txt; chmod +x src/a.txt"
     )
-    merging.merge(git, WORK)
+    assert merging.merge(git, WORK) == merging.merge(git, WORK) == ["src/a.txt"]
     assert repo.lines("src/a.txt") == ["1", "two", "three", "four", "five", "6"]
     assert os.access(repo.path / "src/a.txt", os.X_OK)
 
@@ -71,6 +72,56 @@ def test_a_finished_merge_is_not_applied_again(repo):
     repo.write("src/b.txt", "b\n")
     merging.merge(git, WORK)
     assert repo.lines("src/b.txt") == ["b"]
+
+
+def meanwhile(monkeypatch, action):
+    """Do something once, when the first file has been moved into place."""
+    move = writing._move
+
+    def move_and_act(staged, target):
+        move(staged, target)
+        monkeypatch.setattr(writing, "_move", move)
+        action()
+
+    monkeypatch.setattr(writing, "_move", move_and_act)
+
+
+SWEEPING = "rm -r docs; : > docs; sed -i s/one/1/ src/a.txt; echo 1 > src/b.txt; echo 1 > src/new"
+
+
+@pytest.mark.parametrize("path", ["src/b.txt", "src/new"])
+def test_a_save_during_a_merge_that_conflicts_undoes_the_merge(repo, monkeypatch, path):
+    git = prepare(repo, SWEEPING)
+    meanwhile(monkeypatch, lambda: repo.write(path, "mine\n"))
+    with pytest.raises(merging.Conflict) as conflict:
+        merging.merge(git, WORK)
+    assert (conflict.value.paths, conflict.value.begun) == ([path], False)
+    assert repo.lines(path) == ["mine"]
+    assert repo.git("status", "--short").split()[1:] == [path]
+
+
+def test_a_write_through_a_file_that_was_open_during_a_merge_is_combined(repo, monkeypatch):
+    git = prepare(repo, "sed -i s/one/1/ src/a.txt; echo 1 > src/b.txt")
+    with (repo.path / "src/a.txt").open("ab", buffering=0) as file:
+        meanwhile(monkeypatch, lambda: file.write(b"seven\n"))
+        assert merging.merge(git, WORK) == ["src/a.txt"]
+    assert repo.lines("src/a.txt") == ["1", "two", "three", "four", "five", "six", "seven"]
+
+
+def test_a_save_during_a_restore_refuses_it(repo, monkeypatch):
+    start = restore.checkpoint(repo.path, "start")
+    sh(repo, SWEEPING)
+    meanwhile(monkeypatch, lambda: repo.write("src/b.txt", "mine\n"))
+    with pytest.raises(Refused, match=r"src/b\.txt changed"):
+        restore.restore(repo.path, start)
+    assert repo.lines("src/b.txt") + repo.lines("src/new") == ["mine", "1"]
+    assert (repo.path / "docs").is_file()
+
+
+def test_a_script_stays_executable_where_git_ignores_that_bit(repo):
+    repo.git("config", "core.fileMode", "false")
+    merging.merge(prepare(repo, "echo 1 > src/b.txt", "chmod 750 src/b.txt"), WORK)
+    assert (repo.path / "src/b.txt").stat().st_mode & 0o777 == 0o750
 
 
 def merge_and_die(git, step):
