@@ -152,7 +152,8 @@ _WORDS = {
         "because git ignores them or they are empty folders. To keep an ignored file, name it "
         "in `produces`.",
         "{nodes} 노드가 워크트리에 만들었고 검사에도 쓰였지만, git이 무시하는 파일이거나 "
-        "빈 폴더여서 병합되지 않은 경로: {files}. 무시되는 파일을 남기려면 `produces`에 그 경로를 적으세요.",
+        "빈 폴더여서 병합되지 않은 경로: {files}. "
+        "무시되는 파일을 남기려면 `produces`에 그 경로를 적으세요.",
     ),
     "doubt.unattributed": (
         "Nobody is known to have changed {files}, but it happened while {nodes} worked.",
