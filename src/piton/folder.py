@@ -51,13 +51,10 @@ class RunFolder:
         """Where a socket or pipe of this run goes.
 
         Not in the run's folder, which must stay easy to copy and may be too deep for a socket.
-        Not under $TMPDIR either, since every process has to arrive at the same place.
+        Under $TMPDIR only where /tmp cannot be written, since processes may differ in $TMPDIR.
+        If neither can be written, nothing can be made at this path.
         """
-        home = Path(f"/tmp/piton-{os.getuid()}")
-        home.mkdir(mode=0o700, exist_ok=True)
-        found = home.lstat()
-        if found.st_uid != os.getuid() or found.st_mode & 0o077:
-            raise Unavailable(f"{home} is not private to you. Remove it and try again.")
+        home = next(filter(_make_private, channel_folders()), shared_channels())
         run = self.path.stat()
         return home / f"{run.st_dev:x}-{run.st_ino:x}.{name}"
 
@@ -99,6 +96,33 @@ class RunFolder:
         ref = ref or self.store(_encode(value))
         _require_whole(ref)
         return str(self.path / ref.path)
+
+
+def shared_channels() -> Path:
+    return Path(f"/tmp/piton-{os.getuid()}")
+
+
+def keeper_pipes(folder: RunFolder) -> Path:
+    """Where a keeper that may not listen on a socket looks for runners."""
+    return folder.path / "keeper.pipes"
+
+
+def channel_folders() -> list[Path]:
+    """The folders for sockets and pipes, in order of preference."""
+    shared = shared_channels()
+    return [shared, Path(os.environ.get("TMPDIR") or "/tmp", shared.name).absolute()]
+
+
+def _make_private(folder: Path) -> bool:
+    """Make a folder that only this user can enter. False if it cannot be written."""
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+    except OSError:
+        return False
+    found = folder.lstat()
+    if found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise Unavailable(f"{folder} is not private to you. Remove it and try again.")
+    return os.access(folder, os.W_OK)
 
 
 def digest_of(path: Path) -> str:

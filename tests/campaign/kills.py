@@ -14,8 +14,8 @@ from piton.kernel.events import Started
 MOST_KILLS = 12
 # System calls, and the most of each that a victim is left to make. A kill by the clock seldom
 # falls inside a commit or between a receipt and its spawn; one of these always does.
-RUNNER_CALLS = {"pwrite64": 60, "fdatasync,?fsync": 6, "sendto": 5, "recvfrom": 6}
-KEEPER_CALLS = {"write": 10, "?vfork,clone,?clone3": 3, "wait4": 6, "sendto": 3, "fsync": 2}
+RUNNER_CALLS = {"pwrite64": 60, "fdatasync,?fsync": 6, "write": 8, "read": 8}
+KEEPER_CALLS = {"write": 13, "?vfork,clone,?clone3": 3, "wait4": 6, "fsync": 2}
 
 
 def trial(scene, victim, wanted):

@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 from support.keeper import Bench, keepers, kill_keeper, pid_in
-from support.project import alive, hold, need, until
+from support.project import alive, hold, until
 
 from piton.errors import Unavailable
 from piton.execution import receipts
@@ -143,13 +143,12 @@ def test_a_reused_pid_is_left_alone():
     assert [len(members) for members in found] == [1, 0]
 
 
-def test_ps_finds_a_launch_as_proc_does():
-    need(shutil.which("ps"), "ps")
+def test_psutil_finds_a_launch_as_proc_does():
     env = {"PITON_LAUNCH": "outer:1,inner:12"}
     with subprocess.Popen(["/bin/cat"], env=env, stdin=-1, stdout=-1, text=True) as child:
         print(file=child.stdin, flush=True)
         child.stdout.readline()
-        for table in (processes.snapshot(), processes.from_ps()):
+        for table in (processes.snapshot(), processes.from_psutil()):
             assert [p.pid for p in processes.Family(b"outer:1").members(table)] == [child.pid]
             assert not processes.Family(b"inner:1").members(table)
 

@@ -20,7 +20,7 @@ def keepers(under):
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             words = process.cmdline()
-            if words[1:3] == ["-I", "-S"] and words[4].startswith(f"{under}/"):
+            if words[1:3] == ["-I", "-S"] and words[-1].startswith(f"{under}/"):
                 found.append(process)
     # Between `vfork` and `exec`, a keeper's child looks just like it.
     pids = {process.pid for process in found}

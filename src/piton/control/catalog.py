@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.errors import PitonError, Refused, Unavailable
+from piton.execution.receipts import sync_folder
 from piton.folder import BESIDE, RunFolder
 from piton.graph.fingerprint import digest
 from piton.graph.model import Frozen, Graph
@@ -99,7 +100,7 @@ class Catalog:
             fcntl.flock(fd, fcntl.LOCK_EX)
             yield
             with self._writing():
-                os.fsync(fd)
+                sync_folder(fd)
         finally:
             os.close(fd)
 

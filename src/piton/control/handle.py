@@ -64,7 +64,7 @@ class Handle:
     def _author(self, journal: Journal, reason: str, *, grants: bool = False) -> Author:
         state = journal.state
         token = state.created.token if grants and state.launches else None
-        return self._identity.author(masked(state, reason), token)
+        return self._identity.author(masked(state, reason), token, self._folder)
 
     def _commit(self, journal: Journal, commands: Sequence[Command]) -> list[Event]:
         events = journal.commit(commands, time.time())

@@ -8,7 +8,9 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from piton.errors import Refused
+from piton.execution.connect import is_keeper
 from piton.execution.environment import LAUNCH, key_values
+from piton.folder import RunFolder
 from piton.kernel.events import Author
 from piton.kernel.state import State
 
@@ -20,10 +22,14 @@ class Identity(NamedTuple):
     name: str | None
     person: bool
 
-    def author(self, reason: str = "", token: str | None = None) -> Author:
-        """`token` names the run, whose nodes are then told even if they hide their variables."""
+    def author(
+        self, reason: str = "", token: str | None = None, folder: RunFolder | None = None
+    ) -> Author:
+        """`token` and `folder` name the run, whose nodes are then known without their variables."""
         author = checked(Author(self.name or _user(), self.channel, reason or "", self.person))
-        if self.person and (_in_node(os.environ) or (token and _descends_from(token))):
+        if self.person and (
+            _in_node(os.environ) or (token and folder and _descends_from(token, folder))
+        ):
             node = os.environ.get("PITON_NODE")
             channel = f'the node "{node}"' if node else "a node"
             return msgspec.structs.replace(author, channel=channel, person=False)
@@ -64,11 +70,19 @@ def _in_node(environ: "os._Environ[str]") -> bool:
     return LAUNCH in environ or "PITON_NODE" in environ
 
 
-def _descends_from(token: str) -> bool:
+def _descends_from(token: str, folder: RunFolder) -> bool:
     import psutil
 
-    for parent in psutil.Process().parents():
-        with suppress(psutil.Error):
-            if token in parent.environ().get(LAUNCH, ""):
-                return True
+    # A sandbox may refuse any of these questions, and psutil 7.2 can raise SystemError on macOS.
+    refused = (psutil.Error, OSError, SystemError)
+    with suppress(*refused):
+        process: psutil.Process | None = psutil.Process()
+        while process and (process := process.parent()):
+            with suppress(*refused):
+                if token in process.environ().get(LAUNCH, ""):
+                    return True
+            # macOS hides the environment of system programs, such as a node's shell.
+            with suppress(*refused):
+                if is_keeper(process.cmdline(), folder):
+                    return True
     return False

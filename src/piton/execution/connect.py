@@ -1,22 +1,33 @@
 """Reach a run's keeper, starting one if none holds the lock."""
 
-import _socket
 import fcntl
 import os
 import sys
 import time
 from contextlib import suppress
+from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import NamedTuple
 
 from piton.errors import Unavailable
-from piton.execution.keeper import wire
-from piton.folder import RunFolder
+from piton.execution.keeper import joining, wire
+from piton.folder import RunFolder, keeper_pipes, read_end, shared_channels
 
 # A keeper holds its lock without listening only while it starts or exits.
 PATIENCE = 15.0
 
 _SCRIPT = os.path.join(os.path.dirname(wire.__file__), "__main__.py")
-_spares: list[_socket.socket] = []
+
+
+class _Spare(NamedTuple):
+    """A keeper with no run yet. It exits if its link is closed before it is given one."""
+
+    link: wire.Link
+    # Its standard error, which it closes as soon as it holds a run's lock.
+    errors: int
+
+
+_spares: list[_Spare] = []
 
 
 def prepare(runs_root: Path) -> None:
@@ -25,27 +36,40 @@ def prepare(runs_root: Path) -> None:
         _spares.append(_spawn(runs_root))
 
 
+def is_keeper(command: list[str], folder: RunFolder) -> bool:
+    """Whether a process's command line is that of a keeper of this run, or of one beside it."""
+    # The script's path differs between installations.
+    return command[1:3] == ["-I", "-S"] and command[-1] == f"{folder.path.absolute().parent}/"
+
+
 def lock_file(folder: RunFolder) -> Path:
-    """Locked for as long as a keeper lives. Its last words, if it crashes, are written there."""
+    """Locked for as long as a keeper lives. If it crashes, the reason is written there."""
     return folder.path / "keeper.lock"
 
 
+def last_error(folder: RunFolder) -> str:
+    """The last line that a keeper of this run wrote as it crashed, if any did."""
+    text = read_end(lock_file(folder), 1000)[1].decode(errors="replace")
+    return text.strip().rpartition("\n")[2]
+
+
 def connect(folder: RunFolder, token: str) -> wire.Link:
-    """A link to the keeper. Messages can be sent at once, while a new keeper is still starting."""
     deadline = time.monotonic() + PATIENCE
     try:
-        channel = str(folder.channel(wire.CHANNEL))
+        channel = folder.channel(wire.CHANNEL)
         folder.logs.mkdir(exist_ok=True)
-        while not (socket := _start(folder, token, channel) or _join(channel)):
+        while not (link := _start(folder, token, channel) or _join(folder, channel)):
             if time.monotonic() >= deadline:
                 raise Unavailable(
-                    f"a keeper still holds {lock_file(folder)} but does not answer at {channel}. "
-                    "It exits when its nodes have ended; run the same command again then."
+                    f"a keeper still holds {lock_file(folder)}, but cannot be reached. It exits "
+                    "when its nodes have ended; run the same command again then. If the run was "
+                    "started outside the sandbox that this command is in, run the command outside "
+                    f"too, or allow Unix sockets in {shared_channels()}."
                 )
             time.sleep(0.005)
     except OSError as error:
         raise unwritable(folder, error.strerror) from None
-    return wire.Link(socket, blocking=True)
+    return link
 
 
 def unwritable(folder: RunFolder, reason: str | None) -> Unavailable:
@@ -55,52 +79,77 @@ def unwritable(folder: RunFolder, reason: str | None) -> Unavailable:
     )
 
 
-def _join(channel: str) -> _socket.socket | None:
-    socket = _socket.socket(_socket.AF_UNIX)
-    if socket.connect_ex(channel):
-        socket.close()
-        return None
-    return socket
+def _join(folder: RunFolder, channel: Path) -> wire.Link | None:
+    socket = str(shared_channels() / channel.name)
+    ends = joining.join_by_socket(socket) or joining.join_by_pipes(str(keeper_pipes(folder)))
+    return wire.Link(*ends, blocking=True) if ends else None
 
 
-def _start(folder: RunFolder, token: str, channel: str) -> _socket.socket | None:
-    """Take the keeper's lock and hand it to a new keeper, so that two can never start."""
+def _start(folder: RunFolder, token: str, channel: Path) -> wire.Link | None:
+    """A link to a new keeper, or None if the run has one."""
     with lock_file(folder).open("ab", buffering=0) as lock:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             while _spares:
-                _spares.pop().close()
+                link, errors = _spares.pop()
+                link.close()
+                os.close(errors)
             return None
-        socket = _spares.pop() if _spares else _spawn(folder.path.absolute().parent)
-        # A copy of the folder has the same token, but must not end the original's processes.
-        prefix = f"{token}:{folder.path.stat().st_ino:x}"
-        # A keeper that is dead already is noticed, and replaced, like any other.
-        with suppress(ConnectionError):
-            wire.appoint(socket, lock.fileno(), str(folder.receipts.absolute()), channel, prefix)
-        return socket
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        link, errors = _spares.pop() if _spares else _spawn(folder.path.absolute().parent)
+        link.send(
+            "appoint",
+            str(lock_file(folder).absolute()),
+            str(folder.receipts.absolute()),
+            # A socket under $TMPDIR would be lost to a runner that has another $TMPDIR.
+            str(channel) if channel.parent == shared_channels() else None,
+            keeper_pipes(folder).name,
+            # A copy of the folder has the same token, but must not end the original's processes.
+            f"{token}:{folder.path.stat().st_ino:x}",
+            _psutil_folder(),
+        )
+        # No order is sent until the keeper has the lock or has exited. Otherwise it could start a
+        # launch late, after another keeper had called that launch unstarted. One that has exited
+        # is noticed, and replaced, like any other.
+        with open(errors, "rb") as said:
+            lock.write(said.read())
+        return link
 
 
-def _spawn(runs_root: Path) -> _socket.socket:
-    """A keeper with no run yet. It exits if the socket is closed before it is given one."""
-    ours, theirs = _socket.socketpair()
-    ours.setblocking(True)
-    # Where the runner has closed its own streams, the socket could be the very target.
-    fd = fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, 3)
+def _psutil_folder() -> str | None:
+    """The keeper starts without site-packages, and needs psutil where there is no /proc."""
+    spec = None if sys.platform == "linux" else PathFinder.find_spec("psutil")
+    return str(Path(spec.origin).parents[1]) if spec and spec.origin else None
+
+
+def _spawn(runs_root: Path) -> _Spare:
+    (stdin, orders), (replies, stdout), (errors, stderr) = _pipe(), _pipe(), _pipe()
     # The root is only for `ps` to show.
     keeper = [sys.executable, "-I", "-S", _SCRIPT, f"{runs_root}/"]
-    # The shell exits at once, so the keeper is nobody's child and never our zombie.
-    shell = ["/bin/sh", "-c", '"$@" </dev/null 2>/dev/null &', "sh", *keeper]
-    actions = [(os.POSIX_SPAWN_DUP2, fd, wire.RUNNER_FD)]
+    # The shell exits at once, so the keeper is nobody's child and never our zombie. A shell gives
+    # a background command no standard input, unless it comes from another descriptor.
+    shell = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh", *keeper]
+    theirs = [stdin, stdout, stderr]
+    actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(theirs)]
     try:
         pid = os.posix_spawn(shell[0], shell, os.environ, file_actions=actions, setpgroup=0)
     except OSError as error:
-        ours.close()
+        theirs += [orders, replies, errors]
         raise Unavailable(f"cannot start the run's keeper: {error.strerror}.") from None
     finally:
-        os.close(fd)
-        theirs.close()
+        for fd in theirs:
+            os.close(fd)
     # A host program may reap all its children itself.
     with suppress(ChildProcessError):
         os.waitpid(pid, 0)
-    return ours
+    return _Spare(wire.Link(replies, orders, blocking=True), errors)
+
+
+def _pipe() -> list[int]:
+    """A pipe that is clear of the standard streams, even where the runner has closed its own."""
+    ends = os.pipe()
+    moved = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3) for fd in ends]
+    for fd in ends:
+        os.close(fd)
+    return moved

@@ -1,10 +1,8 @@
 """The executor for this machine: a client of the run's keeper."""
 
-import _socket
 import os
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
@@ -14,7 +12,7 @@ from piton.execution import environment, outputs
 from piton.execution.attempt import is_plain
 from piton.execution.attempt.records import write_record
 from piton.execution.commands import arguments
-from piton.execution.connect import connect, lock_file, unwritable
+from piton.execution.connect import connect, last_error, lock_file, unwritable
 from piton.execution.endings import result_of
 from piton.execution.keeper.wire import Link
 from piton.execution.order import Order
@@ -27,6 +25,10 @@ if TYPE_CHECKING:
 
 # Keepers that may die in a row without a word before the run gives up.
 MOST_DEATHS = 5
+_UNREACHABLE = (
+    "a node that was started outside this sandbox may still be running, and cannot be ended from "
+    "inside it. So that it never runs twice at once, run the same command outside the sandbox."
+)
 
 
 class Shared(NamedTuple):
@@ -106,7 +108,7 @@ class LocalExecutor:
             self._connected().send("stop", launch, force)
 
     def fileno(self) -> int:
-        return self._connected().socket.fileno()
+        return self._connected().incoming
 
     def results(self) -> list[tuple[int, Result]]:
         link = self._connected()
@@ -118,6 +120,8 @@ class LocalExecutor:
                     self._conclude(*content)
                 elif kind == "unavailable":
                     trouble = unwritable(self._folder, *content)
+                elif kind == "unreachable":
+                    trouble = Unavailable(_UNREACHABLE)
             except OSError as error:
                 trouble = unwritable(self._folder, error.strerror)
         # What has ended stays in the receipts, for the runner that resumes.
@@ -131,10 +135,7 @@ class LocalExecutor:
     def close(self) -> None:
         link, self._link, self._last_shared = self._link, None, None
         if link:
-            # A forked child of the host program may hold the descriptor too.
-            with suppress(OSError):
-                link.socket.shutdown(_socket.SHUT_RDWR)
-            link.socket.close()
+            link.close()
 
     def _connected(self) -> Link:
         if self._link is None:
@@ -146,9 +147,10 @@ class LocalExecutor:
         self.close()
         self._deaths += 1
         if self._deaths > MOST_DEATHS:
+            reason = last_error(self._folder) or "it gave no reason, so something may be killing it"
             raise Unavailable(
-                f"the run's keeper died {self._deaths} times in a row. If it said why, that is in "
-                f"{lock_file(self._folder)}. Run the same command again to resume."
+                f"the run's keeper died {self._deaths} times in a row: {reason} "
+                f"(see {lock_file(self._folder)}). Run the same command again to resume."
             )
         link = self._connected()
         for launch, awaited in self._awaited.items():

@@ -4,6 +4,7 @@
     {"launch":7,"pid":412,"session":400,"at":81.5,"place":"..."}      what to look for if it is lost
     {"launch":7,"end":"exit","code":0,"seconds":0.25,"stdout":12}     how it ended
 
+A keeper inside a sandbox adds `sandbox` to the second line.
 `end` is `exit`, `timeout`, `stop`, `lost`, or `start` if the spawn failed. `stdout` and `json`
 are the sizes of its two outputs. No command, variable or secret is ever written here.
 The keeper imports this, so it needs only the stdlib.
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 # Errors that can pass while the keeper waits.
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL)
 # What an attempt child says as it begins to wait. Its keeper passes that on to the runner.
 NO_ROOM = b"[piton: the disk is full, so this node waits until space is freed]\n"
 
@@ -98,7 +100,7 @@ class Receipts:
                 written += os.write(self._fd, data[written:])
             if sync:
                 _sync(self._fd)
-                os.fsync(self._folder_fd)
+                sync_folder(self._folder_fd)
         except OSError:
             if written:
                 os.ftruncate(self._fd, os.fstat(self._fd).st_size - written)
@@ -137,9 +139,22 @@ def _json(value: str | float) -> str:
     return json.dumps(value)
 
 
-def _sync(fd: int) -> None:
-    # On macOS `fsync` stops at the drive's cache.
-    if full := getattr(fcntl, "F_FULLFSYNC", None):
-        fcntl.fcntl(fd, full)
-    else:
+def sync_folder(fd: int) -> None:
+    """Make a folder's entries durable, where its file system can. SMB shares cannot."""
+    try:
         os.fsync(fd)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+
+
+def _sync(fd: int) -> None:
+    # On macOS `fsync` stops at the drive's cache. SMB and WebDAV offer nothing more.
+    try:
+        if full := getattr(fcntl, "F_FULLFSYNC", None):
+            fcntl.fcntl(fd, full)
+            return
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+    os.fsync(fd)

@@ -19,6 +19,8 @@ class Bell:
         self._home = str(folder.channel("bells"))
         self._name = ""
         self._fd = -1
+        # The write end of an unnamed pipe, where no named one can be made.
+        self._own = -1
 
     def ring(self) -> None:
         try:
@@ -31,6 +33,15 @@ class Bell:
 
     def listen(self) -> int:
         """Start to hear others ring. The descriptor is readable until `hush` is called."""
+        try:
+            self._make_named_pipe()
+        except OSError:
+            self._fd, self._own = os.pipe()
+            os.set_blocking(self._fd, False)
+            os.set_blocking(self._own, False)
+        return self._fd
+
+    def _make_named_pipe(self) -> None:
         name = os.urandom(8).hex()
         draft = f"{self._home}/.{name}"
         while True:
@@ -44,12 +55,14 @@ class Bell:
         # Named only once it is open, since a pipe with no reader is taken for litter.
         os.rename(draft, f"{self._home}/{name}")
         self._name = name
-        return self._fd
 
     def nudge(self) -> None:
         """Wake this listener. Safe in a signal handler and from any thread."""
         if self._name:
             _ring(f"{self._home}/{self._name}")
+        elif self._own >= 0:
+            with suppress(OSError):
+                os.write(self._own, b"!")
 
     def hush(self) -> None:
         with suppress(BlockingIOError):
@@ -63,6 +76,10 @@ class Bell:
 
     def leave(self) -> None:
         name, self._name = self._name, ""
+        own, self._own = self._own, -1
+        if own >= 0:
+            os.close(own)
+            os.close(self._fd)
         if name:
             with suppress(OSError):
                 os.unlink(f"{self._home}/{name}")

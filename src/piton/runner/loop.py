@@ -122,7 +122,8 @@ class Runner:
         for fd in (rung, *executors):
             poll.register(fd, select.POLLIN)
         results: list[tuple[int, Result]] = []
-        for fd, _ in poll.poll(seconds * 1000):
+        # On macOS, `poll` misses that a named pipe's other end has closed, so silence is checked.
+        for fd in dict(poll.poll(seconds * 1000)) or executors:
             if fd == rung:
                 self._journal.bell.hush()
             else:

@@ -8,10 +8,10 @@ import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from piton.folder import RunFolder
+from piton.folder import RunFolder, channel_folders, keeper_pipes
+from piton.workspace.dependencies import is_layered
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Repo
-from piton.workspace.venvs import is_venv
 from piton.workspace.worktrees import Worktree
 
 _STEERING = ("config.toml", "graphs", "runs")
@@ -95,7 +95,7 @@ def confine(
         protected.append(runs)
     if worktree:
         protected += [workspace, worktree.main.common_dir]
-        writable += [workspace / link for link in links if not is_venv(workspace / link)]
+        writable += [workspace / link for link in links if not is_layered(workspace / link)]
     elif (root / ".git").is_file():
         protected.append(Repo.find(root).common_dir)
     for name in promised:
@@ -104,8 +104,8 @@ def confine(
         if len(parts) > 2 and parts[0] == ".piton" and parts[1] not in _STEERING:
             (own / parts[1]).mkdir(exist_ok=True)
             writable.append(own / parts[1])
-    # A read-only socket still takes connections, and the keeper's would start any command.
-    return Sandbox(writable, protected, hidden=[folder.channel("").parent])
+    # A read-only socket or named pipe can still be used, and the keeper's would start any command.
+    return Sandbox(writable, protected, hidden=[*channel_folders(), keeper_pipes(folder)])
 
 
 @contextlib.contextmanager

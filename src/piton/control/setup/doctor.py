@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Literal
@@ -16,6 +16,7 @@ from piton import agents
 from piton.agents.program import find
 from piton.control.library.trust import trust_status
 from piton.control.project import Project
+from piton.control.setup import system
 from piton.control.sources import NATIVE, Source
 from piton.errors import InvalidGraph, PitonError, missing_extra
 from piton.formats import Loaded
@@ -46,6 +47,7 @@ def doctor(project: Project, *, ask: bool = False) -> list[Finding]:
         *_config(project, ask=ask),
         *_trust(workspace),
         _runs(project.runs_root),
+        _tried("keeper", system.try_keeper, project.runs_root),
         _git(workspace),
         _sandbox(),
         *_extras(),
@@ -134,6 +136,13 @@ def _runs(root: Path) -> Finding:
     if free < LOW_DISK_BYTES:
         return Finding("runs", "problem", f"only {free >> 20} MiB is free in {nearest}. {advice}")
     return Finding("runs", "ok", f"{root} ({free / (1 << 30):.1f} GiB free)")
+
+
+def _tried(subject: str, check: Callable[[Path], str], folder: Path) -> Finding:
+    try:
+        return Finding(subject, "ok", check(folder))
+    except (PitonError, OSError) as error:
+        return Finding(subject, "problem", str(error))
 
 
 def _git(workspace: Path) -> Finding:

@@ -82,10 +82,10 @@ class Launch:
         self._signalled = False
         self._empty_looks = 0
 
-    def start(self, order: Spawn, env: dict[bytes, bytes], secrets: list[str], null: int) -> None:
+    def start(self, order: Spawn, env: dict[bytes, bytes], secrets: list[str]) -> None:
         """Spawn the process. If that fails, the launch is over and its receipt says why."""
         self._json, self._secrets = order["json"], secrets
-        streams = {0: null}
+        streams: dict[int, int] = {}
         step = "cwd"
         try:
             os.chdir(order["cwd"])
@@ -94,15 +94,16 @@ class Launch:
                 pipe, streams[number] = os.pipe()
                 self.pipes[pipe] = Log(path, secrets, self._folder_fd)
             self._logs = list(self.pipes.values())
-            self.pid = self.family.group = spawn(order["argv"], env, streams)
+            self.pid, self.family.session = spawn(order["argv"], env, streams)
+            self.family.group = self.pid
         except OSError as error:
             name = os.fsdecode(order["cwd"] if step == "cwd" else order["argv"][0])
             self._receipt = {"end": "start", "errno": error.errno or 0}
             self._receipt[step] = Masker(secrets).text(name[:1024])
             self.due = self._close_at = 0
         finally:
-            for number in streams.keys() - {0}:
-                os.close(streams[number])
+            for fd in streams.values():
+                os.close(fd)
         self.family.at = round(clock(), 2)
         if self.pid and order["timeout"] is not None:
             self._limit = order["timeout"]

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import _socket
+import fcntl
 import os
 import select
+import sys
 import time
 
 from ..receipts import Receipts
 from . import processes
+from .joining import LOOK_EVERY, PipeListener, SocketListener, listen
 from .launch import NEVER, RETRY, Launch
-from .wire import RUNNER_FD, Link, appointment
+from .wire import Link, wait_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,8 +31,8 @@ _LONGEST_WAIT = 86_400
 class Runner(Link):
     """A connection, with the inherited variables and secrets that it last shared."""
 
-    def __init__(self, fd: int) -> None:
-        super().__init__(_socket.socket(fileno=fd), blocking=False)
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        super().__init__(incoming, outgoing, blocking=False)
         self.variables: dict[bytes, bytes] = {}
         self.secrets: list[str] = []
         self.awaits: set[int] = set()
@@ -38,20 +40,29 @@ class Runner(Link):
 
 class Keeper:
     def __init__(
-        self, folder_fd: int, receipts: str, prefix: str, listener: _socket.socket, first: Runner
+        self,
+        folder_fd: int,
+        receipts: str,
+        prefix: str,
+        listener: SocketListener | PipeListener,
+        first: Runner,
     ) -> None:
         self._folder_fd = folder_fd
         self._receipts = Receipts(receipts, folder_fd)
         self._prefix = prefix
         self._listener = listener
+        self._sandboxed = isinstance(listener, PipeListener)
+        # When to look for runners next, if there is no socket to wake the keeper.
+        self._look_at = 0 if self._sandboxed else NEVER
         self._runners = [first]
         self._launches: dict[int, Launch] = {}
         # Launches that a runner asked about and that have no intent so far.
         self._doubted: list[int] = []
-        self._session = os.getsid(0)
         # A receipt's pid means nothing after a reboot, nor to a copy of the folder.
         self._place = f"{processes.boot()}{os.fstat(folder_fd).st_ino:x}"
-        self._null = os.open(os.devnull, os.O_RDONLY)
+        self._where = {"place": self._place}
+        if self._sandboxed:
+            self._where["sandbox"] = processes.namespace()
         self._child_ended, alarm = os.pipe()
         os.set_blocking(alarm, False)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
@@ -72,7 +83,7 @@ class Keeper:
 
     def _patience(self) -> float | None:
         """Milliseconds until something is due. With nothing due, the keeper sleeps for good."""
-        due = min([launch.due for launch in self._launches.values()], default=NEVER)
+        due = min([self._look_at, *[launch.due for launch in self._launches.values()]])
         if self._receipts.unwritten:
             due = min(due, time.monotonic() + RETRY)
         return None if due == NEVER else min(max(due - time.monotonic(), 0), _LONGEST_WAIT) * 1000
@@ -85,29 +96,29 @@ class Keeper:
             for pipe in launch.pipes
         }
         poll = select.poll()
-        for fd in (self._child_ended, self._listener.fileno(), *pipes):
+        socket = [self._listener.fileno()] if isinstance(self._listener, SocketListener) else []
+        for fd in (self._child_ended, *socket, *pipes):
             poll.register(fd, select.POLLIN)
         for runner in self._runners:
-            poll.register(runner.socket, select.POLLIN | (select.POLLOUT if runner.unsent else 0))
+            poll.register(runner.incoming, select.POLLIN)
+            if runner.unsent:
+                poll.register(runner.outgoing, select.POLLOUT)
         ready = dict(poll.poll(patience))
         for pipe in ready.keys() & pipes.keys():
             pipes[pipe].pump(pipe)
         if self._child_ended in ready:
             os.read(self._child_ended, 4096)
             self._reap()
-        for runner in [each for each in self._runners if each.socket.fileno() in ready]:
-            self._hear(runner)
-        if self._listener.fileno() in ready:
-            self._accept()
-
-    def _accept(self) -> None:
-        while True:
-            try:
-                fd, _ = self._listener._accept()  # type: ignore[attr-defined]
-            except (BlockingIOError, ConnectionError):
-                return
-            self._runners.append(Runner(fd))
-            self._hear(self._runners[-1])
+        if look := self._look_at <= time.monotonic():
+            self._look_at = time.monotonic() + LOOK_EVERY
+        for runner in self._runners.copy():
+            # On macOS, `poll` misses that a named pipe's other end has closed.
+            if look or runner.incoming in ready or runner.outgoing in ready:
+                self._hear(runner)
+        if look or ready.keys() & socket:
+            for ends in self._listener.accept():
+                self._runners.append(Runner(*ends))
+                self._hear(self._runners[-1])
 
     def _hear(self, runner: Runner) -> None:
         runner.flush()
@@ -125,8 +136,10 @@ class Keeper:
                     runner.variables, runner.secrets = variables, secrets
                 case ("ping",):
                     runner.send("pong")
+                case ("leave",):
+                    runner.open = False
         if not runner.open:
-            runner.socket.close()
+            runner.close()
             self._runners.remove(runner)
 
     def _start(self, runner: Runner, number: int, order: Spawn) -> None:
@@ -140,15 +153,15 @@ class Keeper:
             return
         if len(self._launches) == _MANY_LAUNCHES:
             _allow_many_files()
-        family = processes.Family(self._launch_id(number), session=self._session)
+        family = processes.Family(self._launch_id(number))
         env = runner.variables | order["env"]
         # Under a node of another run, the process belongs to that launch too.
         outer = env.get(processes.LAUNCH)
         env[processes.LAUNCH] = outer + b"," + family.launch_id if outer else family.launch_id
         launch = self._launches[number] = Launch(family, self._folder_fd, order["result"])
-        launch.start(order, env, runner.secrets, self._null)
+        launch.start(order, env, runner.secrets)
         if launch.pid:
-            where = {"session": self._session, "at": family.at, "place": self._place}
+            where = {"session": family.session, "at": family.at, **self._where}
             self._receipts.add(number, {"pid": launch.pid, **where})
 
     def _attach(self, number: int, result: str | None) -> None:
@@ -160,13 +173,23 @@ class Keeper:
         elif "end" in (receipt := self._receipts.find(number)):
             self._report(number, receipt)
         else:
-            # Its keeper died, and took the exit status along.
-            family = processes.Family(self._launch_id(number))
-            if receipt.get("place") == self._place:
-                family.group, family.session = receipt["pid"], receipt["session"]
-                family.at = receipt["at"]
-            self._launches[number] = Launch(family, self._folder_fd, result)
-            self._launches[number].end("lost")
+            self._end_lost(number, result, receipt)
+
+    def _end_lost(self, number: int, result: str | None, receipt: Receipt) -> None:
+        """End what is left of a launch whose keeper died, and took the exit status along."""
+        family = processes.Family(self._launch_id(number))
+        here = receipt.get("place") == self._place
+        # Each sandbox on Linux numbers its processes afresh.
+        if here and receipt.get("sandbox") in (None, processes.namespace()):
+            family.group, family.session = receipt["pid"], receipt["session"]
+            family.at = receipt["at"]
+        # A sandbox on Linux hides the processes outside it. One on macOS refuses to signal them.
+        hidden = sys.platform == "linux" and "sandbox" not in receipt
+        if here and self._sandboxed and (hidden or not family.can_be_signalled()):
+            self._tell(number, "unreachable", number)
+            return
+        self._launches[number] = Launch(family, self._folder_fd, result)
+        self._launches[number].end("lost")
 
     def _reap(self) -> None:
         try:
@@ -219,31 +242,44 @@ def _allow_many_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
+def _close_inherited() -> None:
+    """Close what the runner left open. Its limit is no guide: on macOS that can be 2**63 - 1."""
+    try:
+        highest = max(map(int, os.listdir("/dev/fd")))
+    except OSError:
+        highest = 1 << 16
+    os.closerange(3, highest + 1)
+
+
 def main() -> None:
     os.setsid()
-    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    _close_inherited()
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    first = _socket.socket(fileno=RUNNER_FD)
-    first.setblocking(True)
-    if (appointed := appointment(first)) is None:
+    first = Runner(os.dup(0), os.dup(1))
+    # Launches inherit the standard input.
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, 0)
+    os.dup2(null, 1)
+    os.close(null)
+    while not (messages := first.receive()) and first.open:
+        wait_for(first.incoming, select.POLLIN)
+    if not messages or messages[0][0] != "appoint":
         return
-    lock, (receipts, channel, prefix) = appointed
-    # Its lock is its standard error, so that its last words are kept if it crashes.
+    _, lock_file, receipts, socket_path, pipes, prefix, psutil_folder = messages[0]
+    lock = os.open(lock_file, os.O_WRONLY | os.O_APPEND)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return
+    # From here on, the reason for a crash goes to the lock file. The runner waits for this.
     os.dup2(lock, 2)
     os.close(lock)
+    if psutil_folder:
+        sys.path.append(psutil_folder)
     # Held open, so that a moved folder is followed and a deleted one's inode is not given away.
     folder_fd = os.open(os.path.dirname(receipts), os.O_RDONLY)
     os.chdir("/")
-    listener = _socket.socket(_socket.AF_UNIX)
-    listener.setblocking(False)
-    _remove(channel)
-    listener.bind(channel)
-    listener.listen()
-    Keeper(folder_fd, os.path.basename(receipts), prefix, listener, Runner(first.detach())).run()
-    _remove(channel)
+    listener = listen(socket_path, pipes, folder_fd)
+    Keeper(folder_fd, os.path.basename(receipts), prefix, listener, first).run()
+    listener.close()
     os._exit(0)
-
-
-def _remove(path: str) -> None:
-    if os.path.lexists(path):
-        os.unlink(path)

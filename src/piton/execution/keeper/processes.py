@@ -1,4 +1,4 @@
-"""Find every process of a launch, wherever it has gone. Linux has /proc; elsewhere `ps` serves."""
+"""Find every process of a launch. Linux has /proc; elsewhere psutil serves."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ import sys
 import time
 
 LAUNCH = b"PITON_LAUNCH"
-# `ps` gives start times in whole seconds.
+# Seconds by which a process's start time may differ from the time in its receipt.
 SAME_START = 1.5
 
-_PROC = sys.platform == "linux"
+# The start time of a process that we may not ask about. It is neither early nor late.
+_UNKNOWN = float("nan")
+_MACOS_PIDS = range(1, 100_000)
 
 
 class Process:
@@ -36,8 +38,9 @@ class Process:
 class Family:
     """The processes of one launch: its group, whatever carries its id, and their descendants.
 
-    A pid alone proves nothing, since pids are reused. The group counts only inside the keeper's
-    session, and only if its leader is gone or began when the launch did.
+    A pid alone proves nothing, since pids are reused. The group counts only inside the launch's
+    session, and only if its leader is gone or began when the launch did. If the launch has a
+    session of its own, every group in that session counts.
     """
 
     def __init__(self, launch_id: bytes, group: int = 0, session: int = 0, at: float = 0) -> None:
@@ -57,6 +60,7 @@ class Family:
             process
             for process in table.values()
             if self._in_group(process)
+            or process.session == self.session == self.group != 0
             or (process.pid, process.start) in self._seen
             or (process.start > self.at - SAME_START and self.launch_id in process.launches())
         ]
@@ -75,6 +79,9 @@ class Family:
             if not _kill(process.pid, 0 if self._in_group(process) else number):
                 self._out_of_reach.add(process.pid)
 
+    def can_be_signalled(self) -> bool:
+        return all(_kill(process.pid, 0) for process in self.members(snapshot()))
+
     def _in_group(self, process: Process) -> bool:
         return process.group == self.group != 0 and process.session == self.session
 
@@ -91,9 +98,14 @@ def boot() -> str:
     return _read("/proc/sys/kernel/random/boot_id")[:8].decode()
 
 
+def namespace() -> str:
+    """What tells one Linux pid namespace from another: when its first process started."""
+    return b"".join(_read("/proc/1/stat").rpartition(b")")[2].split()[19:20]).decode()
+
+
 def snapshot() -> dict[int, Process]:
     """Every living process but this one."""
-    table = from_proc() if _PROC else from_ps()
+    table = from_proc() if sys.platform == "linux" else from_psutil()
     table.pop(os.getpid(), None)
     return table
 
@@ -111,31 +123,36 @@ def from_proc() -> dict[int, Process]:
     return table
 
 
-def from_ps() -> dict[int, Process]:
-    import subprocess
+def from_psutil() -> dict[int, Process]:
+    """Not from `ps`, which is setuid on macOS and so cannot be started in a sandbox."""
+    from contextlib import suppress
 
-    with_environment = "-axwwE" if sys.platform == "darwin" else "axwwe"
-    command = ["ps", with_environment, "-o", "pid=,ppid=,pgid=,stat=,lstart=,command="]
-    listing = subprocess.check_output(command, env={"PATH": os.defpath, "TZ": "UTC"})
+    import psutil
+
+    try:
+        pids = psutil.pids()
+    except (OSError, psutil.Error):  # A sandbox can refuse the list, and still answer for each pid.
+        pids = list(_MACOS_PIDS)
     table = {}
-    for line in listing.splitlines():
-        words = line.split()
+    for pid in filter(None, pids):
         try:
-            pid, parent, group = map(int, words[:3])
-            began = time.strptime(b" ".join(words[4:9]).decode())
-            session = os.getsid(pid)
-        except (ValueError, OSError):
+            found = table[pid] = Process(pid, 0, os.getpgid(pid), os.getsid(pid), _UNKNOWN, b"")
+        except OSError:
             continue
-        if not words[3].startswith(b"Z"):
-            from calendar import timegm
-
-            table[pid] = Process(pid, parent, group, session, timegm(began), words[3])
-            table[pid].environ = b"\0".join(words[9:])
+        found.environ = b""
+        # psutil 7.2 raises SystemError where macOS refuses an environment.
+        with suppress(psutil.Error, OSError, SystemError):
+            process = psutil.Process(pid)
+            found.parent, found.start = process.ppid(), process.create_time()
+            if (status := process.status()) == psutil.STATUS_ZOMBIE:
+                del table[pid]
+            found.suspended = status == psutil.STATUS_STOPPED
+            found.environ = LAUNCH + b"=" + os.fsencode(process.environ().get(LAUNCH.decode(), ""))
     return table
 
 
 def _kill(pid: int, number: int) -> bool:
-    """False if the process belongs to another user."""
+    """False if the process belongs to another user, or is outside our sandbox."""
     try:
         os.kill(pid, number)
     except OSError as error:

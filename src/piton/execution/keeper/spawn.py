@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,16 +19,24 @@ _RESET = (
 )
 
 
-def spawn(argv: list[bytes], env: dict[bytes, bytes], streams: dict[int, int]) -> int:
-    """Start a program in a group of its own. `streams` maps its descriptors to ours."""
-    return os.posix_spawn(
-        _locate(argv[0], env),
-        argv,
-        env,
-        file_actions=[(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in streams.items()],
-        setpgroup=0,
-        setsigdef=_RESET,
-    )
+def spawn(argv: list[bytes], env: dict[bytes, bytes], streams: dict[int, int]) -> tuple[int, int]:
+    """Start a program in a group of its own. `streams` maps its descriptors to ours.
+
+    Returns its pid and its session. macOS hides the environment of system programs, so there it
+    gets a session of its own too, which marks the descendants that move to another group.
+    """
+    path = _locate(argv[0], env)
+    actions = [(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in streams.items()]
+    try:
+        if sys.platform != "linux":
+            pid = os.posix_spawn(
+                path, argv, env, file_actions=actions, setsid=True, setsigdef=_RESET
+            )
+            return pid, pid
+    except NotImplementedError:  # This Python was built for a system without it.
+        pass
+    pid = os.posix_spawn(path, argv, env, file_actions=actions, setpgroup=0, setsigdef=_RESET)
+    return pid, os.getsid(0)
 
 
 def discard(pipe: int) -> None:

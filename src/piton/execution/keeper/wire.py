@@ -1,82 +1,85 @@
 """Messages between a runner and its keeper: marshalled tuples, each after its length.
 
 runner -> keeper                      keeper -> runner
-("share", variables, secrets)         ("ended", launch, receipt)
-("start", launch, spawn)              ("unavailable", reason)
+("appoint", receipts, socket, ...)    ("ended", launch, receipt)
+("share", variables, secrets)         ("unavailable", reason)
+("start", launch, spawn)              ("unreachable", launch)
 ("attach", launch, result)            ("pong",)
 ("stop", launch, force)
 ("ping",)
+("leave",)
+
+The runner that starts a keeper talks to it over two pipes. `joining.py` connects later runners.
 """
 
 from __future__ import annotations
 
-import _socket
 import marshal
-import sys
+import os
+import select
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
     from typing import Any
 
     Message = tuple[Any, ...]
+else:
+    import _signal as signal
 
-# Renumber this when messages change: a runner then waits for an older keeper to finish.
+# Renumber this when an older keeper would misread a message: a runner then waits for it to finish.
 CHANNEL = "keeper1"
-# Where a new keeper finds its first runner.
-RUNNER_FD = 1
 
-_QUIETLY = getattr(_socket, "MSG_NOSIGNAL", 0)
 _CHUNK = 1 << 16
 
 
-def appoint(socket: _socket.socket, lock: int, *facts: str) -> None:
-    """Give a new keeper its run. The lock is held all the way, even while it is in the socket."""
-    data = marshal.dumps(facts, 4)
-    rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, lock.to_bytes(4, sys.byteorder))
-    socket.sendmsg([len(data).to_bytes(4)], [rights], _QUIETLY)
-    socket.sendall(data, _QUIETLY)
-
-
-def appointment(socket: _socket.socket) -> tuple[int, tuple[str, ...]] | None:
-    """What `appoint` sent, or None if the runner has left without it."""
-    head, rights, *_ = socket.recvmsg(4, _socket.CMSG_SPACE(4))
-    size = int.from_bytes(head)
-    if not rights or len(data := socket.recv(size, _socket.MSG_WAITALL)) < size:
-        return None
-    return int.from_bytes(rights[0][2], sys.byteorder), marshal.loads(data)
-
-
 class Link:
-    """One end of a connection. `open` turns false once the other end has gone."""
+    """One end of a connection, which owns its two descriptors.
 
-    def __init__(self, socket: _socket.socket, *, blocking: bool) -> None:
-        # A host program may have given all new sockets a timeout.
-        socket.setblocking(blocking)
-        self.socket = socket
+    `open` turns false once the other end has gone. With `blocking`, `send` waits for room.
+    """
+
+    def __init__(self, incoming: int, outgoing: int, *, blocking: bool) -> None:
+        os.set_blocking(incoming, False)
+        os.set_blocking(outgoing, False)
+        self.incoming = incoming
+        self.outgoing = outgoing
         self.open = True
         self.unsent = bytearray()
+        self._blocking = blocking
         self._received = bytearray()
 
     def send(self, *message: object) -> None:
         data = marshal.dumps(message, 4)  # type: ignore[arg-type]
         self.unsent += len(data).to_bytes(4) + data
         self.flush()
+        while self._blocking and self.unsent:
+            wait_for(self.outgoing, select.POLLOUT)
+            self.flush()
 
     def flush(self) -> None:
+        if not self.unsent:
+            return
+        # A host program may have restored the default for SIGPIPE, which is to die.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
         try:
             while self.unsent:
-                del self.unsent[: self.socket.send(self.unsent, _QUIETLY)]
+                del self.unsent[: os.write(self.outgoing, self.unsent)]
         except BlockingIOError:
             pass
         except OSError:
             # The other end is gone. `receive` finds that out, after what it had still sent.
             self.unsent.clear()
+            if signal.SIGPIPE in signal.sigpending():
+                signal.sigwait([signal.SIGPIPE])
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def receive(self) -> list[Message]:
         """Every whole message that has arrived. Never blocks."""
         buffer = self._received
         try:
-            while chunk := self.socket.recv(_CHUNK, _socket.MSG_DONTWAIT):
+            while chunk := os.read(self.incoming, _CHUNK):
                 buffer += chunk
             self.open = False
         except BlockingIOError:
@@ -88,3 +91,17 @@ class Link:
             messages.append(marshal.loads(buffer[4:end]))
             del buffer[:end]
         return messages
+
+    def close(self) -> None:
+        # Said outright, since a forked child of the host program may hold the descriptors too.
+        self._blocking = False
+        self.send("leave")
+        os.close(self.incoming)
+        os.close(self.outgoing)
+
+
+def wait_for(fd: int, event: int) -> None:
+    """Wait a second at most: on macOS, `poll` misses that a named pipe's other end has closed."""
+    poll = select.poll()
+    poll.register(fd, event)
+    poll.poll(1000)

@@ -9,6 +9,7 @@ import msgspec
 
 from piton.errors import JournalDamaged
 from piton.execution.order import Order
+from piton.execution.receipts import sync_folder
 from piton.folder import RunFolder
 from piton.graph.model import Frozen
 from piton.workspace.refs import plain
@@ -76,6 +77,6 @@ class Tickets:
 def _sync(path: Path) -> None:
     fd = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(fd)
+        sync_folder(fd) if path.is_dir() else os.fsync(fd)
     finally:
         os.close(fd)
