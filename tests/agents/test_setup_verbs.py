@@ -17,7 +17,7 @@ def path_folder(project):
     """A PATH that holds no agent program but those that a test puts there."""
     folder = project.home / "bin"
     folder.mkdir()
-    for name in ("git", "ls", "wc", "sed"):
+    for name in ("bash", "git", "ls", "wc", "sed"):
         (folder / name).symlink_to(shutil.which(name))
     project.env["PATH"] = str(folder)
     return folder

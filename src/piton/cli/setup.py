@@ -25,6 +25,8 @@ def init(session: Session) -> None:
     say(*table(rows), "", "Next:", f"  {session.command('run', 'check')}")
     if made.agent:
         say(f'  {session.command("run", "change")} -i task="what to change"')
+    if control.FIX in made.written:
+        say(f'  {session.command("run", "fix")} -i bug="what goes wrong"')
     return None
 
 

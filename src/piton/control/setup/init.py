@@ -1,30 +1,21 @@
 """`piton init`: a config and first graphs, made from what the machine and the project have."""
 
 import json
-import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from piton.control.library.trust import own_edit
+from piton.control.setup.survey import Survey
 from piton.errors import Unavailable
 from piton.formats import config as files
+from piton.graph.model import Workspace
 
 CONFIG = ".piton/config.toml"
 CHECK = ".piton/graphs/check.yaml"
 CHANGE = ".piton/graphs/change.yaml"
-
-# Looked for among a Makefile's targets and a package's scripts.
-_USUAL = ("lint", "typecheck", "test")
-_MANAGERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun"}
-_TESTS = {
-    "Cargo.toml": "cargo test",
-    "go.mod": "go test ./...",
-    "gradlew": "./gradlew test",
-    "pom.xml": "mvn -q test",
-}
+FIX = ".piton/graphs/fix.yaml"
 
 _HEADER = """\
 # Agents and tiers for this project, laid over your own config. `piton config` shows both.
@@ -47,9 +38,11 @@ _SAMPLE_AGENT = """
 """
 _CHANGE = """\
 # piton run change -i task="what to change"
+version: 2
 goal: The task is done, and a reviewer has accepted the change
 inputs:
   task: {{description: What to change}}
+{settings}
 nodes:
   implement:
     use: build
@@ -63,6 +56,32 @@ nodes:
 
       ${{{{ inputs.task }}}}
     back: {{to: implement, max: 2}}
+"""
+_FIX = """\
+# piton run fix -i bug="what goes wrong"
+version: 2
+goal: The bug is fixed, and a new test fails without the fix
+inputs:
+  bug: {{description: What goes wrong}}
+{settings}
+nodes:
+  fix:
+    use: build
+    agent: |
+      Fix this bug. Add a test that fails without your fix, in a file that matches one of
+      these globs: {globs}
+
+      ${{{{ inputs.bug }}}}
+    writes: ["**"]  # Narrow this, and a change anywhere else fails the attempt.
+{checks}
+    fails_before: true  # The checks must fail on the old code with the new tests.
+  review:
+    needs: [fix]
+    gate: |
+      Does the change fix the cause of this bug, and does its test show the bug?
+
+      ${{{{ inputs.bug }}}}
+    back: {{to: fix, max: 2}}
 """
 
 
@@ -79,10 +98,14 @@ class Initialised(msgspec.Struct, frozen=True):
 
 def init(workspace: Path) -> Initialised:
     layers = files.read_layers(workspace)
-    agent, checks = files.combine(layers).agent, _checks(workspace)
+    survey = Survey(workspace)
+    agent, checks, tests = files.combine(layers).agent, survey.checks(), survey.tests()
     texts = {CONFIG: _config(agent, layers[0].table), CHECK: _check_graph(checks)}
     if agent:
-        texts[CHANGE] = _change_graph(checks)
+        parts = {"settings": _settings(tests, survey.worktree_needs()), "checks": _check(checks)}
+        texts[CHANGE] = _CHANGE.format(**parts)
+        if tests and "test" in checks:
+            texts[FIX] = _FIX.format(globs=" ".join(tests), **parts)
     written = []
     with own_edit(workspace):
         for name, text in texts.items():
@@ -111,11 +134,16 @@ def _config(agent: str | None, users_own: files.Table) -> str:
 
 def _check_graph(checks: dict[str, str]) -> str:
     if checks:
-        nodes = "".join(f"  {name}: {command}\n" for name, command in checks.items())
-        return f"# piton run check\ngoal: The project's own checks pass\nnodes:\n{nodes}"
+        text = "# piton run check\nversion: 2\ngoal: The project's own checks pass\nnodes:\n"
+        for name, command in checks.items():
+            waits = "build" in checks and name != "build"
+            node = f"{{needs: [build], run: {command}}}" if waits else command
+            text += f"  {name}: {node}\n"
+        return text
     return (
         "# piton run check\n"
         "# No test command was found. Put yours in place of these two.\n"
+        "version: 2\n"
         "nodes:\n"
         "  files: ls\n"
         "  count:\n"
@@ -125,66 +153,27 @@ def _check_graph(checks: dict[str, str]) -> str:
     )
 
 
-def _change_graph(checks: dict[str, str]) -> str:
+def _settings(tests: list[str], needs: Workspace) -> str:
+    """The top-level keys that describe the project."""
+    lines = [
+        "# If an agent changes one of these files, its code must still pass the old version.",
+        f"tests: {json.dumps(tests)}" if tests else '# tests: ["tests/**"]',
+        "# With `node` or `run`, agents work in a git worktree and not in your folder.",
+        "isolation: none",
+    ]
+    if needs.link or needs.setup:
+        lines.append("workspace:  # What such a worktree needs beyond the files in git.")
+    if needs.link:
+        lines.append(f"  link: {json.dumps(needs.link, ensure_ascii=False)}")
+    if needs.setup:
+        lines.append(f"  setup: {needs.setup}")
+    return "\n".join(lines)
+
+
+def _check(checks: dict[str, str]) -> str:
+    """A node's `check`."""
     if not checks:
-        return _CHANGE.format(checks="    # check: your test command, which Piton runs itself")
+        return "    # check: your test command, which Piton runs itself"
     listed = "".join(f"      - {command}\n" for command in checks.values())
     heading = "    check:  # Piton runs these itself, and a failure feeds the next attempt.\n"
-    return _CHANGE.format(checks=f"{heading}{listed}    attempts: 3")
-
-
-def _checks(workspace: Path) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for name, command in _candidates(workspace):
-        found.setdefault(name, command)
-    return found
-
-
-def _candidates(workspace: Path) -> Iterator[tuple[str, str]]:
-    """The project's own word comes first: a Makefile knows more than a guess from a file name."""
-    makefile = _text(workspace / "Makefile")
-    for name in _USUAL:
-        if re.search(rf"(?m)^{name}\s*:(?!=)", makefile):
-            yield name, f"make {name}"
-    with suppress(msgspec.DecodeError):
-        scripts = msgspec.json.decode(_text(workspace / "package.json"), type=_Package).scripts
-        locks = (manager for lock, manager in _MANAGERS.items() if (workspace / lock).exists())
-        manager = next(locks, "npm")
-        for name in _USUAL:
-            # `npm init` writes a test script that only fails.
-            if name in scripts and "no test specified" not in scripts[name]:
-                yield name, f"{manager} run {name}"
-    yield from _python(workspace)
-    yield from (("test", test) for name, test in _TESTS.items() if (workspace / name).exists())
-
-
-class _Package(msgspec.Struct):
-    scripts: dict[str, str] = {}
-
-
-def _python(workspace: Path) -> Iterator[tuple[str, str]]:
-    project = _text(workspace / "pyproject.toml")
-
-    def command(tool: str) -> str:
-        if (workspace / "uv.lock").exists():
-            return f"uv run {tool}"
-        return f".venv/bin/{tool}" if (workspace / ".venv/bin" / tool).exists() else tool
-
-    if "[tool.ruff" in project or (workspace / "ruff.toml").exists():
-        yield "lint", f"{command('ruff')} check"
-    places = (
-        place for place in (".", "tests", "test") if any(workspace.glob(f"{place}/test_*.py"))
-    )
-    place = next(places, None)
-    configured = "[tool.pytest" in project or (workspace / "pytest.ini").exists()
-    if configured or (place and (command("pytest") != "pytest" or files.on_path("pytest"))):
-        yield "test", f"{command('pytest')} -q"
-    elif place:
-        yield "test", f"python3 -m unittest discover -s {place}"
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig", errors="replace")
-    except OSError:
-        return ""
+    return f"{heading}{listed}    attempts: 3"
