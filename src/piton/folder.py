@@ -23,6 +23,8 @@ class RunFolder:
         self.lock = path / "runner.lock"
         self.receipts = path / "receipts.jsonl"
         self.logs = path / "logs"
+        # $PITON_FILES: plans and notes, which every node may read and write.
+        self.files = path / "files"
 
     def stdout(self, launch: int) -> Path:
         """A command's output or an agent's transcript. Absent until something is written."""

@@ -87,7 +87,7 @@ def confine(
     """A node's sandbox: it writes where it works, but nothing that steers Piton or git."""
     root = worktree.repo.workspace if worktree else workspace
     own = root / ".piton"
-    writable = [root, scratch]
+    writable = [root, scratch, folder.files]
     protected = [root / ".git", own, own / "config.toml", folder.path]
     for path in (root / ".git", own):
         undo.enter_context(_placeholder(path))

@@ -72,9 +72,7 @@ def build(
         next=tuple(notes.next_steps(view, state, words, folder, live=live)),
         head=journal.head,
         seq=view.seq,
-        files=tuple(
-            sorted(printable(str(at)) for at in folder.path.glob("files/**/*") if at.is_file())
-        ),
+        files=tuple(sorted(printable(str(at)) for at in folder.files.rglob("*") if at.is_file())),
     )
 
 
