@@ -1,6 +1,6 @@
 """The conditions that Piton reports. Each message names the cause and the next step."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -37,6 +37,19 @@ class NotFound(PitonError):
 
 class Refused(PitonError):
     """The request does not fit the state of the run. Nothing was changed."""
+
+
+class FilesChanged(Refused):
+    """An approval was refused, because the files are not those that its request covered."""
+
+    @classmethod
+    def of(cls, run: str, node: str, paths: Sequence[str]) -> "FilesChanged":
+        more = f" and {len(paths) - 10:,} more" if len(paths) > 10 else ""
+        return cls(
+            f'"{node}" was not approved: {", ".join(paths[:10])}{more} changed after it was asked, '
+            f"and not by this run. `piton resume {run}` proves the present files and asks again. "
+            "If a file there is no part of the work, such as a log, have git ignore it."
+        )
 
 
 class RunFailed(Refused):

@@ -7,6 +7,13 @@ from piton.errors import InvalidGraph
 from piton.formats import load_inline
 
 KINDS = ["run"] * 8 + ["agent"] * 2 + ["gate"] * 2 + ["approve", "join", "turn", "graph"]
+# An action whose command differs in each attempt.
+BY_ATTEMPT = {
+    "access": "external",
+    "effect": "repeatable",
+    "attempts": 2,
+    "env": {"ROUND": "${{ round }}", "TRY": "${{ attempt }}"},
+}
 
 
 def random_graph(rng):
@@ -20,6 +27,9 @@ def random_graph(rng):
             data["limits"] = {name: rng.randint(1, 3) for name in names}
         if rng.random() < 0.15:
             data["criteria"] = [{"claim": "it holds", "check": "criterion"}]
+        commands = [name for name, node in data["nodes"].items() if "run" in node]
+        if commands and rng.random() < 0.5:
+            data["verify"] = rng.choice(commands)
         if compiled(data):
             return data
 
@@ -93,9 +103,10 @@ def _node(rng, earlier):
     if kind == "run":
         node |= {"backoff": "2s"} if "attempts" in node and chance(0.4) else {}
         node |= {"repair": {"run": "mend", "max": rng.randint(1, 2)}} if chance(0.1) else {}
-        node |= {"writes": [rng.choice(["a/**", "b/**", "**"])]} if chance(0.2) else {}
-        if chance(0.25):
-            node |= rng.choice([{"effect": "once"}, {"access": "external"}])
+        node |= {"writes": [rng.choice(["a/**", "b/**", "**"])]} if chance(0.3) else {}
+        node |= {"check": "check"} if "writes" in node and chance(0.5) else {}
+        if chance(0.35):
+            node |= rng.choice([{"effect": "once"}, {"access": "external"}, BY_ATTEMPT])
             node |= {"reconcile": "reconcile"} if chance(0.5) else {}
         if node.get("join") == "always" and chance(0.5):
             node["undoes"] = needs[0]

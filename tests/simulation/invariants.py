@@ -8,6 +8,8 @@ from piton.kernel.views import node_view, run_view
 from simulation.graphs import descendants
 
 ENDED = ("passed", "failed", "skipped", "cancelled")
+# Work that is done for a node, and that may come again while the node stands.
+_BESIDE = ("/repair", "/check")
 
 
 def top(address):
@@ -32,6 +34,15 @@ class Watch:
         self.under_way = set()
         self.counts = Counter()
         self.raised = False
+        # Address -> the action that was last shown, and the one that was approved.
+        self.shown, self.answered = {}, {}
+        # The files have changed since the verify node last saw them.
+        self.unproven = False
+
+    def edited(self, watched):
+        """Someone outside the run has changed the files, which voids every request so far."""
+        if watched:
+            self.shown, self.answered, self.unproven = {}, {}, True
 
     @property
     def nodes(self):
@@ -56,6 +67,9 @@ class Watch:
                 self.last[event.node] = event
             elif isinstance(event, ev.Answered) and event.approved:
                 self.approved.add(event.node)
+                self.answered[event.node] = self.shown.get(event.node)
+            elif isinstance(event, ev.Waiting) and event.request.actions:
+                self.shown[event.node] = event.request.actions[0]
             elif isinstance(event, ev.Retired):
                 self._retired(event)
             elif isinstance(event, ev.Started) and event.task in ("work", "open"):
@@ -71,10 +85,16 @@ class Watch:
         address, node = order.address, order.node
         assert address not in [o.address for o in others], f"two live attempts of {address}"
         assert len(others) < self.data["jobs"], "more attempts at once than `jobs`"
-        if order.purpose != "work":
+        only_checks = node.body == ("true",)
+        if order.purpose != "work" or only_checks:
             return
         assert address not in self.standing, f"{address} had passed, and ran again unasked"
         self.under_way.add(address)
+        if node.risky:
+            action = self.answered.get(address)
+            assert action, f"{address} started on a request for other files"
+            same = (action.text, action.env) == (node.body, action.env | node.env)
+            assert same, f"{address} started on a request for another command"
         assert order.attempt <= node.attempts, f"{address} went past its attempts"
         working = [other for other in others if other.purpose == "work"]
         assert not (node.risky and any(o.node.risky for o in working)), "two risky nodes at once"
@@ -87,7 +107,11 @@ class Watch:
 
     def ending(self, order, result):
         done = result.outcome == "passed" and result.verdict in (None, "accept")
-        if done and order.address in self.under_way and not order.address.endswith("/repair"):
+        if order.node.writes and order.purpose == "work":
+            self.unproven = True
+        elif done and top(order.address) == self.data.get("verify"):
+            self.unproven = False
+        if done and order.address in self.under_way and not order.address.endswith(_BESIDE):
             self.standing.add(order.address)
         self.under_way.discard(order.address)
 
@@ -102,6 +126,8 @@ class Watch:
             self._within(("loop", event.sender), back["max"])
             self.asked([back["to"]])
             self.forced.add(back["to"])
+        elif event.why == "proof":
+            self.standing -= {one for one in self.standing if top(one) in map(top, event.nodes)}
         elif event.why == "repair":
             self._within(("repair", event.sender), self.nodes[top(event.sender)]["repair"]["max"])
             self.forced.add(top(event.sender))
@@ -116,7 +142,7 @@ class Watch:
             assert all(one in self.last for one in self.nodes), "a criterion before the last node"
             return
         node = self.nodes[name]
-        if event.node.endswith("/repair"):
+        if event.node.endswith(_BESIDE):
             return
         if node.get("access") == "external":
             assert event.node in self.approved, f"{event.node} started with no approval"
@@ -130,6 +156,9 @@ class Watch:
                 assert ended.status in fine or tolerated, f"{event.node} started after {ended}"
 
     def _is_complete(self):
+        verify = self.nodes.get(self.data.get("verify"))
+        if verify and verify.get("for_each") != []:
+            assert not self.unproven, "COMPLETE on a proof of other files"
         for name, node in self.nodes.items():
             assert name in self.last, f"COMPLETE, though {name} never ended"
             status = self.last[name].status

@@ -94,7 +94,7 @@ class Schedule:
             self.journal.close()
         self.world.forget_runner()
         self.journal = self._open()
-        self.runner = Runner(self.journal, self.world, lambda news, own: None)
+        self.runner = Runner(self.journal, self.world, lambda news, own: None, self.world.compare)
 
     def _open(self):
         journal = Journal.open(self.folder, self.world.receipts)
@@ -115,7 +115,7 @@ class Schedule:
     def _step(self):
         state, rng = self.journal.state, self.rng
         self.now += 1
-        if self.meddling and (state.ended or rng.random() < 0.15):
+        if self.meddling and (state.ended or rng.random() < (0.6 if state.settled else 0.15)):
             self.meddling -= 1
             self._meddle(state)
         elif state.settled or (state.waiting and rng.random() < 0.2):
@@ -148,7 +148,10 @@ class Schedule:
     def _meddle(self, state):
         rng, watch = self.rng, self.watch
         how = rng.choice(
-            ["amend"] * 3 + ["retry"] * 2 + ["rewind", "pause", "step", "cancel", "^C"]
+            ["amend"] * 3
+            + ["retry"] * 2
+            + ["edit"] * 4
+            + ["rewind", "pause", "step", "cancel", "^C"]
         )
         restart, address = rng.random() < 0.5, rng.choice(sorted(state.nodes))
         unfinished = watch.unfinished() | {top(a) for a in state.waiting}
@@ -168,6 +171,11 @@ class Schedule:
         elif how == "rewind":
             command = cmd.Rerun(rewind=(address,), restart=restart)
             self._say(command, lambda _: watch.asked([top(address)]))
+        elif how == "edit":
+            # Beside a running command, nobody could tell whose edit it is.
+            if state.settled and state.settled.state == "NEEDS_APPROVAL" and not state.claims:
+                self.world.edits += 1
+                watch.edited(state.tree.watched)
         elif how == "^C":
             self.runner.interrupts += 1
         else:
@@ -189,7 +197,11 @@ class Schedule:
         address, reason = instance.address, instance.request.reason
         if reason == "approval":
             dice = random.Random(f"{self.scenario.seed} {address} {instance.round}")
-            self._say(cmd.Answer(address, dice.random() < 0.85))
+            answer = cmd.Answer(address, dice.random() < 0.85, instance.request.digest)
+            # With no comparison, it is an edit just after the answer, which the runner must find.
+            if self.rng.random() < 0.7 and (seen := self.world.compare(state)):
+                self._say(seen)
+            self._say(answer)
         elif reason == "turn":
             self._say(cmd.Submit(address, Ref("content/answer", 1, "0")))
         elif reason == "reconcile":

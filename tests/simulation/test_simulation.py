@@ -1,13 +1,15 @@
 import pytest
+from msgspec.structs import replace
 
 from piton.graph.results import Result
 from piton.journal import database
 from piton.journal.store import Journal
-from piton.kernel import flow, instances, loops, outcomes, schedule
+from piton.kernel import approvals, flow, instances, loops, outcomes, proofs, schedule
 from piton.kernel.joins import Weighed
 from piton.kernel.state import State
 from piton.runner.loop import Runner
 from simulation.schedule import Scenario, Schedule, explore
+from simulation.world import World
 
 
 @pytest.fixture
@@ -62,9 +64,27 @@ def _signal_twice(signal=instances.signal):
     return lambda state, instance, change: signal(state, instance, change * 2)
 
 
+def _ask_nobody(monkeypatch):
+    for module in (flow, schedule):
+        monkeypatch.setattr(module, "request_for", lambda *_: None)
+
+
+def _sees_no_edit(compare=World.compare):
+    return lambda world, state: (seen := compare(world, state)) and replace(seen, changed=())
+
+
 FAULTS = {
     "once is forgotten": (_replacing(State, "may_have_fired", lambda *_: False), "effect twice"),
-    "nobody is asked": (_replacing(flow, "request_for", lambda *_: None), "no approval"),
+    "nobody is asked": (_ask_nobody, "no approval"),
+    "an approval outlives its files": (
+        _replacing(World, "compare", _sees_no_edit()),
+        "for other files|of other files",
+    ),
+    "an approval covers every attempt": (
+        _replacing(approvals, "_is_allowed", lambda _, instance, __: bool(instance.granted)),
+        "for another command",
+    ),
+    "a stale proof counts": (_replacing(proofs, "is_stale", lambda *_: False), "of other files"),
     "loops have no cap": (_replacing(loops, "has_rounds", lambda *_: True), "past its cap"),
     "scopes are ignored": (_replacing(schedule, "_scope_lane", lambda *_: None), "shares files"),
     "one need is enough": (_replacing(instances, "signal", _signal_twice()), "before|left over"),

@@ -3,7 +3,13 @@
 import random
 from collections import Counter
 
-from piton.graph.results import Failure, Result, Usage, failed
+from msgspec.structs import replace
+
+from piton.graph.results import Changes, Failure, Result, Usage, failed
+from piton.kernel.commands import Comparison
+from piton.kernel.proofs import depends_on_tree
+
+FILE = "a/file"
 
 
 class Crash(BaseException):
@@ -23,6 +29,15 @@ class World:
         self._stopping = set()
         self._quotas = set()
         self._timeouts = set()
+        # The workspace is one file, and its git tree is the number of edits that it has had.
+        self.edits = 0
+
+    def compare(self, state):
+        if not (state.tree.watched or depends_on_tree(state)):
+            return None
+        record, now = state.tree, f"tree {self.edits}"
+        expected = record.written[-1][0] or now if record.written else record.known or now
+        return Comparison(now, record.known, () if expected == now else (FILE,))
 
     def serving(self, queue):
         return self
@@ -65,6 +80,15 @@ class World:
 
     def _end(self, launch, result, took_effect):
         order = self.running.pop(launch)
+        before = f"tree {self.edits}"
+        if order.node.writes and order.purpose == "work":
+            self.edits += 1
+            changes = Changes(before, f"tree {self.edits}", (FILE,))
+            result = replace(result, changes=changes)
+        elif order.node.scope is not None:
+            result = replace(result, changes=Changes(before, before))
+        if order.proof and result.outcome in ("passed", "failed"):
+            result = replace(result, tree=before)
         self.ended[launch] = result
         self._watch.ending(order, result)
         if order.purpose == "work" and order.node.once and took_effect:

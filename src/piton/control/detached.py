@@ -6,7 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from piton.control import stamp
+from piton.control import stamp, variables
 from piton.control.driving import Drive
 from piton.control.handle import Handle
 from piton.control.identity import Identity
@@ -33,6 +33,7 @@ def detach(run: Handle, wait: bool) -> bool:
             runner = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, folder.path, str(held), *flags],
                 cwd=state.workspace,
+                env=variables.for_runner(state, run._identity.channel, os.environ),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

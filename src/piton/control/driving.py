@@ -129,7 +129,7 @@ class Drive:
                 hooks.tell(state, own)
 
         executors = Executors(journal.folder, state)
-        runner = self._runner = Runner(journal, executors, observe)
+        runner = self._runner = Runner(journal, executors, observe, self._run._compare)
         runner.interrupts = int(self.interrupted)
         if self._ask:
             from piton.control.asking import Asker

@@ -1,17 +1,24 @@
 """A hold on one run's journal, shared by its views and its verbs."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from piton.control import variables
 from piton.control.identity import Identity, masked
+from piton.errors import FilesChanged
 from piton.execution import receipts
 from piton.folder import RunFolder
 from piton.journal.reader import reading
 from piton.journal.store import Journal
-from piton.kernel.commands import Command
-from piton.kernel.events import Author, Event
+from piton.kernel.commands import Answer, Command, Comparison
+from piton.kernel.events import Author, Compared, Event
+from piton.kernel.proofs import depends_on_tree
+from piton.kernel.state import State
 from piton.runner import lock
 
 
@@ -71,6 +78,32 @@ class Handle:
         journal.bell.ring()
         self._announce(journal, events)
         return events
+
+    def _compare(self, state: State) -> Comparison | None:
+        """How the run's files differ from its record of them. None if they are not watched."""
+        if not (state.tree.watched or depends_on_tree(state)):
+            return None
+        from piton.control.tree import compare
+
+        return compare(self._folder, state)
+
+    def _answer(self, journal: Journal, answer: Answer) -> list[Event]:
+        """Record an answer to an approval, unless someone has changed the files that it covers."""
+        state = journal.state
+        asking = state.waiting.get(answer.node)
+        if answer.approved and answer.by.person and asking and asking.request:
+            # A request that opens during the comparison is not the one that was read.
+            answer = replace(answer, digest=answer.digest or asking.request.digest)
+            seen = self._compare(state)
+            for event in self._commit(journal, [seen]) if seen else ():
+                if isinstance(event, Compared) and event.outside:
+                    raise FilesChanged.of(self.id, answer.node, event.changed)
+        return self._commit(journal, [answer])
+
+    def _warnings(self) -> list[str]:
+        """What a runner in this process should say before it starts."""
+        with self._session() as journal:
+            return list(variables.warnings(journal.state, os.environ))
 
     def _announce(self, journal: Journal, events: list[Event]) -> None:
         if journal.state.config.hooks:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping
-from fnmatch import fnmatchcase
 
 from piton.execution.order import Order
+from piton.graph.variables import SELECTORS, has_secret_name, matching
 
 # The ids of the launches that a process descends from, separated by commas.
 LAUNCH = "PITON_LAUNCH"
@@ -20,6 +20,7 @@ ALLOWED = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
     *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "PIP_CERT"),
     *("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CI", "XDG_*", "GRAPH_*"),
+    *SELECTORS,
 )
 ALLOWED_FOR_COMMANDS = ("SSH_AUTH_SOCK", "DOCKER_*")
 
@@ -42,7 +43,7 @@ def inherited(order: Order, parent: Mapping[str, str]) -> dict[str, str]:
         allowed = ALLOWED if agent else ALLOWED + ALLOWED_FOR_COMMANDS
     provided, keys = _provider_variables(order)
     names = {LAUNCH, *allowed, *order.node.inherit_env, *_declared(order), *provided, *keys}
-    passed = _matching(parent, names)
+    passed = matching(parent, names)
     passed.pop(TOKEN, None)
     return passed | agent.env if agent else passed
 
@@ -55,12 +56,14 @@ def secret_values(order: Order, parent: Mapping[str, str]) -> list[str]:
     values = {source.get(name, "") for source in sources for name in declared}
     for source in sources:
         values.update(key_values(source, keys))
+    passed = inherited(order, parent)
+    values.update(key_values(passed, list(filter(has_secret_name, passed))))
     return sorted(values.union(key_values(parent, order.keys)) - {""})
 
 
 def key_values(variables: Mapping[str, str], names: Collection[str]) -> list[str]:
     """The keys that these names or globs stand for, placeholders apart."""
-    found = _matching(variables, names).values() if names else ()
+    found = matching(variables, names).values() if names else ()
     return [key for key in found if len(key) >= SHORTEST_KEY]
 
 
@@ -102,19 +105,6 @@ def withheld(order: Order, parent: Mapping[str, str], text: str) -> str:
         f" {', '.join(names)} {was} withheld from the command:"
         f" list {it} under `inherit_env` or `secrets` to pass {it}."
     )
-
-
-def _matching(variables: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
-    """The variables that match one of the names or globs."""
-    globs = [name for name in names if not name.isidentifier()]
-    # Most globs are a prefix and a star, which is far cheaper to test than to compile.
-    prefixes = tuple(glob[:-1] for glob in globs if glob[-1:] == "*" and glob[:-1].isidentifier())
-    globs = [glob for glob in globs if glob[-1:] != "*" or glob[:-1] not in prefixes]
-    return {
-        name: value
-        for name, value in variables.items()
-        if name in names or name.startswith(prefixes) or any(fnmatchcase(name, g) for g in globs)
-    }
 
 
 def _declared(order: Order) -> tuple[str, ...]:

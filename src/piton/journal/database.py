@@ -45,18 +45,24 @@ def writer(folder: RunFolder, *, new: bool = False) -> sqlite3.Connection:
     return db
 
 
+def require_present(folder: RunFolder) -> None:
+    if os.access(folder.journal, os.F_OK):
+        return
+    if not folder.path.exists():
+        raise JournalDamaged(
+            f"the run's folder, {folder.path}, has been removed, so the run cannot go on. "
+            "If `git clean -ffx` did it, add `-e .piton` there, or keep runs elsewhere with "
+            "--runs-root."
+        )
+    if not folder.journal.exists():
+        raise damaged(folder, "the file is missing")
+
+
 @contextmanager
 def snapshot(folder: RunFolder) -> Iterator[sqlite3.Connection]:
     """One consistent view of a journal. It is read-only, so a damaged file stays as it is."""
     with explained(folder):
-        if not folder.path.exists():
-            raise JournalDamaged(
-                f"the run's folder, {folder.path}, has been removed, so the run cannot go on. "
-                "If `git clean -x` did it, add `-e .piton` there, or keep runs elsewhere with "
-                "--runs-root."
-            )
-        if not folder.journal.exists():
-            raise damaged(folder, "the file is missing")
+        require_present(folder)
         db, version = _reader(folder)
         try:
             if version > FORMAT:

@@ -72,6 +72,8 @@ class Journal:
 
         Ring the bell afterwards, once whatever is more urgent has been done.
         """
+        # SQLite would go on writing to a deleted file, and nodes would start with no record.
+        database.require_present(self.folder)
         with database.explained(self.folder):
             db = self._db = self._db or database.writer(self.folder)
             db.execute("BEGIN IMMEDIATE")

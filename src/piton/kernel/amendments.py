@@ -63,3 +63,34 @@ def _bypassed(old: Plan, new: Plan) -> str | None:
         if held:
             return f'lets "{min(held)}" run without the approval "{name}"'
     return None
+
+
+def renamed_effects(state: State, old: dict[str, Node], new: dict[str, Node]) -> tuple[str, ...]:
+    """The paths in an amended graph that may be a started `once` node under another address.
+
+    An effect is remembered by address, and a new name or a `for_each` changes the address.
+    """
+    if not state.fired:
+        return ()
+    instances = (*state.history, *state.nodes.values())
+    started = {one.path: one.node.body for one in instances if one.address in state.fired}
+    started |= {path: old[path].body for path in state.doubted if path in old}
+    moved = [body for path, body in started.items() if path not in new or new[path].body != body]
+    # A node that is renamed and edited at once cannot be told from a new one.
+    dropped = any(path in old and (path not in new or new[path].inner) for path in started)
+
+    def is_in_doubt(path: str, node: Node) -> bool:
+        if path in started:
+            return path not in old or _maps_around(old, path) != _maps_around(new, path)
+        if path in old and old[path].body == node.body:
+            return False
+        return node.body in moved or (dropped and node.once and path not in old)
+
+    work = (path for path, node in new.items() if node.kind not in ("join", "approve", "graph"))
+    return tuple(path for path in work if is_in_doubt(path, new[path]))
+
+
+def _maps_around(nodes: dict[str, Node], path: str) -> list[bool]:
+    """For a node and each inner graph that holds it, whether it has a `for_each`."""
+    ends = [at for at, mark in enumerate(f"{path}/") if mark == "/"]
+    return [nodes[path[:end]].for_each is not None for end in ends]

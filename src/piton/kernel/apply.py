@@ -10,7 +10,7 @@ from piton.graph.plan import Plan
 from piton.graph.results import Failure, Result
 from piton.kernel import events as ev
 from piton.kernel import instances, launches
-from piton.kernel.state import ENDED, Content, Frame, Instance, State
+from piton.kernel.state import ENDED, Content, Frame, Instance, State, path_of
 
 ALIAS_CHARS = 16
 # A prompt has no room for more.
@@ -52,6 +52,9 @@ def _on_run(state: State, event: ev.Event) -> None:
             state.terms = event
             state.paused = False
             state.locked_out.clear()
+            state.tree.reproved = False
+        case ev.Compared():
+            _compared(state, event)
         case ev.Paused():
             state.paused, state.steps = True, event.steps
         case ev.Halted():
@@ -78,6 +81,19 @@ def _on_run(state: State, event: ev.Event) -> None:
             _amended(state, event)
 
 
+def _compared(state: State, event: ev.Compared) -> None:
+    state.tree.note_comparison(event, state.seq, unscoped=any(state.at_work()))
+    if event.outside:
+        state.covered.clear()
+        for instance in state.nodes.values():
+            instance.granted = None
+        for instance in state.waiting.values():
+            if instance.request and instance.request.about_tests:
+                instance.unconfirmed = True
+    for address in event.rechecks:
+        instances.add_recheck(state, state.nodes[address])
+
+
 def _imported(state: State, event: ev.Imported) -> None:
     state.doubt |= event.doubt
     for address, failures in event.spent.items():
@@ -91,7 +107,10 @@ def _retired(state: State, event: ev.Retired) -> None:
     olds = [state.nodes[address] for address in event.nodes]
     partly, body = set(event.partly), set(event.body)
     made = []
+    reproving = [old.address for old in olds if event.why == "proof" or old in state.tree.reproving]
     for old in olds:
+        if old.retired:
+            continue  # A recheck goes with its node.
         if old.address not in partly:
             instances.drop_children(state, old)
         new = instances.renew(state, old)
@@ -116,11 +135,20 @@ def _retired(state: State, event: ev.Retired) -> None:
 
     if event.sender is not None:
         state.tally[f"loop {event.loop}" if event.why == "loop" else "repairs", event.sender] += 1
-    elif event.why != "proof":
+    elif event.why not in ("proof", "files"):
         state.halt = None
         state.locked_out.clear()
-    if state.root.plan.graph.verify in event.nodes:
-        state.reproved = event.why == "proof"
+    state.tree.reproved = event.why == "proof"
+    if event.why in ("proof", "repair"):
+        state.tree.reproving.update(state.nodes[address] for address in reproving)
+    else:
+        _stop_holding(state)
+
+
+def _stop_holding(state: State) -> None:
+    """A proof that is running again may now need nodes that it was holding up."""
+    for instance in [one for one in state.tree.reproving if one.role != "recheck"]:
+        instances.end_reproof(state, instance)
 
 
 def _amended(state: State, event: ev.Amended) -> None:
@@ -133,6 +161,10 @@ def _amended(state: State, event: ev.Amended) -> None:
     state.halt = None
     state.config, state.limits = event.config, event.limits
     state.guarded.update(event.guarded)
+    state.variables = event.variables or state.variables
+    state.doubted.update(event.doubted)
+    state.cleared -= {one for one in state.cleared if path_of(one) in event.doubted}
+    _stop_holding(state)
     old.plan, old.inputs = Plan(event.graph), event.inputs
     instances.rebind(state)
 
@@ -147,6 +179,9 @@ def _ready(state: State, instance: Instance, event: ev.Ready) -> None:
         instance.failure = instance.continues = instance.rendered = None
     instance.attempt, instance.task = event.attempt, event.task
     instance.not_before = event.not_before
+    if event.task == "ask":
+        # A proof that it quotes may run again before the request opens.
+        instance.rendered = None
     if event.task not in ("merge", "accept"):
         instances.release(state, instance)
     instances.enqueue(state, instance)
@@ -191,7 +226,9 @@ def _waiting(state: State, instance: Instance, event: ev.Waiting) -> None:
     instances.move(state, instance, "waiting")
     request = instance.request = event.request
     state.waiting[instance.address] = instance
-    if request.reason != "turn":
+    state.tree.reproved = False
+    # The files of a turn, and of work that is not yet merged, stay closed to other writers.
+    if request.reason != "turn" and not request.about_tests:
         instances.release(state, instance)
     if request.deadline is not None:
         heappush(state.deadlines, (request.deadline, instance.address))
@@ -207,6 +244,8 @@ def _waiting(state: State, instance: Instance, event: ev.Waiting) -> None:
 def _answered(state: State, instance: Instance, event: ev.Answered) -> None:
     assert instance.request
     if event.approved:
+        state.tree.outside = []
+        instance.tests_approved |= instance.request.about_tests
         for action in instance.request.actions:
             if action.node == instance.address:
                 instance.granted = action.digest
@@ -253,6 +292,8 @@ def _ended(state: State, instance: Instance, event: ev.Ended) -> None:
     instance.result = event.result or instance.result
     instance.ended_at, instance.rendered = event.at, None
     state.done.discard(instance.address)
+    if event.final and instance in state.tree.reproving:
+        instances.end_reproof(state, instance)
     if not instance.begun:
         near = state.inside(instance.address)
         if instance.role == "node":

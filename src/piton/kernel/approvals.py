@@ -14,11 +14,32 @@ from piton.graph.inputs import variable
 from piton.graph.model import Node
 from piton.graph.plan import Plan
 from piton.graph.render import items_of, render_node
+from piton.graph.variables import DOCKER_SELECTORS, NOT_SET, SELECTORS
 from piton.kernel.events import Action, Request
 from piton.kernel.state import Instance, State
 from piton.kernel.values import names, rendered
 
 VALUE_CHARS = 2000
+# How `--allow tests` is recorded. No node's path can hold a "#".
+TESTS = "#tests"
+
+
+def needs_approval(state: State, instance: Instance) -> bool:
+    node = instance.node
+    guarded = bool(state.guarded) and instance.path in state.guarded
+    return node.kind == "approve" or node.risky or guarded
+
+
+def request_about_tests(state: State, instance: Instance) -> Request | None:
+    """The approval that a writer needs if its code fails the tests as they were before it."""
+    edits = instance.result.tests if instance.result else None
+    if not (edits and edits.failure) or instance.tests_approved or TESTS in state.allowed:
+        return None
+    text = (
+        f'"{instance.address}" changed the tests, and its code fails them as they were. '
+        "Keep its work?"
+    )
+    return Request("approval", text, about_tests=True)
 
 
 def request_for(state: State, instance: Instance, now: float) -> Request | None:
@@ -27,8 +48,8 @@ def request_for(state: State, instance: Instance, now: float) -> Request | None:
     if node.kind == "approve":
         text, actions = as_text(node.body), _covered(state, instance)
         deadline = None if node.timeout is None else now + node.timeout
-    elif node.risky or (state.guarded and instance.path in state.guarded):
-        action = _action(instance.address, node, instance.frame.inputs, instance.item)
+    elif needs_approval(state, instance):
+        action = _action(state, instance.address, node, instance.frame.inputs, instance.item)
         if _is_allowed(state, instance, action):
             return None
         text, actions, deadline = f'Run "{instance.address}"?', (action,), None
@@ -42,6 +63,10 @@ def grants(state: State, wanted: tuple[str, ...]) -> dict[str, str]:
     nodes = all_nodes(state.root.plan)
     granted: dict[str, str] = {}
     for name in wanted:
+        if name == "tests" and not (name in nodes and nodes[name].risky):
+            granted[TESTS] = ""
+            if name not in nodes:
+                continue
         if name == "external":
             paths = [path for path, node in nodes.items() if node.access == "external"]
         elif name not in nodes:
@@ -97,15 +122,19 @@ def _covered(state: State, approver: Instance) -> tuple[Action, ...]:
         scope = names(state, later)
         with suppress(ExpressionError):
             if not later.is_map:
-                actions.append(_action(later.address, render_node(later.node, scope), inputs))
+                actions.append(
+                    _action(state, later.address, render_node(later.node, scope), inputs)
+                )
                 continue
             for label, item in items_of(later.node, scope):
                 node = render_node(later.node, scope | {"item": item})
-                actions.append(_action(f"{later.address}[{label}]", node, inputs, item))
+                actions.append(_action(state, f"{later.address}[{label}]", node, inputs, item))
     return tuple(actions)
 
 
-def _action(address: str, node: Node, inputs: dict[str, Any], item: Any = UNSET) -> Action:
+def _action(
+    state: State, address: str, node: Node, inputs: dict[str, Any], item: Any = UNSET
+) -> Action:
     text = node.body if isinstance(node.body, str) else shlex.join(node.body)
     if node.args:
         text += f" with {as_text(node.args)}"
@@ -114,7 +143,20 @@ def _action(address: str, node: Node, inputs: dict[str, Any], item: Any = UNSET)
     given |= {} if item is UNSET else {"ITEM": item}
     name = digest([fingerprint(replace(node, for_each=None)), given])
     shown = {k: _shortened(as_text(v)) for k, v in given.items() if node.kind in ("run", "call")}
-    return Action(address, name, node.authority, text, node.targets, shown | node.env, node.cwd)
+    env, inherited = shown | node.env, _inherited(state, node)
+    inherited = {k: _shortened(value) for k, value in inherited.items() if k not in env}
+    return Action(address, name, node.authority, text, node.targets, env, node.cwd, inherited)
+
+
+def _inherited(state: State, node: Node) -> dict[str, str]:
+    """What a node gets from the shell that began the run. A worker uses its own variables."""
+    if state.variables is None or node.queue or state.terms.queue:
+        return {}
+    allowed = state.root.plan.graph.base_env
+    if allowed is None:
+        allowed = SELECTORS if node.uses_model else SELECTORS + DOCKER_SELECTORS
+    selectors = {k: v for k, v in state.variables.shown(allowed).items() if v != NOT_SET}
+    return selectors | state.variables.shown(node.inherit_env + node.secrets)
 
 
 def _shortened(text: str) -> str:

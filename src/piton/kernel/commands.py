@@ -5,7 +5,25 @@ from typing import Any
 from piton.graph.config import Config
 from piton.graph.model import Brief, Frozen, Graph
 from piton.graph.results import Past, Ref, Result
+from piton.graph.variables import Variables
 from piton.kernel.events import Author
+
+
+class Comparison(Frozen, frozen=True):
+    """How the workspace's files differ from the kernel's record of them, which is a `Tree`."""
+
+    # The git tree now, and the record's `known` tree when the comparison began.
+    tree: str
+    against: str = ""
+    # The paths that are neither as they were nor as a checked node left them.
+    changed: tuple[str, ...] = ()
+    # Those of them that were not there when the run began, and that no checked writer made.
+    by_products: tuple[str, ...] = ()
+    # The files, by-products apart, that changed while a proof ran.
+    during: tuple[str, ...] = ()
+    # The net diff since the run began, and the diff of `changed`.
+    diff: Ref | None = None
+    patch: Ref | None = None
 
 
 class Tick(Frozen, frozen=True):
@@ -13,6 +31,7 @@ class Tick(Frozen, frozen=True):
 
     results: tuple[tuple[int, Result], ...] = ()
     start: bool = True
+    seen: Comparison | None = None
 
 
 class Recall(Frozen, frozen=True):
@@ -112,6 +131,7 @@ class Rerun(Verb, frozen=True):
     inputs: dict[str, Any] | None = None
     restart: bool = False
     expect_revision: int | None = None
+    variables: Variables | None = None
 
 
-Command = Tick | Recall | Salvage | Verb
+Command = Tick | Comparison | Recall | Salvage | Verb

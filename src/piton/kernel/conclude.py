@@ -3,16 +3,21 @@
 from piton.graph.expressions import ExpressionError
 from piton.kernel import events as ev
 from piton.kernel.flow import outputs_of, unverified
+from piton.kernel.proofs import stale_proofs
 from piton.kernel.schedule import is_closed, next_ready, used
 from piton.kernel.state import Instance, State
 
 # When a run waits for several things, it is named after the first of these.
 _WAITS: tuple[ev.WaitReason, ...] = ("conflict", "reconcile", "verdict", "question", "turn")
+_KEEPS_CHANGING = (
+    "the files changed after they were verified, and again after they were verified once more. "
+    "Stop what is changing them, or have git ignore those files"
+)
 
 
 def standing(state: State, now: float) -> ev.Settled | None:
     """None while something runs, can start, or will be able to without anybody's help."""
-    if state.launches:
+    if state.launches or any(not state.waits_for_proof(one) for one in state.tree.asking):
         return None
     if state.counts["ready"]:
         if next_ready(state, now) is not None:
@@ -33,16 +38,6 @@ def wake_at(state: State, now: float) -> float | None:
         if kind in ("quota", "backoff"):
             times.append(state.throttled[what] if kind == "quota" else what)
     return min((time for time in times if time is not None and time > now), default=None)
-
-
-def stale_proofs(state: State) -> list[Instance]:
-    """The verify node and the criteria, if a writer has changed the tree since it was verified."""
-    name = state.root.plan.graph.verify
-    verify = state.nodes[name] if name else None
-    if verify is None or verify.status != "passed" or verify.began > state.changed_at:
-        return []
-    steps = state.root.plan.steps.values()
-    return [verify, *(state.at(state.root, step) for step in steps if step.criterion)]
 
 
 def culprits(state: State) -> list[Instance]:
@@ -94,6 +89,8 @@ def _parked(state: State, now: float) -> ev.Settled:
 
 def _ended(state: State, now: float) -> ev.Settled:
     failing = culprits(state)
+    if state.halt == "unproven" and not any(one.status == "failed" for one in failing):
+        return ev.Settled("FAILED", "unproven", _KEEPS_CHANGING, at=now)
     if state.halt == "cancelled" or (failing and failing[0].status == "cancelled"):
         return ev.Settled("FAILED", "cancelled", "it was cancelled", at=now)
     if failing:
@@ -107,8 +104,7 @@ def _ended(state: State, now: float) -> ev.Settled:
     if problem := unverified(state, state.root):
         return ev.Settled("FAILED", "unproven", problem, at=now)
     if stale_proofs(state):
-        detail = "a writer changed the files again after they had been verified twice"
-        return ev.Settled("FAILED", "unproven", detail, at=now)
+        return ev.Settled("FAILED", "unproven", _KEEPS_CHANGING, at=now)
     try:
         outputs = outputs_of(state, state.root) if state.root.plan.graph.outputs else None
     except ExpressionError as error:

@@ -3,8 +3,8 @@
 from piton.graph.results import Failure, Past, Result
 from piton.kernel import commands as cmd
 from piton.kernel import events as ev
-from piton.kernel import schedule, verbs
-from piton.kernel.conclude import culprits, stale_proofs, standing, wake_at
+from piton.kernel import proofs, schedule, verbs
+from piton.kernel.conclude import culprits, standing, wake_at
 from piton.kernel.decision import Decision
 from piton.kernel.flow import advance
 from piton.kernel.outcomes import is_repeat, take_result
@@ -17,11 +17,15 @@ def decide(state: State, command: cmd.Command, now: float) -> list[ev.Event]:
     A `PitonError` means that the command was refused and that `state` is as it was.
     """
     decision = Decision(state, now)
+    state.tree.fresh = state.tree.wanted = False
     if isinstance(command, cmd.Tick):
         if not state.ended:
             _tick(decision, command)
         return decision.events
-    if isinstance(command, cmd.Recall):
+    if isinstance(command, cmd.Comparison):
+        if not state.ended:
+            proofs.take_comparison(decision, command)
+    elif isinstance(command, cmd.Recall):
         _recall(decision, command)
     elif isinstance(command, cmd.Salvage):
         _salvage(decision, command)
@@ -29,6 +33,9 @@ def decide(state: State, command: cmd.Command, now: float) -> list[ev.Event]:
         verbs.carry_out(decision, command)
     if decision.events and not state.ended:
         advance(decision)
+        # An answer compares the files again, so a verb may open a request on the last comparison.
+        state.tree.fresh = not (state.tree.dirty or state.launches)
+        proofs.open_requests(decision)
         # A verb may park a run, but only a runner ends one. Else `piton approve` followed by
         # `piton run` could find the run over, and start it again from the top.
         settled = standing(state, now)
@@ -47,13 +54,24 @@ def _tick(decision: Decision, tick: cmd.Tick) -> None:
     state = decision.state
     for launch, result in tick.results:
         take_result(decision, launch, result)
+    if tick.seen:
+        proofs.take_comparison(decision, tick.seen)
     verbs.deny_overdue(decision)
     advance(decision)
+    proofs.open_requests(decision)
     if tick.start:
         schedule.fill(decision)
-    if state.launches:
+    if state.tree.watched and state.tree.dirty and any(map(_asks_approval, state.waiting.values())):
+        # So that the open request shows the diff as it is now.
+        proofs.is_compared(state)
+    if state.launches or state.tree.wanted:
         return
-    if _prove_again(decision) and tick.start:
+    at_end = not (state.counts["ready"] or state.counts["waiting"] or culprits(state))
+    # Once the run has parked, every change to the files is someone else's.
+    if (at_end or state.tree.dirty) and not proofs.is_compared(state):
+        return
+    if at_end and proofs.prove_again(decision, criteria=True) and tick.start:
+        proofs.open_requests(decision)
         schedule.fill(decision)
     settled = standing(state, decision.now)
     before = state.settled
@@ -63,14 +81,8 @@ def _tick(decision: Decision, tick: cmd.Tick) -> None:
         decision.emit(settled)
 
 
-def _prove_again(decision: Decision) -> bool:
-    state = decision.state
-    busy = state.counts["ready"] or state.counts["waiting"] or state.halt or state.reproved
-    if busy or culprits(state) or not (proofs := stale_proofs(state)):
-        return False
-    decision.emit(ev.Retired("proof", tuple(p.address for p in proofs), at=decision.now))
-    advance(decision)
-    return True
+def _asks_approval(instance: Instance) -> bool:
+    return instance.request is not None and instance.request.reason == "approval"
 
 
 def _recall(decision: Decision, recall: cmd.Recall) -> None:

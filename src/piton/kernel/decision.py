@@ -62,6 +62,8 @@ class Decision:
         result: Result | None = None,
         final: bool = True,
     ) -> None:
+        state = self.state
+        reproof = node in state.tree.reproving
         self.emit(
             ev.Ended(
                 node.address,
@@ -77,17 +79,23 @@ class Decision:
                 at=self.now,
             )
         )
-        state = self.state
-        if status == "failed" and final and state.halt is None and _fails_fast(state, node):
-            self.halt("failed", ev.Author())
+        if status == "failed" and final and state.halt is None:
+            if _fails_fast(state, node):
+                self.halt("failed", ev.Author())
+            elif reproof:
+                # Its dependents may have passed already, so they cannot stop what follows them.
+                self.halt("unproven", ev.Author(), stop=False)
 
-    def halt(self, why: ev.HaltReason, by: ev.Author) -> None:
-        """Stop all but clean-up. Pending nodes are cancelled in their turn, so clean-up is last."""
+    def halt(self, why: ev.HaltReason, by: ev.Author, *, stop: bool = True) -> None:
+        """Start only clean-up from here on, and with `stop` end all else that is running.
+
+        Pending nodes are cancelled in their turn, so clean-up is last.
+        """
         state = self.state
         stopping = tuple(
             number
             for number, launch in state.launches.items()
-            if not launch.instance.cleanup and launch.event.task != "merge"
+            if stop and not launch.instance.cleanup and launch.event.task != "merge"
         )
         self.emit(ev.Halted(why, stopping, by, at=self.now))
         for node in list(state.nodes.values()):

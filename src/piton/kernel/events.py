@@ -12,16 +12,17 @@ import msgspec
 from piton.graph.config import Config
 from piton.graph.model import Brief, Frozen, Graph, Limits
 from piton.graph.results import Failure, Purpose, Ref, Result
+from piton.graph.variables import Variables
 
 Status = Literal[
     "pending", "ready", "running", "waiting", "passed", "failed", "skipped", "cancelled"
 ]
 RunState = Literal["COMPLETE", "FAILED", "NEEDS_APPROVAL", "BLOCKED", "RUNNING", "INTERRUPTED"]
-HaltReason = Literal["cancelled", "failed"]
+HaltReason = Literal["cancelled", "failed", "unproven"]
 WaitReason = Literal["approval", "turn", "question", "verdict", "reconcile", "conflict", "repair"]
 # Besides launches: `confirm` checks the evidence of an effect that is known to have happened,
-# and `enter` opens an inner graph.
-Task = Purpose | Literal["confirm", "enter"]
+# or of merged work; `enter` opens an inner graph; and `ask` opens a request for approval.
+Task = Purpose | Literal["confirm", "enter", "ask"]
 
 
 class Author(Frozen, frozen=True):
@@ -88,6 +89,8 @@ class Created(Event, frozen=True):
     # With `isolation: run`: the run's branch, and the commit that `workspace.base` named.
     branch: str = ""
     base: str = ""
+    # The variables of the shell that began the run. None in runs from before they were recorded.
+    variables: Variables | None = None
 
 
 class Allowed(Event, frozen=True):
@@ -157,7 +160,7 @@ class Imported(Event, frozen=True):
 class Retired(Event, frozen=True):
     """These instances count for nothing now, and new ones take their addresses."""
 
-    why: Literal["loop", "repair", "retry", "rewind", "amend", "proof"]
+    why: Literal["loop", "repair", "retry", "rewind", "amend", "proof", "files"]
     nodes: tuple[str, ...]
     # Those maps and inner graphs among them whose other children stay as they are.
     partly: tuple[str, ...] = ()
@@ -180,6 +183,27 @@ class Amended(Event, frozen=True):
     # Node paths that lost their `external` or `destructive` access, and still need approval.
     guarded: tuple[str, ...] = ()
     by: Author = Author()
+    # Node paths that may be a `once` node that has already started, renamed or made a map.
+    doubted: tuple[str, ...] = ()
+    # The run's variables, if the new graph names more of them.
+    variables: Variables | None = None
+
+
+class Compared(Event, frozen=True):
+    """The workspace's files were compared with what the run knew of them."""
+
+    # The git tree now, and the one that it was compared with.
+    tree: str
+    before: str = ""
+    # The paths whose change no checked writer accounts for, and that make a proof stale.
+    changed: tuple[str, ...] = ()
+    # None of the run's nodes can have changed them.
+    outside: bool = False
+    # The passed nodes whose checks run again because of that.
+    rechecks: tuple[str, ...] = ()
+    # The net diff since the run began, and the diff of the outside changes.
+    diff: Ref | None = None
+    patch: Ref | None = None
 
 
 class Settled(Event, frozen=True):
@@ -295,6 +319,7 @@ AnyEvent = (
     | Imported
     | Retired
     | Amended
+    | Compared
     | Settled
     | Ready
     | Opened

@@ -10,7 +10,7 @@ from piton.graph.render import items_of
 from piton.graph.results import Failure, Result
 from piton.kernel import events as ev
 from piton.kernel import loops
-from piton.kernel.approvals import request_for
+from piton.kernel.approvals import needs_approval, request_about_tests, request_for
 from piton.kernel.decision import Decision
 from piton.kernel.joins import handlers, weigh
 from piton.kernel.state import Frame, Instance, State
@@ -32,7 +32,8 @@ def advance(decision: Decision) -> None:
             continue
         try:
             if instance.status == "pending":
-                if not instance.behind and _is_reachable(state, instance):
+                free = not instance.behind and not state.waits_for_proof(instance)
+                if free and _is_reachable(state, instance):
                     _admit(decision, instance)
             elif not instance.open and instance.address in state.children:
                 _close(decision, instance)
@@ -46,9 +47,17 @@ def slip(decision: Decision, instance: Instance, error: ExpressionError) -> None
 
 
 def proceed(
-    decision: Decision, instance: Instance, attempt: int | None = None, not_before: float = 0.0
+    decision: Decision,
+    instance: Instance,
+    attempt: int | None = None,
+    not_before: float = 0.0,
+    *,
+    compared: bool = False,
 ) -> None:
-    """Make an instance ready for its work, unless something has to be settled first."""
+    """Make an instance ready for its work, unless something has to be settled first.
+
+    `compared` says that the files and their proofs have just been checked, so a request may open.
+    """
     state = decision.state
     if state.is_halted(instance):
         decision.end(instance, "cancelled")
@@ -56,16 +65,44 @@ def proceed(
         happened(decision, instance)
     elif state.may_have_fired(instance):
         doubt(decision, instance, attempt, not_before)
+    elif not needs_approval(state, instance):
+        decision.ready(instance, first_task(state, instance), attempt, not_before)
     else:
-        try:
-            request = request_for(state, instance, decision.now)
-        except ExpressionError as error:
-            slip(decision, instance, error)
-            return
-        if request:
-            decision.wait(instance, request)
+        if attempt:
+            # The command may differ by attempt, so the new attempt is what is asked for.
+            decision.ready(instance, "ask", attempt, not_before)
+        _ask(decision, instance, not_before, may_open=compared or not state.tree.watched)
+
+
+def _ask(decision: Decision, instance: Instance, not_before: float, *, may_open: bool) -> None:
+    state = decision.state
+    try:
+        request = request_for(state, instance, decision.now)
+    except ExpressionError as error:
+        slip(decision, instance, error)
+        return
+    if request is None:
+        decision.ready(instance, first_task(state, instance), not_before=not_before)
+    elif may_open:
+        decision.wait(instance, request)
+    elif instance not in state.tree.asking:
+        decision.ready(instance, "ask")
+
+
+def deliver(decision: Decision, instance: Instance) -> None:
+    """What still stands between work that has passed its checks and the node's end."""
+    state, result = decision.state, instance.result
+    if request := request_about_tests(state, instance):
+        if state.is_halted(instance):
+            decision.end(instance, "cancelled")
         else:
-            decision.ready(instance, first_task(state, instance), attempt, not_before)
+            decision.wait(instance, request)
+    elif result and result.changes and result.changes.unmerged:
+        decision.ready(instance, "merge")
+    elif instance.unconfirmed and instance.node.check:
+        decision.ready(instance, "confirm")
+    else:
+        finish(decision, instance, None)
 
 
 def first_task(state: State, instance: Instance) -> ev.Task:
@@ -85,6 +122,11 @@ def doubt(
         state = decision.state
         if instance.alias and instance.address in state.fired and instance.alias not in state.fired:
             text = "Its item is new, but the one that it replaces in the list has already started."
+        elif instance.path in state.doubted and instance.address not in state.fired:
+            text = (
+                "An amendment renamed or reshaped a `once` node that had already started, and "
+                "this may be that node, so it may have had its effect."
+            )
         decision.wait(instance, ev.Request("reconcile", text))
 
 
@@ -264,7 +306,7 @@ def _veto(verdict: str | None, output: Any) -> Failure:
 
 
 def _reason(state: State, instance: Instance, failure: Failure) -> str:
-    if instance.step.criterion:
+    if instance.step.criterion or instance.role == "recheck":
         return "unproven"
     return failure.kind if failure.kind in _REASONS else "node_failed"
 

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from piton.graph.model import Node
+from msgspec.structs import replace
+
+from piton.graph.model import Command, Node
 from piton.graph.plan import Step, followers
 from piton.kernel.events import Started, Status
 from piton.kernel.queue import ReadyQueue
@@ -14,6 +16,8 @@ def add(state: State, instance: Instance) -> Instance:
     state.nodes[instance.address] = instance
     state.counts["pending"] += 1
     state.dirty[instance.address] = None
+    if instance.role == "recheck":
+        state.tree.reproving.add(instance)
     return instance
 
 
@@ -48,15 +52,10 @@ def add_child(state: State, owner: Instance, address: str, index: int, **fields:
 def repair_of(node: Node) -> Node:
     """A repair works where its node does and within the same scope, with no outside authority."""
     assert node.repair
-    return Node(
-        f"{node.id}/repair",
-        node.repair.kind,
-        node.repair.body,
-        shell=node.shell,
-        cwd=node.cwd,
-        env=node.env,
-        inherit_env=node.inherit_env,
-        secrets=node.secrets,
+    return replace(
+        command_beside(node, node.repair.body),
+        id=f"{node.id}/repair",
+        kind=node.repair.kind,
         priority=node.priority,
         access="write",
         writes=node.writes,
@@ -64,6 +63,45 @@ def repair_of(node: Node) -> Node:
         tier=node.tier,
         queue=node.queue,
     )
+
+
+def command_beside(node: Node, command: Command = ("true",)) -> Node:
+    """A plain command with the folder, shell and variables of a node."""
+    return Node(
+        node.id,
+        "run",
+        command,
+        shell=node.shell,
+        cwd=node.cwd,
+        env=node.env,
+        inherit_env=node.inherit_env,
+        secrets=node.secrets,
+    )
+
+
+def add_recheck(state: State, owner: Instance) -> None:
+    """Have a passed node's checks run again. The node keeps its result, and may not reopen."""
+    node, address = owner.node, f"{owner.address}/check"
+    _drop_recheck(state, owner)
+    command = command_beside(node, node.body) if state.is_proof(owner) else command_beside(node)
+    command = replace(command, id=f"{node.id}/check", check=node.check, timeout=node.time_limit)
+    position = (*owner.position, 0)
+    made = Instance(address, owner.step, command, owner.frame, position, owner.ahead, "recheck")
+    made.item, made.round = owner.item, owner.round
+    state.agenda.append(add(state, made))
+
+
+def _drop_recheck(state: State, owner: Instance) -> None:
+    found = state.nodes.get(f"{owner.address}/check")
+    if found and found.role == "recheck":
+        drop(state, found)
+
+
+def end_reproof(state: State, instance: Instance) -> None:
+    """Once the last proof that was running again has ended, the rest of the run goes on."""
+    state.tree.reproving.discard(instance)
+    if not state.tree.reproving:
+        state.agenda.extend(one for one in state.nodes.values() if one.status == "pending")
 
 
 def fill(state: State, frame: Frame, owner: Instance | None) -> list[Instance]:
@@ -106,6 +144,8 @@ def move(state: State, instance: Instance, status: Status) -> None:
     if instance.status == "waiting":
         del state.waiting[instance.address]
         instance.request = None
+    elif instance.task == "ask":
+        state.tree.asking.pop(instance, None)
     instance.status = status
 
 
@@ -125,6 +165,9 @@ def signal(state: State, instance: Instance, change: int) -> None:
 
 
 def enqueue(state: State, instance: Instance) -> None:
+    if instance.task == "ask":
+        state.tree.asking[instance] = None
+        return
     by_path = state.root.plan.graph.order == "path"
     rank = (-instance.node.priority, -instance.ahead if by_path else 0, instance.position)
     state.queue.push(rank, instance, instance.not_before)
@@ -163,6 +206,11 @@ def archive(state: State, instance: Instance) -> None:
     state.counts[instance.status] -= 1
     state.tally["takes", instance.address] = instance.take
     state.waiting.pop(instance.address, None)
+    state.tree.asking.pop(instance, None)
+    if instance in state.tree.reproving:
+        end_reproof(state, instance)
+    if instance.status == "passed":
+        _drop_recheck(state, instance)
     state.history.append(instance)
     state.dirty[instance.address] = None
     for name in instance.node.on:
@@ -227,7 +275,7 @@ def rebind(state: State) -> None:
 def _rebind_frame(state: State, frame: Frame, owner: Instance | None) -> None:
     present = state.inside(owner.address) if owner else list(state.nodes.values())
     for instance in present:
-        if instance.parent != (owner.address if owner else None):
+        if instance.parent != (owner.address if owner else None) or instance.role == "recheck":
             continue
         step = frame.plan.steps.get(instance.node.id)
         if step is None:

@@ -21,7 +21,11 @@ def started(state: State, instance: Instance, event: ev.Started) -> None:
             state.high_tier.add(instance.address)
         if state.paused:
             state.steps = max(state.steps - 1, 0)
-        instance.failure, instance.apart = None, event.apart
+        instance.failure, instance.apart, instance.scope = None, event.apart, event.scope
+        instance.tests_approved = instance.unconfirmed = False
+    unchecked = event.scope is None or event.task in ("confirm", "reconcile")
+    state.tree.unscoped |= unchecked and not event.apart
+    state.tree.cleaned |= instance.cleanup
     if event.task == "work" and instance.node.once:
         note_fired(state, instance, None)
     instance.begun, instance.began = True, state.seq
@@ -41,10 +45,11 @@ def finished(state: State, event: ev.Finished) -> None:
     instance, result = launch.instance, event.result
     state.doomed.discard(event.launch)
     _spend(state, launch, event)
-    changes = result.changes
+    changes, instance.finished = result.changes, state.seq
+    _note_tree(state, launch, result)
     # Work that was done apart has changed nothing until it is merged.
     if changes and event.task != "merge" and not (changes.unmerged and launch.event.apart):
-        _note_changes(state, instance, launch.event.scope, changes)
+        _note_changes(state, instance, launch.event.scope, changes, result.outcome == "passed")
     if event.task == "work" and instance.address in state.fired:
         note_fired(state, instance, result)
     if instance.retired:
@@ -56,12 +61,30 @@ def finished(state: State, event: ev.Finished) -> None:
     if event.task == "merge":
         _merged(state, instance, result)
     elif event.task == "confirm" and instance.result:
-        instance.result = replace(instance.result, evidence=result.evidence)
+        # After a merge only the checks run again, and a handoff stays as it was recorded.
+        kept = tuple(one for one in instance.result.evidence if one.kind == "handoff")
+        instance.result = replace(instance.result, evidence=result.evidence + kept)
+        instance.unconfirmed &= result.outcome not in ("passed", "failed")
         instance.failure = result.failure if result.outcome == "failed" else None
     elif event.task != "reconcile" and result.outcome != "unstarted":
         if event.task == "accept" and result.outcome in ("lost", "interrupted"):
             return
         _worked(state, instance, launch, event)
+
+
+def _note_tree(state: State, launch: Launch, result: Result) -> None:
+    tree, started, changes = state.tree, launch.event, result.changes
+    tree.dirty = True
+    proof = state.proves(launch.instance)
+    tree.reproved &= proof or state.is_reproof(launch.instance)
+    if started.apart:
+        return
+    if proof and result.tree:
+        tree.note_proof(result.tree, unscoped=any(not state.proves(o) for o in state.at_work()))
+    elif started.task == "merge":
+        tree.unscoped |= result.outcome != "passed" and not (changes and changes.conflicts)
+    elif started.task != "open":
+        tree.unscoped |= not (changes and changes.after)
 
 
 def _worked(state: State, instance: Instance, launch: Launch, event: ev.Finished) -> None:
@@ -87,9 +110,12 @@ def _merged(state: State, instance: Instance, result: Result) -> None:
         # A file that a person merged by hand is no longer the one that the node made.
         evidence = tuple(e for e in instance.result.evidence if e.name not in changes.conflicts)
         instance.result = replace(instance.result, evidence=evidence)
-        changes = replace(changes, unmerged=None, conflicts=())
+        combined = result.changes.combined if result.changes else ()
+        changes = replace(changes, unmerged=None, combined=combined)
+        instance.unconfirmed |= bool(combined or changes.conflicts)
         if instance.apart:
-            _note_changes(state, instance, None, changes)
+            _note_changes(state, instance, None, changes, True)
+        changes = replace(changes, conflicts=())
     elif result.outcome == "failed":
         changes = replace(changes, conflicts=result.changes.conflicts if result.changes else ())
         instance.failure = result.failure
@@ -115,11 +141,13 @@ def _spend(state: State, launch: Launch, event: ev.Finished) -> None:
 
 
 def _note_changes(
-    state: State, instance: Instance, scope: tuple[str, ...] | None, changes: Changes
+    state: State, instance: Instance, scope: tuple[str, ...] | None, changes: Changes, passed: bool
 ) -> None:
     instance.since = instance.since or changes.before or None
     if changes.files:
-        state.changed_at = state.seq
+        state.tree.changed_at = state.seq
+    if changes.after:
+        state.tree.note_written(instance, changes, passed=passed)
     # A later writer's change to a file is the graph's own doing, not spoiled evidence.
     rewritten = changes.files
     if changes.unchecked and scope:

@@ -8,7 +8,7 @@ from piton.graph.scopes import covers
 from piton.kernel import events as ev
 from piton.kernel.apply import describe
 from piton.kernel.decision import Decision
-from piton.kernel.flow import doubt, finish, happened, proceed
+from piton.kernel.flow import deliver, doubt, finish, happened, proceed
 from piton.kernel.state import Claim, Instance, Launch
 
 MAX_LOSSES = 3
@@ -51,10 +51,8 @@ def take_result(decision: Decision, number: int, result: Result) -> None:
         _blocked(decision, instance, started.task, result)
     elif result.outcome == "failed":
         _failed(decision, launch, result.failure or Failure("exit", "it failed"))
-    elif started.task != "merge" and result.changes and result.changes.unmerged:
-        decision.ready(instance, "merge")
     else:
-        finish(decision, instance, None)
+        deliver(decision, instance)
 
 
 def recover(decision: Decision, instance: Instance, failure: Failure) -> None:
@@ -140,7 +138,18 @@ def _failed(decision: Decision, launch: Launch, failure: Failure) -> None:
     else:
         if failure.kind == "auth":
             _clear_if_unspent(decision, instance)
+        elif task == "work" and instance.address in state.fired and _never_ran(instance.result):
+            decision.resolve(instance, False, replace(_PITON, reason="it could not be started"))
         recover(decision, instance, failure)
+
+
+def _never_ran(result: Result | None) -> bool:
+    """Whether a launch failed before its work began, as with a missing secret or program."""
+    if not (result and result.failure and result.failure.kind == "start"):
+        return False
+    # A check that cannot start has the same class, but by then the work has left one of these.
+    traces = (result.exit_code, result.output, result.ref, result.usage)
+    return all(trace is None for trace in traces) and not result.evidence
 
 
 def _throttle(decision: Decision, instance: Instance, provider: str, failure: Failure) -> None:

@@ -12,11 +12,11 @@ from piton.graph.model import Frozen, Graph, Node
 from piton.graph.plan import Plan
 from piton.graph.render import items_of
 from piton.kernel import events as ev
-from piton.kernel.amendments import amended_limits, gained, mentions, sees
+from piton.kernel.amendments import amended_limits, gained, mentions, renamed_effects, sees
 from piton.kernel.approvals import all_nodes
 from piton.kernel.commands import Rerun
-from piton.kernel.conclude import stale_proofs
 from piton.kernel.decision import Decision
+from piton.kernel.proofs import stale_proofs
 from piton.kernel.retire import Retirement
 from piton.kernel.state import ENDED, Frame, Instance, State
 from piton.kernel.values import names
@@ -34,6 +34,8 @@ class Effect(Frozen, frozen=True, omit_defaults=False):
     # After `rewind --files`: the checkpoint of the files as they were, and the paths put back.
     saved: str | None = None
     restored: tuple[str, ...] = ()
+    # Those of `restored` that were not there before, so they are deleted.
+    deleted: tuple[str, ...] = ()
 
 
 class Rework:
@@ -170,7 +172,9 @@ class Rework:
         guarded = tuple(
             p for p, n in after.items() if p in before and before[p].risky and not n.risky
         )
-        return ev.Amended(graph, config, limits, inputs, guarded, command.by)
+        doubted = renamed_effects(state, before, after)
+        variables = None if command.variables == state.variables else command.variables
+        return ev.Amended(graph, config, limits, inputs, guarded, command.by, doubted, variables)
 
     def _compare(self, frame: Frame, new: Plan, inputs: set[str]) -> None:
         state, old = self.state, frame.plan

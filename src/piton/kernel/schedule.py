@@ -6,8 +6,10 @@ from piton.graph.plan import reach
 from piton.graph.results import Failure
 from piton.graph.scopes import overlap
 from piton.kernel import events as ev
+from piton.kernel.approvals import needs_approval, request_for
 from piton.kernel.decision import Decision
 from piton.kernel.flow import advance, doubt, enter, finish, slip
+from piton.kernel.proofs import is_compared, open_requests, prove_again
 from piton.kernel.queue import Lane
 from piton.kernel.state import HANDED, RISKY, Instance, State
 from piton.kernel.values import rendered
@@ -24,11 +26,27 @@ def fill(decision: Decision) -> None:
         instance = next_ready(state, decision.now)
         if instance is None:
             return
+        if state.tree.watched and _relies_on_files(state, instance):
+            if not is_compared(state):
+                return
+            if needs_approval(state, instance) and prove_again(decision, criteria=False):
+                continue
         try:
             start(decision, instance)
         except ExpressionError as error:
             slip(decision, instance, error)
         advance(decision)
+        open_requests(decision)
+
+
+def _relies_on_files(state: State, instance: Instance) -> bool:
+    """Whether the files must be compared just before an instance starts."""
+    if instance.task not in ("work", "open"):
+        return False
+    if needs_approval(state, instance):
+        return True
+    # Beside another proof, a comparison would take that one's by-products for a change.
+    return state.proves(instance) and not any(map(state.proves, state.at_work()))
 
 
 def next_ready(state: State, now: float) -> Instance | None:
@@ -50,6 +68,10 @@ def start(decision: Decision, instance: Instance) -> None:
     # An amendment may have taken the `reconcile` command away since the instance became ready.
     if in_doubt or (task == "reconcile" and not instance.node.reconcile):
         doubt(decision, instance)
+        return
+    # What was approved may have changed, or become void, while the instance waited for a slot.
+    if task in ("work", "open") and (request := request_for(state, instance, decision.now)):
+        decision.wait(instance, request)
         return
     node, provider = rendered(state, instance), _provider(state, instance)
     if provider in state.locked_out:
@@ -104,6 +126,8 @@ def is_closed(state: State, lane: Lane, now: float) -> bool:
             return state.brief is not None and state.brief.verdict in ("wanted", "not_ready")
         case "budget":
             return spent(state, what) and state.halt is None
+        case "proof":
+            return bool(state.tree.reproving)
         case "quota":
             return state.throttled.get(what, 0.0) > now
         case "pool":
@@ -135,6 +159,8 @@ def _lanes(state: State, instance: Instance) -> list[Lane]:
         lanes.append(("paused", None))
     if state.terms.until and not _is_wanted(state, instance):
         lanes.append(("until", (state.terms.until, state.revision)))
+    if state.waits_for_proof(instance):
+        lanes.append(("proof", None))
     if instance.not_before:
         lanes.append(("backoff", instance.not_before))
     if instance.task in ("work", "open") and state.limits != _NO_LIMITS:
@@ -187,6 +213,8 @@ def _provider(state: State, instance: Instance) -> str | None:
 
 def _is_wanted(state: State, instance: Instance) -> bool:
     """Whether `--until` lets this instance start."""
+    if state.is_reproof(instance):
+        return True
     key = (state.terms.until, state.revision)
     if state.wanted[0] != key:
         last = state.root.plan.steps.get(state.terms.until or "")

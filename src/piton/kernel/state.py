@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any, Literal, Protocol
@@ -17,6 +18,7 @@ from piton.graph.results import Evidence, Failure, Ref, Result
 from piton.kernel.busy import BusyTime
 from piton.kernel.events import Created, Request, Resumed, Settled, Started, Status, Task
 from piton.kernel.queue import ReadyQueue
+from piton.kernel.tree import Tree
 
 ENDED: frozenset[Status] = frozenset({"passed", "failed", "skipped", "cancelled"})
 
@@ -27,6 +29,11 @@ MOVES: dict[Status, frozenset[Status]] = {
     "running": frozenset({"ready", "waiting", "passed", "failed", "cancelled"}),
     "waiting": frozenset({"ready", "waiting", "passed", "failed", "cancelled"}),
 }
+
+
+def path_of(address: str) -> str:
+    """An address without its items: `deploy[eu]/smoke` has the path `deploy/smoke`."""
+    return re.sub(r"\[[^]]*]", "", address)
 
 
 class Content(Protocol):
@@ -50,7 +57,7 @@ class Frame(msgspec.Struct, eq=False):
 
 
 class Instance(msgspec.Struct, eq=False):
-    """One node, item or repair, in one round."""
+    """One node, item or repair, in one round. A recheck runs a passed node's checks again."""
 
     address: str
     step: Step
@@ -59,7 +66,7 @@ class Instance(msgspec.Struct, eq=False):
     # Its place in the file, and the longest path ahead of it.
     position: tuple[int, ...]
     ahead: int
-    role: Literal["node", "item", "repair"] = "node"
+    role: Literal["node", "item", "repair", "recheck"] = "node"
     parent: str | None = None
     item: Any = UNSET
     # In a map: its address by the items' values, which stays the same when they change places.
@@ -76,6 +83,8 @@ class Instance(msgspec.Struct, eq=False):
     begun: bool = False
     # The sequence number at which its present attempt was started or it was opened.
     began: int = 0
+    # The sequence number at which its latest launch ended.
+    finished: int = 0
     # Needs and waits that have not ended; and, once it is opened, children that have not.
     behind: int = 0
     open: int = 0
@@ -101,6 +110,13 @@ class Instance(msgspec.Struct, eq=False):
     # The tree before an earlier instance at this address failed and left its edits in place.
     before_failure: str | None = None
 
+    # Its rendered `writes` if it is checked, and the paths that it has changed in the workspace.
+    scope: tuple[str, ...] | None = None
+    wrote: frozenset[str] = frozenset()
+    # A person has approved its edits to the tests.
+    tests_approved: bool = False
+    # Its files have changed since its checks saw them, so the checks run again before it passes.
+    unconfirmed: bool = False
     result: Result | None = None
     # Why the present attempt failed, and why the earlier ones did.
     failure: Failure | None = None
@@ -221,6 +237,8 @@ class State:
         # After a salvage any may have, apart from these.
         self.doubt = False
         self.cleared: set[str] = set()
+        # The node paths that an amendment put in doubt. `cleared` lifts that too.
+        self.doubted: set[str] = set()
         self.allowed: dict[str, str] = {}
         self.guarded: set[str] = set()
         self.covered: dict[str, tuple[Instance, str]] = {}
@@ -232,8 +250,8 @@ class State:
         self.files: dict[str, tuple[Instance, Evidence]] = {}
         # Address -> paths that it changed outside its scope -> the tree that holds them unchanged.
         self.strays: dict[str, dict[str, str]] = {}
-        self.changed_at = 0
-        self.reproved = False
+        self.tree = Tree()
+        self.variables = created.variables
 
         self.agenda: deque[Instance] = deque()
         self.queue: ReadyQueue[Instance] = ReadyQueue()
@@ -287,7 +305,29 @@ class State:
         return agent.backend == "host" if agent else instance.node.kind == "turn"
 
     def is_proof(self, instance: Instance) -> bool:
-        return instance.step.criterion or instance.node.id == instance.frame.plan.graph.verify
+        verifies = instance.node.id == instance.frame.plan.graph.verify
+        return verifies or instance.step.criterion or instance.role == "recheck"
+
+    def proves(self, instance: Instance) -> bool:
+        """Whether it is a proof, or a node of an inner graph that is one."""
+        if instance.role == "repair":
+            return False
+        return self.is_proof(instance) or any(map(self.is_proof, self.around(instance)))
+
+    def is_reproof(self, instance: Instance) -> bool:
+        """Whether it is a proof or check that is running again, or a part of one."""
+        return not self.tree.reproving.isdisjoint((instance, *self.around(instance)))
+
+    def waits_for_proof(self, instance: Instance) -> bool:
+        return bool(self.tree.reproving) and not self.is_reproof(instance)
+
+    def at_work(self) -> Iterator[Instance]:
+        """The instances that may be changing the workspace's files at this moment."""
+        for instance, claim in self.claims.items():
+            asking = instance.request is not None and instance.request.about_tests
+            elsewhere = claim.apart and instance.task == "work"
+            if not (instance.is_container or asking or elsewhere):
+                yield instance
 
     def may_have_fired(self, instance: Instance) -> bool:
         if instance.alias in self.fired:
@@ -295,7 +335,9 @@ class State:
         # Another item fired in its place. Unless that one has moved, this may be an edit of it.
         if instance.address in self.fired and not self._is_listed(self.fired_as[instance.address]):
             return True
-        return self.doubt and instance.node.once and instance.address not in self.cleared
+        doubted = bool(self.doubted) and instance.path in self.doubted and not instance.is_map
+        doubted = doubted or (self.doubt and instance.node.once)
+        return doubted and instance.address not in self.cleared
 
     def _is_listed(self, alias: str | None) -> bool:
         if alias is None:

@@ -9,9 +9,9 @@ from piton.graph.model import Limits
 from piton.graph.results import Failure, Result
 from piton.kernel import commands as cmd
 from piton.kernel import events as ev
-from piton.kernel.approvals import grants
+from piton.kernel.approvals import TESTS, grants
 from piton.kernel.decision import Decision
-from piton.kernel.flow import finish, first_task, happened, proceed
+from piton.kernel.flow import deliver, finish, first_task, happened, proceed
 from piton.kernel.rerun import Rework
 from piton.kernel.state import Instance, State
 
@@ -64,7 +64,7 @@ def deny_overdue(decision: Decision) -> None:
 
 def answer(decision: Decision, instance: Instance, approved: bool, by: ev.Author) -> None:
     assert instance.request
-    digest = instance.request.digest
+    digest, about_tests = instance.request.digest, instance.request.about_tests
     decision.emit(
         ev.Answered(
             instance.address,
@@ -85,6 +85,8 @@ def answer(decision: Decision, instance: Instance, approved: bool, by: ev.Author
         finish(decision, instance, denial, result=result)
     elif result:
         finish(decision, instance, None, result=result)
+    elif about_tests:
+        deliver(decision, instance)
     else:
         proceed(decision, instance)
 
@@ -169,8 +171,11 @@ def _open_approval(state: State, verb: cmd.Answer, now: float) -> Instance:
 
 def _reconsider(decision: Decision) -> None:
     for instance in list(decision.state.waiting.values()):
-        asking = instance.request and instance.request.reason == "approval"
-        if asking and instance.path in decision.state.allowed:
+        request, allowed = instance.request, decision.state.allowed
+        if request and request.about_tests:
+            if TESTS in allowed:
+                deliver(decision, instance)
+        elif request and request.reason == "approval" and instance.path in allowed:
             proceed(decision, instance)
 
 

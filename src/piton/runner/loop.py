@@ -13,14 +13,17 @@ from piton.execution.order import Executor
 from piton.graph.results import Result
 from piton.journal.bell import PATIENCE
 from piton.journal.store import Journal
-from piton.kernel.commands import Command, Tick
+from piton.kernel.commands import Command, Comparison, Tick
 from piton.kernel.decide import next_alarm
 from piton.kernel.events import Event
+from piton.kernel.state import State
 from piton.runner.orders import Orders
 
 Results = tuple[tuple[int, Result], ...]
 # Called after each commit with what others had appended, and with what this runner did.
 Observer = Callable[[list[Event], list[Event]], None]
+# Looks at a run's files. It gives None if they are not watched.
+Compare = Callable[[State], Comparison | None]
 
 
 class Pool(Protocol):
@@ -31,7 +34,12 @@ class Pool(Protocol):
 class Runner:
     """Whoever calls `run` or `turn` must hold the run's lock."""
 
-    def __init__(self, journal: Journal, executors: Pool, observe: Observer) -> None:
+    def __init__(
+        self, journal: Journal, executors: Pool, observe: Observer, compare: Compare
+    ) -> None:
+        self._compare = compare
+        # The revision of the graph at which this runner last compared the files unasked.
+        self._compared = 0
         self.interrupts = 0
         self._journal, self._executors, self._observe = journal, executors, observe
         self._orders = Orders(journal.folder)
@@ -67,14 +75,22 @@ class Runner:
             bell.leave()
 
     def turn(self, results: Results, now: float) -> None:
+        state = self._journal.state
         while self._posted:
+            if seen := self._compare(state):
+                self._commit(seen, now)
             # Someone else may have answered first.
             with suppress(Refused, NotFound):
                 self._commit(self._posted.popleft(), now)
         for launch, _ in results:
             del self._open[launch]
             self._stopped.pop(launch, None)
-        self._commit(Tick(results, start=not self.interrupts), now)
+        if results or self._compared == state.revision:
+            self._commit(Tick(results, start=not self.interrupts), now)
+        while state.tree.wanted or self._compared != state.revision:
+            self._compared = state.revision
+            seen = self._compare(state)
+            self._commit(Tick(start=not self.interrupts, seen=seen), now)
 
     def _commit(self, command: Command, now: float) -> None:
         journal = self._journal

@@ -1,0 +1,177 @@
+"""Keeping proofs and approvals true of the files.
+
+The files are compared before a request opens, a risky node or a proof starts, and the run parks or
+ends. Whoever changed them, a stale `verify` node runs again before anything relies on it. If it
+was not one of the run's own nodes, open requests are also asked again, approvals that have not
+been used are void, and the writers whose scope was touched have their checks run again.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from piton.graph.plan import reach
+from piton.graph.scopes import covers
+from piton.kernel import events as ev
+from piton.kernel.approvals import all_nodes
+from piton.kernel.commands import Comparison
+from piton.kernel.decision import Decision
+from piton.kernel.flow import advance, proceed
+from piton.kernel.retire import Retirement
+from piton.kernel.state import Instance, State
+
+# The journal names no more changed paths than this in one event.
+PATHS_KEPT = 1000
+
+
+def depends_on_tree(state: State) -> bool:
+    """Whether the graph has a checked writer or a proof, so that its files are watched."""
+    plan = state.root.plan
+    graphs = [plan.graph]
+    for node in all_nodes(plan).values():
+        if node.scope or (node.repair and node.repair.kind == "agent"):
+            return True
+        graphs += [node.inner] if node.inner else []
+    return any(graph.verify or graph.criteria for graph in graphs)
+
+
+def take_comparison(decision: Decision, seen: Comparison) -> None:
+    state, tree = decision.state, decision.state.tree
+    if seen.against != tree.known:
+        return  # Another process has recorded a newer comparison meanwhile.
+    tree.fresh = True
+    if tree.watched and seen.tree == tree.known and not (tree.dirty or seen.changed):
+        return
+    outside = () if tree.unscoped else seen.changed
+    changed = outside or _spoiling(state, seen)
+    decision.emit(
+        ev.Compared(
+            seen.tree,
+            tree.known,
+            changed[:PATHS_KEPT],
+            outside=bool(outside),
+            rechecks=tuple(one.address for one in _to_recheck(state, outside)),
+            diff=seen.diff,
+            patch=seen.patch if outside else None,
+            at=decision.now,
+        )
+    )
+    if outside:
+        _ask_again(decision)
+
+
+def open_requests(decision: Decision) -> None:
+    """Open the requests that were waiting for a comparison, once the proofs match the files."""
+    state = decision.state
+    while asking := [one for one in state.tree.asking if not state.waits_for_proof(one)]:
+        if not is_compared(state):
+            return
+        if not prove_again(decision, criteria=False):
+            for instance in asking:
+                if instance in state.tree.asking and not state.waits_for_proof(instance):
+                    proceed(decision, instance, compared=True)
+        advance(decision)
+
+
+def is_compared(state: State) -> bool:
+    """Whether the files are known at this moment. If not, the runner is asked to compare them."""
+    tree = state.tree
+    tree.wanted = tree.watched and not tree.fresh
+    return not tree.wanted
+
+
+def stale_proofs(state: State) -> list[Instance]:
+    """The verify node and the criteria that passed before the files last changed."""
+    plan = state.root.plan
+    names = [plan.graph.verify, *(f"criteria[{n + 1}]" for n in range(len(plan.graph.criteria)))]
+    proofs = (state.nodes[name] for name in names if name)
+    return [one for one in proofs if one.status == "passed" and is_stale(state, one)]
+
+
+def is_stale(state: State, instance: Instance) -> bool:
+    """Whether the files have changed since a check, proof or verdict was made."""
+    # A writer's checks run after its own changes, and those are recorded when it ends.
+    parts = (one for one in (instance, *state.within(instance)) if one.launches)
+    made = min((one.finished if one.wrote else one.began for one in parts), default=instance.began)
+    return made < state.tree.changed_at
+
+
+def prove_again(decision: Decision, *, criteria: bool) -> bool:
+    """Have stale proofs run again. True if that, or the lack of it, now holds other work up."""
+    state = decision.state
+    stale = [one for one in stale_proofs(state) if criteria or not one.step.criterion]
+    if not stale or state.halt or state.tree.reproving:
+        return False
+    if state.tree.reproved:
+        decision.halt("unproven", ev.Author(), stop=False)
+    else:
+        decision.emit(ev.Retired("proof", tuple(one.address for one in stale), at=decision.now))
+    advance(decision)
+    return True
+
+
+def _spoiling(state: State, seen: Comparison) -> tuple[str, ...]:
+    """Those changes by the run's own commands that make a proof stale.
+
+    A by-product, such as a log or a pid file, does not if a second proof could do harm: after
+    clean-up has removed what the proof needs, or where the proof may run only once.
+    """
+    name = state.root.plan.graph.verify
+    once = name is not None and state.nodes[name].node.once
+    ignored = set(seen.by_products) if once or state.tree.cleaned else set()
+    paths = (
+        *(path for path in seen.changed if path not in ignored),
+        *(() if once else seen.during),
+    )
+    return tuple(dict.fromkeys(paths))
+
+
+def _to_recheck(state: State, paths: tuple[str, ...]) -> Iterator[Instance]:
+    """The passed writers whose scope someone else has touched, and the proofs of inner graphs."""
+    for one in list(state.nodes.values()) if paths and not state.halt else ():
+        if one.status != "passed" or one.role not in ("node", "item") or one.is_container:
+            continue
+        if state.is_proof(one):
+            wanted = one.frame is not state.root and one.node.kind == "run" and not one.node.once
+        else:
+            wanted = bool(one.node.check and one.scope) and any(
+                path in one.wrote or covers(one.scope or (), path) for path in paths
+            )
+        if wanted and not _is_superseded(state, one):
+            yield one
+
+
+def _is_superseded(state: State, instance: Instance) -> bool:
+    """Whether a later writer has built on it, so that its check may be false on purpose.
+
+    An example is a node that writes a test and checks that it fails, before the node that fixes it.
+    """
+    return any(one.wrote for one in _descendants(state, instance))
+
+
+def _descendants(state: State, instance: Instance) -> Iterator[Instance]:
+    for holder in (instance, *state.around(instance)):
+        if holder.role == "node":
+            for step in reach(holder.step.dependents, lambda step: step.dependents):
+                later = state.at(holder.frame, step)
+                yield from (later, *state.within(later))
+
+
+def _ask_again(decision: Decision) -> None:
+    """Withdraw each open approval, and void each `approve` node that nothing has acted on."""
+    state = decision.state
+    for one in list(state.waiting.values()):
+        if one.request and one.request.about_tests:
+            decision.wait(one, replace(one.request, digest=""))
+        elif one.request and one.request.reason == "approval":
+            decision.ready(one, "ask")
+    retirement = Retirement(state)
+    for one in state.nodes.values() if not state.halt else ():
+        if one.node.kind == "approve" and one.status == "passed" and not one.is_map:
+            later = list(_descendants(state, one))
+            unused = any(other.status in ("ready", "waiting", "pending") for other in later)
+            if unused and not any(other.launches for other in later):
+                retirement.add(one, "the files changed after it was approved")
+    if void := retirement.close():
+        nodes = tuple(one.address for one in void)
+        decision.emit(ev.Retired("files", nodes, retirement.partly(void), at=decision.now))

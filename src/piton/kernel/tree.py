@@ -1,0 +1,78 @@
+"""What a run knows of its workspace's git tree, so that it can tell its own changes from others'.
+
+The kernel cannot look at files. When a decision depends on them, it sets `Tree.wanted`. The runner
+then compares the files with this record and hands the result in as a `Comparison`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from piton.graph.results import Changes, Ref
+
+if TYPE_CHECKING:
+    from piton.kernel.events import Compared
+    from piton.kernel.state import Instance
+
+
+class Tree:
+    def __init__(self) -> None:
+        # False outside git, in a dry run, and in a graph with no checked writer and no proof.
+        self.watched = False
+        # The git tree at the first comparison, and at the latest.
+        self.base = ""
+        self.known = ""
+        # The net diff between those two.
+        self.diff: Ref | None = None
+        # What checked nodes have written since then, in order: a tree that holds the paths as the
+        # node left them, and the paths. The tree is empty where their content is not known.
+        self.written: list[tuple[str, frozenset[str]]] = []
+        # Every path that a checked writer has changed in this run.
+        self.authored: set[str] = set()
+        # Since the latest comparison: a launch has ended; one was clean-up; one could have changed
+        # any file unseen, as a command without `writes` can.
+        self.dirty = False
+        self.cleaned = False
+        self.unscoped = False
+        # The tree before a proof that has ended since, to show what changed while it ran.
+        self.before_proof = ""
+        # The event after which the files last changed. A proof that began before it is stale.
+        self.changed_at = 0
+        # What others have changed since a person last approved anything.
+        self.outside: list[Compared] = []
+        # The proofs and checks that are running again. Nothing else starts until they have ended.
+        self.reproving: set[Instance] = set()
+        # The proofs have run again, and nothing else has happened since.
+        self.reproved = False
+        # Instances whose request opens once the files have been compared and proven.
+        self.asking: dict[Instance, None] = {}
+        # These two last for one decision, and are not replayed.
+        self.fresh = False
+        self.wanted = False
+
+    def note_written(self, instance: Instance, changes: Changes, *, passed: bool) -> None:
+        """Take in what a checked node's attempt or merge has left in the workspace."""
+        self.base = self.base or changes.before
+        self.authored.update(changes.files)
+        # An attempt may have put back a file that the one before it changed.
+        instance.wrote = instance.wrote.union(changes.files, changes.outside)
+        self.written.append((changes.after if passed else "", instance.wrote))
+        if unknown := (*changes.left_by_checks, *changes.combined, *changes.conflicts):
+            self.written.append(("", frozenset(unknown)))
+
+    def note_proof(self, tree: str, *, unscoped: bool) -> None:
+        """A proof has ended on this tree. `unscoped` says that other nodes are still at work."""
+        # A proof that changes a tracked file, as a formatter does, is repeated only once.
+        if self.watched and not self.reproved:
+            self.before_proof = self.before_proof or self.known
+        self.known, self.written, self.unscoped = tree, [], unscoped
+
+    def note_comparison(self, event: Compared, seq: int, *, unscoped: bool) -> None:
+        self.watched, self.base, self.known = True, self.base or event.tree, event.tree
+        self.written, self.before_proof, self.diff = [], "", event.diff
+        self.dirty = self.cleaned = False
+        self.unscoped = unscoped
+        if event.changed:
+            self.changed_at = seq
+        if event.outside:
+            self.outside.append(event)
