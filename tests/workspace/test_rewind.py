@@ -54,3 +54,16 @@ def test_a_runs_branch_loses_what_a_rewound_node_does_not_make_again(repo):
     (repo.home / "name").write_text("second")
     repo.piton("rewind", "fix", "--files", "--resume")
     assert repo.git("diff", "--name-only", "main", "piton/r1") == "src/second"
+
+
+def test_on_another_branch_it_names_what_it_deletes_and_keeps_a_copy(repo):
+    repo.graph("nodes: {fix: {run: echo fix >> src/b.txt, writes: [src/**]}}")
+    repo.run()
+    repo.git("checkout", "-qb", "release")
+    repo.write("release.txt", "notes\n")
+    repo.git("add", ".")
+    repo.git("commit", "-qm", "Release")
+    said = repo.piton("rewind", "fix", "--files").text
+    assert "restored: src/b.txt\n" in said and "deleted: release.txt\n" in said
+    saved = repo.git("for-each-ref", "--format=%(refname:lstrip=3)", "refs/piton/checkpoints")
+    assert saved in said and repo.git("show", f"{saved}:release.txt") == "notes"

@@ -1,5 +1,7 @@
 """The lines that a run opens with: where it goes, and where it will stop for someone."""
 
+from msgspec.structs import replace
+
 from piton.cli.text import first_line, listed, plain
 from piton.control.outline import Outline
 from piton.kernel.rerun import Effect
@@ -22,8 +24,10 @@ def effect_lines(effect: Effect, most: int | None = 20) -> list[str]:
     lines = [f"rerun: {plain(node)} ({plain(why)})" for node, why in effect.rerun.items()]
     if most is not None and len(lines) > most:
         lines[most:] = [f"rerun: {len(lines) - most:,} more"]
-    for label in ("added", "dropped", "kept", "restored"):
-        if names := getattr(effect, label):
+    deleted = set(effect.deleted)
+    shown = replace(effect, restored=tuple(at for at in effect.restored if at not in deleted))
+    for label in ("added", "dropped", "kept", "restored", "deleted"):
+        if names := getattr(shown, label):
             lines.append(f"{label}: {listed(names, most or len(names))}")
     if effect.saved:
         lines.append(f"the files as they were are saved in git as {effect.saved}")

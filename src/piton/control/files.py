@@ -74,11 +74,11 @@ def rewind(run: Run, command: Rerun, reason: str, dry_run: bool) -> Effect:
             root = _working_folder(folder, state)
             tree, spare = _earlier(state, node, set(effect.kept))
         # Files first: a crash in between is mended by typing the same verb again.
-        saved, paths, _ = restore.restore(root, tree, folder.path, spare, dry_run=dry_run)
-        if dry_run:
-            return replace(effect, restored=tuple(paths))
-        note = f"{reason} (the files it replaced are in checkpoint {saved})".strip()
-        return replace(run._rework(command, note), saved=saved, restored=tuple(paths))
+        saved, paths, deleted = restore.restore(root, tree, folder.path, spare, dry_run=dry_run)
+        if not dry_run:
+            note = f"{reason} (the files it replaced are in checkpoint {saved})".strip()
+            effect = replace(run._rework(command, note), saved=saved)
+        return replace(effect, restored=tuple(paths), deleted=tuple(deleted))
     finally:
         if held is not None:
             os.close(held)
