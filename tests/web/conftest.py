@@ -24,9 +24,10 @@ def served(tmp_path_factory):
 # Not for the session: Playwright keeps an event loop running, which other tests would trip over.
 @pytest.fixture(scope="module")
 def browser():
-    program = need(shutil.which("chromium"), "chromium")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
+        downloaded = shutil.which(playwright.chromium.executable_path)
+        program = need(shutil.which("chromium") or downloaded, "chromium")
         chromium = playwright.chromium.launch(executable_path=program)
         yield chromium
         chromium.close()
