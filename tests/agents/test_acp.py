@@ -56,3 +56,45 @@ def test_failures_are_told_apart(ask, agent, prompt, kind, said):
     with pytest.raises(AgentError, match=said) as caught:
         ask(agent, prompt)
     assert caught.value.kind == kind
+
+
+def test_a_request_without_locations_is_judged_by_its_arguments_or_refused(ask, project):
+    asks = "bare edit a\nbare edit ../a\nbare edit ~/a\nbare edit -\nbare read -\nbare delete -"
+    answer = ask(AGENT, asks, writable=(project.path,)).answer
+    assert answer.text.split() == ["allow_once"] + ["reject_once"] * 5
+
+
+def started_with(*flags, **options):
+    return AGENT | {"command": [*COMMAND, *flags], "options": options}
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        started_with("--loads", "--methods=saved"),
+        started_with("--methods=saved,browser", "--default=saved"),
+        started_with("--methods=saved,browser", auth_method="saved"),
+    ],
+)
+def test_an_agent_that_wants_authenticate_first_gets_it(ask, agent):
+    expected = "old heard: Go." if "--loads" in agent["command"] else "new heard: The task."
+    assert ask(agent, resume=Resume("old", "Go.")).answer.text == expected
+
+
+@pytest.mark.parametrize(
+    ("method", "said"),
+    [(None, "auth_method to one of: saved, browser"), ("browser", 'log in with "browser"')],
+)
+def test_piton_does_not_guess_how_to_log_in(ask, method, said):
+    with pytest.raises(AgentError, match=said) as caught:
+        ask(started_with("--methods=saved,browser", auth_method=method))
+    assert caught.value.kind == "auth"
+
+
+@pytest.mark.parametrize("span", ["turn", "session"])
+def test_tokens_count_once_across_turns_and_launches(ask, span):
+    agent = started_with("--loads", f"--totals={span}", usage=span)
+    first = ask(agent, follow_ups=["Again."]).progress
+    second = ask(agent, resume=Resume(first.conversation, "Go."))
+    assert (first.usage.tokens, second.progress.usage.tokens) == (200, 100)
+    assert second.answer.text == "new heard: Go."

@@ -2,11 +2,12 @@
 
 import json
 import socket
+import time
 
 import pytest
 from msgspec import UNSET
-from support.agent_programs import agent_table
-from support.model_server import Call, Fail, Give, Hold, Read, Say, Shell, Write
+from support.agent_programs import KEY, agent_table
+from support.model_server import Call, Fail, Give, Hold, Read, Reply, Say, Shell, Write
 
 from piton.agents.protocol import AgentError, Resume
 
@@ -160,3 +161,22 @@ def test_a_secret_that_the_node_asked_for_reaches_its_commands(ask, model):
     model.script(Shell('echo "got $SCRIPTED_KEY, not [$ANTHROPIC_API_KEY]"'), Say("ok"))
     talk = ask("claude", tools=("shell",), secrets=("SCRIPTED_KEY",))
     assert "got dummy-key-for-the-scripted-model, not []" in talk.transcript
+
+
+@pytest.mark.parametrize(
+    ("extra_usage", "status", "waits_for_reset"),
+    [("allowed", 529, False), ("allowed", 429, False), ("rejected", 429, True)],
+)
+def test_a_limit_that_extra_usage_covers_is_not_waited_for(
+    ask, model, project, extra_usage, status, waits_for_reset
+):
+    reset = int(time.time()) + 300_000
+    limit = {"status": "rejected", "reset": reset, "overage-status": extra_usage}
+    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
+    model.script(Reply(Read(project.write("a.txt", "hi")), headers))
+    model.always(Fail(status))
+    project.env["CLAUDE_CODE_OAUTH_TOKEN"] = KEY
+    with pytest.raises(AgentError) as caught:
+        ask("claude", settings={"api_key_env": None})
+    assert caught.value.kind == "quota"
+    assert (caught.value.retry_at == reset) == waits_for_reset

@@ -10,9 +10,9 @@ written once, in steps that each wire format turns into the tool calls of its ow
         assert "the prompt" in model.requests[0].text
 
 Each request takes the next step: Say, Give (a structured answer), Write, Read, Shell, Call (any
-tool), Fail, or Hold(step), which answers only after `.release()`. A step may also be a function
-from the request to a step; `model.always(step)` answers whatever comes after the script. A request
-that finds no step gets a 400. Every answer costs INPUT_TOKENS + OUTPUT_TOKENS.
+tool), Fail, Reply, or Hold(step), which answers only after `.release()`. A step may also be a
+function from the request to a step; `model.always(step)` answers whatever comes after the script.
+A request that finds no step gets a 400. Every answer costs INPUT_TOKENS + OUTPUT_TOKENS.
 """
 
 import contextlib
@@ -32,6 +32,7 @@ from support.model_server_wire import (
     Fail,
     Give,
     Read,
+    Reply,
     Say,
     Shell,
     Write,
@@ -46,6 +47,7 @@ __all__ = [
     "Hold",
     "ModelServer",
     "Read",
+    "Reply",
     "Say",
     "Shell",
     "Write",
@@ -144,12 +146,15 @@ class _Handler(BaseHTTPRequestHandler):
         step = self.server.step_for(seen)
         if isinstance(step, Fail):
             return self._send(step.status, step.body(), step.headers)
-        return self._send(200, wire(step, seen), {})
+        step, extra = (step.step, step.headers) if isinstance(step, Reply) else (step, {})
+        return self._send(200, step if isinstance(step, bytes) else wire(step, seen), extra)
 
     def _send(self, status, content, headers):
         """A mapping is sent as JSON, and anything else as a stream of events."""
         if isinstance(content, dict):
             kind, text = "application/json", json.dumps(content)
+        elif isinstance(content, bytes):
+            kind, text = "text/event-stream", content.decode()
         else:
             kind, text = "text/event-stream", "".join(map(_event, content))
         data = text.encode()

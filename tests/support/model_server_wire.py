@@ -12,7 +12,11 @@ OUTPUT_TOKENS = 20
 
 @dataclass
 class Say:
-    text: str
+    """`stop` is a reason for stopping short, and `read` the count of the prompt's tokens."""
+
+    text: Any
+    stop: str | None = None
+    read: int = INPUT_TOKENS
 
 
 @dataclass
@@ -59,6 +63,18 @@ class Fail:
         return {"type": "error", "error": {"type": kind, "message": self.message or message}}
 
 
+@dataclass
+class Reply:
+    """Another step with these headers added, or the exact bytes of a stream of events."""
+
+    step: Any
+    headers: dict = field(default_factory=dict)
+
+
+def _read(step):
+    return step.read if isinstance(step, Say) else INPUT_TOKENS
+
+
 def _id(prefix):
     return f"{prefix}_{uuid4().hex}"
 
@@ -77,7 +93,7 @@ def messages(step, seen):
         case Shell(command):
             step = Call("Bash", {"command": command})
     if isinstance(step, Say):
-        block, stop = {"type": "text", "text": ""}, "end_turn"
+        block, stop = {"type": "text", "text": ""}, step.stop or "end_turn"
         delta = {"type": "text_delta", "text": step.text}
     else:
         block = {"type": "tool_use", "id": _id("toolu"), "name": step.name, "input": {}}
@@ -89,7 +105,7 @@ def messages(step, seen):
         "role": "assistant",
         "model": seen.body["model"],
         "content": [],
-        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": 1},
+        "usage": {"input_tokens": _read(step), "output_tokens": 1},
     }
     spent = {"output_tokens": OUTPUT_TOKENS}
     return [
@@ -119,13 +135,17 @@ def responses(step, seen):
     else:
         item = {"type": "function_call", "call_id": _id("call"), "name": step.name}
         item["arguments"] = json.dumps(step.arguments)
-    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
-    usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
+    usage = {"input_tokens": _read(step), "output_tokens": OUTPUT_TOKENS}
+    usage["total_tokens"] = sum(usage.values())
     response = {"id": _id("resp")}
+    end = {"type": "response.completed", "response": response | {"usage": usage}}
+    if isinstance(step, Say) and step.stop:
+        end["type"] = "response.incomplete"
+        end["response"] |= {"status": "incomplete", "incomplete_details": {"reason": step.stop}}
     return [
         {"type": "response.created", "response": response},
         {"type": "response.output_item.done", "item": item},
-        {"type": "response.completed", "response": response | {"usage": usage}},
+        end,
     ]
 
 
@@ -141,14 +161,14 @@ def completions(step, seen):
         case Shell(command):
             step = Call("bash", {"command": command, "description": "a command"})
     if isinstance(step, Say):
-        message, stop = {"role": "assistant", "content": step.text}, "stop"
+        message, stop = {"role": "assistant", "content": step.text}, step.stop or "stop"
     else:
         function = {"name": step.name, "arguments": json.dumps(step.arguments)}
         call = {"index": 0, "id": _id("call"), "type": "function", "function": function}
         message, stop = {"role": "assistant", "tool_calls": [call]}, "tool_calls"
     head = {"id": _id("chat"), "created": 0, "model": seen.body.get("model", "served")}
-    usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
-    usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
+    usage = {"prompt_tokens": _read(step), "completion_tokens": OUTPUT_TOKENS}
+    usage["total_tokens"] = sum(usage.values())
     end = {"index": 0, "finish_reason": stop}
     if not seen.body.get("stream"):
         return head | {"choices": [end | {"message": message}], "usage": usage}

@@ -3,41 +3,32 @@
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from piton.agents import opencode, program, settings
+from piton.agents.acp_options import Options
 from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Request
 from piton.agents.transcript import Transcript
 from piton.errors import missing_extra
 
 NO_EXTRA = str(missing_extra("acp"))
-
-
-class Options(msgspec.Struct):
-    # Folders that stay writable in the sandbox.
-    state: tuple[str, ...] = ()
-    # Settings of OpenCode's own opencode.json.
-    config: dict[str, Any] = {}
+PROVIDER_KEYS = (
+    "ANTHROPIC_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_GENERATIVE_AI_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENROUTER_API_KEY",
+    "OPENCODE_API_KEY",
+)
 
 
 class Acp(Backend):
     steers = True
     resumes = True
-    variables = ("OPENCODE_*", "NODE_EXTRA_CA_CERTS")
-    secrets = (
-        "ANTHROPIC_API_KEY",
-        "GEMINI_API_KEY",
-        "GOOGLE_GENERATIVE_AI_API_KEY",
-        "OPENAI_API_KEY",
-        "OPENROUTER_API_KEY",
-        "OPENCODE_API_KEY",
-        "OPENCODE_AUTH_CONTENT",
-        "OPENCODE_*_PASSWORD",
-        "OPENCODE_*_TOKEN",
-    )
+    variables = ("OPENCODE_*", "NODE_EXTRA_CA_CERTS", *settings.CLOUD_SELECTORS)
+    secrets = (*PROVIDER_KEYS, "OPENCODE_AUTH_CONTENT", *settings.secret_globs("OPENCODE"))
 
     def problems(self, agent: Agent) -> Sequence[str]:
         problems = settings.option_problems(agent, Options)
@@ -55,6 +46,23 @@ class Acp(Backend):
             or (None if find_spec("acp") else NO_EXTRA)
             or settings.unset_key(agent, env)
             or (opencode.unasked_plugin(agent, root, root) if opencode.is_opencode(agent) else None)
+        )
+
+    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+        if agent.base_url or agent.api_key_env:
+            return settings.configured_payer(agent)
+        keys = dict.fromkeys(name for name in (*PROVIDER_KEYS, *agent.secrets) if env.get(name))
+        return "the program's own login" + (f", or a key in {', '.join(keys)}" if keys else "")
+
+    def billing_warning(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+        meant = (*agent.secrets, *agent.env)
+        keys = [name for name in PROVIDER_KEYS if env.get(name) and name not in meant]
+        if agent.base_url or agent.api_key_env or not keys:
+            return None
+        return (
+            f"{Path(agent.command[0]).name} is given {', '.join(keys)}, and may bill a key at API "
+            f"prices and not your subscription. To use its login, run `unset {' '.join(keys)}` "
+            "first. To keep a key and drop this warning, name it in the agent's api_key_env."
         )
 
     def run(self, request: Request, caller: Caller) -> Answer:

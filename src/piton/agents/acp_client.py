@@ -2,14 +2,18 @@
 
 import asyncio
 import logging
+import os
 import time
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import acp
+import msgspec
 from acp import schema
 
 from piton.agents import failures, opencode, settings
+from piton.agents.acp_options import Options
 from piton.agents.program import POLL, Event, Program
 from piton.agents.protocol import AgentError, Answer, Caller, Progress, Request
 from piton.agents.transcript import Transcript
@@ -20,6 +24,10 @@ AUTH_REQUIRED = -32000
 TICK = 0.01
 WATCH = 0.5
 RETRIES = 3
+# Seconds for `authenticate`. An agent that takes longer is waiting for a person in a browser.
+LOGIN_WAIT = 60
+
+T = TypeVar("T")
 
 
 def converse(
@@ -60,6 +68,7 @@ class _Conversation:
         self.caller = caller
         self.child = child
         self.server = server
+        self.options = msgspec.convert(request.agent.options, Options)
         self.name = Path(request.agent.command[0]).name
         usual = opencode.LOGIN if server else f"Log in with {self.name} itself."
         self.login = settings.login(request.agent, usual)
@@ -98,17 +107,50 @@ class _Conversation:
         request, cwd = self.request, str(self.request.cwd)
         hello = await self.link.initialize(acp.PROTOCOL_VERSION)
         if request.resume and hello.agent_capabilities and hello.agent_capabilities.load_session:
+            earlier, spent = _read_conversation(request.resume.conversation)
             try:
-                loaded = await self.link.load_session(cwd, request.resume.conversation, [])
-            except acp.RequestError:
+                loaded = await self._logged_in(
+                    hello, lambda: self.link.load_session(cwd, earlier, [])
+                )
+            except acp.RequestError as error:
+                if error.code == AUTH_REQUIRED:
+                    raise
                 self.transcript.note("the earlier conversation is gone; starting a new one")
             else:
-                self.saved = True
-                await self._opened(request.resume.conversation, loaded.config_options)
+                self.saved, self.spent = True, spent or self.spent
+                await self._opened(earlier, loaded.config_options)
                 return request.resume.message
-        made = await self.link.new_session(cwd, mcp_servers=[])
+        made = await self._logged_in(hello, lambda: self.link.new_session(cwd, mcp_servers=[]))
         await self._opened(made.session_id, made.config_options)
         return request.prompt if self.server else settings.with_instructions(request)
+
+    async def _logged_in(
+        self, hello: schema.InitializeResponse, call: Callable[[], Awaitable[T]]
+    ) -> T:
+        """Some agents open no session before `authenticate`, even with a saved login."""
+        try:
+            return await call()
+        except acp.RequestError as error:
+            if error.code != AUTH_REQUIRED or self.server or not (method := self._method(hello)):
+                raise
+        try:
+            await asyncio.wait_for(self.link.authenticate(method), LOGIN_WAIT)
+        except (TimeoutError, acp.RequestError) as error:
+            why = str(error) or f"no answer in {LOGIN_WAIT} seconds"
+            message = f'{self.name} could not log in with "{method}": {why}. {self.login}'
+            raise AgentError("auth", message) from None
+        return await call()
+
+    def _method(self, hello: schema.InitializeResponse) -> str | None:
+        """Piton never picks one of several ways to log in, since they may bill other accounts."""
+        offered = [one.id for one in hello.auth_methods or ()]
+        default = (hello.field_meta or {}).get("defaultAuthMethodId")
+        if chosen := self.options.auth_method or default:
+            return str(chosen)
+        if len(offered) > 1:
+            advice = f"Set the agent's options.auth_method to one of: {', '.join(offered)}."
+            raise AgentError("auth", f"{self.name} asks how to log in. {advice}")
+        return offered[0] if offered else None
 
     async def _opened(self, session: str, options: list[Any] | None) -> None:
         self.session = session
@@ -151,11 +193,17 @@ class _Conversation:
             for task in prompts:
                 task.cancel()
         if reply.usage:
-            self.spent = Usage(self.spent.tokens + reply.usage.total_tokens, self.spent.cost_usd)
+            earlier = 0 if self.options.usage == "session" else self.spent.tokens
+            self.spent = Usage(earlier + reply.usage.total_tokens, self.spent.cost_usd)
         self._watch()
         self.transcript.end_line()
         if reply.stop_reason != "end_turn":
             raise AgentError("agent", f"{self.name} stopped early: {reply.stop_reason}.")
+        if self.server and not failures.is_complete(why := self.server.finish_reason(self.session)):
+            raise failures.cut_short(why)
+        # After a tool call the count may be that of a later request, with the prompt summarised.
+        if self.server and reply.usage and not self.calls:
+            failures.refuse_cut_prompt(prompt, reply.usage.total_tokens)
         return [*waiting, *self.caller.messages()]
 
     def _prompt(self, text: str) -> asyncio.Task[schema.PromptResponse]:
@@ -183,10 +231,13 @@ class _Conversation:
     def _report(self) -> None:
         cost = self.spent.cost_usd
         usage = Usage(
-            self.spent.tokens - self.before.tokens,
+            max(0, self.spent.tokens - self.before.tokens),
             None if cost is None else max(0.0, cost - (self.before.cost_usd or 0)),
         )
-        progress = Progress(self.session if self.saved else None, usage, self.model)
+        conversation = self.session
+        if self.options.usage == "session":
+            conversation = msgspec.json.encode((self.session, self.spent)).decode()
+        progress = Progress(conversation if self.saved else None, usage, self.model)
         # Each report is a write to disk, and this is asked several times a second.
         if progress != self.reported:
             self.caller.report(progress)
@@ -248,8 +299,8 @@ class _Conversation:
         **_: Any,
     ) -> schema.RequestPermissionResponse:
         known = self.calls.get(tool_call.tool_call_id, {})
-        places = [one.path for one in tool_call.locations or known.get("locations", ())]
-        allowed = _permitted(self.request, tool_call.kind or known.get("kind"), places)
+        call = known | {name: value for name, value in tool_call if value is not None}
+        allowed = _permitted(self.request, call.get("kind"), _places(call))
         if not allowed:
             self.transcript.note(f"refused: {tool_call.title or known.get('name')}")
         # Never "always": that would outlast this node, in the user's own settings.
@@ -261,10 +312,30 @@ class _Conversation:
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
 
+def _read_conversation(stored: str) -> tuple[str, Usage | None]:
+    """A session's id and, if its agent counts over the whole session, what it has spent."""
+    try:
+        return msgspec.json.decode(stored, type=tuple[str, Usage])
+    except msgspec.DecodeError:
+        return stored, None
+
+
+def _places(call: Event) -> list[str]:
+    """Every path that a tool call names. `locations` is optional, so it may not hold them all."""
+    named = [getattr(one, "path", None) for one in call.get("locations", ())]
+    named += [getattr(one, "path", None) for one in call.get("content", ())]
+    if isinstance(arguments := call.get("raw_input"), dict):
+        named += [value for name, value in arguments.items() if name.lower().endswith("path")]
+    return [path for path in named if isinstance(path, str) and path]
+
+
 def _permitted(request: Request, kind: str | None, places: list[str]) -> bool:
     def within(folders: tuple[Path, ...]) -> bool:
-        paths = ((request.cwd / place).resolve() for place in places)
-        return all(any(path.is_relative_to(one.resolve()) for one in folders) for path in paths)
+        paths = [(request.cwd / os.path.expanduser(place)).resolve() for place in places]
+        # A call that names no path could touch any.
+        return bool(paths) and all(
+            any(path.is_relative_to(one.resolve()) for one in folders) for path in paths
+        )
 
     match kind:
         case "think":
@@ -272,8 +343,7 @@ def _permitted(request: Request, kind: str | None, places: list[str]) -> bool:
         case "read" | "search":
             return within((request.root, *request.readable, *request.writable))
         case "edit" | "delete" | "move":
-            # A request that names no place could be for any, so a reader's is refused.
-            return bool(request.writable or places) and within(request.writable + request.run_files)
+            return within(request.writable + request.run_files)
         case "execute":
             return "shell" in request.tools
         case "fetch":

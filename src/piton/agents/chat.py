@@ -1,8 +1,6 @@
 """One plain call to an OpenAI-compatible endpoint. The model has no tools and sees no files."""
 
-import json
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,6 @@ from piton.graph.results import Usage
 
 OPENAI = "https://api.openai.com/v1"
 LOGIN = "Name a variable that holds a valid key in the agent's api_key_env."
-ERROR_BYTES = 2000
 
 
 class Price(msgspec.Struct, forbid_unknown_fields=True):
@@ -26,7 +23,7 @@ class Price(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Options(msgspec.Struct):
-    # More fields of the request, such as temperature or max_tokens.
+    # More fields of the request, such as temperature.
     body: dict[str, Any] = {}
     price: Price | None = None
     # Whether the endpoint takes a JSON schema as `response_format`.
@@ -44,6 +41,12 @@ class Chat(Backend):
         if not (agent.base_url or agent.api_key_env or any(map(env.get, _OPENAI_VARIABLES))):
             return "it has no endpoint. Set the agent's base_url, or export OPENAI_API_KEY."
         return settings.unset_key(agent, env)
+
+    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+        if agent.base_url or agent.api_key_env:
+            return settings.configured_payer(agent)
+        key = "the key in OPENAI_API_KEY" if env.get("OPENAI_API_KEY") else "no key"
+        return key + (", at OPENAI_BASE_URL" if env.get("OPENAI_BASE_URL") else "")
 
     def run(self, request: Request, caller: Caller) -> Answer:
         if request.writable:
@@ -76,36 +79,53 @@ class _Conversation:
         self.usage = Usage()
 
     def ask(self, prompt: str) -> Answer:
+        # The HTTP client is slow to import, and every run that has a chat agent loads this module.
+        from piton.agents.chat_client import completion
+
         self.messages.append({"role": "user", "content": prompt})
         transcript = Transcript(self.caller)
-        pieces, ending, usage, model = [], None, None, None
-        for chunk in self._chunks():
-            if chunk.get("error"):
-                raise failures.classify(_message(chunk))
-            usage, model = chunk.get("usage") or usage, chunk.get("model") or model
-            for choice in (chunk.get("choices") or ())[:1]:
-                piece = (choice.get("delta") or choice.get("message") or {}).get("content") or ""
-                pieces.append(piece)
-                transcript.stream(piece)
-                ending = choice.get("finish_reason") or ending
-        transcript.end_line()
-        self._count(usage or {})
-        self.caller.report(Progress(usage=self.usage, model=model))
-        if ending is None:
+        login = settings.login(self.request.agent, LOGIN)
+        pieces, endings, counts, model = [], [], None, None
+        try:
+            for chunk in completion(self.url, self._key(), self._body(), login):
+                counts, model = chunk.usage or counts, chunk.model or model
+                for choice in (chunk.choices or ())[:1]:
+                    pieces.append(choice.text)
+                    transcript.stream(pieces[-1])
+                    endings += [choice.ending] if choice.ending else []
+        finally:
+            transcript.end_line()
+            if counts:
+                self._count(counts.prompt_tokens or 0, counts.completion_tokens or 0, counts.cost)
+            if counts or pieces:
+                self.caller.report(Progress(usage=self.usage, model=model))
+        if not endings:
             raise AgentError("agent", f"{self.url} stopped before the answer was complete.")
-        if ending in ("length", "content_filter"):
-            advice = " Raise options.body.max_tokens or the server's context size."
-            cut = f"the answer was cut short ({ending})."
-            raise AgentError("agent", cut + advice if ending == "length" else cut)
+        for ending in endings:
+            if not failures.is_complete(ending):
+                raise failures.cut_short(ending, self._more_room() if "length" in ending else "")
+        if counts and "messages" not in self.options.body:
+            sent = "\n".join(message["content"] for message in self.messages)
+            failures.refuse_cut_prompt(sent, counts.prompt_tokens or 0)
         text = "".join(pieces)
         failures.refuse_notice(text)
         self.messages.append({"role": "assistant", "content": text})
         return Answer(text)
 
-    def _count(self, usage: Mapping[str, Any]) -> None:
-        read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
-        cost = usage.get("cost")
-        if usage and (price := self.options.price):
+    def _key(self) -> str | None:
+        # The user's OpenAI key goes to an endpoint in the config only if the config names it.
+        usual = "" if self.request.agent.base_url else self.request.env.get("OPENAI_API_KEY", "")
+        return settings.api_key(self.request) or usual.strip()
+
+    def _more_room(self) -> str:
+        """OpenAI's newer models refuse max_tokens, and some other servers know nothing else."""
+        names = ("max_completion_tokens", "max_tokens")
+        either = "max_completion_tokens (max_tokens on some servers)"
+        limit = next((name for name in names if name in self.options.body), either)
+        return f"Raise options.body.{limit} or the server's context size."
+
+    def _count(self, read: int, written: int, cost: object) -> None:
+        if price := self.options.price:
             cost = (read * price.input + written * price.output) / 1e6
         before = self.usage.cost_usd
         total = cost + (before or 0) if isinstance(cost, int | float) else before
@@ -121,57 +141,3 @@ class _Conversation:
             wanted = {"name": "answer", "schema": schema, "strict": settings.is_strict(schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": wanted}
         return body | self.options.body
-
-    def _chunks(self) -> Iterator[dict[str, Any]]:
-        """The events of a streamed reply, or the whole of one that is not streamed."""
-        import http.client
-        import urllib.error
-        import urllib.request
-
-        headers = {"Content-Type": "application/json", "User-Agent": "piton"}
-        post = urllib.request.Request(self.url, json.dumps(self._body()).encode(), headers)
-        # The user's OpenAI key goes to an endpoint in the config only if the config names it.
-        usual = None if self.request.agent.base_url else self.request.env.get("OPENAI_API_KEY")
-        if key := settings.api_key(self.request) or usual:
-            post.add_unredirected_header("Authorization", f"Bearer {key}")
-        try:
-            with urllib.request.urlopen(post) as reply:
-                if reply.headers.get_content_type() != "text/event-stream":
-                    yield msgspec.json.decode(reply.read(), type=dict[str, Any])
-                    return
-                for line in reply:
-                    if line.startswith(b"data:") and line[5:].strip() not in (b"", b"[DONE]"):
-                        yield msgspec.json.decode(line[5:], type=dict[str, Any])
-        except urllib.error.HTTPError as error:
-            said = error.read(ERROR_BYTES).decode(errors="replace")
-            raise self._refusal(error.code, said, error.headers.get("Retry-After", "")) from None
-        except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            advice = "Check that the server is up, and the agent's base_url."
-            message = f"{self.url} cannot be reached: {cause}. {advice}"
-            unsent = isinstance(error, urllib.error.URLError)
-            raise AgentError("start" if unsent else "agent", message) from None
-        except msgspec.DecodeError:
-            advice = "Check the agent's base_url: it usually ends in /v1."
-            raise AgentError("agent", f"{self.url} sent no chat completion. {advice}") from None
-
-    def _refusal(self, status: int, said: str, retry_after: str) -> AgentError:
-        try:
-            said = _message(msgspec.json.decode(said, type=dict[str, Any]))
-        except msgspec.DecodeError:
-            said = " ".join(said.split())
-        if status == 404:
-            said += " Check the agent's model and its base_url, which usually ends in /v1."
-        elif status == 400 and "response_format" in said:
-            said += " Set options.json_schema = false if this endpoint takes no schema."
-        return failures.classify(
-            f"{self.url} answered {status}: {said}",
-            status,
-            retry_at=time.time() + int(retry_after) if retry_after.isdecimal() else None,
-            login=settings.login(self.request.agent, LOGIN),
-        )
-
-
-def _message(body: Mapping[str, Any]) -> str:
-    error = body.get("error", body)
-    return str(error.get("message", error) if isinstance(error, dict) else error)

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from piton.agents import claude_setup, failures, program, settings
+from piton.agents import claude_billing, claude_setup, failures, program, settings
 from piton.agents.program import Event, Program
 from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Progress, Request
 from piton.agents.transcript import Transcript
@@ -36,11 +36,13 @@ class Claude(Backend):
         "DISABLE_TELEMETRY",
         "DISABLE_ERROR_REPORTING",
         "CLOUD_ML_REGION",
+        "VERTEX_REGION_*",
+        *settings.CLOUD_SELECTORS,
         "NODE_EXTRA_CA_CERTS",
     )
     secrets = (
         *claude_setup.CREDENTIALS,
-        "ANTHROPIC_*_API_KEY",
+        *settings.secret_globs("ANTHROPIC"),
         "ANTHROPIC_CUSTOM_HEADERS",
         "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
         "AWS_BEARER_TOKEN_BEDROCK",
@@ -52,6 +54,12 @@ class Claude(Backend):
     def missing(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
         name = (agent.command or ("claude",))[0]
         return program.not_found(name, root, env, INSTALL) or settings.unset_key(agent, env)
+
+    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+        return claude_billing.payer(agent, root, env).name
+
+    def billing_warning(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+        return claude_billing.payer(agent, root, env).warning
 
     def run(self, request: Request, caller: Caller) -> Answer:
         try:
@@ -131,13 +139,15 @@ class _Conversation:
         self.untaken: set[str] = set()
         self.offered: Any = UNSET
         self.resets_at: float | None = None
+        # The last message sent, until the model's first reply shows how much of it was read.
+        self.unread = ""
         self.started = self.failed = self.saved = False
 
     def hold(self, how: str, prompt: str) -> Answer:
         request, self.saved = self.request, how == "--resume"
-        state = request.env.get("CLAUDE_CONFIG_DIR") or program.home(request.env) / ".claude"
+        state = claude_setup.config_folder(request.env)
         argv = [*claude_setup.arguments(request), how, self.session]
-        argv = program.command_line(request, argv, [Path(state)], INSTALL)
+        argv = program.command_line(request, argv, [state], INSTALL)
         with Program(argv, request.cwd, claude_setup.environment(request)) as child:
             answer = self._turn(child, prompt)
             while (follow_up := self.caller.follow_up(answer)) is not None:
@@ -148,6 +158,7 @@ class _Conversation:
 
     def _turn(self, child: Program, prompt: str) -> Answer:
         self._send(child, prompt)
+        self.unread = prompt
         for event in child.events():
             for message in self.caller.messages():
                 self._send(child, message)
@@ -177,8 +188,8 @@ class _Conversation:
                 self.started = True
             case {"type": "system", "subtype": "api_retry"}:
                 self._retrying(event)
-            case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
-                self.resets_at = limit.get("resetsAt")
+            case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
+                self.resets_at = limit.get("resetsAt") if _refuses(limit) else None
             case {"type": "assistant", "message": dict(message)}:
                 self._assistant(message, main=not event.get("parent_tool_use_id"))
             case {"type": "user", "message": {"content": content}}:
@@ -197,23 +208,30 @@ class _Conversation:
                 self.transcript.tool(block["name"], block.get("input"))
                 if block["name"] == "StructuredOutput":
                     self.offered = block.get("input")
-        if main and message.get("model") != "<synthetic>":
+        if replied := main and message.get("model") != "<synthetic>":
             self.model, self.saved = message.get("model"), True
         self.meter.message(message)
         self._report()
+        if replied:
+            prompt, self.unread = self.unread, ""
+            failures.refuse_cut_prompt(prompt, _tokens(message))
 
     def _retrying(self, event: Event) -> None:
         """The program may retry a broken connection, but waiting for a provider is Piton's job."""
         status = event.get("error_status")
         message = f"the provider answered {status} ({event.get('error')})"
         wait = event.get("retry_delay_ms", 0) / 1000
-        again = self.resets_at or failures.named_wait(wait, OWN_BACKOFF)
+        again = self._reset(status) or failures.named_wait(wait, OWN_BACKOFF)
         error = failures.classify(message, status, retry_at=again, login=self.login)
         # With a login instead of a key, the first retry is how an expired token is renewed.
         renewing = event.get("attempt") == 1 and not claude_setup.has_key(self.request)
         if error.kind == "quota" or (error.kind == "auth" and not renewing):
             raise error
         self.transcript.note(f"retrying: {message if status else 'no connection'}")
+
+    def _reset(self, status: int | None) -> float | None:
+        """A usage limit's reset says nothing of when an overloaded server will answer again."""
+        return self.resets_at if status in (None, 429) else None
 
     def _answer(self, result: Event) -> Answer:
         problem = " ".join(map(str, result.get("errors") or ()))
@@ -231,14 +249,25 @@ class _Conversation:
         if self.failed:
             message = text or problem or str(result.get("subtype"))
             status = result.get("api_error_status")
-            raise failures.classify(message, status, retry_at=self.resets_at, login=self.login)
+            raise failures.classify(message, status, retry_at=self._reset(status), login=self.login)
         failures.refuse_notice(text, self.resets_at)
         value = result.get("structured_output")
+        # It reports success for any reason for stopping that it does not know.
+        if (ending := result.get("terminal_reason") or "completed") != "completed":
+            raise failures.cut_short(ending)
+        if value is None and not failures.is_complete(result.get("stop_reason")):
+            raise failures.cut_short(result.get("stop_reason"))
         return Answer(text, UNSET if value is None else value)
 
     def _report(self) -> None:
         conversation = f"{self.session} {self.meter.reading}" if self.saved else None
         self.caller.report(Progress(conversation, self.meter.usage, self.model))
+
+
+def _refuses(limit: Event) -> bool:
+    """Past a subscription's limit the status is "rejected", even while extra usage pays."""
+    extra = limit.get("isUsingOverage") or str(limit.get("overageStatus")).startswith("allowed")
+    return limit.get("status") == "rejected" and not extra
 
 
 def _tokens(holder: Event) -> int:

@@ -3,13 +3,14 @@
 import json
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from piton.agents import settings
-from piton.agents.protocol import Request
+from piton.agents import program, settings
+from piton.agents.protocol import Agent, Request
 
 READ_TOOLS = ("Read", "Glob", "Grep")
 WRITE_TOOLS = ("Edit", "Write", "NotebookEdit")
@@ -31,9 +32,6 @@ def arguments(request: Request) -> list[str]:
     options = msgspec.convert(agent.options, Options)
     granted = [name for tool in request.tools for name in TOOLS[tool]]
     tools = [*READ_TOOLS, *(WRITE_TOOLS if request.writable or request.run_files else ()), *granted]
-    # The user's settings hold their login, and could also redirect an endpoint named here.
-    sources = [] if agent.base_url or agent.api_key_env else ["user"]
-    sources += ["project", "local"] if agent.hooks else []
     readable = [f"Read(/{_escaped(path)}/**)" for path in (request.root, *request.readable)]
     editable = [f"Edit(/{_escaped(path)}/**)" for path in request.run_files]
     own_settings = {
@@ -45,7 +43,7 @@ def arguments(request: Request) -> list[str]:
     flags: dict[str, object] = {
         "--input-format": "stream-json",
         "--output-format": "stream-json",
-        "--setting-sources": ",".join(sources),
+        "--setting-sources": ",".join(setting_sources(agent)),
         "--settings": request.scratch / "settings.json",
         "--tools": ",".join(tools),
         "--permission-mode": "acceptEdits" if request.writable else "dontAsk",
@@ -71,6 +69,16 @@ def arguments(request: Request) -> list[str]:
         *(f"--add-dir={path}" for path in request.writable if path != request.cwd),
         *options.args,
     ]
+
+
+def setting_sources(agent: Agent) -> list[str]:
+    # The user's settings hold their login, and could also redirect an endpoint named here.
+    user = [] if agent.base_url or agent.api_key_env else ["user"]
+    return user + (["project", "local"] if agent.hooks else [])
+
+
+def config_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or program.home(env) / ".claude")
 
 
 def _tool_input(schema: dict[str, Any]) -> str | None:

@@ -29,8 +29,8 @@ STATUSES = {
 class Codex(Backend):
     steers = True
     resumes = True
-    variables = ("CODEX_HOME", "CODEX_CA_CERTIFICATE", "OPENAI_*")
-    secrets = ("CODEX_API_KEY", "OPENAI_*_KEY")
+    variables = ("CODEX_HOME", "CODEX_CA_CERTIFICATE", "OPENAI_*", *settings.CLOUD_SELECTORS)
+    secrets = ("CODEX_API_KEY", *settings.secret_globs("OPENAI"))
 
     def problems(self, agent: Agent) -> Sequence[str]:
         return settings.option_problems(agent, codex_setup.Options)
@@ -39,6 +39,19 @@ class Codex(Backend):
         name = (agent.command or ("codex",))[0]
         absent = program.not_found(name, root, env, codex_setup.INSTALL)
         return absent or settings.unset_key(agent, env)
+
+    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+        if key := codex_setup.key_variable(agent, env):
+            return f"the key in {key}{settings.at_endpoint(agent)}"
+        if agent.base_url:
+            return settings.configured_payer(agent)
+        return "your Codex login, or the provider that Codex's config names"
+
+    def billing_warning(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+        key = codex_setup.key_variable(agent, env)
+        if key and not (agent.api_key_env or agent.base_url or key in agent.env):
+            return settings.key_over_login(key, "Codex")
+        return None
 
     def run(self, request: Request, caller: Caller) -> Answer:
         settings.api_key(request)
@@ -69,6 +82,8 @@ class _Conversation:
         self.totals: dict[str, int] = {}
         self.running = self.saved = False
         self.text = ""
+        # The turn's prompt, until the first count of tokens shows how much of it was read.
+        self.unread = ""
         self.ended: Event | None = None
         self.resets_at: float | None = None
 
@@ -123,7 +138,7 @@ class _Conversation:
 
     def _turn(self, prompt: str) -> list[str]:
         """Run one turn. Returns the messages that came too late to join it."""
-        self.text, self.ended = "", None
+        self.text, self.unread, self.ended = "", prompt, None
         schema = self.request.schema
         started = self._call(
             "turn/start",
@@ -250,6 +265,9 @@ class _Conversation:
         self.tokens += total - self.totals.get(thread, total - usage["last"]["totalTokens"])
         self.totals[thread], self.saved = total, True
         self._report()
+        if thread == self.thread:
+            prompt, self.unread = self.unread, ""
+            failures.refuse_cut_prompt(prompt, usage["last"].get("inputTokens", 0))
 
     def _report(self) -> None:
         self.caller.report(
@@ -265,4 +283,7 @@ class _Conversation:
                 status = next((one.get("httpStatusCode") for one in detail.values()), None)
         said = (error.get("message"), error.get("additionalDetails"))
         message = ": ".join(part for part in said if part and not part.startswith("Reconnecting"))
-        return failures.classify(message, status, retry_at=self.resets_at, login=self.login)
+        # With credits, work goes on in a full window. Its reset then says nothing of other errors.
+        limited = error.get("codexErrorInfo") == "usageLimitExceeded"
+        again = self.resets_at if limited else None
+        return failures.classify(message, status, retry_at=again, login=self.login)

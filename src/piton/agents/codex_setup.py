@@ -1,13 +1,14 @@
 """How Codex is started for a request: its settings, and the policy of its own sandbox."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from piton.agents import program, settings
-from piton.agents.protocol import Request
+from piton.agents.protocol import Agent, Request
 
 INSTALL = "npm install -g @openai/codex"
 
@@ -53,6 +54,11 @@ def policy(request: Request) -> dict[str, Any]:
     }
 
 
+def key_variable(agent: Agent, env: Mapping[str, str]) -> str | None:
+    """`codex exec` takes CODEX_API_KEY in place of a login, and the server does not."""
+    return agent.api_key_env or ("CODEX_API_KEY" if env.get("CODEX_API_KEY") else None)
+
+
 def _config(request: Request) -> dict[str, Any]:
     agent, chosen = request.agent, options(request)
     config: dict[str, Any] = {
@@ -78,8 +84,7 @@ def _config(request: Request) -> dict[str, Any]:
     }
     if agent.hooks:
         config["projects"] = {str(request.root): {"trust_level": "trusted"}}
-    # `codex exec` takes CODEX_API_KEY in place of a login, and the server does not.
-    key = agent.api_key_env or ("CODEX_API_KEY" if request.env.get("CODEX_API_KEY") else None)
+    key = key_variable(agent, request.env)
     if agent.base_url or key:
         config["model_provider"] = "piton"
         config["model_providers.piton"] = {

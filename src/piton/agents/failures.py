@@ -1,4 +1,7 @@
-"""Tell a provider's refusals apart: a bad login, a quota to wait for, or anything else."""
+"""Tell a provider's failures apart: a bad login, a quota to wait for, or anything else.
+
+Some arrive as a success: a limit notice, an answer that stops short, a prompt that was cut.
+"""
 
 import re
 import time
@@ -12,15 +15,26 @@ _AUTH = (
     r"|token (?:has )?(?:expired|been revoked)"
 )
 _QUOTA = (
-    r"(?i)rate\W?limit|too many requests|usage\Wlimit|quota|overloaded|at capacity|high demand"
+    r"(?i)rate[\W_]?limit|too many requests|usage\Wlimit|quota|overloaded|at capacity|high demand"
     r"|hit your [\w -]{0,20}limit|credit balance is too low"
 )
+# These look like a quota, and no wait clears them.
+_TOO_LARGE = r"(?i)request too large|tokens must be reduced"
+_QUOTA_PROJECT = r"(?i)quota project"
 # Programs have printed these as if they were the model's answer, and then exited 0.
 _NOTICE = (
     r"(?i)(?:claude (?:ai )?usage limit reached|you['’]ve (?:hit|reached) your [\w -]{0,30}limit"
     r"|you['’]re out of extra usage|(?:\d+-hour|weekly|session) limit reached)[^\n]{0,250}"
 )
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+# How providers say that a model ended its answer by itself. Any other reason is a failure.
+_COMPLETE = ("stop", "end_turn", "stop_sequence", "eos", "eos_token")
+# Tokenizers first split a text into words, numbers and runs of punctuation, and then split further.
+_PIECE = r"(?:[^\w\s]|_)?[^\W\d_]+|\d{1,3}|(?:[^\w\s]|_)+"
+# Allows for tokenizers that join pieces. Ollama keeps half of a prompt or less.
+_TOKENS_PER_PIECE = 0.75
+# No model has a context this small, so a lower count is a server's placeholder.
+_SMALLEST_CONTEXT = 256
 
 
 def classify(
@@ -29,6 +43,12 @@ def classify(
     """The error for a provider's complaint. `login` says how to mend a refused login."""
     if status is None and (found := re.search(_STATUS, message)):
         status = int(found[1])
+    if re.search(_TOO_LARGE, message):
+        advice = "Waiting cannot help: shorten the prompt, or use a model with a higher limit."
+        return AgentError("agent", f"{message.rstrip('. ')}. {advice}")
+    if status != 429 and re.search(_QUOTA_PROJECT, message):
+        advice = "Run `gcloud auth application-default set-quota-project PROJECT`."
+        return AgentError("auth", f"{message.rstrip('. ')}. {advice}")
     if status in (402, 429, 503, 529) or (status != 401 and re.search(_QUOTA, message)):
         return AgentError("quota", message, retry_at or reset_time(message))
     if status in (401, 403) or re.search(_AUTH, message):
@@ -49,6 +69,33 @@ def refuse_notice(text: str, retry_at: float | None = None) -> None:
     """Raise if an answer is nothing but a usage-limit notice."""
     if re.fullmatch(_NOTICE, text.strip()):
         raise AgentError("quota", text.strip(), retry_at or reset_time(text))
+
+
+def is_complete(reason: str | None) -> bool:
+    """Whether a model that stopped for this reason had finished its answer."""
+    return str(reason).lower() in _COMPLETE
+
+
+def cut_short(reason: str | None, advice: str = "") -> AgentError:
+    message = f"the answer was cut short ({reason or 'no reason was given'}). {advice}"
+    return AgentError("agent", message.strip())
+
+
+def refuse_cut_prompt(prompt: str, tokens_read: int) -> None:
+    """Raise if the server counted fewer tokens than the prompt must have.
+
+    Ollama drops the part of a prompt that does not fit, and answers as if it had read it all.
+    """
+    if tokens_read < _SMALLEST_CONTEXT:
+        return
+    least = int(_TOKENS_PER_PIECE * sum(1 for _ in re.finditer(_PIECE, prompt)))
+    if tokens_read < least:
+        raise AgentError(
+            "agent",
+            f"the model read only {tokens_read:,} tokens of a prompt that has at least {least:,}, "
+            "so the server dropped the rest. Raise its context size (for Ollama, "
+            "OLLAMA_CONTEXT_LENGTH), or shorten the prompt.",
+        )
 
 
 def reset_time(message: str) -> float | None:

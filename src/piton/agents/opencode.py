@@ -10,12 +10,17 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import quote
 
 from piton.agents import program, settings
 from piton.agents.protocol import Agent, AgentError, Request
 from piton.graph.results import Usage
+
+if TYPE_CHECKING:
+    import httpx2
 
 INSTALL = "npm install -g opencode-ai"
 LOGIN = "Run `opencode auth login`, or name a valid key in the agent's api_key_env."
@@ -208,28 +213,43 @@ class Server:
 
     def status(self, session: str) -> int | None:
         """The HTTP status with which the provider ended the last turn."""
-        match self._get(f"session/{session}/message?limit=1"):
-            case [{"info": {"error": {"name": "ProviderAuthError"}}}]:
+        match self._last_message(session):
+            case {"error": {"name": "ProviderAuthError"}}:
                 return 401
-            case [{"info": {"error": {"data": {"statusCode": int(status)}}}}]:
+            case {"error": {"data": {"statusCode": int(status)}}}:
                 return status
         return None
 
-    def _get(self, route: str) -> Any:
-        import base64
-        import http.client
-        from contextlib import closing
-        from urllib.parse import quote
+    def finish_reason(self, session: str) -> str | None:
+        """Why the model last stopped. Over the protocol, an answer cut short is an `end_turn`."""
+        return self._last_message(session).get("finish")
 
-        login = base64.b64encode(f"{OURS}:{self.password}".encode()).decode()
-        headers = {"Authorization": f"Basic {login}", "x-opencode-directory": quote(str(self._cwd))}
+    def _last_message(self, session: str) -> dict[str, Any]:
+        match self._get(f"session/{session}/message?limit=1"):
+            case [{"info": dict(info)}]:
+                return info
+        return {}
+
+    def _get(self, route: str) -> Any:
+        import httpx2
+
         try:
-            with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=10)) as link:
-                link.request("GET", f"/{route}", headers=headers)
-                reply = link.getresponse()
-                return json.load(reply) if reply.status == 200 else None
-        except (OSError, ValueError, http.client.HTTPException):
+            return self._client.get(route).raise_for_status().json()
+        except (httpx2.HTTPError, ValueError):
             return None
+
+    @cached_property
+    def _client(self) -> "httpx2.Client":
+        import httpx2
+
+        return httpx2.Client(
+            base_url=f"http://127.0.0.1:{self.port}",
+            auth=(OURS, self.password),
+            headers={"x-opencode-directory": quote(str(self._cwd)), "Connection": "close"},
+            timeout=10,
+            # No proxy may see the password.
+            trust_env=False,
+        )
 
 
 def _sum(counts: Any) -> int:

@@ -150,6 +150,14 @@ class Backend(ABC):
         """What must be installed or set before this agent can run here. Asked by `piton doctor`."""
         return None
 
+    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+        """Which login or key will pay, such as "the key in MY_KEY". It must hold no key's value."""
+        return f"the key in {agent.api_key_env}" if agent.api_key_env else None
+
+    def billing_warning(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+        """Why the user may not expect that payer, and how to choose another."""
+        return None
+
     @abstractmethod
     def run(self, request: Request, caller: Caller) -> Answer:
         """Hold one conversation, and return the answer that `caller.follow_up` accepted.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -12,6 +13,13 @@ from piton.errors import did_you_mean
 
 INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md")
 INSTRUCTION_BYTES = 256 << 10
+# They choose the account on Bedrock or Vertex, and are no secrets.
+CLOUD_SELECTORS = (
+    *("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION"),
+    *("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"),
+    *("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_QUOTA_PROJECT"),
+    *("GOOGLE_CLOUD_LOCATION", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"),
+)
 _STRICT_KEYWORDS = {
     "type",
     "properties",
@@ -56,6 +64,33 @@ def api_key(request: Request) -> str | None:
 def login(agent: Agent, usual: str) -> str:
     """How to mend a refused login."""
     return f"Export a valid key as {agent.api_key_env}." if agent.api_key_env else usual
+
+
+def secret_globs(prefix: str) -> tuple[str, ...]:
+    """A backend passes every variable with its vendor's prefix, and vendors keep adding keys."""
+    return tuple(f"{prefix}_*{word}" for word in ("KEY", "TOKEN", "SECRET", "PASSWORD"))
+
+
+def configured_payer(agent: Agent) -> str:
+    key = f"the key in {agent.api_key_env}" if agent.api_key_env else "no key"
+    return key + at_endpoint(agent)
+
+
+def at_endpoint(agent: Agent) -> str:
+    """Only the host, since the rest of an address may hold a key."""
+    try:
+        host = urlsplit(agent.base_url or "").hostname
+    except ValueError:
+        return ""
+    return f", at {host}" if host else ""
+
+
+def key_over_login(variable: str, program: str) -> str:
+    return (
+        f"{variable} is set, so {program} bills that key at API prices and not your "
+        f"subscription. To use your login, run `unset {variable}` first. To keep the key and "
+        f'drop this warning, set api_key_env = "{variable}" on the agent.'
+    )
 
 
 def private_keys(request: Request) -> list[str]:
