@@ -15,6 +15,7 @@ from piton.control.run import Run
 from piton.control.views import Entry, Status
 from piton.control.waiting import Wake
 from piton.errors import (
+    FilesChanged,
     GraphChanged,
     InvalidGraph,
     JournalDamaged,
@@ -35,6 +36,7 @@ __all__ = [
     "DamagedRun",
     "Effect",
     "Entry",
+    "FilesChanged",
     "Graph",
     "GraphChanged",
     "InvalidGraph",

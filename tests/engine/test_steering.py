@@ -7,6 +7,7 @@ import pytest
 from support.project import PITON, hold, until
 
 import piton
+from piton.control.views import has_keeper
 
 
 @pytest.mark.parametrize("index_lost", [False, True])
@@ -67,7 +68,7 @@ def test_a_node_that_ended_with_no_runner_is_amended_without_restart(project):
     assert "--restart" in project.run("--amend", code=2).stderr
     project.touch("go")
     run = piton.Project(project.path).find()
-    until(lambda: not run._has_keeper())
+    until(lambda: not has_keeper(run))
     project.run("--amend")
     assert project.lines() == ["old", "new"]
 

@@ -110,7 +110,7 @@ def test_no_file_comes_from_outside_a_runs_folder(served):
         ("POST", "RUN/pause?reason=x", b"", 400, "JSON body"),
         ("POST", "RUN/limit", b'{"limits": {"time": -1}}', 409, "cannot be -1"),
         ("POST", "RUN/brief", b'{"brief": {"gaol": 1}}', 400, "gaol"),
-        ("POST", "runs", b"{}", 400, 'either "file"'),
+        ("POST", "runs", b"{}", 400, "either `file`"),
         ("POST", "runs", rb'{"file": "a\u0000.yaml"}', 400, "$.file"),
         ("POST", "runs", b'{"file": "%b"}' % (b"x" * 999), 422, "too long"),
         ("POST", "runs", b'{"graph": {"x": %b}}' % (b"[" * 99999), 400, "recursion"),

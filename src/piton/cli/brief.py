@@ -14,6 +14,7 @@ from piton.cli.text import plain, say
 from piton.control.library import briefs
 from piton.control.library.errands import created
 from piton.control.run import Run
+from piton.control.verbs import Outcome
 
 BLOCKED = 4
 
@@ -90,7 +91,7 @@ def brief(
     if not session.json:
         say(*_lines(agreement))
     if run and resume and ready:
-        return drive(session, run, shared=True)
+        return drive(session, run, Outcome("Gave the brief"))
     if session.json:
         session.emit(agreement.as_data())
     else:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from piton.cli.session import Session
 from piton.cli.text import duration, first_line, moment, plain
 from piton.control.display import cost, state_of
+from piton.control.views import branch_of
 from piton.graph.expressions import as_text
 from piton.kernel.views import RunView
 
@@ -35,7 +36,7 @@ def closing(session: Session, run: Run, summary: RunView) -> list[str]:
         )
     for name, value in (summary.outputs or {}).items():
         lines += _output_lines(plain(name), as_text(value))
-    if branch := run._branch() if summary.state == "COMPLETE" else None:
+    if branch := branch_of(run) if summary.state == "COMPLETE" else None:
         lines.append(f"[run] the work is on the branch {branch}")
     return [*lines, f"[done] {standing(summary)}. {next_step(session, summary, pending)}"]
 

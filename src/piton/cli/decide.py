@@ -10,7 +10,7 @@ import click
 from piton.cli.closing import failure_lines, next_step
 from piton.cli.driving import drive, driving_options
 from piton.cli.route import effect_lines
-from piton.cli.run import dry_run_option, restart_option, show_effect
+from piton.cli.run import apply, dry_run_option, restart_option, show_effect
 from piton.cli.session import (
     Session,
     authored,
@@ -18,14 +18,15 @@ from piton.cli.session import (
     options,
     pairs,
     run_argument,
-    take,
     verb,
     with_inputs,
     words_argument,
 )
 from piton.cli.text import first_line, plain, say, warn
+from piton.control.recording import require_drivable
 from piton.control.run import Run
-from piton.kernel.rerun import Effect
+from piton.control.verbs import Outcome
+from piton.errors import FilesChanged
 
 decision = options(
     authored,
@@ -41,61 +42,52 @@ digest_option = click.option(
 @words_argument("[RUN] NODE")
 @digest_option
 @decision
-def approve(session: Session, words: tuple[str, ...], digest: str | None, **flags: Any) -> int:
+def approve(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Say yes to an open approval."""
-    run, (node,) = _run_and(session, flags, words, "NODE")
-    run.approve(node, digest=digest, reason=flags.pop("reason"))
-    return _then(session, run, f"Approved {node}", **flags)
+    return _decide(session, "approve", words, "NODE", **flags)
 
 
 @verb()
 @words_argument("[RUN] NODE")
 @digest_option
 @decision
-def deny(session: Session, words: tuple[str, ...], digest: str | None, **flags: Any) -> int:
+def deny(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Say no to an open approval, which fails its node."""
-    run, (node,) = _run_and(session, flags, words, "NODE")
-    run.deny(node, digest=digest, reason=flags.pop("reason"))
-    return _then(session, run, f"Denied {node}", **flags)
+    return _decide(session, "deny", words, "NODE", **flags)
 
 
 @verb()
 @words_argument("[RUN] NODE")
 @click.option("--file", metavar="FILE", help="The answer, or - for standard input.")
+@digest_option
 @decision
-def submit(session: Session, words: tuple[str, ...], file: str | None, **flags: Any) -> int:
+def submit(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Hand in a turn: FILE, or else the file that its work order names."""
-    run, (node,) = _run_and(session, flags, words, "NODE")
-    if file == "-":
-        text = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-        run.submit(node, text, reason=flags.pop("reason"))
-    else:
-        run.submit(node, file=file, reason=flags.pop("reason"))
-    return _then(session, run, f"Submitted {node}", **flags)
+    if flags["file"] == "-":
+        flags |= {"file": None, "text": sys.stdin.buffer.read().decode("utf-8-sig", "replace")}
+    return _decide(session, "submit", words, "NODE", **flags)
 
 
 @verb()
 @words_argument("[RUN] NODE")
 @click.option("--done", is_flag=True, help="The effect happened, or the conflict is mended.")
 @click.option("--redo", is_flag=True, help="Run the node again.")
+@digest_option
 @decision
 def resolve(session: Session, words: tuple[str, ...], done: bool, redo: bool, **flags: Any) -> int:
     """Settle a `once` node that is in doubt, or a merge conflict."""
     if done == redo:
         raise click.UsageError("say --done if it happened, or --redo to run it again.")
-    run, (node,) = _run_and(session, flags, words, "NODE")
-    run.resolve(node, done=done, reason=flags.pop("reason"))
-    return _then(session, run, f"Resolved {node}", **flags)
+    return _decide(session, "resolve", words, "NODE", done=done, **flags)
 
 
 @verb()
 @words_argument("[RUN] NODE TEXT")
+@digest_option
 @decision
 def send(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Answer a blocked agent, or steer a running one."""
-    run, (node, text) = _run_and(session, flags, words, "NODE", "TEXT")
-    run.send(node, text, reason=flags.pop("reason"))
-    return _then(session, run, f"Sent to {node}", **flags)
+    return _decide(session, "send", words, "NODE TEXT", **flags)
 
 
 @verb()
@@ -114,14 +106,8 @@ def amend(
     **flags: Any,
 ) -> int:
     """Apply an edited graph to a run. Only what the edit affects runs again."""
-    run, (file,) = _run_and(session, flags, words, "FILE")
-    how = take(flags, ("agent", "expect_revision", "restart", "dry_run", "reason"))
-    effect = run.amend(file, inputs_from(typed, inputs_file), **how)
-    for warning in getattr(effect, "warnings", ()):
-        warn(warning)
-    if how["dry_run"]:
-        return show_effect(session, effect)
-    return _then(session, run, f"Revision {run.summary().revision}", effect, **flags)
+    inputs = inputs_from(typed, inputs_file)
+    return _decide(session, "amend", words, "FILE", inputs=inputs, **flags)
 
 
 @verb()
@@ -132,12 +118,7 @@ def amend(
 @decision
 def rewind(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Have a node and its descendants run again."""
-    run, (node,) = _run_and(session, flags, words, "NODE")
-    how = take(flags, ("files", "restart", "dry_run", "reason"))
-    effect = run.rewind(node, **how)
-    if how["dry_run"]:
-        return show_effect(session, effect)
-    return _then(session, run, f"Rewound to {node}", effect, **flags)
+    return _decide(session, "rewind", words, "NODE", **flags)
 
 
 @verb()
@@ -151,11 +132,8 @@ def limit(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     named, settings = words[:first], words[first:]
     if not (edits := pairs(settings, "limit")):
         raise click.UsageError("expected [RUN] NAME=VALUE, such as cost_usd=20.")
-    run, _ = _run_and(session, flags, named)
-    run.limit(
-        {name: amount(name, text) for name, text in edits.items()}, reason=flags.pop("reason")
-    )
-    return _then(session, run, f"Set {', '.join(settings)}", **flags)
+    limits = {name: amount(name, text) for name, text in edits.items()}
+    return _decide(session, "limit", named, limits=limits, **flags)
 
 
 @verb()
@@ -163,9 +141,7 @@ def limit(session: Session, words: tuple[str, ...], **flags: Any) -> int:
 @decision
 def pause(session: Session, run: str | None, **flags: Any) -> int:
     """Start nothing new. Nodes that are running go on to their end."""
-    found = session.project.find(run, unended=True)
-    found.pause(reason=flags.pop("reason"))
-    return _then(session, found, "Paused", pausing=True, **flags)
+    return _decide(session, "pause", (run,) if run else (), pausing=True, **flags)
 
 
 @verb()
@@ -177,14 +153,34 @@ def cancel(session: Session, run: str | None, **flags: Any) -> int:
     began, left_to_others = time.time(), _drives(flags) or found.live
     found.cancel(reason=flags.pop("reason"), finish=not _drives(flags))
     if left_to_others:
-        return _then(session, found, "Cancelled", **flags)
+        return _then(session, found, Outcome("Cancelled"), **flags)
     # This process ran the clean-up, so nobody else will say how that went.
     failed = [n for n in found.nodes("failed") if (n.ended_at or 0) >= began and not n.tolerated]
     if not session.json:
         said = ((plain(n.id), first_line(n.failure.message)) for n in failed if n.failure)
         say(*(f"[fail] {node} — {message}" for node, message in said), *failure_lines(found, began))
-    _then(session, found, "Cancelled", **flags)
+    _then(session, found, Outcome("Cancelled"), **flags)
     return 1 if failed else 0
+
+
+def _decide(
+    session: Session, name: str, words: tuple[str, ...], fields: str = "", /, **flags: Any
+) -> int:
+    """`words` are an optional run, and then a value for each of the verb's `fields`."""
+    run, values = _run_and(session, flags, words, *fields.split())
+    flags.update(zip(fields.lower().split(), values, strict=True))
+    try:
+        dry_run, outcome = flags.get("dry_run"), apply(name, run, flags)
+    except FilesChanged as refusal:
+        if not _drives(flags):
+            raise
+        # The run goes on to check the present files, and then asks again.
+        dry_run, outcome = False, Outcome("Not approved", warnings=(str(refusal),))
+    for warning in outcome.warnings:
+        warn(warning)
+    if dry_run and outcome.effect:
+        return show_effect(session, outcome.effect)
+    return _then(session, run, outcome._replace(warnings=()), **flags)
 
 
 def _drives(flags: dict[str, Any]) -> bool:
@@ -196,24 +192,22 @@ def _run_and(
 ) -> tuple[Run, list[str]]:
     run, rest = session.run_and(words, *names)
     if _drives(flags):
-        run._require_drivable()
+        require_drivable(run)
     return run, rest
 
 
 def _then(
     session: Session,
     run: Run,
-    said: str,
-    effect: Effect | None = None,
+    outcome: Outcome,
     *,
     resume: bool,
     pausing: bool = False,
     **flags: Any,
 ) -> int:
     if resume or flags["detach"] or flags["wait"]:
-        run.effect = effect
-        return drive(session, run, shared=True, **flags)
-    summary = run.summary()
+        return drive(session, run, outcome, **flags)
+    summary, said, effect = run.summary(), outcome.said, outcome.effect
     if session.json:
         from msgspec.structs import asdict
 

@@ -6,6 +6,8 @@ from typing import Any
 from piton.cli.driving import drive, driving_options
 from piton.cli.session import Session, verb
 from piton.cli.text import say
+from piton.control import sources
+from piton.control.starting import Terms, Wish, start
 
 DEMO = Path(__file__).parent.parent / "library" / "demo.yaml"
 
@@ -16,4 +18,5 @@ def demo(session: Session, **flags: Any) -> int:
     """Run a small real graph: parallel work, a retry, a loop and a join."""
     if not (session.json or flags["quiet"]):
         say(f"[run] The graph is {DEMO}. Copy it to begin one of your own.")
-    return drive(session, session.project.start(DEMO, fresh=True), **flags)
+    source = sources.read(DEMO, session.project.workspace)
+    return drive(session, *start(session.project, source, Wish({}, fresh=True), Terms()), **flags)

@@ -15,6 +15,8 @@ from piton.cli.session import Session, options
 from piton.cli.text import say, warn
 from piton.control.driving import Drive, Watch
 from piton.control.run import Run
+from piton.control.verbs import Outcome
+from piton.control.views import has_ended, outline_of, runner_warnings
 from piton.errors import RunBusy
 
 if TYPE_CHECKING:
@@ -32,26 +34,28 @@ driving_options = options(
 def drive(
     session: Session,
     run: Run,
+    outcome: Outcome,
     *,
     detach: bool = False,
     wait: bool = False,
     quiet: bool = False,
-    shared: bool = False,
 ) -> int:
-    """Returns the exit code. `shared` leaves what was just recorded to a live runner, if any."""
-    for problem in (*run._unfit, *(run._history.notes if run._history else ())):
+    """Drive the run after a verb, or leave that to its live runner. Returns the exit code."""
+    for problem in outcome.warnings:
         warn(problem)
     silent = quiet or session.json
-    if run._ended():
-        if run.effect is not None and not silent:
+    if has_ended(run):
+        if outcome.effect is not None and not silent:
             say("[run] nothing to rerun")
         return close(session, run, quiet=quiet)
-    if run.live and not shared:
+    if run.live and not outcome.has_work:
         raise RunBusy.of(run.id)
+    for problem in () if run.live else runner_warnings(run):
+        warn(problem)
     if not silent:
-        say(*opening(run.id, "started" if run.new else "resumed", run._outline()))
-        say(*[f"[run] imported from {run._history.source}"] if run._history else ())
-        say(*(f"[run] {line}" for line in effect_lines(run.effect)) if run.effect else ())
+        say(*opening(run.id, "started" if outcome.created else "resumed", outline_of(run)))
+        say(*[f"[run] imported from {outcome.imported_from}"] if outcome.imported_from else ())
+        say(*(f"[run] {line}" for line in effect_lines(outcome.effect)) if outcome.effect else ())
     if detach:
         run.detach(wait=wait)
         return _left_running(session, run)
@@ -60,11 +64,11 @@ def drive(
             driver = Drive(run, wait, *_display(stack, session, run, silent))
             driver.run()
     except RunBusy:
-        if not shared:
+        if not outcome.has_work:
             raise
         return _left_running(session, run)
     code = close(session, run, quiet=quiet, interrupted=driver.interrupted)
-    return INTERRUPTED if driver.interrupted and not run._ended() else code
+    return INTERRUPTED if driver.interrupted and not has_ended(run) else code
 
 
 def close(session: Session, run: Run, *, quiet: bool = False, interrupted: bool = False) -> int:

@@ -20,15 +20,14 @@ def import_(session: Session, path: Path, agent: str | None) -> None:
 
     PATH is that run's folder, its journal or its graph file. It is only read.
     """
-    run = exchange.import_run(session.project, path, agent)
-    if run._history:
-        for note in run._history.notes:
-            warn(note)
+    run, outcome = exchange.import_run(session.project, path, agent)
+    for warning in outcome.warnings:
+        warn(warning)
     if session.json:
         session.emit(run.status_json())
         return
     summary = run.summary()
-    did = f"Imported run {run.id}" if run.new else f"Run {run.id} is here already"
+    did = f"Imported run {run.id}" if outcome.created else f"Run {run.id} is here already"
     counts = ", ".join(f"{count:,} {status}" for status, count in summary.counts.items())
     step = next_step(session, summary, run.pending())
     if summary.state == "INTERRUPTED":

@@ -22,6 +22,7 @@ from piton.control import display
 from piton.control.driving import Progress
 from piton.control.pending import Pending
 from piton.control.run import Run
+from piton.control.views import last_line_of
 from piton.kernel.events import Event, Started
 from piton.kernel.views import NodeView, RunView
 
@@ -136,7 +137,7 @@ class LiveView:
             mark, style, said = "?", "yellow", f"{node.request.reason}: {node.request.text}"
         else:
             mark, style = SPINNER[int(now / FRAME_SECONDS) % len(SPINNER)], "cyan"
-            said = self._run._last_line(node.launches[-1])
+            said = last_line_of(self._run, node.launches[-1])
         again = f" #{node.attempts}" if node.attempts > 1 else ""
         took = f" {duration(now - node.started_at)}" if node.started_at else ""
         return Text.assemble(

@@ -11,6 +11,7 @@ from piton.cli.text import plain
 from piton.control import logs as files
 from piton.control.logs import Log
 from piton.control.run import Run
+from piton.control.views import has_keeper
 from piton.folder import size_of
 
 # A process writes to its log with no commit, so there is nothing to be woken by.
@@ -59,7 +60,7 @@ def logs(
 def _is_going(run: Run, node: str | None) -> bool:
     if node is not None and run.node(node).ended_at:
         return False
-    return run.live or run._has_keeper()
+    return run.live or has_keeper(run)
 
 
 def _streams(log: Log, prompt: bool) -> dict[str, str]:

@@ -19,9 +19,10 @@ from piton.cli.session import (
     words_argument,
 )
 from piton.cli.text import say, warn
-from piton.control import sources, starting
+from piton.control import recording, sources, starting, verbs
 from piton.control.driving import prepare
-from piton.control.run import Terms
+from piton.control.run import Run
+from piton.control.starting import Terms
 from piton.kernel.rerun import Effect
 
 allow_option = click.option(
@@ -51,8 +52,18 @@ terms_options = options(
 @click.option("--run-id", metavar="ID", help="Name the run. An ended one is only reported.")
 @click.option("--fresh", is_flag=True, help="Start a new run, whatever became of the last.")
 @click.option("--retry", is_flag=True, help="Continue the latest run's failed nodes.")
-@click.option("--from", "rerun", multiple=True, metavar="NODE", help="Those, and NODE onwards.")
-@click.option("--amend", is_flag=True, help="Those, and what an edit to FILE affects.")
+@click.option(
+    "--from",
+    "rerun",
+    multiple=True,
+    metavar="NODE",
+    help="Run NODE and everything after it again, along with the failed nodes.",
+)
+@click.option(
+    "--amend",
+    is_flag=True,
+    help="Run what an edit to FILE affects again, along with the failed nodes.",
+)
 @restart_option
 @click.option("--agent", metavar="NAME", help="Use this agent for every node; `host` is you.")
 @terms_options
@@ -95,8 +106,8 @@ def run(
     if source.loaded.format == "omc":
         from piton.cli import omc
 
-        return omc.drive(session, started, shared=started._handed_over, **flags)
-    return drive(session, started, shared=started._handed_over, **flags)
+        return omc.drive(session, *started, **flags)
+    return drive(session, *started, **flags)
 
 
 @verb()
@@ -108,9 +119,8 @@ def resume(session: Session, run: str | None, moved: bool, reason: str, **flags:
     """Drive a run from its own sealed graph."""
     found = session.project.find(run, unended=True)
     terms = Terms(**take(flags, Terms._fields))
-    if moved or not found._ended():
-        found._resume(terms, moved=moved, reason=reason, alone=True)
-    return drive(session, found, shared=found._handed_over, **flags)
+    outcome = recording.resume(found, terms, moved=moved, reason=reason, alone=True)
+    return drive(session, found, outcome, **flags)
 
 
 @verb()
@@ -120,21 +130,13 @@ def resume(session: Session, run: str | None, moved: bool, reason: str, **flags:
 @dry_run_option
 @driving_options
 @authored
-def retry(
-    session: Session,
-    words: tuple[str, ...],
-    allow: tuple[str, ...],
-    moved: bool,
-    dry_run: bool,
-    reason: str,
-    **flags: Any,
-) -> int:
+def retry(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Run failed and cancelled nodes again, and drive the run."""
     found, nodes = session.run_and_nodes(words)
-    found.effect = found.retry(*nodes, allow=allow, moved=moved, dry_run=dry_run, reason=reason)
-    if dry_run:
-        return show_effect(session, found.effect)
-    return drive(session, found, shared=found._handed_over, **flags)
+    dry_run, outcome = flags["dry_run"], apply("retry", found, flags, nodes=tuple(nodes))
+    if dry_run and outcome.effect:
+        return show_effect(session, outcome.effect)
+    return drive(session, found, outcome, **flags)
 
 
 @verb()
@@ -142,11 +144,17 @@ def retry(
 @moved_option
 @driving_options
 @authored
-def step(session: Session, run: str | None, moved: bool, reason: str, **flags: Any) -> int:
+def step(session: Session, run: str | None, **flags: Any) -> int:
     """Run one more node, then pause."""
     found = session.project.find(run, unended=True)
-    found.step(moved=moved, reason=reason)
-    return drive(session, found, shared=True, **flags)
+    outcome = apply("step", found, flags)
+    return drive(session, found, outcome, **flags)
+
+
+def apply(name: str, run: Run, flags: dict[str, Any], **given: Any) -> verbs.Outcome:
+    """Apply a verb, taking out of `flags` each one that has the name of one of its fields."""
+    kind = verbs.named(name)
+    return kind(**take(flags, flags.keys() & kind.__struct_fields__), **given).apply(run)
 
 
 def show_effect(session: Session, effect: Effect) -> int:

@@ -72,6 +72,37 @@ class Session:
             return run, list(words)
 
 
+class _Command(click.Command):
+    """Refuses `--until a --until b`, where click would keep the last value and drop the other."""
+
+    # Settings, which like numbers can have only one value. A later flag overrides an earlier one.
+    OVERRIDABLE = ("runs_root", "by", "agent", "timeout", "older_than", "token", "workspace")
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Parse once with every such flag collecting its values.
+        watched = [p for p in self.params if isinstance(p, click.Option) and self._takes_one(p)]
+        for option in watched:
+            option.multiple = True
+        try:
+            given = self.make_parser(ctx).parse_args(list(args))[0]
+        finally:
+            for option in watched:
+                option.multiple = False
+        for option in watched:
+            values = dict.fromkeys(given.get(option.name or "") or ())
+            if len(values) > 1 and not ctx.resilient_parsing:
+                raise click.UsageError(
+                    f"{option.opts[-1]} takes one value, but was given {' and '.join(values)}. "
+                    "Give it once.",
+                    ctx,
+                )
+        return super().parse_args(ctx, args)
+
+    def _takes_one(self, option: click.Option) -> bool:
+        number = isinstance(option.type, click.types.IntParamType | click.types.FloatParamType)
+        return not (option.multiple or option.is_flag or number or option.name in self.OVERRIDABLE)
+
+
 def verb(name: str | None = None, **settings: Any) -> Callable[[Callable[..., Any]], click.Command]:
     """Make a command of a function that takes a Session first. It may return an exit code."""
 
@@ -81,9 +112,8 @@ def verb(name: str | None = None, **settings: Any) -> Callable[[Callable[..., An
             if code := function(Session(runs_root, json, by), **rest):
                 raise click.exceptions.Exit(code)
 
-        command: click.Command = click.command(name or function.__name__.rstrip("_"), **settings)(
-            call
-        )
+        title = name or function.__name__.rstrip("_")
+        command: click.Command = click.command(title, **{"cls": _Command} | settings)(call)
         command.params += [
             click.Option(
                 ["--runs-root"],
@@ -142,10 +172,14 @@ with_inputs = options(
 
 
 def pairs(words: Sequence[str], what: str) -> dict[str, str]:
+    found: dict[str, str] = {}
     for word in words:
-        if "=" not in word:
+        name, equals, value = word.partition("=")
+        if not equals:
             raise click.UsageError(f'"{word}" is not of the form NAME=VALUE, which {what} takes.')
-    return dict(word.split("=", 1) for word in words)
+        if found.setdefault(name, value) != value:
+            raise click.UsageError(f'{what} was given two values for "{name}". Give it once.')
+    return found
 
 
 def take(flags: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:

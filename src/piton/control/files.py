@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from msgspec.structs import replace
 
 from piton.errors import Refused
 from piton.folder import RunFolder
 from piton.graph.expressions import ExpressionError
 from piton.graph.results import Changes
-from piton.kernel.commands import Rerun
-from piton.kernel.rerun import Effect
 from piton.kernel.state import Instance, State
 from piton.kernel.values import rendered
-from piton.runner import lock
-from piton.workspace import files, reads, restore
+from piton.workspace import files, reads
 from piton.workspace.files import preflight
 
-if TYPE_CHECKING:
-    from piton.control.run import Run
-
-__all__ = ["preflight", "rewind", "stale_readers", "tidy"]
+__all__ = ["preflight", "snapshot_before", "stale_readers", "tidy", "working_folder"]
 
 # This and the graph's file are the plan, not the work. A rewind often follows an edit of them.
 _CONFIG = ".piton/config.toml"
@@ -41,7 +31,7 @@ def tidy(folder: RunFolder, state: State) -> None:
 
 def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:
     """Passed nodes whose `reads` someone else has changed -> one such file."""
-    root, found = _working_folder(folder, state), {}
+    root, found = working_folder(folder, state), {}
     for instance in state.nodes.values():
         result = instance.result
         if instance.status != "passed" or result is None or result.reads is None:
@@ -57,34 +47,7 @@ def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:
     return found
 
 
-def rewind(run: Run, command: Rerun, reason: str, dry_run: bool) -> Effect:
-    """Rewind a node, and restore the files as they were before it."""
-    (node,), folder = command.rewind, run._folder
-    # Held so that no node starts between the decision and the files.
-    held = None if dry_run or run.live else lock.acquire(folder)
-    try:
-        effect = run._rework(command, reason, dry_run=True)
-        with run._session() as journal:
-            state = journal.state
-            if state.launches or (held is None and not dry_run):
-                raise Refused(
-                    "files cannot be restored while the run is at work. "
-                    f"`piton pause {run.id}`, wait for it to stop, then rewind."
-                )
-            root = _working_folder(folder, state)
-            tree, spare = _earlier(state, node, set(effect.kept))
-        # Files first: a crash in between is mended by typing the same verb again.
-        saved, paths, deleted = restore.restore(root, tree, folder.path, spare, dry_run=dry_run)
-        if not dry_run:
-            note = f"{reason} (the files it replaced are in checkpoint {saved})".strip()
-            effect = replace(run._rework(command, note), saved=saved)
-        return replace(effect, restored=tuple(paths), deleted=tuple(deleted))
-    finally:
-        if held is not None:
-            os.close(held)
-
-
-def _earlier(state: State, node: str, kept: set[str]) -> tuple[str, set[str]]:
+def snapshot_before(state: State, node: str, kept: set[str]) -> tuple[str, set[str]]:
     """The snapshot from before a node, and the paths that stay, such as the work of kept nodes."""
     takes = [(one.launches[0], one) for one in _takes(state, state.find(node)) if _before(one)]
     if not takes:
@@ -153,5 +116,5 @@ def _ended(instance: Instance) -> float:
     return instance.ended_at or float("inf")
 
 
-def _working_folder(folder: RunFolder, state: State) -> Path:
+def working_folder(folder: RunFolder, state: State) -> Path:
     return files.working_folder(Path(state.workspace), folder.path, state.created.token)

@@ -84,7 +84,9 @@ class Project:
             dict(inputs or {}), run_id, fresh, retry, names(rerun), amend, restart, moved, reason
         )
         terms = starting.Terms(names(allow), jobs, until, fail_fast, queue)
-        return starting.start(self, source, wish, terms)
+        run, outcome = starting.start(self, source, wish, terms)
+        run.new, run.effect = bool(outcome.created), outcome.effect
+        return run
 
     def find(self, run: str | None = None, *, unended: bool = False) -> Run:
         """A run by its id, by its graph's name or as `last`; unnamed, the only one that fits.

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from piton.control.driving import Progress, Watch
-from piton.control.run import Terms
+from piton.control.recording import Terms
 from piton.control.sources import Source
 from piton.control.views import Status
 from piton.errors import NotFound, Refused, did_you_mean

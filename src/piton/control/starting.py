@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from piton.control import stamp
+from piton.control import stamp, variables
 from piton.control.catalog import Card, card_of, chosen_inputs, inputs_key, new_id
 from piton.control.identity import secret_values
-from piton.control.run import Run, Terms
+from piton.control.recording import Reworked, Terms, resume, rework
+from piton.control.run import Run
 from piton.control.sources import Source, bind_inputs, require_agents
+from piton.control.verbs import Outcome
 from piton.errors import GraphChanged, InvalidGraph, JournalDamaged, NotFound, Refused, RunFailed
 from piton.execution.environment import SHORTEST_KEY
 from piton.graph.fingerprint import differences, digest
@@ -52,11 +54,11 @@ class Wish(NamedTuple):
         return self.retry or self.amend or bool(self.rerun)
 
 
-def start(project: Project, source: Source, wish: Wish, terms: Terms) -> Run:
+def start(project: Project, source: Source, wish: Wish, terms: Terms) -> tuple[Run, Outcome]:
     if wish.reworks:
         run = _to_rework(project, source, wish)
-        run.effect = _rework(run, source, wish, terms)
-        return run
+        effect, has_work = _rework(run, source, wish, terms)
+        return run, Outcome("Resumed", effect, has_work=has_work)
     inputs = bind_inputs(source.graph, wish.inputs)
     catalog = project._catalog
     named = wish.run_id or (None if wish.fresh else source.loaded.run_id)
@@ -77,15 +79,13 @@ def start(project: Project, source: Source, wish: Wish, terms: Terms) -> Run:
             found = project._run(named)
     with found._session() as journal:
         _require_same(journal.state, source, inputs)
-        ended = journal.state.ended
-    if not ended:
-        found._resume(terms, moved=wish.moved, reason=wish.reason, alone=True)
-    return found
+        moved = wish.moved and not journal.state.ended
+    return found, resume(found, terms, moved=moved, reason=wish.reason, alone=True)
 
 
 def foresee(project: Project, source: Source, wish: Wish) -> Effect:
     """What `--retry`, `--from` or `--amend` would do."""
-    return _rework(_to_rework(project, source, wish), source, wish, None)
+    return _rework(_to_rework(project, source, wish), source, wish, None).effect
 
 
 def _create(
@@ -95,7 +95,7 @@ def _create(
     terms: Terms,
     run_id: str | None,
     cards: list[Card],
-) -> Run:
+) -> tuple[Run, Outcome]:
     """Make a run. Call it while the catalog is locked."""
     graph, loaded, catalog = source.graph, source.loaded, project._catalog
     require_agents(graph, source.config)
@@ -124,6 +124,7 @@ def _create(
         _previous(project, cards) if graph.outputs else None,
         by,
         at=time.time(),
+        variables=variables.at_start(graph, loaded.format, os.environ),
     )
     state = begin(created, folder)
     refuse_secrets(state, inputs)
@@ -138,8 +139,8 @@ def _create(
         events += decide(state, cmd.Cancel(by=by), created.at) if history.cancelled else []
     run = project._run(run_id)
     run._adopt(Journal.create(folder, state, events), events)
-    run.new, run._history = True, history
-    return run
+    notes, origin = (history.notes, history.source) if history else ((), None)
+    return run, Outcome("Started", None, notes, run_id, origin, has_work=False)
 
 
 def refuse_secrets(state: State, inputs: dict[str, Any]) -> None:
@@ -233,7 +234,7 @@ def _to_rework(project: Project, source: Source, wish: Wish) -> Run:
     return run
 
 
-def _rework(run: Run, source: Source, wish: Wish, terms: Terms | None) -> Effect:
+def _rework(run: Run, source: Source, wish: Wish, terms: Terms | None) -> Reworked:
     """With no `terms`, only say what would happen."""
     with run._session() as journal:
         state = journal.state
@@ -243,7 +244,7 @@ def _rework(run: Run, source: Source, wish: Wish, terms: Terms | None) -> Effect
             command = amendment(state, source, inputs, command)
         else:
             _require_same(state, source, inputs)
-    return run._rework(command, wish.reason, terms, moved=wish.moved, dry_run=terms is None)
+    return rework(run, command, wish.reason, terms, moved=wish.moved, dry_run=terms is None)
 
 
 def carried_inputs(state: State, source: Source, given: dict[str, Any]) -> dict[str, Any]:
@@ -269,7 +270,9 @@ def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Re
         preflight(graph, Path(state.workspace))
     # The name labels the run, and an edit kept in another file should not relabel it.
     graph = replace(graph, name=state.root.plan.graph.name)
-    return replace(base, graph=graph, config=config, inputs=inputs)
+    kept = state.variables if state.created.format == "piton" else None
+    extended = variables.extended(kept, graph, os.environ) if kept else None
+    return replace(base, graph=graph, config=config, inputs=inputs, variables=extended)
 
 
 def _require_same(state: State, source: Source, inputs: dict[str, Any]) -> None:

@@ -23,9 +23,21 @@ class NotWritten(Refused):
 
 
 def submission(
-    folder: RunFolder, state: State, turn: Instance, text: str | None, file: Path | None, by: Author
+    folder: RunFolder,
+    state: State,
+    turn: Instance,
+    text: str | None,
+    file: Path | None,
+    by: Author,
+    digest: str | None = None,
 ) -> Submit:
     """The answer in `text`, else in `file`, else in the turn's own file. Refuses an unfit one."""
+    # The kernel checks this too, but by then the turn's file would have been overwritten.
+    if turn.request and digest not in (None, turn.request.digest):
+        raise Refused(
+            f'what "{turn.address}" asks has changed since request {digest}. '
+            f"Read the new request, {turn.request.digest}, with `piton next`, and answer that."
+        )
     own = _file(folder, state, turn)
     in_place = text is None and (file is None or file.resolve() == own.resolve())
     if text is None:
@@ -47,7 +59,7 @@ def submission(
     if not in_place or own.is_relative_to(folder.path):
         own.parent.mkdir(parents=True, exist_ok=True)
         own.write_bytes(data)
-    return Submit(turn.address, folder.store(data), by=by)
+    return Submit(turn.address, folder.store(data), digest, by=by)
 
 
 def written(folder: RunFolder, state: State, by: Author) -> tuple[list[Submit], list[str]]:

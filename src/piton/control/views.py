@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from piton.control.pending import Pending
     from piton.control.waiting import Wake
 
-__all__ = ["Entry", "Status", "Views"]
-
 PAGE = 1000
 
 
@@ -154,33 +152,6 @@ class Views(Handle):
 
         return audit(self._folder, head)
 
-    def _ended(self) -> bool:
-        with self._session() as journal:
-            return journal.state.ended
-
-    def _outline(self) -> Outline:
-        with self._session() as journal:
-            return outline(journal.state.root.plan)
-
-    def _branch(self) -> str | None:
-        """Where the work of a run with `isolation: run` is."""
-        with self._session() as journal:
-            state = journal.state
-        if state.root.plan.graph.isolation != "run":
-            return None
-        from piton.workspace.files import branch
-
-        return branch(self.path, state.created.token)
-
-    def _has_keeper(self) -> bool:
-        return lock.is_held(lock_file(self._folder))
-
-    def _last_line(self, launch: int) -> str:
-        from piton.control.logs import last_line
-
-        folder = self._folder
-        return last_line(folder.stdout(launch), folder.stderr(launch), folder.whereabouts(launch))
-
     def _summary(self, reader: Reader, was_live: bool) -> RunView:
         summary = reader.summary()
         # The lock is tried on both sides of the read, since a runner may come or go during it.
@@ -195,3 +166,41 @@ class Views(Handle):
             if line := head_within(self.path, self._folder.whereabouts(view.launches[-1]), 4096):
                 return replace(view, whereabouts=line.decode(errors="replace").strip())
         return view
+
+
+def has_ended(run: Views) -> bool:
+    """Unlike `summary`, this replays the journal, and so notices damage."""
+    with run._session() as journal:
+        return journal.state.ended
+
+
+def runner_warnings(run: Views) -> list[str]:
+    """What a runner should say before it starts, such as that a later node's secret is unset."""
+    return run._warnings()
+
+
+def outline_of(run: Views) -> Outline:
+    with run._session() as journal:
+        return outline(journal.state.root.plan)
+
+
+def branch_of(run: Views) -> str | None:
+    """Where the work of a run with `isolation: run` is."""
+    with run._session() as journal:
+        state = journal.state
+    if state.root.plan.graph.isolation != "run":
+        return None
+    from piton.workspace.files import branch
+
+    return branch(run.path, state.created.token)
+
+
+def has_keeper(run: Views) -> bool:
+    return lock.is_held(lock_file(run._folder))
+
+
+def last_line_of(run: Views, launch: int) -> str:
+    from piton.control.logs import last_line
+
+    folder = run._folder
+    return last_line(folder.stdout(launch), folder.stderr(launch), folder.whereabouts(launch))

@@ -13,26 +13,15 @@ from piton.control.library import briefs, shelving, syncing
 from piton.control.library.auto import Draft, draft_graph
 from piton.control.pending import Pending
 from piton.control.project import Project
-from piton.control.run import Terms as RunTerms
-from piton.formats.brief import Terms
+from piton.control.recording import Terms
+from piton.control.serving import file_or_inline
+from piton.control.verbs import Count, File, Inline
 from piton.formats.drawing import Style, draw, outline
 from piton.kernel.events import RunState, Status
 from piton.mcp import bounds
 from piton.mcp.bounds import Page, TextPage
-from piton.mcp.standing import WAIT, Standing, Wait, carry_on, standing
-from piton.mcp.tools import (
-    ADDS,
-    READS,
-    REPLACES,
-    RUNS,
-    Count,
-    File,
-    Inline,
-    Inputs,
-    RunName,
-    Tools,
-    graph_of,
-)
+from piton.mcp.standing import Standing, standing
+from piton.mcp.tools import ADDS, READS, REPLACES, RUNS, Inputs, RunName, Tools
 
 TOOLS = Tools()
 
@@ -85,9 +74,11 @@ class Interview(msgspec.Struct):
 
 
 @TOOLS.add(READS)
-def validate(project: Project, *, file: File = None, graph: Inline = None) -> Validation:
+def validate(
+    project: Project, *, file: File | None = None, graph: Inline | None = None
+) -> Validation:
     """Check a graph and run nothing. An invalid one is an error that lists every problem."""
-    found = authoring.validate(graph_of(project, file, graph), project.workspace)
+    found = authoring.validate(file_or_inline(file, graph, project.workspace), project.workspace)
     warnings = list(map(str, found.warnings))
     return Validation(found.name, found.format, found.nodes, warnings, found.in_turn)
 
@@ -96,8 +87,8 @@ def validate(project: Project, *, file: File = None, graph: Inline = None) -> Va
 def show(
     project: Project,
     *,
-    file: File = None,
-    graph: Inline = None,
+    file: File | None = None,
+    graph: Inline | None = None,
     run: str | None = None,
     format: Style = "text",
     offset: Count = 0,
@@ -106,7 +97,9 @@ def show(
     if file is None and graph is None:
         drawn = authoring.show(project.find(run).id, project)
     else:
-        drawn = outline(sources.read(graph_of(project, file, graph), project.workspace).graph)
+        drawn = outline(
+            sources.read(file_or_inline(file, graph, project.workspace), project.workspace).graph
+        )
     return bounds.text_page(draw(drawn, format), offset)
 
 
@@ -114,17 +107,17 @@ def show(
 def dry_run(
     project: Project,
     *,
-    file: File = None,
-    graph: Inline = None,
+    file: File | None = None,
+    graph: Inline | None = None,
     inputs: Inputs = None,
     stubs: Annotated[
         Inputs, Meta(description="Node -> its output, or {output, exit_code}.")
     ] = None,
 ) -> Rehearsal:
     """Walk a graph's routes with given outputs, and run nothing. A node with no stub passes."""
-    source = sources.read(graph_of(project, file, graph), project.workspace)
+    source = sources.read(file_or_inline(file, graph, project.workspace), project.workspace)
     bound = sources.bind_inputs(source.graph, inputs or {})
-    walked = rehearsal.walk(source, bound, stubs or {}, RunTerms())
+    walked = rehearsal.walk(source, bound, stubs or {}, Terms())
     return Rehearsal(walked.state, walked.detail, {n.id: n.status for n in walked.nodes.values()})
 
 
@@ -152,8 +145,7 @@ def convert(
 @TOOLS.add(ADDS)
 def import_(project: Project, *, path: str, agent: str | None = None) -> Standing:
     """Take in a run that another system began, from its folder, journal or graph. Nothing runs."""
-    run = exchange.import_run(project, Path(path), agent)
-    return standing(run, warnings=run._history.notes if run._history else ())
+    return standing(*exchange.import_run(project, Path(path), agent))
 
 
 @TOOLS.add(REPLACES)
@@ -222,17 +214,3 @@ def brief(
     now = briefs.interview(project, task, depth=depth, answers=answers, agent=agent, fresh=fresh)
     agreed = now.agreement.as_data() if now.agreement else None
     return Interview(now.run, agreed, now.answerable, now.pending)
-
-
-@TOOLS.add(RUNS)
-def brief_give(
-    project: Project,
-    *,
-    run: RunName = None,
-    brief: Annotated[dict[str, Any], Meta(description=", ".join(Terms.__struct_fields__))],
-    wait: Wait = WAIT,
-) -> Standing:
-    """Give a run the brief that it waits for: one from the brief tool, or one of that form."""
-    found = project.find(run, unended=True)
-    briefs.agree(found, briefs.agreement_from(brief, "brief"))
-    return carry_on(found, wait)

@@ -9,10 +9,11 @@ from msgspec import Meta
 from piton.control.library import PANELS, panels, roster, skills
 from piton.control.library.panels import Session
 from piton.control.project import Project
+from piton.control.verbs import Count
 from piton.errors import Refused
 from piton.mcp import bounds
 from piton.mcp.bounds import Page
-from piton.mcp.tools import ADDS, READS, REPLACES, RUNS, Count, Tools
+from piton.mcp.tools import ADDS, READS, REPLACES, RUNS, Tools
 
 TOOLS = Tools()
 

@@ -14,6 +14,7 @@ from piton.control.detail import Detail, Window, detail, window
 from piton.control.display import first_line, remarks
 from piton.control.pending import Pending
 from piton.control.project import Project
+from piton.control.verbs import Count, Outcome
 from piton.errors import NotFound
 from piton.graph.expressions import as_text
 from piton.kernel.events import Status
@@ -21,7 +22,7 @@ from piton.kernel.views import NodeView, RunView
 from piton.mcp import bounds
 from piton.mcp.bounds import Page, TextPage
 from piton.mcp.standing import WAIT, Standing, Wait, standing
-from piton.mcp.tools import READS, Count, Limit, RunName, Tools
+from piton.mcp.tools import READS, Limit, RunName, Tools
 
 TOOLS = Tools()
 
@@ -87,7 +88,7 @@ def wait(
     project: Project, *, run: RunName = None, cursor: Count = 0, timeout: Wait = WAIT
 ) -> Standing:
     """Wait until, after `cursor`, the run ends or needs attention, or a `notify` node ends."""
-    return standing(project.find(run, unended=True), cursor, timeout)
+    return standing(project.find(run, unended=True), Outcome(""), cursor, timeout)
 
 
 @TOOLS.add(READS)

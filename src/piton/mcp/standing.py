@@ -2,7 +2,6 @@
 
 import shlex
 import time
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -10,8 +9,9 @@ from msgspec import Meta
 
 from piton.control.pending import ANSWERS, Pending
 from piton.control.run import Run
+from piton.control.serving import start_runner
+from piton.control.verbs import Outcome
 from piton.control.waiting import Mention, Wake
-from piton.errors import PitonError
 from piton.kernel.events import RunState, Status
 from piton.kernel.rerun import Effect
 from piton.kernel.views import RunView
@@ -53,24 +53,19 @@ class Standing(msgspec.Struct, omit_defaults=True, kw_only=True):
     warnings: list[str] = []
 
 
-def carry_on(run: Run, wait: float, warnings: Sequence[object] = ()) -> Standing:
-    """After a decision: see that the run has a runner, which is never this process."""
-    try:
-        # Its own commit is news too, if it leaves the run parked.
-        cursor = run.summary().seq - 1
-        run.detach()
-    except PitonError as error:
-        return standing(run, 0, 0, [*warnings, f"that is recorded, but nothing runs: {error}"])
-    return standing(run, cursor, wait, warnings)
+def carry_on(run: Run, outcome: Outcome, wait: float) -> Standing:
+    """After a decision: see that the run has a runner, and wait a little for news."""
+    # Its own commit is news too, if it leaves the run parked.
+    cursor = run.summary().seq - 1
+    started = start_runner(run, outcome)
+    return standing(run, started, cursor, wait if started == outcome else 0)
 
 
-def standing(
-    run: Run, cursor: int = 0, wait: float = 0, warnings: Sequence[object] = ()
-) -> Standing:
+def standing(run: Run, outcome: Outcome, cursor: int = 0, wait: float = 0) -> Standing:
     wake = _gathered(run, cursor, wait)
     summary = run.summary()
     if summary.state != wake.state:
-        return standing(run, cursor, 0, warnings)
+        return standing(run, outcome, cursor)
     pending = run.pending() if summary.counts.get("waiting") else []
     shown = bounds.within_a_page(pending, bounds.PAGE_BYTES)
     more = f" next lists all {len(pending)} that are open." if len(shown) < len(pending) else ""
@@ -88,8 +83,8 @@ def standing(
         pending=shown,
         failed=wake.failed,
         notified=wake.notified,
-        effect=run.effect and bounds.fitted(run.effect, bounds.ITEM_BYTES),
-        warnings=[str(warning) for warning in (*warnings, *run._unfit)],
+        effect=outcome.effect and bounds.fitted(outcome.effect, bounds.ITEM_BYTES),
+        warnings=list(outcome.warnings),
     )
 
 

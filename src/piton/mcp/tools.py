@@ -8,7 +8,6 @@ import msgspec
 from mcp import types
 from msgspec import Meta
 
-from piton.control import sources
 from piton.control.project import Project
 from piton.control.signatures import keywords
 from piton.errors import PitonError, did_you_mean
@@ -18,15 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 RunName = Annotated[
     str | None, Meta(description="A run's id, a graph's name or `last`. Optional if only one fits.")
 ]
-File = Annotated[str | None, Meta(description="A graph file, or the name of a library graph.")]
-Inline = Annotated[
-    str | dict[str, Any] | None, Meta(description="In place of `file`: a graph as YAML or as data.")
-]
 Inputs = dict[str, Any] | None
-Agent = Annotated[
-    str | None, Meta(description="One configured agent for every node. `host` is you.")
-]
-Count = Annotated[int, Meta(ge=0, le=2**53)]
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 
 
@@ -81,26 +72,24 @@ class Tool(NamedTuple):
 
 class Tools(list[Tool]):
     def add(
-        self, hints: types.ToolAnnotations, *, grants: bool = False
+        self,
+        hints: types.ToolAnnotations,
+        *,
+        grants: bool = False,
+        request: type[msgspec.Struct] = msgspec.Struct,
     ) -> Callable[[Function], Function]:
-        """The function takes the project, then the tool's arguments as keywords."""
+        """The function takes the project, then the tool's arguments as keywords.
+
+        A `request` gives the tool its description, and its fields as more arguments.
+        """
 
         def register(function: Function) -> Function:
             name = function.__name__.rstrip("_")
-            self.append(Tool(name, function, hints, grants, keywords(function)))
+            function.__doc__ = function.__doc__ or request.__doc__
+            self.append(Tool(name, function, hints, grants, keywords(function, base=request)))
             return function
 
         return register
-
-
-def graph_of(
-    project: Project, file: File, graph: Inline, agent: str | None = None
-) -> sources.GraphLike:
-    if graph is not None and file is None:
-        return sources.read_inline(graph, project.workspace, agent)
-    if file is not None and graph is None:
-        return file
-    raise PitonError("give either `file`, a path or library name, or `graph`, its text or data.")
 
 
 def _schema(kind: Any) -> dict[str, Any]:

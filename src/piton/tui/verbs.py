@@ -1,12 +1,18 @@
 """The keys that decide something. Each asks if it must, records, and sees that the run goes on."""
 
+import shlex
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable
+from typing import Any
 
+import msgspec
+
+from piton.control import verbs
 from piton.control.display import plain
 from piton.control.pending import Pending
 from piton.control.run import Run
-from piton.errors import Refused
+from piton.control.serving import start_runner
+from piton.errors import Refused, did_you_mean
 from piton.kernel.views import NodeView
 from piton.tui.dialogs import Answer, Dialog
 from piton.tui.sheets import request_lines, split
@@ -21,29 +27,46 @@ class Verbs:
         self._run, self._node, self._ask = run, node, ask
 
     async def pause(self) -> str:
-        await to_thread(self._run.pause)
-        return "Paused. Nodes that are running go on to their end."
+        return await self._do("pause") + " Nodes that are running go on to their end."
 
     async def resume(self) -> str:
-        await to_thread(self._run.resume)
-        return await self._drive(" ".join(["Resumed.", *self._run._unfit]))
+        return await self._do("resume")
 
     async def step(self) -> str:
-        await to_thread(self._run.step)
-        return await self._drive("One more node may start.")
+        return await self._do("step")
+
+    async def other(self) -> str | None:
+        """Any verb at all, typed as `rewind node=build files=true`."""
+        kinds = {name: verbs.named(name) for name in verbs.names()}
+        lines = [f"{name:<9}{' '.join(kind.__struct_fields__)}" for name, kind in kinds.items()]
+        dialog = Dialog("Any verb", lines, "Do it", field="rewind node=build files=true")
+        if not (answer := await self._ask(dialog)):
+            return None
+        try:
+            name, *words = shlex.split(answer.text)
+            given = dict(map(_argument, words))
+            verb = msgspec.convert(given, kinds[name], strict=False)
+        except KeyError:
+            raise Refused(f'there is no verb "{name}".{did_you_mean(name, kinds)}') from None
+        except ValueError as error:
+            raise Refused(f"type a verb, then NAME=VALUE for each argument: {error}.") from None
+        if "digest" in verb.__struct_fields__ and "digest" not in given:
+            raise Refused(
+                f"{name} answers a request. Use its key, or add the digest that is shown."
+            )
+        return await self._do(name, **msgspec.structs.asdict(verb))
 
     async def cancel(self) -> str | None:
         lines = ["This stops the nodes that are running, runs the clean-up and ends the run."]
         if answer := await self._ask(Dialog(f"Cancel {self._run.id}?", lines, "Cancel the run")):
-            await to_thread(self._run.cancel, reason=answer.text, finish=False)
-            return await self._drive("Cancelled.")
+            return await self._do("cancel", reason=answer.text)
         return None
 
     async def approve(self) -> str | None:
-        return await self._answer("Approve", "Approved", self._run.approve)
+        return await self._answer("approve")
 
     async def deny(self) -> str | None:
-        return await self._answer("Deny", "Denied", self._run.deny)
+        return await self._answer("deny")
 
     async def retry(self) -> str | None:
         node = self._node
@@ -54,20 +77,20 @@ class Verbs:
         lines = [plain(f"  {name}: {why}") for name, why in effect.rerun.items()]
         dialog = Dialog("Retry?", ["These run again:", *lines], "Retry")
         if answer := await self._ask(dialog):
-            await to_thread(self._run.retry, *nodes, reason=answer.text)
-            return await self._drive("Retrying.")
+            return await self._do("retry", nodes=tuple(nodes), reason=answer.text)
         return None
 
     async def message(self) -> str | None:
         node = self._node
         if node and node.status == "running" and node.kind in ("agent", "gate"):
-            name, asked = node.id, "The agent gets this while it works."
+            request = Pending(node.id, "question", "The agent gets this while it works.")
         else:
             request = await self._open("question", "verdict")
-            name, asked = request.node, request.text
-        if answer := await self._ask(Dialog(f"To {name}", split(asked), "Send", field="Message")):
-            await to_thread(self._run.send, name, answer.text)
-            return await self._drive(f"Sent to {name}.")
+        dialog = Dialog(
+            _title(f"To {request.node}", request), split(request.text), "Send", field="Message"
+        )
+        if answer := await self._ask(dialog):
+            return await self._do("send", **_to(request), text=answer.text)
         return None
 
     async def resolve(self) -> str | None:
@@ -76,19 +99,19 @@ class Verbs:
         else:
             request = await self._open("reconcile", "conflict")
         done = "It happened" if request.reason == "reconcile" else "It is mended"
-        dialog = Dialog(f"Resolve {request.node}", request_lines(request), done, "Run it again")
+        dialog = Dialog(
+            _title(f"Resolve {request.node}", request), request_lines(request), done, "Run it again"
+        )
         if answer := await self._ask(dialog):
             happened = answer.button == done
-            await to_thread(self._run.resolve, request.node, done=happened, reason=answer.text)
-            return await self._drive(f"Resolved {request.node}.")
+            return await self._do("resolve", **_to(request), done=happened, reason=answer.text)
         return None
 
-    async def _answer(self, verb: str, did: str, record: Callable[..., None]) -> str | None:
-        request = await self._open("approval")
-        title = f"{verb} {request.node}? (request {request.digest})"
-        if answer := await self._ask(Dialog(title, request_lines(request), verb)):
-            await to_thread(record, request.node, reason=answer.text, digest=request.digest)
-            return await self._drive(f"{did} {request.node}.")
+    async def _answer(self, verb: str) -> str | None:
+        request, button = await self._open("approval"), verb.title()
+        title = _title(f"{button} {request.node}?", request)
+        if answer := await self._ask(Dialog(title, request_lines(request), button)):
+            return await self._do(verb, **_to(request), reason=answer.text)
         return None
 
     async def _open(self, *reasons: str) -> Pending:
@@ -98,9 +121,26 @@ class Verbs:
             raise Refused(f"no node is waiting for that ({' or '.join(reasons)}).")
         return next((one for one in found if self._node and one.node == self._node.id), found[0])
 
-    async def _drive(self, said: str) -> str:
-        try:
-            await to_thread(self._run.detach)
-        except Refused as refusal:
-            raise Refused(f"{said} But no runner was started: {refusal}") from None
-        return said
+    async def _do(self, name: str, /, **arguments: Any) -> str:
+        verb = verbs.named(name)(**arguments)
+        outcome = await to_thread(verb.apply, self._run)
+        if verb.wants_runner:
+            outcome = await to_thread(start_runner, self._run, outcome)
+        if outcome.effect and arguments.get("dry_run"):
+            return f"A dry run. These would run again: {', '.join(outcome.effect.rerun) or 'none'}."
+        return " ".join([f"{outcome.said}.", *outcome.warnings])
+
+
+def _to(request: Pending) -> dict[str, str | None]:
+    """An answer names the request that was on screen, so it is refused if that has changed."""
+    return {"node": request.node, "digest": request.digest or None}
+
+
+def _title(words: str, request: Pending) -> str:
+    return f"{words} (request {request.digest})" if request.digest else words
+
+
+def _argument(word: str) -> tuple[str, Any]:
+    """NAME=VALUE, where a list or a mapping is written as JSON."""
+    name, value = word.split("=", 1)
+    return name, msgspec.json.decode(value) if value.startswith(("[", "{")) else value

@@ -11,9 +11,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from piton.control.serving import Malformed
 from piton.errors import PitonError
 from piton.web import openapi
-from piton.web.endpoints import Endpoint, Malformed
+from piton.web.endpoints import Endpoint
 from piton.web.guard import Guard
 from piton.web.problems import answer_to, as_json, refusal
 from piton.web.reads import READS, wait

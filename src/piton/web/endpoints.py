@@ -12,21 +12,14 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from piton.errors import PitonError
+from piton.control.serving import Malformed
+from piton.control.signatures import keywords
+from piton.control.verbs import Name
 
 RUN = "/api/runs/{run}"
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# No path or command can hold a NUL, and SQLite no larger integer than 64 bits.
-_NO_NUL = r"^[^\x00]*$"
-Name = Annotated[str, Meta(min_length=1, max_length=4096, pattern=_NO_NUL)]
-Text = Annotated[str, Meta(pattern=_NO_NUL)]
 By = Annotated[Name, Meta(description="Who decides. It goes in the journal.")]
-Count = Annotated[int, Meta(ge=0, le=2**53)]
-
-
-class Malformed(PitonError):
-    """A request that does not fit its endpoint."""
 
 
 class Endpoint(NamedTuple):
@@ -59,26 +52,27 @@ class Endpoints(list[Endpoint]):
     def get(self, path: str, media: str | None = None) -> Callable[[Function], Function]:
         return self._adding("GET", path, media)
 
-    def post(self, path: str) -> Callable[[Function], Function]:
-        return self._adding("POST", path, None)
+    def post(
+        self, path: str, request: type[msgspec.Struct] = msgspec.Struct
+    ) -> Callable[[Function], Function]:
+        """A `request` gives the endpoint its description, and its fields as more parameters."""
+        return self._adding("POST", path, None, request)
 
     def _adding(
-        self, method: Literal["GET", "POST"], path: str, media: str | None
+        self,
+        method: Literal["GET", "POST"],
+        path: str,
+        media: str | None,
+        request: type[msgspec.Struct] = msgspec.Struct,
     ) -> Callable[[Function], Function]:
         def add(function: Function) -> Function:
-            hints = get_type_hints(function, include_extras=True)
+            function.__doc__ = function.__doc__ or request.__doc__
             declared = inspect.signature(function).parameters
-            wants = tuple(name for name, p in declared.items() if p.kind is not p.KEYWORD_ONLY)
-            fields: list[Any] = [
-                (name, hints[name], msgspec.NODEFAULT if one.default is one.empty else one.default)
-                for name, one in declared.items()
-                if name not in wants
-            ]
-            if method == "POST":
-                fields.append(("by", By | None, None))
-            title = function.__name__.title().replace("_", "") + "Parameters"
-            parameters = msgspec.defstruct(title, fields, kw_only=True, forbid_unknown_fields=True)
-            self.append(Endpoint(method, path, function, wants, parameters, hints["return"], media))
+            wants = tuple(name for name, p in declared.items() if p.kind is p.POSITIONAL_OR_KEYWORD)
+            by = [("by", By | None, None)] if method == "POST" else []
+            parameters = keywords(function, *by, base=request)
+            returns = get_type_hints(function, include_extras=True)["return"]
+            self.append(Endpoint(method, path, function, wants, parameters, returns, media))
             return function
 
         return add

@@ -17,13 +17,14 @@ from piton.control.logs import Log
 from piton.control.pending import Pending
 from piton.control.project import DamagedRun
 from piton.control.run import Run
+from piton.control.verbs import Count, Name
 from piton.control.views import Entry, Status
 from piton.control.waiting import Wake
 from piton.graph.model import Graph
 from piton.kernel import events as ev
 from piton.kernel.views import NodeView, RunView
 from piton.web import report as drawing
-from piton.web.endpoints import RUN, Count, Endpoints, Name
+from piton.web.endpoints import RUN, Endpoints
 from piton.web.site import Site
 
 READS = Endpoints()

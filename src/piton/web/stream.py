@@ -9,9 +9,11 @@ from starlette.datastructures import Headers
 from starlette.responses import Response, StreamingResponse
 
 from piton.control.run import Run
+from piton.control.serving import Malformed
+from piton.control.verbs import Count
 from piton.control.views import PAGE
 from piton.errors import PitonError, Refused
-from piton.web.endpoints import RUN, Count, Endpoints, Malformed
+from piton.web.endpoints import RUN, Endpoints
 from piton.web.problems import trouble
 from piton.web.site import Site
 

@@ -96,14 +96,14 @@ def run(
     if checkpoint:
         _checkpoint(session, source.graph.name)
     try:
-        started = starting.start(session.project, source, starting.Wish({}), starting.Terms())
+        run, outcome = starting.start(session.project, source, starting.Wish({}), starting.Terms())
         if approval_mode == "stdin":
-            return drive(session, started)
+            return drive(session, run, outcome)
         from piton.control.foreign.omc import await_decision
 
         terms = approval_timeout, approval_timeout_policy == "approve"
-        ask = functools.partial(await_decision, session.project, started, *terms)
-        return drive(session, started, ask=ask)
+        ask = functools.partial(await_decision, session.project, run, *terms)
+        return drive(session, run, outcome, ask=ask)
     except GraphChanged as error:
         # The advice names flags that this verb lacks.
         raise GraphChanged(str(error).replace("Add --amend", "Use `piton run --amend`")) from None

@@ -15,6 +15,8 @@ from piton.cli.session import Session
 from piton.cli.text import first_line, plain, say, warn
 from piton.control.driving import Drive
 from piton.control.run import Run
+from piton.control.verbs import Outcome
+from piton.control.views import has_ended
 from piton.errors import RunBusy
 from piton.formats.omc.wiring import HELPER
 from piton.graph.model import Graph
@@ -31,25 +33,24 @@ POLL_SECONDS = 0.1
 def drive(
     session: Session,
     run: Run,
+    outcome: Outcome,
     *,
     detach: bool = False,
     wait: bool = False,
     quiet: bool = False,
-    shared: bool = False,
     ask: Ask | None = None,
 ) -> int:
     """As `driving.drive`. Approvals are read from standard input, unless it is told to wait."""
-    if detach or (shared and run.live):
-        return driving.drive(session, run, detach=detach, wait=wait, quiet=quiet, shared=shared)
+    if detach or (outcome.has_work and run.live):
+        return driving.drive(session, run, outcome, detach=detach, wait=wait, quiet=quiet)
     if run.live:
         raise RunBusy.of(run.id)
     graph, past = run.graph(), [entry.event for entry in run.events(after=1)]
     tags, silent = _Tags(graph), quiet or session.json
     tags.of(past)
     epoch = 1 + sum(isinstance(event, ev.Resumed | ev.Imported) for event in past)
-    if run._history:
-        for note in run._history.notes:
-            warn(note)
+    for warning in outcome.warnings:
+        warn(warning)
     if not silent:
         say(f"[run] {run.id} — {graph.goal}", f"[replay] {tags.records} record(s) @ epoch {epoch}")
     if ask is None and not wait:
@@ -64,7 +65,7 @@ def drive(
     driver = Drive(run, wait, watch, ask)
     driver.run()
     code = driving.close(session, run) if session.json else _close(session, run, tags.records)
-    return driving.INTERRUPTED if driver.interrupted and not run._ended() else code
+    return driving.INTERRUPTED if driver.interrupted and not has_ended(run) else code
 
 
 class _Tags:

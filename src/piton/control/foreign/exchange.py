@@ -11,6 +11,7 @@ from piton.control import sources, starting
 from piton.control.foreign.story import tell
 from piton.control.project import Project
 from piton.control.run import Run
+from piton.control.verbs import Outcome
 from piton.errors import NotFound, Refused
 from piton.formats.story import Story
 from piton.kernel.commands import Tick
@@ -40,12 +41,12 @@ class Export(NamedTuple):
     kept: Path | None = None
 
 
-def import_run(project: Project, path: Path, agent: str | None = None) -> Run:
+def import_run(project: Project, path: Path, agent: str | None = None) -> tuple[Run, Outcome]:
     """Take in another system's record of a run. Nothing runs, and the record stays as it is."""
     source = sources.read(_definition(project.workspace / path), project.workspace, agent)
     loaded, catalog = source.loaded, project._catalog
     if loaded.run_id and catalog.holds(loaded.run_id):
-        return project.find(loaded.run_id)
+        return project.find(loaded.run_id), Outcome("The run is here already")
     root = project.runs_root if project._root_given else None
     history = loaded.history(root) if loaded.history else None
     if loaded.format == "skill-dag":
@@ -58,11 +59,11 @@ def import_run(project: Project, path: Path, agent: str | None = None) -> Run:
             f"{path} has no record of a run to import. `piton run {source.name}` starts one."
         )
     source = source._replace(loaded=loaded._replace(history=lambda _: history))
-    run = starting.start(project, source, starting.Wish({}), starting.Terms())
+    run, outcome = starting.start(project, source, starting.Wish({}), starting.Terms())
     with run._session() as journal:
         # This ends a run that had nothing left to do.
         run._commit(journal, [Tick(start=False)])
-    return run
+    return run, outcome
 
 
 def render(run: Run, format: str | None = None) -> Export:

@@ -128,7 +128,7 @@ def _run(project: Project, run_id: str) -> Run:
     if not project._nearest().holds(run_id) and stored.is_file():
         from piton.control.foreign.exchange import import_run
 
-        return import_run(project, stored)
+        return import_run(project, stored)[0]
     return project.find(run_id)
 
 

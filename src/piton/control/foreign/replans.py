@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
 from piton import formats
+from piton.control.recording import Terms, record, resume, rework
 from piton.control.sources import require_agents
+from piton.control.views import Views
 from piton.errors import Problem, Refused
 from piton.graph.validate import validate
 from piton.kernel import commands as cmd
 from piton.kernel.rerun import Effect
-
-if TYPE_CHECKING:
-    from piton.control.run import Run
 
 
 class Replan(Effect, frozen=True, omit_defaults=False):
@@ -24,7 +22,7 @@ class Replan(Effect, frozen=True, omit_defaults=False):
     warnings: tuple[str, ...] = ()
 
 
-def replan(run: Run, path: Path, base: cmd.Rerun, reason: str, dry_run: bool) -> Replan | None:
+def replan(run: Views, path: Path, base: cmd.Rerun, reason: str, dry_run: bool) -> Replan | None:
     """None if the file holds a whole graph. What has failed is not retried."""
     with run._session() as journal:
         state = journal.state
@@ -58,14 +56,14 @@ def replan(run: Run, path: Path, base: cmd.Rerun, reason: str, dry_run: bool) ->
         restart=base.restart or bool(changes.restart or changes.stop),
         expect_revision=revision,
     )
-    effect = run._rework(command, reason, dry_run=dry_run)
+    effect = rework(run, command, reason, dry_run=dry_run).effect
     if not dry_run:
         for node in changes.restart:
             # To ask for a restart is to say that it may run again. If the caller has no right
             # to say so, the node waits for someone who has.
             redo = cmd.Resolve(node, done=False, regardless=True)
             with suppress(Refused):
-                run._decide(redo, reason or "the amendment restarts it", grants=True)
+                record(run, redo, reason or "the amendment restarts it", grants=True)
         if paused and not run.summary().ended:
-            run.resume(reason=reason)
+            resume(run, Terms(), reason=reason)
     return Replan(**asdict(effect), warnings=tuple(map(str, warnings)))

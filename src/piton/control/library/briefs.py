@@ -10,8 +10,10 @@ from piton.control.catalog import LAST
 from piton.control.library.errands import created, errand
 from piton.control.pending import Pending
 from piton.control.project import Project
+from piton.control.recording import record
 from piton.control.run import Run
 from piton.control.sources import read_mapping
+from piton.control.views import Views
 from piton.errors import NotFound, PitonError, Refused, RunFailed
 from piton.formats import brief
 from piton.formats.brief import Terms
@@ -162,7 +164,7 @@ def waive(agreement: Agreement, reason: str, risks: Sequence[str]) -> Agreement:
     return Agreement(agreement.terms, Waiver(reason.strip(), named))
 
 
-def agree(run: Run, agreement: Agreement) -> None:
+def agree(run: Views, agreement: Agreement) -> None:
     """Give a run its brief. Its nodes start only if that is ready or waived."""
     content, waiver = brief.for_nodes(agreement.terms), agreement.waiver
     if waiver:
@@ -170,7 +172,7 @@ def agree(run: Run, agreement: Agreement) -> None:
             raise Refused("only a person may waive a brief. Ask the user to do it from a terminal.")
         content["accepted_risks"] = list(waiver.risks)
     agreed = Brief(agreement.verdict, content, agreement.fingerprint)
-    run._decide(Agree(agreed), waiver.reason if waiver else "")
+    record(run, Agree(agreed), waiver.reason if waiver else "")
 
 
 def _standing(run: Run) -> Interview:

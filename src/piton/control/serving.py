@@ -1,0 +1,85 @@
+"""What the web server, the MCP server and the inspector share. None of them is ever the runner."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from piton.control import sources, starting
+from piton.control.project import Project
+from piton.control.run import Run
+from piton.control.verbs import (
+    Agent,
+    Allow,
+    File,
+    Inline,
+    Jobs,
+    Moved,
+    Name,
+    Outcome,
+    Restart,
+    Text,
+    Until,
+)
+from piton.errors import PitonError
+
+
+class Malformed(PitonError):
+    """A request whose arguments do not fit."""
+
+
+class Start(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Run a graph in the background, or resume its latest run if that has not ended.
+
+    `fresh` starts a new run regardless. `retry` continues the latest run's failed nodes, `rerun`
+    also these nodes and all after them, and `amend` also what an edit to the graph affects. A
+    `graph` finds its runs by its `name`, so give unrelated ones different names.
+    """
+
+    file: File | None = None
+    graph: Inline | None = None
+    inputs: dict[str, Any] | None = None
+    agent: Agent | None = None
+    run_id: Name | None = None
+    fresh: bool = False
+    retry: bool = False
+    rerun: tuple[Name, ...] = ()
+    amend: bool = False
+    restart: Restart = False
+    allow: Allow = ()
+    jobs: Jobs | None = None
+    until: Until | None = None
+    fail_fast: bool = False
+    queue: Name | None = None
+    moved: Moved = False
+    reason: Text = ""
+
+    def apply(self, project: Project) -> tuple[Run, Outcome]:
+        graph = file_or_inline(self.file, self.graph, project.workspace, self.agent)
+        source = sources.read(graph, project.workspace, self.agent)
+        given: dict[str, Any] = msgspec.structs.asdict(self) | {"inputs": self.inputs or {}}
+        wish = starting.Wish(*map(given.__getitem__, starting.Wish._fields))
+        terms = starting.Terms(*map(given.__getitem__, starting.Terms._fields))
+        run, outcome = starting.start(project, source, wish, terms)
+        warnings = (*map(str, source.loaded.warnings), *outcome.warnings)
+        return run, outcome._replace(warnings=warnings)
+
+
+def file_or_inline(
+    file: str | None, graph: Inline | None, workspace: Path, agent: str | None = None
+) -> sources.GraphLike:
+    if graph is not None and file is None:
+        return sources.read_inline(graph, workspace, agent)
+    if file is not None and graph is None:
+        return file
+    raise Malformed("give either `file`, a path or library name, or `graph`, its text or data.")
+
+
+def start_runner(run: Run, outcome: Outcome) -> Outcome:
+    """The decision stands even if no runner can start, so that is only a warning."""
+    try:
+        run.detach()
+    except PitonError as error:
+        warning = f"that is recorded, but no runner was started: {error}"
+        return outcome._replace(warnings=(*outcome.warnings, warning))
+    return outcome

@@ -1,0 +1,82 @@
+"""The verbs that change a run, one to a module.
+
+To add a verb, write `NAME.py` here with a `Verb` subclass called `Name`, and a command in
+`cli/decide.py`. The HTTP route, the OpenAPI entry, the MCP tool, the Python method and the
+inspector's `:` prompt are all made from that class.
+"""
+
+import os
+from importlib import import_module
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import msgspec
+from msgspec import Meta
+
+from piton.control.views import Views
+from piton.kernel.rerun import Effect
+
+# The types of arguments. No path or command can hold a NUL, and SQLite no integer over 64 bits.
+Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
+Name = Annotated[Text, Meta(min_length=1, max_length=4096)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Jobs = Annotated[int, Meta(ge=1, le=2**31)]
+Digest = Annotated[
+    Name, Meta(description="The digest of the request that was read. An older one is refused.")
+]
+Allow = Annotated[
+    tuple[Name, ...], Meta(description="Risky nodes to run unasked. Only a person may give this.")
+]
+Until = Annotated[Name, Meta(description="Run this node and what it needs, then pause.")]
+Moved = Annotated[bool, Meta(description="The project or machine has moved here.")]
+Restart = Annotated[bool, Meta(description="Stop running nodes that this replaces.")]
+Agent = Annotated[Name, Meta(description="One agent for every node. `host` is the caller.")]
+File = Annotated[Name, Meta(description="A graph file, or the name of a library graph.")]
+Inline = Annotated[
+    str | dict[str, Any], Meta(description="In place of `file`: a graph as YAML or as data.")
+]
+
+
+class Outcome(NamedTuple):
+    """What a verb did. `Run.summary` says how the run stands afterwards."""
+
+    # A few words for a person, such as "Approved ship".
+    said: str
+    # What a retry, rewind or amendment did, or in a dry run would do.
+    effect: Effect | None = None
+    warnings: tuple[str, ...] = ()
+    # The id of the run that the verb created, if it created one.
+    created: str | None = None
+    # The other system's record from which that run was created.
+    imported_from: str | None = None
+    # False if nothing was recorded that a live runner would act on.
+    has_work: bool = True
+
+
+class Verb(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The fields are the verb's arguments, and the docstring describes it in OpenAPI and MCP."""
+
+    # The kernel refuses it unless a person sends it, so MCP offers it only with --may-approve.
+    person_only: ClassVar[bool] = False
+    # It lets the run go on, so the servers and the inspector then start a runner.
+    continues: ClassVar[bool] = True
+    # When no run is named, prefer one that has not ended.
+    unended: ClassVar[bool] = True
+
+    def apply(self, run: Views) -> Outcome:
+        """Record the decision, whether the run has a runner or not."""
+        raise NotImplementedError
+
+    @property
+    def wants_runner(self) -> bool:
+        return self.continues and not getattr(self, "dry_run", False)
+
+
+def names() -> list[str]:
+    files = sorted(os.listdir(__path__[0]))
+    return [file[:-3] for file in files if file.endswith(".py") and not file.startswith("_")]
+
+
+def named(name: str) -> type[Verb]:
+    """Its module is imported only now, so that a command loads no verb but its own."""
+    verb: type[Verb] = getattr(import_module(f"{__name__}.{name}"), name.title().replace("_", ""))
+    return verb

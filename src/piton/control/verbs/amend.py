@@ -1,0 +1,45 @@
+"""`piton amend`."""
+
+import os
+from typing import Any
+
+from piton.control import sources, starting
+from piton.control.foreign.replans import replan
+from piton.control.recording import rework
+from piton.control.serving import file_or_inline
+from piton.control.verbs import Agent, Count, File, Inline, Outcome, Restart, Text, Verb
+from piton.control.views import Views
+from piton.kernel import commands as cmd
+from piton.kernel.rerun import Effect
+
+
+class Amend(Verb, frozen=True):
+    """Make a whole edited graph the run's next revision. Only what the edit affects runs again."""
+
+    file: File | None = None
+    graph: Inline | None = None
+    inputs: dict[str, Any] | None = None
+    agent: Agent | None = None
+    restart: Restart = False
+    expect_revision: Count | None = None
+    dry_run: bool = False
+    reason: Text = ""
+
+    def apply(self, run: Views) -> Outcome:
+        effect = self._amend(run)
+        return Outcome(
+            f"Revision {run.summary().revision}", effect, getattr(effect, "warnings", ())
+        )
+
+    def _amend(self, run: Views) -> Effect:
+        graph = file_or_inline(self.file, self.graph, run._here, self.agent)
+        base = cmd.Rerun(required=True, restart=self.restart, expect_revision=self.expect_revision)
+        if isinstance(graph, str | os.PathLike):
+            path = sources.locate(graph, run._here)[0]
+            if effect := replan(run, path, base, self.reason, self.dry_run):
+                return effect
+        source = sources.read(graph, run._here, self.agent)
+        with run._session() as journal:
+            inputs = starting.carried_inputs(journal.state, source, dict(self.inputs or {}))
+            command = starting.amendment(journal.state, source, inputs, base)
+        return rework(run, command, self.reason, dry_run=self.dry_run).effect

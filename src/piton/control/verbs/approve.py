@@ -1,0 +1,20 @@
+"""`piton approve`."""
+
+from piton.control.recording import record
+from piton.control.verbs import Digest, Name, Outcome, Text, Verb
+from piton.control.views import Views
+from piton.kernel import commands as cmd
+
+
+class Approve(Verb, frozen=True):
+    """Say yes to an open approval. The answer must be the user's: show them the request first."""
+
+    person_only = True
+
+    node: Name
+    digest: Digest | None = None
+    reason: Text = ""
+
+    def apply(self, run: Views) -> Outcome:
+        record(run, cmd.Answer(self.node, True, self.digest), self.reason, grants=True)
+        return Outcome(f"Approved {self.node}")

@@ -1,0 +1,16 @@
+"""`piton cancel`."""
+
+from piton.control.recording import record
+from piton.control.verbs import Outcome, Text, Verb
+from piton.control.views import Views
+from piton.kernel import commands as cmd
+
+
+class Cancel(Verb, frozen=True):
+    """Stop a run's nodes, run its clean-up, and end it. Slowness alone is no reason to."""
+
+    reason: Text = ""
+
+    def apply(self, run: Views) -> Outcome:
+        record(run, cmd.Cancel(), self.reason)
+        return Outcome("Cancelled")

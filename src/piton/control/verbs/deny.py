@@ -1,0 +1,18 @@
+"""`piton deny`."""
+
+from piton.control.recording import record
+from piton.control.verbs import Digest, Name, Outcome, Text, Verb
+from piton.control.views import Views
+from piton.kernel import commands as cmd
+
+
+class Deny(Verb, frozen=True):
+    """Say no to an open approval, which fails its node."""
+
+    node: Name
+    digest: Digest | None = None
+    reason: Text = ""
+
+    def apply(self, run: Views) -> Outcome:
+        record(run, cmd.Answer(self.node, False, self.digest), self.reason)
+        return Outcome(f"Denied {self.node}")

@@ -1,0 +1,18 @@
+"""`piton pause`."""
+
+from piton.control.recording import record
+from piton.control.verbs import Outcome, Text, Verb
+from piton.control.views import Views
+from piton.kernel import commands as cmd
+
+
+class Pause(Verb, frozen=True):
+    """Start nothing new. Nodes that are running go on to their end."""
+
+    continues = False
+
+    reason: Text = ""
+
+    def apply(self, run: Views) -> Outcome:
+        record(run, cmd.Pause(), self.reason)
+        return Outcome("Paused")

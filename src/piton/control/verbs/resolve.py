@@ -1,0 +1,21 @@
+"""`piton resolve`."""
+
+from piton.control.recording import record
+from piton.control.verbs import Digest, Name, Outcome, Text, Verb
+from piton.control.views import Views
+from piton.kernel import commands as cmd
+
+
+class Resolve(Verb, frozen=True):
+    """Say that a `once` node had its effect, or a conflict is mended. If not, it runs again."""
+
+    person_only = True
+
+    node: Name
+    done: bool
+    digest: Digest | None = None
+    reason: Text = ""
+
+    def apply(self, run: Views) -> Outcome:
+        record(run, cmd.Resolve(self.node, self.done, digest=self.digest), self.reason, grants=True)
+        return Outcome(f"Resolved {self.node}")

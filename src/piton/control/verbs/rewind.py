@@ -1,0 +1,59 @@
+"""`piton rewind`."""
+
+import os
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from piton.control.files import snapshot_before, working_folder
+from piton.control.recording import rework
+from piton.control.verbs import Name, Outcome, Restart, Text, Verb
+from piton.control.views import Views
+from piton.errors import Refused
+from piton.kernel import commands as cmd
+from piton.kernel.rerun import Effect
+from piton.runner import lock
+from piton.workspace.restore import restore
+
+
+class Rewind(Verb, frozen=True):
+    """Run a node and its descendants again, though they have passed."""
+
+    node: Name
+    files: Annotated[bool, Meta(description="Also restore the files from before it.")] = False
+    restart: Restart = False
+    dry_run: bool = False
+    reason: Text = ""
+
+    def apply(self, run: Views) -> Outcome:
+        command = cmd.Rerun(rewind=(self.node,), restart=self.restart)
+        if self.files:
+            effect = self._with_files(run, command)
+        else:
+            effect = rework(run, command, self.reason, dry_run=self.dry_run).effect
+        return Outcome(f"Rewound to {self.node}", effect)
+
+    def _with_files(self, run: Views, command: cmd.Rerun) -> Effect:
+        # Held so that no node starts between the decision and the files.
+        held = None if self.dry_run or run.live else lock.acquire(run._folder)
+        try:
+            effect = rework(run, command, self.reason, dry_run=True).effect
+            with run._session() as journal:
+                state = journal.state
+                if state.launches or (held is None and not self.dry_run):
+                    raise Refused(
+                        "files cannot be restored while the run is at work. "
+                        f"`piton pause {run.id}`, wait for it to stop, then rewind."
+                    )
+                root = working_folder(run._folder, state)
+                tree, spare = snapshot_before(state, self.node, set(effect.kept))
+            # Files first: a crash in between is mended by typing the same verb again.
+            saved, paths, deleted = restore(root, tree, run.path, spare, dry_run=self.dry_run)
+            if not self.dry_run:
+                note = f"{self.reason} (the files it replaced are in checkpoint {saved})".strip()
+                effect = replace(rework(run, command, note).effect, saved=saved)
+            return replace(effect, restored=tuple(paths), deleted=tuple(deleted))
+        finally:
+            if held is not None:
+                os.close(held)

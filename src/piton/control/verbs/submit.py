@@ -1,0 +1,26 @@
+"""`piton submit`."""
+
+from piton.control import turns
+from piton.control.verbs import Digest, Name, Outcome, Text, Verb
+from piton.control.views import Views
+from piton.kernel.verbs import waiting_for
+
+
+class Submit(Verb, frozen=True):
+    """Hand in a turn: this text, or this file, or else the file that its work order names."""
+
+    node: Name
+    text: Text | None = None
+    file: Name | None = None
+    digest: Digest | None = None
+    reason: Text = ""
+
+    def apply(self, run: Views) -> Outcome:
+        folder, path = run._folder, None if self.file is None else run._here / self.file
+        with run._session() as journal:
+            state, by = journal.state, run._author(journal, self.reason)
+            turn = waiting_for(state, self.node, "turn")
+            turns.require_unedited(folder, state)
+            answer = turns.submission(folder, state, turn, self.text, path, by, self.digest)
+            run._commit(journal, [answer])
+        return Outcome(f"Submitted {self.node}")
