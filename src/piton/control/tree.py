@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from piton.control.files import _working_folder as working_folder
+from piton.control.files import working_folder
 from piton.control.identity import secret_values
 from piton.execution.masking import Masker
 from piton.folder import RunFolder

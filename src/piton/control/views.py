@@ -15,7 +15,8 @@ from piton.execution.connect import lock_file
 from piton.graph.expressions import ExpressionError
 from piton.graph.model import Graph
 from piton.journal.bell import Bell
-from piton.journal.reader import Entry, Reader, reading
+from piton.journal.reader import Entry as Entry
+from piton.journal.reader import Reader, reading
 from piton.kernel import events as ev
 from piton.kernel.values import whole_output
 from piton.kernel.views import NodeView, RunView, node_view
