@@ -1,4 +1,6 @@
+version: 2
 goal: slugify() turns any title into a clean address, with tests that show it
+tests: [test_slug.py]
 
 nodes:
   implement:

@@ -10,6 +10,8 @@ import msgspec
 from piton.errors import Unavailable
 from piton.graph.results import INLINE_BYTES, Ref
 
+# How the summary of an output begins if its log outgrew the limit.
+CUT_SUMMARY = "[cut: past 256 MiB only the head and tail are kept] "
 SUMMARY_CHARS = 200
 # Ends the name of a run's folder where another program's folder has the run's own name.
 BESIDE = ".piton"
@@ -151,7 +153,8 @@ def read_end(log: Path, most: int) -> tuple[int, bytes]:
 
 
 def _require_whole(ref: Ref) -> None:
-    if ref.cut:
+    # Older journals mark a cut log in its summary alone.
+    if ref.cut or ref.summary.startswith(CUT_SUMMARY):
         raise ValueError(
             "the output passed 256 MiB, so only its head and tail were kept. "
             "Write it to a file and pass the path."

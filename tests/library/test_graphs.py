@@ -12,6 +12,8 @@ pytestmark = pytest.mark.usefixtures("in_process")
 
 BUILT_IN = {path.stem: path for path in sorted(library.BUILT_IN.glob("*/*.yaml"))}
 WORKERS = [name for name, path in BUILT_IN.items() if path.parent.name in ("patterns", "routes")]
+# It needs a remote, so it has tests of its own.
+WORKERS.remove("pull-request")
 GIVEN = {
     "task": "Keep `$(touch injected)` and ${{ 1 }} as text",
     "test": TEST,
@@ -43,6 +45,7 @@ def test_every_graph_is_valid_without_a_warning_and_explains_itself():
         loaded = load(name)
         assert loaded.warnings == (), name
         assert loaded.graph.goal, name
+        assert "version: 2" in BUILT_IN[name].read_text().splitlines()[:3], name
         assert all(spec.description for spec in loaded.graph.inputs.values()), name
     assert len(WORKERS) == 9 + 8 * 2
 
@@ -79,7 +82,7 @@ def test_a_graph_runs_to_complete(project, name):
 
 
 def test_a_repair_runs_only_after_a_failure_and_only_once(project):
-    project.touch("regression")
+    project.write("tests/regression", "")
     overrule(project, make=[{"sh": "touch first"}], repair=[{"sh": "touch second"}])
     status = run(project, "bounded-repair", code=1)
     assert status["nodes"]["reverify"]["status"] == "failed"
@@ -91,6 +94,11 @@ def test_a_test_that_does_not_fail_is_no_reproduction(project):
     status = run(project, "debugging-lite", code=1)
     assert "they do not reproduce the bug" in asked(project, "reproduce")[1]
     assert status["nodes"]["fix"]["status"] == "skipped"
+
+
+def test_a_test_command_fails_if_any_part_of_its_pipe_does(project):
+    status = run(project, "sequential", code=1, test="false | cat")
+    assert status["nodes"]["verify"]["status"] == "failed"
 
 
 def test_a_lite_route_stops_before_building_what_needs_the_full_one(project):

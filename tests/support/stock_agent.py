@@ -8,7 +8,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-TEST = "test ! -e regression || grep -q fixed app.py"
+TEST = "test ! -e tests/regression || grep -q fixed app.py"
 FINDING = {"title": "t", "severity": "high", "file": "app.py", "line": 9, "quote": "import os"}
 FINDING |= {"scenario": "s", "fix": "f"}
 GRADED = {"requirement": "r", "grade": "complete", "why": "w"}
@@ -28,7 +28,7 @@ SHAPED = {
 }
 
 
-def sample(project):
+def use_stock_agent(project):
     command = json.dumps(["/bin/sh", str(Path(__file__).with_suffix(".sh")), str(project.home)])
     (project.home / "asked").mkdir()
     shaped = (f"{field} {json.dumps(answer)}\n" for field, answer in SHAPED.items())
@@ -36,6 +36,10 @@ def sample(project):
     agent = f'agent = "stock"\n[agents.stock]\nbackend = "command"\ncommand = {command}\n'
     (project.home / ".config/piton").mkdir(parents=True)
     (project.home / ".config/piton/config.toml").write_text(agent)
+
+
+def sample(project):
+    use_stock_agent(project)
     project.write("app.py", "import os\n")
     project.git("init", "-q")
     project.git("add", ".")

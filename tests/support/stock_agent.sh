@@ -17,8 +17,9 @@ while read -r field answer; do
 done <"$home/shaped"
 
 case $node in
-execute | make | implement | build) echo "fixed = True" >>app.py ;;
-reproduce) touch regression ;;
+execute | make | implement | finish) echo "fixed = True" >>app.py ;;
+build) echo "fixed = True" >>app.py && mkdir -p tests && touch tests/regression ;;
+reproduce) mkdir -p tests && touch tests/regression ;;
 write | slice)
     file=${form#*Change only files that match \"}
     echo text >"${file%%\"*}"

@@ -11,12 +11,11 @@ import msgspec
 
 from piton.execution import capture
 from piton.execution.masking import Masker
-from piton.folder import SUMMARY_CHARS, RunFolder, read_end
+from piton.folder import CUT_SUMMARY, SUMMARY_CHARS, RunFolder, read_end
 from piton.graph.results import INLINE_BYTES, Ref
 
 TAIL_BYTES = 4 << 10
 TAIL_LINES = 40
-CUT_SUMMARY = "[cut: past 256 MiB only the head and tail are kept] "
 
 
 class BadOutput(Exception):

@@ -1,4 +1,5 @@
-# Needs only a shell, and writes nothing outside the run's own folder.
+# Needs only bash and awk, and writes nothing outside the run's own folder.
+version: 2
 goal: Count the primes below a limit in two ways, and see that they agree
 inputs:
   limit: {type: integer, default: 20000}
@@ -43,7 +44,7 @@ nodes:
   review:
     needs: [draft]
     env: {TEXT: "${{ nodes.draft.output }}"}
-    run: echo "$TEXT" | grep -q limit || { echo "the draft must name the limit" >&2; exit 1; }
+    run: grep -q limit <<<"$TEXT" || { echo "the draft must name the limit" >&2; exit 1; }
     back: {to: draft, max: 2}                # a failure sends the work back
 
   agree:

@@ -80,6 +80,15 @@ def retarget(name: str, answer: dict[str, Any]) -> dict[str, Any]:
         return {"your_answer": answer, "problems": [one.message for one in error.problems[:10]]}
 
 
+def pull_request_body(summary: str, test: str, commit: str) -> str:
+    """An agent's summary of a change, and under it the evidence from this run's own records."""
+    from piton.control.library.pull_request import evidence
+    from piton.control.project import Project
+
+    project = Project(runs_root=os.environ["PITON_RUNS_ROOT"])
+    return f"{summary.strip()}\n\n{evidence(project.find(os.environ['PITON_RUN']), test, commit)}"
+
+
 def _lines_that_hold(quote: str, file: str) -> list[int]:
     wanted = " ".join(quote.split())
     try:

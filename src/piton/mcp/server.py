@@ -25,8 +25,8 @@ INSTRUCTIONS = """\
 Piton runs graphs of commands, coding agents and approvals, and keeps the order, the caps and the \
 evidence. Use it when the user asks for it.
 Pick a graph with library_list, or pass your own to run as `graph`. The least graph is \
-{"nodes": {"test": "make test", "ship": {"needs": ["test"], "run": "make ship"}}}; schema has \
-the rest.
+{"version": 2, "nodes": {"test": "make test", "ship": {"needs": ["test"], "run": "make ship"}}}; \
+schema has the rest.
 A run goes on in the background. Each tool that moves it waits a little, and its `next` says what \
 to do. While the state is RUNNING, call wait with the `cursor` that you were given; do not poll.
 With agent "host", agent nodes come back to you in `pending`: do each work order, then submit it.

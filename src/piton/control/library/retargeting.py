@@ -12,6 +12,7 @@ from piton.control import library
 from piton.control.library.shelving import load_named
 from piton.errors import InvalidGraph, Problem
 from piton.formats.config import load_config
+from piton.formats.native.versions import LATEST
 from piton.formats.native.writer import as_data, write
 from piton.graph.inputs import bind
 from piton.graph.model import Graph
@@ -20,7 +21,8 @@ from piton.graph.model import Graph
 def retargeted(name: str, answer: dict[str, Any], workspace: Path) -> str:
     """The text of a graph that runs with no further input. Raises InvalidGraph."""
     original = load_named(name, workspace)
-    data = _patched(as_data(original), answer.get("patch", {})) | {"goal": answer["goal"]}
+    data = _patched(as_data(original), answer.get("patch", {}))
+    data |= {"version": LATEST, "goal": answer["goal"]}
     find = partial(library.find, workspace=workspace)
     graph = formats.load_inline(
         data, folder=workspace, find=find, config=load_config(workspace)
@@ -46,10 +48,18 @@ def _patched(target: Any, patch: Any) -> Any:
 
 
 def _unguarded(before: Graph, after: Graph) -> Iterator[Problem]:
+    if before.tests and not after.tests:
+        yield Problem(
+            "`tests` guards the tests against the writer. Change its globs, or keep them."
+        )
     kept = {node.id: node for node in after.nodes}
     for node in before.nodes:
         now = kept.get(node.id)
         if now and node.risky and now.access != node.access:
             yield Problem(f'node "{node.id}" waits for approval. Keep its access, {node.access}.')
+        if now and node.fails_before and not now.fails_before:
+            yield Problem(
+                f'node "{node.id}" must show that its tests can fail. Keep `fails_before`.'
+            )
         if now and node.inner and now.inner:
             yield from _unguarded(node.inner, now.inner)

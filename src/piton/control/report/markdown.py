@@ -1,6 +1,7 @@
 """A report as Markdown. What others wrote stays text, on a page and on a terminal."""
 
 import re
+from collections.abc import Iterable
 
 from piton.control.report.model import Report
 from piton.control.report.sections import (
@@ -10,6 +11,7 @@ from piton.control.report.sections import (
     Line,
     Mono,
     Paragraph,
+    Section,
     sections,
     title,
 )
@@ -20,8 +22,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def markdown(report: Report) -> str:
-    parts = [f"# {_line((title(report),))}"]
-    for section in sections(report):
+    return markdown_of(sections(report), f"# {_line((title(report),))}")
+
+
+def markdown_of(shown: Iterable[Section], *opening: str) -> str:
+    parts = list(opening)
+    for section in shown:
         parts += [f"## {section.title}", *map(_block, section.blocks)]
     text = "\n\n".join(parts).replace("\r\n", "\n") + "\n"
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -12,6 +12,7 @@ from typing import Any
 from piton.execution.attempt.answers import BLOCKED, UNCHANGED, owes_change
 from piton.execution.attempt.context import Attempt, Failed, owes_handoff
 from piton.execution.attempt.evidence import is_artifact, measure
+from piton.execution.capture import was_cut
 from piton.execution.order import Order, Upstream
 from piton.folder import RunFolder
 from piton.graph.expressions import as_data, as_text
@@ -211,6 +212,8 @@ class Quotes:
         room, path = min(limit, self._left, ref.size), self.path(ref)
         _require_intact(path, ref, source)
         whole = f"All {ref.size:,} bytes of {source} are in {path}"
+        if was_cut(path):
+            whole = f"The middle of {source} is lost: it passed 256 MiB. Its two ends are in {path}"
         if room < min(ref.size, 200):
             return whole
         self._left -= room

@@ -1,3 +1,4 @@
+version: 2
 goal: A new Agent Skill is drafted, tried on a real request and checked
 inputs:
   subject: {description: what the skill should do}

@@ -1,3 +1,4 @@
+version: 2
 goal: Many different ideas are found, the promising ones are developed, and none is ranked
 inputs:
   subject: {description: what ideas are wanted for}

@@ -1,3 +1,4 @@
+version: 2
 goal: A claim is argued from opposed lenses until it changes or holds, and one answer is written
 inputs:
   subject: {description: the claim or choice to debate}

@@ -1,3 +1,4 @@
+version: 2
 goal: A problem is restated in several ways, the restatements are graded, and one is recommended
 inputs:
   subject: {description: the problem as it is now put}

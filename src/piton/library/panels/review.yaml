@@ -1,3 +1,4 @@
+version: 2
 goal: Work is compared with what it was meant to be, and each gap is labelled on evidence
 inputs:
   subject: {description: the work to review}

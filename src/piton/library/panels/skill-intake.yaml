@@ -1,3 +1,4 @@
+version: 2
 goal: A wish for a skill is questioned, and becomes a proven skill only if one is needed
 inputs:
   subject: {description: the work that the user wants a skill for}

@@ -1,3 +1,4 @@
+version: 2
 goal: A library graph is chosen for a task, and fitted to it and to this project
 inputs:
   task: {description: what the user wants}
@@ -43,7 +44,8 @@ nodes:
         docs; never invent one, and never give one that cannot fail. Narrow `writes` where you can.
       patch: a JSON merge patch over the graph, in which null removes a key. Usually {}. Use it to drop
         a step whose result the user already has (and mend what needed it), or to sharpen a prompt.
-        Keep the checks, reviews and approvals.
+        Keep the checks, reviews and approvals. If the graph changes code, make its top-level `tests`
+        a list of globs that covers this project's test files.
     attempts: 2
     schema:
       type: object

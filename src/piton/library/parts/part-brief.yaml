@@ -1,3 +1,4 @@
+version: 2
 goal: What is wanted is written down well enough that work can start on it and be judged by it
 inputs:
   task: {description: what the user wants}

@@ -1,10 +1,10 @@
+version: 2
 goal: The change under review is captured from git
 inputs:
   base: {description: the branch or commit to compare with}
 nodes:
   diff:
     run: |
-      set -e
       base=$(git merge-base --end-of-options "$INPUT_BASE" HEAD)
       new=$(git ls-files --others --exclude-standard -- . ':!.piton')
       if git diff --quiet "$base" -- . && [ -z "$new" ]; then

@@ -1,3 +1,4 @@
+version: 2
 goal: A document is written from evidence, and revised until each of its reviewers accepts it
 inputs:
   task: {description: what the document is about}

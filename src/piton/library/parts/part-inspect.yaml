@@ -1,3 +1,4 @@
+version: 2
 goal: Faults are looked for from several angles, and only those that hold up are reported
 inputs:
   task: {description: what to inspect}
@@ -11,8 +12,8 @@ nodes:
     run: |
       if [ -z "$INPUT_COMMAND" ]; then echo "No command was given, so nothing was run."; exit; fi
       printf '$ %s\n' "$INPUT_COMMAND"
-      sh -c "$INPUT_COMMAND" 2>&1
-      status=$?
+      status=0
+      sh -c "$INPUT_COMMAND" 2>&1 || status=$?
       echo "exit status $status"
       [ $status -ne 126 ] && [ $status -ne 127 ]
   find:

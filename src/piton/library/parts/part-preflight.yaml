@@ -1,3 +1,4 @@
+version: 2
 goal: The commit to be released is clean and tested, and has release notes
 inputs:
   version: {description: the version to release}
@@ -6,7 +7,6 @@ nodes:
   clean:
     title: Everything is committed
     run: |
-      set -e
       dirty=$(git status --porcelain -- . ':!.piton')
       if [ -n "$dirty" ]; then
         printf 'Commit or remove these first, so that what is tested is what is released:\n%s\n' "$dirty" >&2
@@ -15,11 +15,11 @@ nodes:
       git rev-parse HEAD
   test:
     needs: [clean]
-    run: [sh, -c, "${{ inputs.test }}"]
+    run: [bash, -eo, pipefail, -c, "${{ inputs.test }}"]
   history:
     needs: [clean]
     run: |
-      last=$(git describe --tags --abbrev=0 --exclude "$INPUT_VERSION" --exclude "v$INPUT_VERSION" 2>/dev/null)
+      last=$(git describe --tags --abbrev=0 --exclude "$INPUT_VERSION" --exclude "v$INPUT_VERSION" 2>/dev/null || true)
       echo "Last release: ${last:-none}"
       git log --no-color --no-merges --max-count=500 --stat --format='%n%h %s%n%b' "${last:+refs/tags/$last..}HEAD"
   notes:

@@ -1,3 +1,4 @@
+version: 2
 goal: A bug is pinned down by a test that Piton has seen fail
 inputs:
   task: {description: the symptom}
@@ -19,8 +20,9 @@ nodes:
     needs: [reproduce]
     title: The tests fail before the fix
     run: |
-      sh -c "$INPUT_TEST" 2>&1
-      case $? in
+      status=0
+      bash -eo pipefail -c "$INPUT_TEST" 2>&1 || status=$?
+      case $status in
         0) echo "The tests pass, so they do not reproduce the bug." >&2; exit 1 ;;
         126 | 127) echo "The test command could not be run." >&2; exit 2 ;;
       esac

@@ -1,3 +1,4 @@
+version: 2
 goal: Work that is too large or too risky for a lite graph is stopped before any of it is built
 inputs:
   task: {description: the work}

@@ -1,3 +1,4 @@
+version: 2
 goal: The project is read from several angles at once, and the findings are merged
 inputs:
   task: {description: the work that the survey prepares}

@@ -1,3 +1,4 @@
+version: 2
 goal: The terms of a skill's work are fixed first, then it is done and recorded
 inputs:
   subject: {description: what the skill is applied to}

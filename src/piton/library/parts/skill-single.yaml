@@ -1,3 +1,4 @@
+version: 2
 goal: A skill is followed, and its result is recorded
 inputs:
   subject: {description: what the skill is applied to}

@@ -1,3 +1,4 @@
+version: 2
 goal: Each requirement of a standard is graded against the project, on evidence that was checked
 justification: For "is it really done?". It changes nothing, and Piton confirms that every quoted line exists.
 inputs:
@@ -40,7 +41,7 @@ nodes:
       changelog entry is a claim, not evidence. Where you find nothing, say how you searched.
   tests:
     if: inputs.test != ''
-    run: sh -c "$INPUT_TEST" 2>&1; echo "exit status $?"
+    run: bash -eo pipefail -c "$INPUT_TEST" 2>&1 && echo "exit status 0" || echo "exit status $?"
   reconcile:
     needs: [authority, evidence, tests]
     join: any

@@ -1,3 +1,4 @@
+version: 2
 goal: A change passes its tests, after at most one repair aimed at the diagnosed cause
 justification: For work whose first try may fail. A failure gets one diagnosis and one repair, then the run stops and says so.
 inputs:
@@ -16,7 +17,7 @@ nodes:
       without your change. Afterwards Piton runs: ${{ inputs.test }}
   first-test:
     needs: [make]
-    run: [sh, -c, "${{ inputs.test }}"]
+    run: [bash, -eo, pipefail, -c, "${{ inputs.test }}"]
     optional: true
   repair:
     needs: [make, first-test]
@@ -36,7 +37,7 @@ nodes:
   reverify:
     needs: [first-test, repair]
     join: any
-    run: [sh, -c, "${{ inputs.test }}"]
+    run: [bash, -eo, pipefail, -c, "${{ inputs.test }}"]
   report:
     needs: [make, repair, reverify]
     join: any

@@ -1,3 +1,4 @@
+version: 2
 goal: A question about the project is answered from parallel investigations that were checked against each other
 justification: For a question too wide for one reader. Each part gets a context of its own, and nothing is written.
 inputs:

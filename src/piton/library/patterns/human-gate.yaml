@@ -1,3 +1,4 @@
+version: 2
 goal: An outside action is proposed, approved by a person, done once, and confirmed
 justification: For anything that leaves this machine. The command that runs is exactly the one that was approved, and a crash never repeats it.
 inputs:
@@ -31,14 +32,14 @@ nodes:
     covers: [act]
   act:
     needs: [approve]
-    run: [sh, -c, "${{ inputs.action }}"]
+    run: [bash, -eo, pipefail, -c, "${{ inputs.action }}"]
     access: external
     inherit_env: ["*"]
     # A failed confirmation may be a network fault, so it never counts as "it did not happen".
-    reconcile: sh -c "$INPUT_CONFIRM" || exit 1
+    reconcile: bash -eo pipefail -c "$INPUT_CONFIRM" || exit 1
   confirm:
     needs: [act]
-    run: [sh, -c, "${{ inputs.confirm }}"]
+    run: [bash, -eo, pipefail, -c, "${{ inputs.confirm }}"]
     inherit_env: ["*"]
     attempts: 4
     backoff: 5s

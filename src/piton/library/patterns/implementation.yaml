@@ -1,3 +1,4 @@
+version: 2
 goal: A feature is planned, built by one writer, reviewed, and tested again as it finally stands
 justification: For a change that needs thought before code. The last test run comes after the last edit, whatever happened before it.
 inputs:
@@ -40,7 +41,7 @@ nodes:
 
       Where the code proves the plan wrong, follow the criteria and say where you left the plan.
       Update the documentation that your change makes untrue. Do not weaken or skip a test.
-    check: [[sh, -c, "${{ inputs.test }}"]]
+    check: [[bash, -eo, pipefail, -c, "${{ inputs.test }}"]]
     attempts: 3
   review:
     needs: [implement]
@@ -56,7 +57,7 @@ nodes:
     back: {to: implement, max: 1}
   final-test:
     needs: [review]
-    run: [sh, -c, "${{ inputs.test }}"]
+    run: [bash, -eo, pipefail, -c, "${{ inputs.test }}"]
   report:
     needs: [scope, implement, review, final-test]
     tier: low

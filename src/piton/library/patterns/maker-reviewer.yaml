@@ -1,3 +1,4 @@
+version: 2
 goal: A change passes its tests and is accepted by a reviewer who did not make it
 justification: For work that tests alone cannot judge. The reviewer sees the patch and the test output, never the maker's opinion.
 inputs:
@@ -23,7 +24,7 @@ nodes:
 
       Give each criterion a test where one is possible. A reviewer will see your patch and the test
       output, but nothing that you say, so the patch has to explain itself.
-    check: [[sh, -c, "${{ inputs.test }}"]]
+    check: [[bash, -eo, pipefail, -c, "${{ inputs.test }}"]]
     attempts: 2
   review:
     needs: [make]

@@ -1,3 +1,4 @@
+version: 2
 goal: A change since the last look is noticed and explained, and nothing is done about it unasked
 justification: For a scheduler to start with --fresh. When nothing has changed, no model is called.
 inputs:
@@ -47,7 +48,7 @@ nodes:
   notify:
     needs: [analyze]
     if: inputs.notify != ''
-    run: [sh, -c, "${{ inputs.notify }}"]
+    run: [bash, -eo, pipefail, -c, "${{ inputs.notify }}"]
     env: {REPORT: "${{ nodes.analyze.output }}"}
     inherit_env: ["*"]
     access: external

@@ -1,3 +1,4 @@
+version: 2
 goal: A question is answered from several independent sources, with their disagreements on record
 justification: For questions that the project alone cannot answer. Gathering is kept apart from interpreting, and the conclusion is attacked before it is written up.
 inputs:

@@ -1,3 +1,4 @@
+version: 2
 goal: One small change is made, and the test command passes afterwards
 justification: For work with one obvious route. It adds a written scope and a test run that the maker cannot skip.
 inputs:
@@ -29,7 +30,7 @@ nodes:
       test to make it pass. Afterwards Piton runs: ${{ inputs.test }}
   verify:
     needs: [execute]
-    run: [sh, -c, "${{ inputs.test }}"]
+    run: [bash, -eo, pipefail, -c, "${{ inputs.test }}"]
   report:
     needs: [execute, verify]
     tier: low

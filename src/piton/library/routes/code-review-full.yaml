@@ -1,3 +1,4 @@
+version: 2
 goal: A change is reviewed from four angles, and each finding has survived an attempt to refute it
 justification: For a large or risky change. It writes nothing.
 inputs:

@@ -1,3 +1,4 @@
+version: 2
 goal: A change is reviewed, and each finding points at a line that exists
 justification: For an everyday change. It writes nothing. Use code-review-full for a large or risky one.
 inputs:

@@ -1,9 +1,14 @@
+version: 2
 goal: A hard bug is reproduced, its cause is shown by experiment, and it is fixed wherever it occurs
 justification: For a bug with several possible causes, or one that was "fixed" before. Each hypothesis is tested apart, and the diagnosis is judged before the fix.
 inputs:
   task: {description: "the symptom: what was done, what was expected and what happened"}
   test: {description: "a shell command that exits 0 when the work is right, such as `pytest -q`"}
   writes: {type: list, default: ["**"], description: globs of the files that may change}
+tests:
+  - "**/{test,tests,spec,__tests__,__snapshots__,testdata}/**"
+  - "**/{test_*.py,tests.py,*_test.*,*_spec.*,*.test.*,*.spec.*,*.bats}"
+  - "**/*{Test,Tests}.{java,kt,scala,cs,php,swift}"
 verify: prove
 jobs: 4
 nodes:
@@ -76,6 +81,7 @@ nodes:
   fix:
     needs: [reproduce, judge]
     graph: part-change
+    env: {NEW_TEST: "true"}
     with:
       task: "Fix this bug at its cause, leaving the test that reproduces it as it is: ${{ inputs.task }}"
       test: ${{ inputs.test }}
@@ -86,7 +92,7 @@ nodes:
         fallout: Does any caller rely on the old behaviour? Has the bug left bad data behind that the patch does not deal with?
   prove:
     needs: [fix]
-    run: [sh, -c, "${{ inputs.test }}"]
+    run: [bash, -eo, pipefail, -c, "${{ inputs.test }}"]
   report:
     needs: [diagnose, fix, prove]
     tier: low

@@ -1,9 +1,14 @@
+version: 2
 goal: A bug is reproduced by a failing test, fixed at its cause, and the tests pass
 justification: For a bug that can be made to happen. Piton sees the tests fail before the fix and pass after it.
 inputs:
   task: {description: "the symptom: what was done, what was expected and what happened"}
   test: {description: "a shell command that exits 0 when the work is right, such as `pytest -q`"}
   writes: {type: list, default: ["**"], description: globs of the files that may change}
+tests:
+  - "**/{test,tests,spec,__tests__,__snapshots__,testdata}/**"
+  - "**/{test_*.py,tests.py,*_test.*,*_spec.*,*.test.*,*.spec.*,*.bats}"
+  - "**/*{Test,Tests}.{java,kt,scala,cs,php,swift}"
 verify: prove
 nodes:
   reproduce:
@@ -28,6 +33,7 @@ nodes:
   fix:
     needs: [reproduce, diagnose, screen]
     graph: part-change
+    env: {NEW_TEST: "true"}
     with:
       task: "Fix this bug at its cause, leaving the test that reproduces it as it is: ${{ inputs.task }}"
       test: ${{ inputs.test }}
@@ -37,7 +43,7 @@ nodes:
         cause: Does the patch remove the cause, or only hide the symptom with a special case, a retry or a swallowed error? Is the reproducing test untouched?
   prove:
     needs: [fix]
-    run: [sh, -c, "${{ inputs.test }}"]
+    run: [bash, -eo, pipefail, -c, "${{ inputs.test }}"]
 outputs:
   cause: ${{ nodes.diagnose.output }}
   report: ${{ nodes.fix.output.account }}

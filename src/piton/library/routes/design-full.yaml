@@ -1,3 +1,4 @@
+version: 2
 goal: A technical design is chosen from rival proposals, with its riskiest assumption tested
 justification: For decisions that are costly to reverse. Proposals are written apart, so that the first idea does not anchor the rest.
 inputs:

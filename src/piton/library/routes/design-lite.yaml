@@ -1,3 +1,4 @@
+version: 2
 goal: A short technical design fits the code as it is, and can be built from
 justification: For a change inside one component. Use design-full for stored data, public interfaces or several components.
 inputs:

@@ -1,15 +1,20 @@
+version: 2
 goal: A large change is planned in slices, built side by side, reviewed from three angles and tested
 justification: For work that spans modules or touches data, interfaces or security. The plan is judged before any code is written.
 inputs:
   task: {description: what to build}
   test: {description: "a shell command that exits 0 when the work is right, such as `pytest -q`"}
   writes: {type: list, default: ["**"], description: globs of the files that may change}
+tests:
+  - "**/{test,tests,spec,__tests__,__snapshots__,testdata}/**"
+  - "**/{test_*.py,tests.py,*_test.*,*_spec.*,*.test.*,*.spec.*,*.bats}"
+  - "**/*{Test,Tests}.{java,kt,scala,cs,php,swift}"
 verify: prove
 jobs: 4
 nodes:
   baseline:
     title: The tests as they stand before the change
-    run: sh -c "$INPUT_TEST" 2>&1; echo "exit status $?"
+    run: bash -eo pipefail -c "$INPUT_TEST" 2>&1 && echo "exit status 0" || echo "exit status $?"
   survey:
     needs: [baseline]
     graph: part-survey
@@ -84,7 +89,7 @@ nodes:
         safe: Does it break a caller, a stored format or a setting? Can untrusted input reach a query, a path or a shell? Is a secret exposed?
   prove:
     needs: [change]
-    run: [sh, -c, "${{ inputs.test }}"]
+    run: [bash, -eo, pipefail, -c, "${{ inputs.test }}"]
   report:
     needs: [plan, change, prove]
     tier: low

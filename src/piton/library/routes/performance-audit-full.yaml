@@ -1,3 +1,4 @@
+version: 2
 goal: Time, waiting and memory are audited against the real workload, and each finding has survived an attempt to refute it
 justification: For a system that must scale, or that is slow for no known reason. It writes nothing, and the benchmark runs while no agent does.
 inputs:

@@ -1,3 +1,4 @@
+version: 2
 goal: The largest costs on the hot path are found, and each points at a line that exists
 justification: For one slow operation. It writes nothing. Use performance-audit-full for a whole system.
 inputs:

@@ -1,3 +1,4 @@
+version: 2
 goal: A plan chooses among real options, has faced its own failure, and comes in milestones that each ship something
 justification: For work of weeks, or where it is not yet clear what should be built.
 inputs:

@@ -1,3 +1,4 @@
+version: 2
 goal: A short plan says what to build, what to leave out, and how success will be seen
 justification: For one feature whose purpose is clear. Use planning-full when the problem itself is in doubt.
 inputs:

@@ -1,3 +1,4 @@
+version: 2
 goal: A tested commit is checked for readiness, released once with a person's approval, and confirmed
 justification: For a release that may break users or is hard to take back. A reviewer can hold it before anyone is asked.
 inputs:

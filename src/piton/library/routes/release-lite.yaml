@@ -1,3 +1,4 @@
+version: 2
 goal: A tested commit is released once, with a person's approval, and the release is confirmed
 justification: For a routine release. Use release-full when it may break users or is hard to take back.
 inputs:

@@ -1,3 +1,4 @@
+version: 2
 goal: The project is audited against a threat model, and each finding has survived an attempt to refute it
 justification: For code that faces strangers or guards something of value. It writes nothing.
 inputs:

@@ -1,3 +1,4 @@
+version: 2
 goal: The likeliest ways into the project are checked, and each finding points at a line that exists
 justification: A first pass, or a look at one component. It writes nothing. Use security-audit-full before exposing something to strangers.
 inputs:
