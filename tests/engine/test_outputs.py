@@ -2,7 +2,11 @@
 
 import json
 
+import pytest
+
 from piton.execution import capture
+from piton.folder import RunFolder
+from piton.graph.results import Ref
 
 
 def use_script(project, script):
@@ -78,3 +82,10 @@ def test_an_output_past_the_log_limit_fails_whatever_would_take_it_as_whole(proj
     assert {nodes[name]["status"] for name in ("big", "told", "unread")} == {"passed"}
     for name in ("value", "path", "quoted", "map", "shaped"):
         assert "passed 256 MiB" in nodes[name]["failure"]["message"], name
+    assert "The middle of the output of" in (project.path / "prompt.txt").read_text()
+
+
+def test_an_older_run_marked_a_cut_output_in_its_summary_alone(tmp_path):
+    stored = Ref("logs/1.out", 1 << 28, "", "[cut: past 256 MiB only the head and tail are kept] a")
+    with pytest.raises(ValueError, match="passed 256 MiB"):
+        RunFolder(tmp_path).file(None, stored)

@@ -126,6 +126,7 @@ def read_mapping(path: Path, what: str) -> dict[str, Any]:
 def read_inputs(path: Path) -> dict[str, Any]:
     """Scalars are kept as they were typed, so that `1.30` stays itself where text is wanted."""
     from piton.formats.document import Scalar, read_document
+    from piton.formats.native.fields import typed
 
     values = read_mapping(path, "input names to values")
     spelled = read_document(path).tree
@@ -134,6 +135,8 @@ def read_inputs(path: Path) -> dict[str, Any]:
         if isinstance(spelled[name], Scalar) and value is not None
         else Typed(value)
         if isinstance(value, str)
+        else typed("list", spelled[name])
+        if isinstance(value, list)
         else value
         for name, value in values.items()
     }
@@ -186,10 +189,12 @@ def _needs_bash(graph: Graph) -> bool:
     """A node that runs on a worker, or that sets its own PATH, looks for bash elsewhere."""
     here = [node for node in graph.nodes if not node.queue and "PATH" not in node.env]
     shells = [graph.workspace.shell, *(each.shell for each in graph.criteria)]
-    return "PATH" not in graph.env and (
-        BASH in shells
-        or any(node.shell == BASH or (node.inner and _needs_bash(node.inner)) for node in here)
-    )
+    shells += [node.shell for node in here]
+    # The library starts a user's test command as the list [bash, -eo, pipefail, -c, COMMAND].
+    commands = (each for node in here for each in (node.body, *node.check))
+    shells += [" ".join(each[:3]) for each in commands if isinstance(each, tuple)]
+    inner = (_needs_bash(node.inner) for node in here if node.inner)
+    return "PATH" not in graph.env and (BASH in shells or any(inner))
 
 
 def _shelved(name: str, workspace: Path) -> Path | None:

@@ -142,6 +142,8 @@ def parse_document(text: str, path: Path) -> Document:
             # YAML may open with a bracket too.
             if path.suffix.lower() == ".json":
                 message = f"this is not valid JSON: {error.msg} (column {error.colno})."
+                if re.search(r",\s*[\]}]$", text[: error.pos + 1]):
+                    message += " JSON allows no comma after the last item. Remove it."
                 raise Unreadable(message, error.lineno) from None
     from piton.formats.yaml_text import parse
 

@@ -145,7 +145,8 @@ def node(project: Project, *, run: RunName = None, node: str) -> Detail:
 def output(project: Project, *, run: RunName = None, node: str, offset: Count = 0) -> TextPage:
     """A node's whole output, a page at a time. One that is not text comes as JSON."""
     found = project.find(run)
-    if ref := found.node(node).ref:
+    # An output that lost its middle is refused below, with the cause.
+    if (ref := found.node(node).ref) and not ref.cut:
         part = bounds.largest(lambda length: window(found, ref.path, offset, length))
         return TextPage(
             part.text, part.start, part.size, part.end if part.end < part.size else None

@@ -2,6 +2,8 @@
 
 import pytest
 
+from piton.control.sources import read_inputs
+from piton.errors import InvalidGraph
 from piton.formats import load_inline
 
 HEAD = "version: 2\ninputs: {task: {default: é}}\nnodes:\n  first: make\n  a:\n    needs: [first]\n"
@@ -47,6 +49,17 @@ def test_a_slip_is_named_at_its_line(field, words):
 )
 def test_honest_text_gets_no_warning(field):
     assert warnings(field) == ()
+
+
+def test_a_list_in_a_file_of_inputs_keeps_its_spelling(project):
+    assert read_inputs(project.write("in.yaml", "pythons: [3.9, 3.10]")) == {
+        "pythons": [3.9, "3.10"]
+    }
+
+
+def test_a_comma_too_many_in_json_is_named(project):
+    with pytest.raises(InvalidGraph, match="comma"):
+        read_inputs(project.write("in.json", '{"a": [1, 2],\n}'))
 
 
 def test_a_file_of_inputs_is_warned_about_too(project):
