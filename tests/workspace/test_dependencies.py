@@ -143,11 +143,22 @@ def test_links_in_node_modules_lead_to_the_worktree_or_to_where_they_led(repo, w
 
 @pytest.mark.parametrize("manager", ["pnpm", "yarn"])
 def test_a_local_package_that_is_installed_as_a_copy_is_refused(repo, worktree, manager):
-    manifest(repo, ".", "root", dependencies={"lib": "file:./lib"})
+    manifest(repo, ".", "root", private=True, workspaces=["app"])
+    repo.write("pnpm-workspace.yaml", "packages: [app]\n")
+    manifest(repo, "app", "app", dependencies={"lib": "file:../lib"})
     manifest(repo, "lib", "lib")
     install(repo, manager)
-    with pytest.raises(WorkspaceError, match=r'"lib": "file:./lib".*as a copy.*`link:`'):
+    with pytest.raises(WorkspaceError, match=r'"lib": "file:../lib".*as a copy.*`link:`'):
         dependencies.share(["node_modules"], repo.path, worktree())
+
+
+def test_a_release_of_the_repositorys_own_package_is_not_taken_for_a_copy(repo, worktree):
+    repo.write(".gitignore", "node_modules\n")
+    manifest(repo, "example", "example", dependencies={"lib": "file:.."})
+    manifest(repo, "node_modules/lib", "lib")
+    there = worktree()
+    dependencies.share(["node_modules"], repo.path, there)
+    assert (there / "node_modules/lib/package.json").is_file()
 
 
 @pytest.mark.parametrize("path", ["vendor", ".pnp.cjs"])
@@ -158,6 +169,16 @@ def test_a_shared_path_that_leads_back_into_the_checkout_is_refused(repo, worktr
     (repo.path / "vendor/acme/lib").symlink_to("../../src")
     with pytest.raises(WorkspaceError, match=f'"{path}".*checkout.*`workspace.setup`'):
         dependencies.share([path], repo.path, there)
+
+
+def test_a_folder_of_environments_that_import_the_checkout_is_refused(repo, worktree):
+    there = worktree()
+    repo.write(".tox/py/pyvenv.cfg", "")
+    repo.write(f".tox/py/{SITE}/app.pth", f"{repo.path}/src\n")
+    with pytest.raises(WorkspaceError, match=r"Name \.tox/py in its place"):
+        dependencies.share([".tox"], repo.path, there)
+    dependencies.share([".tox/py"], repo.path, there)
+    assert (there / ".tox/py" / SITE / "app.pth").read_text().strip() == f"{there}/src"
 
 
 def test_the_checkouts_programs_on_path_are_moved_or_refused(repo, worktree, tmp_path):
@@ -198,9 +219,12 @@ def test_an_editable_install_in_the_users_site_folder_leads_to_the_worktree(repo
     repo.run()
 
 
-def test_an_editable_install_in_a_python_on_path_leads_to_the_worktree(repo, worktree, tmp_path):
+@pytest.mark.parametrize("way", ["PATH", "link"])
+def test_an_editable_install_in_another_python_leads_to_the_worktree(repo, worktree, tmp_path, way):
     """As in a conda environment: a whole Python, with a site folder of its own."""
-    prefix = tmp_path / "conda"
+    prefix = repo.path / "conda"
+    repo.write(".gitignore", "conda\n")
+    repo.write("conda/conda-meta/history", "")
     repo.write(prefix / SITE / "app.pth", f"{repo.path}/src\n")
     for part in (Path(sys.base_prefix) / SITE).parent.iterdir():
         if part.name != "site-packages":
@@ -209,7 +233,11 @@ def test_an_editable_install_in_a_python_on_path_leads_to_the_worktree(repo, wor
     repo.write("src/deleted.py", "")
     there = worktree()
     (there / "src/deleted.py").unlink()
-    env = repo.env | {"PATH": f"{prefix}/bin", "PYTHONHOME": str(prefix)}
+    env = repo.env | {"PYTHONHOME": str(prefix)}
+    if way == "PATH":
+        env["PATH"] = f"{prefix}/bin"
+    else:
+        dependencies.share(["conda"], repo.path, there)
     code = "import app, importlib.util as u; print(app.__file__, bool(u.find_spec('deleted')))"
 
     def found(env):

@@ -4,17 +4,18 @@ Two things must hold: a check in the worktree runs the worktree's code, and an i
 worktree leaves the user's dependencies alone. So only plain data is shared by a symlink.
 """
 
+import contextlib
 import os
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from piton.workspace import node_modules, venvs
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Repo
 
-# Where in a shared folder an installer puts its links to local packages, as in vendor/acme/lib.
-_PACKAGE_LINKS = ("*", "*/*")
+# How deep in a shared folder an installer puts its links to local packages, as in vendor/acme/lib.
+_PACKAGE_DEPTH = 2
 
 
 def with_nested(paths: Sequence[str], repo: Repo) -> list[str]:
@@ -80,7 +81,7 @@ def _copy(source: Path, target: Path, but: str = "") -> None:
     """`cp` is faster than shutil, and GNU's shares the data where the file system can."""
     target.mkdir()
     if entries := [name for name in os.listdir(source) if name != but]:
-        argv = ("/bin/cp", "-RPp", "--", *entries, target)
+        argv = ("/bin/cp", "-RPp", "--", *entries, str(target))
         done = subprocess.run(argv, cwd=source, stdin=subprocess.DEVNULL, capture_output=True)
         if done.returncode:
             said = done.stderr.decode(errors="replace").partition("\n")[0]
@@ -99,9 +100,14 @@ def _refuse_way_back(path: str, main: Path, worktree: Path) -> None:
             f'`workspace.link` names "{path}", with which Yarn would load the code in your '
             f"checkout and not the worktree's. {mend}"
         )
-    for link in (found for pattern in _PACKAGE_LINKS for found in source.glob(pattern)):
-        if not link.is_symlink():
-            continue
+    for marker in source.glob("*/pyvenv.cfg"):  # As in .tox
+        if venvs.imports_checkout(marker.parent, main):
+            raise WorkspaceError(
+                f'`workspace.link` names "{path}", in which the environment {marker.parent.name} '
+                f"imports the code in your checkout. Name {marker.parent.relative_to(main)} in "
+                "its place, and its editable install will lead into the worktree."
+            )
+    for link in _symlinks(source, _PACKAGE_DEPTH):
         goal = Path(os.path.realpath(link))
         if goal.is_relative_to(main) and (worktree / goal.relative_to(main)).is_dir():
             raise WorkspaceError(
@@ -109,3 +115,12 @@ def _refuse_way_back(path: str, main: Path, worktree: Path) -> None:
                 f"to {goal}, so checks would use your checkout's files and not the worktree's. "
                 f"{mend}"
             )
+
+
+def _symlinks(folder: str | Path, depth: int) -> Iterator[Path]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_symlink():
+                yield Path(entry)
+            elif depth > 1 and entry.is_dir():
+                yield from _symlinks(entry.path, depth - 1)

@@ -30,6 +30,11 @@ def is_venv(path: Path) -> bool:
     return (path / "pyvenv.cfg").is_file()
 
 
+def imports_checkout(prefix: Path, main: Path) -> bool:
+    """Whether the packages under `prefix` include an editable install of code in `main`."""
+    return any(_editable_installs(site, prefix, main) for site in prefix.glob(_SITE))
+
+
 def layer(venv: Path, thin: Path, main: Path, worktree: Path) -> None:
     """Make at `thin` an environment over `venv` in which `worktree` stands for `main`."""
     (thin / "bin").mkdir(parents=True)
@@ -59,7 +64,7 @@ def for_worktree(
         twin = counterpart(venv)
         if twin != venv and is_venv(twin):
             return twin
-        if not any(_editable_installs(site, venv, main) for site in venv.glob(_SITE)):
+        if not imports_checkout(venv, main):
             return venv
         found = venv.stat()
         thin = scratch / f"venv-{found.st_dev:x}-{found.st_ino:x}"
@@ -92,13 +97,14 @@ def _user_base(env: Mapping[str, str], main: Path, worktree: Path, thin: Path) -
     base = Path(env.get("PYTHONUSERBASE") or Path(env.get("HOME") or Path.home(), ".local"))
     if not thin.exists():
         own = list(base.glob(_SITE))
+        linked = [marker.parent.resolve() for marker in worktree.glob("*/conda-meta")]
         system = {
             site: prefix
-            for prefix in _prefixes(env.get("PATH", ""))
+            for prefix in (*_prefixes(env.get("PATH", "")), *linked)
             for site in prefix.glob("lib/python*/*-packages")
             if site not in own and _editable_installs(site, prefix, main)
         }
-        if not system and not any(_editable_installs(site, base, main) for site in own):
+        if not system and not imports_checkout(base, main):
             return {}
         for site in own:
             _layer_site(site, thin / site.relative_to(base), base, main, worktree)
