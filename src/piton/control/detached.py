@@ -47,6 +47,15 @@ def detach(run: Handle, wait: bool) -> bool:
     return True
 
 
+def ends_with_command() -> bool:
+    """Whether this is a sandbox on Linux that ends all its processes when its command ends."""
+    try:
+        first = Path("/proc/1/cmdline").read_bytes().partition(b"\0")[0]
+    except OSError:
+        return False
+    return os.path.basename(first) in (b"codex-linux-sandbox", b"bwrap")
+
+
 def _main(path: str, held: str, *wait: str) -> None:
     os.set_inheritable(int(held), False)
     run = Handle(RunFolder(Path(path)), Path.cwd(), Identity("runner", None, False))
