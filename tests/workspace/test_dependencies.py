@@ -13,6 +13,7 @@ from support.project import need
 
 from piton.workspace import dependencies
 from piton.workspace.errors import WorkspaceError
+from piton.workspace.git import Repo
 
 TOOLS = Path(__file__).parents[2] / ".tools"
 # Manager -> the folder of its program, and its commands to install and to install afresh.
@@ -148,8 +149,9 @@ def test_a_local_package_that_is_installed_as_a_copy_is_refused(repo, worktree, 
     manifest(repo, "app", "app", dependencies={"lib": "file:../lib"})
     manifest(repo, "lib", "lib")
     install(repo, manager)
+    paths = dependencies.with_nested(["node_modules"], Repo.find(repo.path))
     with pytest.raises(WorkspaceError, match=r'"lib": "file:../lib".*as a copy.*`link:`'):
-        dependencies.share(["node_modules"], repo.path, worktree())
+        dependencies.share(paths, repo.path, worktree())
 
 
 def test_a_release_of_the_repositorys_own_package_is_not_taken_for_a_copy(repo, worktree):
