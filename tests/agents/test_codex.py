@@ -3,10 +3,11 @@
 import json
 import shutil
 import socket
+import time
 
 import pytest
 from support.agent_programs import KEY, program_path
-from support.model_server import Call, Give, Say, Shell, Write
+from support.model_server import Call, Fail, Give, Reply, Say, Shell, Write
 from support.project import need
 
 from piton.agents.protocol import AgentError, Resume
@@ -102,3 +103,17 @@ def test_a_server_that_is_down_ends_the_attempt(ask):
         with pytest.raises(AgentError) as caught:
             ask("codex", settings={"base_url": url})
     assert caught.value.kind == "agent"
+
+
+@pytest.mark.parametrize("used_up", [False, True])
+def test_a_full_window_is_waited_for_only_when_it_is_the_reason(ask, model, used_up):
+    """With credits, work goes on in a window that is full."""
+    reset = int(time.time()) + 300_000
+    window = {"used-percent": 100, "window-minutes": 10080, "reset-at": reset}
+    headers = {f"x-codex-primary-{name}": value for name, value in window.items()}
+    refusal = Fail(429, headers=headers, kind="usage_limit_reached") if used_up else Fail(503)
+    model.script(Reply(Shell("true"), headers), refusal)
+    with pytest.raises(AgentError) as caught:
+        ask("codex")
+    assert caught.value.kind == "quota"
+    assert (caught.value.retry_at == reset) == used_up

@@ -196,3 +196,16 @@ def test_doctor_can_ask_each_agent_one_question(project, model, step, code, said
     model.always(step)
     assert said in findings(project, "--ask", code=code)["agent scripted"][1]
     assert len(model.requests) == 1 and not (project.path / ".piton/runs").exists()
+
+
+def test_doctor_checks_the_version_of_each_agent_program_on_path(project, path_folder):
+    printed = {"claude": "2.1.99 (Claude Code)", "codex": "codex-cli 0.145.0", "opencode": "1.9.0"}
+    for name, version in printed.items():
+        project.write(path_folder / name, f"#!/bin/sh\necho '{version}'").chmod(0o755)
+    project.write("mine", f"#!/bin/sh\n: > {project.path}/ran\n").chmod(0o755)
+    project.write(CONFIG, 'agents.mine = {backend = "claude", command = ["./mine"]}')
+    found = findings(project, code=1)
+    assert found["agent claude"][0] == "problem" and "before 2.1.248" in found["agent claude"][1]
+    assert found["agent codex"][0] == "ok" and "0.145.0" in found["agent codex"][1]
+    assert found["agent opencode"][0] == "absent" and "too old" in found["agent opencode"][1]
+    assert not (project.path / "ran").exists()

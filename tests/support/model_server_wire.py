@@ -53,6 +53,7 @@ class Fail:
     status: int
     message: str = ""
     headers: dict = field(default_factory=dict)
+    kind: str = ""
 
     def body(self):
         kind, message = {
@@ -60,7 +61,8 @@ class Fail:
             429: ("rate_limit_error", "Rate limit reached"),
             529: ("overloaded_error", "Overloaded"),
         }.get(self.status, ("invalid_request_error", "bad request"))
-        return {"type": "error", "error": {"type": kind, "message": self.message or message}}
+        error = {"type": self.kind or kind, "message": self.message or message}
+        return {"type": "error", "error": error}
 
 
 @dataclass

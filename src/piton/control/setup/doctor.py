@@ -13,7 +13,9 @@ import msgspec
 from msgspec.structs import replace
 
 from piton import agents
+from piton.agents import versions
 from piton.agents.program import find
+from piton.control import billing
 from piton.control.library.trust import trust_status
 from piton.control.project import Project
 from piton.control.setup import system
@@ -74,11 +76,31 @@ def _config(project: Project, *, ask: bool) -> Iterator[Finding]:
         subject, in_use = f"agent {name}", name in chosen or agent != BUILT_IN.get(name)
         if lacking := _lacking(agent, project.workspace):
             yield Finding(subject, "problem" if in_use else "absent", lacking)
+            continue
+        needed = versions.oldest(agent)
+        version = needed and _version(agent, needed, project.workspace, ask=ask and in_use)
+        if needed and version and (outdated := versions.too_old(version, needed)):
+            yield Finding(subject, "problem" if in_use else "absent", outdated)
         elif ask and in_use:
             yield _asked(project, config, name)
         else:
             untried = " (not tried; `piton doctor --ask` asks it one question)" if in_use else ""
-            yield Finding(subject, "ok", _described(agent, project.workspace) + untried)
+            yield Finding(subject, "ok", _described(agent, project.workspace, version) + untried)
+        if payer := billing.of_agent(agent, project.workspace, os.environ | agent.env):
+            text = ". ".join(filter(None, (f"uses {payer.name}", payer.warning)))
+            yield Finding(f"billing {name}", "ok", text)
+
+
+def _version(agent: Agent, needed: versions.Oldest, workspace: Path, *, ask: bool) -> str | None:
+    """A repository's config may name any program, so unasked only the one on PATH is run."""
+    name, *arguments = agent.command or (needed.program,)
+    path = find(name, workspace, os.environ | agent.env)
+    # With other arguments it is a wrapper, such as npx, whose own version says nothing.
+    if path is None or arguments not in ([], ["acp"]):
+        return None
+    if path == shutil.which(needed.program):
+        return versions.installed(path, os.environ)
+    return versions.installed(path, os.environ | agent.env) if ask else None
 
 
 def _lacking(agent: Agent, workspace: Path) -> str | None:
@@ -88,10 +110,10 @@ def _lacking(agent: Agent, workspace: Path) -> str | None:
     return agents.backend(str(agent.backend)).missing(agent, workspace, env)
 
 
-def _described(agent: Agent, workspace: Path) -> str:
+def _described(agent: Agent, workspace: Path, version: str | None) -> str:
     name = agent.command[0] if agent.command else str(agent.backend)
     program = None if agent.backend == "chat" else find(name, workspace, os.environ | agent.env)
-    return ", ".join(filter(None, (program or agent.backend, agent.base_url, agent.model)))
+    return ", ".join(filter(None, (program or agent.backend, version, agent.base_url, agent.model)))
 
 
 def _asked(project: Project, config: Config, name: str) -> Finding:
