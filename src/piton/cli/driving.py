@@ -10,13 +10,13 @@ import click
 
 from piton.cli.closing import closing, next_step, standing
 from piton.cli.lines import Lines
-from piton.cli.route import effect_lines, opening
+from piton.cli.route import effect_lines, opening, say_who_pays
 from piton.cli.session import Session, options
 from piton.cli.text import say, warn
 from piton.control.driving import Drive, Watch
 from piton.control.run import Run
 from piton.control.verbs import Outcome
-from piton.control.views import has_ended, outline_of, runner_warnings
+from piton.control.views import has_ended, outline_of, payers_of, runner_warnings
 from piton.errors import RunBusy
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ def drive(
         say(*opening(run.id, "started" if outcome.created else "resumed", outline_of(run)))
         say(*[f"[run] imported from {outcome.imported_from}"] if outcome.imported_from else ())
         say(*(f"[run] {line}" for line in effect_lines(outcome.effect)) if outcome.effect else ())
+    # A live runner has the variables of its own shell, which may differ from this one.
+    say_who_pays([] if run.live else payers_of(run), silent=silent)
     if detach:
         run.detach(wait=wait)
         return _left_running(session, run)

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from piton.cli.text import first_line, listed, plain
+from piton.cli.text import first_line, listed, plain, say, warn
+from piton.control.billing import Payer
 from piton.control.outline import Outline
 from piton.kernel.rerun import Effect
 
@@ -18,6 +19,14 @@ def opening(run: str, how: str, outline: Outline) -> list[str]:
     if outline.gates:
         lines.append(f"[run] gates: {listed(outline.gates)}")
     return lines
+
+
+def say_who_pays(payers: list[Payer], *, silent: bool) -> None:
+    """A key that may be billed by surprise is warned of even when all else is silent."""
+    if not silent:
+        say(*(f"[run] billing: {plain(one.agent)} uses {plain(one.name)}" for one in payers))
+    for warning in dict.fromkeys(one.warning for one in payers if one.warning):
+        warn(warning)
 
 
 def effect_lines(effect: Effect, most: int | None = 20) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from piton.cli.driving import drive, driving_options
-from piton.cli.route import effect_lines, opening
+from piton.cli.route import effect_lines, opening, say_who_pays
 from piton.cli.session import (
     Session,
     authored,
@@ -19,7 +19,7 @@ from piton.cli.session import (
     words_argument,
 )
 from piton.cli.text import say, warn
-from piton.control import recording, sources, starting, verbs
+from piton.control import billing, recording, sources, starting, verbs
 from piton.control.driving import prepare
 from piton.control.run import Run
 from piton.control.starting import Terms
@@ -176,12 +176,14 @@ def _rehearse(
 
     inputs = sources.bind_inputs(source.graph, wish.inputs)
     require_terms(source, inputs, terms)
-    route = outline(Plan(source.graph))
+    route = outline(plan := Plan(source.graph))
+    payers = billing.of_plan(plan, source.config, session.project.workspace, terms.queue)
     if not session.json:
         say(*opening(source.graph.name, "as a dry run", route))
+    say_who_pays(payers, silent=session.json)
     if stub is None:
         if session.json:
-            session.emit(route._asdict())
+            session.emit(route._asdict() | {"billing": [one._asdict() for one in payers]})
         else:
             say("[done] Nothing ran. To walk its routes with given outputs, add --stub FILE.")
         return 0

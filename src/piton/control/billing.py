@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from piton.control.handle import Handle
 from piton.errors import NotFound
 from piton.graph.config import Agent, Config
 from piton.graph.plan import Plan
 from piton.kernel.approvals import all_nodes
+from piton.kernel.state import State
 
 
 class Payer(NamedTuple):
@@ -21,15 +21,18 @@ class Payer(NamedTuple):
     warning: str | None = None
 
 
-def of_run(run: Handle) -> list[Payer]:
+def of_state(state: State) -> list[Payer]:
     """Who pays if this process drives the run."""
-    with run._session() as journal:
-        state = journal.state
-    return of_plan(state.root.plan, state.config, Path(state.workspace))
+    shell = state.variables.over(os.environ) if state.variables else os.environ
+    return of_plan(state.root.plan, state.config, Path(state.workspace), state.terms.queue, shell)
 
 
 def of_plan(
-    plan: Plan, config: Config, workspace: Path, shell: Mapping[str, str] = os.environ
+    plan: Plan,
+    config: Config,
+    workspace: Path,
+    queue: str | None = None,
+    shell: Mapping[str, str] = os.environ,
 ) -> list[Payer]:
     served = {
         (node.use, node.tier, node.queue, *node.env.items()): node
@@ -42,8 +45,8 @@ def of_plan(
         with suppress(NotFound):
             agent = config.resolve(node)
             payer = of_agent(agent, workspace, {**shell, **agent.env, **node.env})
-            if payer and node.queue:
-                payer = Payer(payer.agent, f'the login or key of the workers of "{node.queue}"')
+            if payer and (remote := node.queue or queue):
+                payer = Payer(payer.agent, f'the login or key of the workers of "{remote}"')
             found.append(payer)
     return list(dict.fromkeys(filter(None, found)))
 
