@@ -13,10 +13,11 @@ from piton.cli.lines import Lines
 from piton.cli.route import effect_lines, opening, say_who_pays
 from piton.cli.session import Session, options
 from piton.cli.text import say, warn
+from piton.control import billing
 from piton.control.driving import Drive, Watch
 from piton.control.run import Run
 from piton.control.verbs import Outcome
-from piton.control.views import has_ended, outline_of, payers_of, runner_warnings
+from piton.control.views import has_ended, outline_of, runner_warnings
 from piton.errors import RunBusy
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def drive(
         say(*[f"[run] imported from {outcome.imported_from}"] if outcome.imported_from else ())
         say(*(f"[run] {line}" for line in effect_lines(outcome.effect)) if outcome.effect else ())
     # A live runner has the variables of its own shell, which may differ from this one.
-    say_who_pays([] if run.live else payers_of(run), silent=silent)
+    say_who_pays([] if run.live else billing.of_run(run), silent=silent)
     if detach:
         run.detach(wait=wait)
         return _left_running(session, run)

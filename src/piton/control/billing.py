@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from piton.control.handle import Handle
 from piton.errors import NotFound
 from piton.graph.config import Agent, Config
 from piton.graph.plan import Plan
 from piton.kernel.approvals import all_nodes
-from piton.kernel.state import State
 
 
 class Payer(NamedTuple):
@@ -21,8 +21,10 @@ class Payer(NamedTuple):
     warning: str | None = None
 
 
-def of_state(state: State) -> list[Payer]:
+def of_run(run: Handle) -> list[Payer]:
     """Who pays if this process drives the run."""
+    with run._session() as journal:
+        state = journal.state
     shell = state.variables.over(os.environ) if state.variables else os.environ
     return of_plan(state.root.plan, state.config, Path(state.workspace), state.terms.queue, shell)
 

@@ -15,10 +15,11 @@ from piton.cli.closing import TAIL_LINES, next_step
 from piton.cli.route import say_who_pays
 from piton.cli.session import Session
 from piton.cli.text import first_line, plain, say, warn
+from piton.control import billing
 from piton.control.driving import Drive
 from piton.control.run import Run
 from piton.control.verbs import Outcome
-from piton.control.views import has_ended, payers_of
+from piton.control.views import has_ended
 from piton.errors import RunBusy
 from piton.formats.omc.wiring import HELPER
 from piton.graph.model import Graph
@@ -57,7 +58,7 @@ def drive(
         say(f"[run] {run.id} — {graph.goal}", f"[replay] {tags.records} record(s) @ epoch {epoch}")
     # Standard output keeps to omc's own lines.
     with redirect_stdout(sys.stderr):
-        say_who_pays([] if has_ended(run) else payers_of(run), silent=silent)
+        say_who_pays([] if has_ended(run) else billing.of_run(run), silent=silent)
     if ask is None and not wait:
         ask = _Prompter(sys.stderr if session.json else sys.stdout).ask
 
