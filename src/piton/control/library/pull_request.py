@@ -17,7 +17,7 @@ _ABOUT_TESTS = ("weakened_tests", "test_config", "old_tests")
 
 def evidence(run: Run, test: str, commit: str) -> str:
     found = report(run, "en")
-    parts = {
+    parts: dict[str, list[Line]] = {
         "Evidence": list(_proofs(found, test, commit)),
         "Look closely": [(note.text,) for note in found.uncertainty if note.kind in _ABOUT_TESTS],
         "Review by an agent": list(_reviews(found)),

@@ -12,8 +12,8 @@ from piton.graph.model import Graph
 from piton.graph.validate.faults import SPELLING, Fault, Where, quote
 
 # Keys whose value is a sentence, and keys under which any value may be one.
-_PROSE = ("agent", "gate", "approve", "turn", "ask", "goal", "title", "claim", "description")
-_PROSE += ("default", "justification", "brief")
+_PROMPTS = ("agent", "gate", "approve", "turn", "ask")
+_PROSE = (*_PROMPTS, "goal", "title", "claim", "description", "default", "justification", "brief")
 _HOLD_PROSE = ("env", "with")
 
 # `{{ NAME }}`, `${NAME}` or `{NAME}`, but not `${{ NAME }}`.

@@ -61,7 +61,7 @@ def reasons_to_upgrade(graph: Graph) -> Iterator[Fault]:
     """Each place in a version 1 graph that version 2 would treat differently."""
     checks: list[tuple[Command, str, Where]] = []
     for node in graph.nodes:
-        if node.shell is None:
+        if node.shell is None and (node.check or node.id == graph.verify):
             at, name = ("nodes", node.id), f"node {quote(node.id)}"
             checks += ((each, f"the check of {name}", (*at, "check")) for each in node.check)
             if node.id == graph.verify and node.kind == "run":
