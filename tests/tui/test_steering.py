@@ -130,3 +130,16 @@ def test_answer_an_agent_resolve_a_doubt_and_leave_the_run_going(project, inspec
     assert "青" in prompts(project, "ask")[-1]
     project.touch("go")
     until(lambda: project.status()["state"] == "COMPLETE")
+
+
+def test_a_verb_that_has_no_key_is_typed(project, inspect):
+    project.graph("nodes: {a: echo once >> ran}")
+    project.run()
+
+    @inspect
+    async def _(user):
+        await user.sees("COMPLETE")
+        await user.decide("colon", "rewind", typed="rewnd node=a")
+        await user.sees('Did you mean "rewind"')
+        await user.decide("colon", typed="rewind node=a restart=true")
+        await user.until(lambda: project.lines("ran") == ["once", "once"])

@@ -272,3 +272,34 @@ def test_a_conflicts_buttons_have_the_names_that_its_text_gives_them(project, ta
     button(card, "Done").click()
     expect(page.locator(".head .badge")).to_have_text("Complete")
     assert project.lines("f") == ["user"]
+
+
+def test_an_approval_of_changed_files_is_refused_and_asked_again_with_the_change(project, tab):
+    project.graph("""
+        nodes:
+          fix: {run: echo fixed > app.txt, writes: [app.txt], check: test -s app.txt}
+          ship: {needs: [fix], run: echo shipped, access: external}
+    """)
+    project.git("init", "-q")
+    project.run(code=3)
+    served = Served(project)
+    page = tab(f"{served.told['link']}&run=last")
+    card = page.get_by_role("article", name="Approval: ship")
+    expect(card).to_contain_text("passed — fix (check) test -s app.txt")
+    project.write("app.txt", "reverted\n")
+    button(card, "Approve").click()
+    expect(card).to_contain_text("Changed outside this run since the last request" + "app.txt")
+    expect(node(page, "fix/check")).to_have_attribute("data-status", "passed")
+    button(card, "Approve").click()
+    expect(page.locator(".head .badge")).to_have_text("Complete")
+    page.get_by_role("tab", name="Timeline").click()
+    expect(page.locator(".view")).to_contain_text("fix/check")
+
+
+def test_an_expired_approval_cannot_be_answered(served, visit):
+    page = visit(served.start({"nodes": {"ask": {"approve": "Go on?", "timeout": "2s"}}}))
+    card = page.get_by_role("article", name="Approval: ask")
+    expect(card).to_contain_text("expired")
+    expect(button(card, "Approve")).to_be_hidden()
+    button(card, "Resume").click()
+    expect(page.locator(".head .badge")).to_contain_text("Failed")

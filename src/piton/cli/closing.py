@@ -25,7 +25,7 @@ OUTPUT_CHARS = 2000
 
 def closing(session: Session, run: Run, summary: RunView) -> list[str]:
     lines = failure_lines(run) if summary.counts.get("failed") else []
-    pending = run.pending() if summary.counts.get("waiting") else []
+    pending = run.pending(expired=True) if summary.counts.get("waiting") else []
     for request in pending[:REQUESTS_SHOWN]:
         tag = "[approval] " if request.reason == "approval" else "[node] "
         shown = "\n".join(request_lines(session, run.id, request, brief=True)).split("\n")
@@ -104,7 +104,9 @@ def next_step(session: Session, summary: RunView, pending: list[Pending]) -> str
     if summary.reason == "paused" and summary.counts.get("failed"):
         return f"Next: {command('retry', run)}, or past what failed: {command('resume', run)}"
     wanted = summary.reason or "approval"
-    first = next((request for request in pending if request.reason == wanted), None)
+    first = next((one for one in pending if one.reason == wanted and not one.expired), None)
+    if first is None and any(one.expired for one in pending):
+        return f"An approval has expired, which denies it. Next: {command('resume', run)}"
     return f"Next: {_answer(session, run, first) if first else command('resume', run)}"
 
 
@@ -119,49 +121,37 @@ def _retry_helps(summary: RunView) -> bool:
 def request_lines(
     session: Session, run: str, request: Pending, *, brief: bool = False
 ) -> list[str]:
-    """All that someone needs in order to answer. `brief` leaves the diff to `piton next`."""
+    """All that someone needs in order to answer. `brief` cuts long diffs and outputs short."""
     node, answer = plain(request.node), _answer(session, run, request)
+    if request.expired:
+        return [f"{node} was not answered by {moment(request.deadline or 0)}: it has expired."]
     if request.reason == "turn":
-        return [
-            f"PAUSE {node}",
-            request.text.rstrip(),
-            "",
-            f"Write: {request.file}",
-            f"Then: {answer}",
-        ]
-    if request.reason != "approval":
-        other = ", or --redo" if request.reason in ("reconcile", "conflict") else ""
-        return [f"{node} ({request.reason}): {request.text}", f"  answer: {answer}{other}"]
-    lines = approval_lines(request, brief=brief)
-    if brief and request.diff:
-        lines.append(f"  the diff so far: {session.command('next', run)}")
-    return [*lines, f"  answer: {answer}, or `deny`"]
+        where = [f"Request: {request.digest}", f"Write: {request.file}", f"Then: {answer}"]
+        return [f"PAUSE {node}", request.text.rstrip(), "", *where]
+    if request.reason == "approval":
+        return [*approval_lines(request, brief=brief), f"  answer: {answer}, or `deny`"]
+    other = ", or --redo" if request.reason in ("reconcile", "conflict") else ""
+    asks = f"{node} ({request.reason}, request {request.digest}): {request.text}"
+    return [asks, f"  answer: {answer}{other}"]
 
 
 def approval_lines(request: Pending, *, brief: bool = False) -> list[str]:
+    from piton.control.approval_text import sections
+
     lines = [f"{plain(request.node)} asks (request {request.digest}): {request.text}"]
-    for action in request.actions:
-        lines.append(f"  {plain(action.node)} ({action.access}) will run:")
-        lines += [f"    {line}" for line in action.text.split("\n")]
-        facts = [f"targets: {', '.join(action.targets)}"] if action.targets else []
-        if action.cwd:
-            facts.append(f"in: {action.cwd}")
-        facts += [f"with: {name}={value}" for name, value in action.env.items()]
-        lines += [f"  {plain(fact)}" for fact in facts]
-    for name, output in request.upstream.items():
-        if output not in (None, ""):
-            text = as_text(output)
+    for title, text, kind in sections(request):
+        body = text.rstrip().split("\n")
+        if not text:
+            lines.append(f"  {title}")
+        elif kind == "output":
             shown = first_line(text) if brief else text[:4000].replace("\n", "\n    ")
-            lines.append(f"  after {plain(name)}: {shown}")
-    if request.deadline:
-        lines.append(f"  denied unless answered by {moment(request.deadline)}")
-    if request.diff and not brief:
-        lines += ["  the diff so far:", request.diff.rstrip()]
-    elif request.diff:
-        diff = request.diff.splitlines()
-        lines += diff[:DIFF_LINES]
-        if len(diff) > DIFF_LINES:
-            lines.append("…")
+            lines.append(f"  {title}: {shown}")
+        elif kind != "diff":
+            lines += [f"  {title}:", *(f"    {line}" for line in body)]
+        elif brief and len(body) > DIFF_LINES:
+            lines += [f"  {title}:", *body[:DIFF_LINES], "… `piton next` shows the rest."]
+        else:
+            lines += [f"  {title}:", *body]
     return lines
 
 

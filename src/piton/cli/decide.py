@@ -175,7 +175,7 @@ def _decide(
         if not _drives(flags):
             raise
         # The run goes on to check the present files, and then asks again.
-        dry_run, outcome = False, Outcome("Not approved", warnings=(str(refusal),))
+        dry_run, outcome = False, Outcome("Not approved", warnings=(f"{refusal} Resuming it now.",))
     for warning in outcome.warnings:
         warn(warning)
     if dry_run and outcome.effect:
@@ -214,7 +214,7 @@ def _then(
         session.emit(asdict(summary) | (asdict(effect) if effect else {}))
     elif not flags["quiet"]:
         if summary.ended or (summary.parked and not pausing):
-            step = next_step(session, summary, run.pending() if summary.parked else [])
+            step = next_step(session, summary, run.pending(expired=True) if summary.parked else [])
         elif run.live and not pausing:
             step = "Its runner takes it from here."
         else:

@@ -105,10 +105,13 @@ def _of_run(event: ev.Event) -> str | None:
     match event:
         case ev.Retired(why="loop"):
             return plain(f"[run] {event.sender} sends the work back to {event.target}")
+        case ev.Compared(outside=True) if event.changed:
+            return f"[run] changed outside this run: {listed(event.changed)}"
         case ev.Retired(why="proof"):
-            return (
-                f"[run] the files changed after they were verified, so {listed(event.nodes)} again"
-            )
+            again = listed(event.nodes)
+            return f"[run] the files changed after they were verified, so {again} again"
+        case ev.Retired(why="files"):
+            return f"[run] the files have changed, so {listed(event.nodes)} will ask again"
         case ev.Retired(why="retry" | "rewind" | "amend"):
             return f"[run] {event.why} by {plain(event.by.name)}: {listed(event.nodes)}"
         case ev.Amended():

@@ -8,7 +8,7 @@ import msgspec
 from piton.cli.closing import next_step, request_lines, standing
 from piton.cli.session import Session, run_argument, verb
 from piton.cli.text import duration, first_line, moment, plain, say, table
-from piton.control.display import cost, progress, remarks, state_of
+from piton.control.display import cost, has_expired, progress, remarks, state_of
 from piton.control.pending import Pending
 from piton.control.run import Run
 from piton.control.views import Entry
@@ -79,15 +79,18 @@ def runs(session: Session, limit: int, everything: bool, **filters: str | None) 
 def next_(session: Session, run: str | None) -> None:
     """List the turns, approvals and questions that are open."""
     found = session.project.find(run, unended=True)
-    pending, summary = found.pending(), found.summary()
+    waiting, summary = found.pending(expired=True), found.summary()
+    pending = [request for request in waiting if not request.expired]
     if session.json:
         state = {"run": found.id, "state": summary.state, "reason": summary.reason}
-        session.emit(state | {"pending": pending})
+        session.emit(
+            state | {"pending": pending, "expired": [r.node for r in waiting if r.expired]}
+        )
         return
-    for request in pending:
+    for request in waiting:
         say(*request_lines(session, found.id, request), "")
     if not pending:
-        say(f"Nothing is open. {standing(summary)}. {next_step(session, summary, [])}")
+        say(f"Nothing is open. {standing(summary)}. {next_step(session, summary, waiting)}")
 
 
 @verb()
@@ -182,7 +185,7 @@ def _notable(run: Run, summary: RunView) -> list[NodeView]:
 def _open(run: Run) -> list[Pending]:
     """Enough to name the next step. `Run.pending` knows more, but has to replay the journal."""
     asked = ((node.id, node.request) for node in run.nodes("waiting"))
-    return [Pending(node, request.reason, request.text) for node, request in asked if request]
+    return [Pending(node, r.reason, r.text, expired=has_expired(r)) for node, r in asked if r]
 
 
 def _row(node: NodeView) -> tuple[str, ...]:

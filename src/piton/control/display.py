@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from piton.kernel.state import ENDED
 
 if TYPE_CHECKING:
+    from piton.kernel.events import Request
     from piton.kernel.views import NodeView, RunView
 
 # Control characters, and those that reorder a line, would let text act on the terminal.
@@ -63,6 +64,16 @@ def cost(summary: RunView) -> str:
     return f"${summary.cost_usd:.2f}" if summary.tokens or summary.cost_usd else ""
 
 
+def has_expired(request: Request | None) -> bool:
+    """Its timeout has passed. The journal shows it as waiting until a runner records the denial."""
+    return bool(request and request.deadline and request.deadline <= time.time())
+
+
+def is_open(request: Request | None) -> bool:
+    """Whether someone can answer it."""
+    return request is not None and request.reason != "repair" and not has_expired(request)
+
+
 def remarks(node: NodeView) -> list[str]:
     """Where a node runs, and why it stands as it does."""
     notes = [node.whereabouts or f"queue {node.queue}"] if node.queue else []
@@ -70,7 +81,9 @@ def remarks(node: NodeView) -> list[str]:
         notes.append(f"on {node.host}")
     if node.tolerated:
         notes.append("tolerated")
-    if node.request:
+    if has_expired(node.request):
+        notes.append("its approval has expired")
+    elif node.request:
         notes.append(f"{node.request.reason}: {first_line(node.request.text, 80)}".rstrip(": "))
     elif node.not_before:
         notes.append(f"not before {moment(node.not_before)}")

@@ -1,5 +1,6 @@
 """What the runs of a project are waiting to be told."""
 
+from piton.control.display import is_open
 from piton.control.project import Project
 from piton.graph.model import Frozen
 from piton.kernel.events import WaitReason
@@ -22,5 +23,5 @@ def inbox(project: Project) -> list[Open]:
         for summary in project.runs(limit=None)
         if isinstance(summary, RunView) and summary.counts.get("waiting")
         for view in project.find(summary.run).nodes("waiting")
-        if view.request and view.request.reason != "repair"
+        if view.request and is_open(view.request)
     ]

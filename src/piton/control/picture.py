@@ -20,7 +20,7 @@ class Box(Frozen, frozen=True):
     kind: Kind
     status: ev.Status
     wave: int
-    role: Literal["node", "item", "repair"] = "node"
+    role: Literal["node", "item", "repair", "recheck"] = "node"
     title: str = ""
     needs: tuple[str, ...] = ()
     # Where it can send the work back to.
@@ -113,7 +113,7 @@ def _box(one: Instance) -> Box:
         node.title,
         _ahead(one, waits=one.step.criterion),
         tuple(prefix + back.to for back in node.back if whole),
-        one.parent,
+        one.address.removesuffix("/check") if one.role == "recheck" else one.parent,
         one.round,
         one.attempt if one.launches else 0,
         one.verdict,

@@ -20,8 +20,9 @@ from piton.control.verbs import (
     Restart,
     Text,
     Until,
+    Verb,
 )
-from piton.errors import PitonError
+from piton.errors import FilesChanged, PitonError
 
 
 class Malformed(PitonError):
@@ -73,6 +74,16 @@ def file_or_inline(
     if file is not None and graph is None:
         return file
     raise Malformed("give either `file`, a path or library name, or `graph`, its text or data.")
+
+
+def decide(verb: Verb, run: Run, *, drive: bool = True) -> Outcome:
+    """Apply a verb. If the files have changed, a runner checks them and then asks again."""
+    try:
+        return verb.apply(run)
+    except FilesChanged as refusal:
+        if drive and not start_runner(run, Outcome("")).warnings:
+            raise FilesChanged(f"{refusal} Resuming it now.") from None
+        raise
 
 
 def start_runner(run: Run, outcome: Outcome) -> Outcome:

@@ -130,12 +130,16 @@ class Views(Handle):
 
         return wait(self, cursor, timeout)
 
-    def pending(self) -> list[Pending]:
-        """The approvals, turns and questions that are open, with all that an answer needs."""
+    def pending(self, *, expired: bool = False) -> list[Pending]:
+        """The approvals, turns and questions that are open, with all that an answer needs.
+
+        `expired` adds the approvals whose timeout has passed, which nobody can answer any more.
+        """
         from piton.control.pending import pending
 
         with self._session() as journal:
-            return pending(self._folder, journal.state)
+            found = pending(self._folder, journal.state)
+        return [one for one in found if expired or not one.expired]
 
     def logs(self, node: str | None = None, after: int = 0) -> list[Log]:
         """Every launch after event `after`, those of earlier rounds too, oldest first."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Any, Literal
 
+from piton.control.display import is_open
 from piton.graph.model import Frozen
 from piton.graph.results import FailureClass
 from piton.journal.bell import PATIENCE, Bell
@@ -90,7 +91,7 @@ def _news(run: Views, after: int, last: int) -> tuple[list[Mention], bool]:
             if isinstance(event, ev.Ended) and event.notify and event.final
         ]
         waits = [e.event for e in reader.entries(after, kind=ev.Waiting) if e.seq <= last]
-        open_now = {view.id for view in reader.nodes(("waiting",)) if _asks(view)}
+        open_now = {view.id for view in reader.nodes(("waiting",)) if is_open(view.request)}
     return notified, any(isinstance(e, ev.Waiting) and e.node in open_now for e in waits)
 
 
@@ -98,7 +99,7 @@ def _wake(run: Views, summary: RunView, why: Why, notified: list[Mention]) -> Wa
     waiting = [
         Mention(view.id, "waiting", view.request.reason, message=view.request.text[:500])
         for view in run.nodes("waiting", limit=LISTED)
-        if view.request and _asks(view)
+        if view.request and is_open(view.request)
     ]
     failed = [
         Mention(view.id, "failed", None, view.failure.kind, view.failure.message[:500])
@@ -126,7 +127,3 @@ def _ended(event: ev.Ended, view: NodeView | None) -> Mention:
     if failure is None:
         return Mention(event.node, event.status, output=output)
     return Mention(event.node, event.status, None, failure.kind, failure.message[:500], output)
-
-
-def _asks(view: NodeView) -> bool:
-    return view.request is not None and view.request.reason != "repair"

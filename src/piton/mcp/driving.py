@@ -6,7 +6,7 @@ import msgspec
 
 from piton.control import verbs
 from piton.control.project import Project
-from piton.control.serving import Start
+from piton.control.serving import Start, decide
 from piton.mcp.standing import WAIT, Standing, Wait, carry_on, standing
 from piton.mcp.tools import ADDS, RUNS, RunName, Tools
 
@@ -26,7 +26,7 @@ def _offer(name: str) -> None:
 
     def tool(project: Project, *, run: RunName = None, wait: Wait = WAIT, **given: Any) -> Standing:
         verb, found = kind(**given), project.find(run, unended=kind.unended)
-        outcome = verb.apply(found)
+        outcome = decide(verb, found)
         if verb.wants_runner:
             return carry_on(found, outcome, wait)
         if given.get("dry_run"):

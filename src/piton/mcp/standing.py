@@ -30,6 +30,11 @@ _BY_TOOL = {
     "question": "Answer the question in `pending` with send.",
     "verdict": "Give the gate in `pending` what it lacks with send, or amend the graph.",
 }
+_TO_POINT_OUT = {
+    "tests": "Show `tests` first: the node changed tests, and its code fails the old ones.",
+    "changed": "Tell them that the files in `changed` were edited outside this run.",
+    "uncommitted": "Tell them that their own files in `uncommitted` could get committed.",
+}
 
 
 class Standing(msgspec.Struct, omit_defaults=True, kw_only=True):
@@ -66,7 +71,8 @@ def standing(run: Run, outcome: Outcome, cursor: int = 0, wait: float = 0) -> St
     summary = run.summary()
     if summary.state != wake.state:
         return standing(run, outcome, cursor)
-    pending = run.pending() if summary.counts.get("waiting") else []
+    waiting = run.pending(expired=True) if summary.counts.get("waiting") else []
+    pending = [request for request in waiting if not request.expired]
     shown = bounds.within_a_page(pending, bounds.PAGE_BYTES)
     more = f" next lists all {len(pending)} that are open." if len(shown) < len(pending) else ""
     return Standing(
@@ -74,7 +80,7 @@ def standing(run: Run, outcome: Outcome, cursor: int = 0, wait: float = 0) -> St
         state=summary.state,
         reason=summary.reason,
         detail=summary.detail,
-        next=_next(summary, pending) + more,
+        next=_next(summary, waiting) + more,
         cursor=wake.cursor,
         revision=summary.revision,
         counts=summary.counts,
@@ -103,7 +109,8 @@ def _gathered(run: Run, cursor: int, wait: float) -> Wake:
     return wake
 
 
-def _next(run: RunView, pending: list[Pending]) -> str:
+def _next(run: RunView, waiting: list[Pending]) -> str:
+    pending = [request for request in waiting if not request.expired]
     steps = [_answer(run.run, one) for one in {one.reason: one for one in pending[::-1]}.values()]
     if run.state == "COMPLETE":
         return "It is done. report says what that proves."
@@ -112,7 +119,9 @@ def _next(run: RunView, pending: list[Pending]) -> str:
         return f"Only the user may say if it had its effect: `{command}`, with --done or --redo."
     if run.state == "FAILED":
         return "Read node or logs for what failed, mend the cause, then retry or amend."
-    if run.state == "INTERRUPTED" or run.reason in ("paused", "quota"):
+    if len(pending) < len(waiting):
+        steps.append("An approval has expired, which denies it: call resume.")
+    elif run.state == "INTERRUPTED" or run.reason in ("paused", "quota"):
         steps.append("resume continues it.")
     elif run.state == "RUNNING":
         steps.append("It goes on in the background: call wait with this cursor.")
@@ -128,4 +137,8 @@ def _answer(run: str, request: Pending) -> str:
         return _BY_TOOL[request.reason]
     verb, *flags = ANSWERS[request.reason][0]
     command = shlex.join(["piton", verb, run, request.node, *flags, "--resume"])
-    return f"Show the user the request in `pending`. It is theirs to answer: `{command}`."
+    notes = [note for field, note in _TO_POINT_OUT.items() if getattr(request, field)]
+    if any(finding.stale for finding in request.evidence):
+        notes.append("Tell them that the files changed after the `evidence` marked `stale`.")
+    theirs = f"It is theirs to answer: `{command}`."
+    return " ".join(["Show the user the request in `pending`.", *notes, theirs])

@@ -4,6 +4,7 @@ import time
 from typing import NamedTuple
 
 from piton.control.detail import Detail, Window, detail, window
+from piton.control.display import has_expired, is_open
 from piton.control.pending import Pending
 from piton.control.project import DamagedRun, Project
 from piton.control.run import Run
@@ -126,9 +127,17 @@ class Feed:
         return node
 
     def _pane(self, run: Run, node: NodeView, choice: Choice) -> Pane:
-        # A running node's files grow with no commit.
-        if self._detail is None or self._detail[0] is not node or node.status == "running":
-            asked = [one for one in run.pending() if one.node == node.id] if node.request else []
+        # A running node's files grow with no commit, and an approval expires with none.
+        shown = self._detail[2] if self._detail else None
+        expires = shown is not None and shown.expired != has_expired(node.request)
+        if (
+            self._detail is None
+            or self._detail[0] is not node
+            or node.status == "running"
+            or expires
+        ):
+            waiting = run.pending(expired=True) if node.request else []
+            asked = [one for one in waiting if one.node == node.id]
             self._detail = (node, detail(run, node.id), asked[0] if asked else None)
             self._sheets = None
         tab = choice.tab or ("Log" if node.status == "running" and node.launches else "Summary")
@@ -147,7 +156,7 @@ class Feed:
 
 
 def urgency(node: NodeView) -> int:
-    if node.request and node.request.reason != "repair":
+    if is_open(node.request):
         return 3
     if node.status == "running" and node.launches:
         return 2

@@ -3,6 +3,7 @@
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
+from piton.control.display import is_open
 from piton.control.views import Status
 from piton.tui.sheets import TABS
 
@@ -75,7 +76,7 @@ def help_page() -> list[Text]:
 
 def _fitting(status: Status) -> set[str]:
     waiting = status.nodes.values() if status.counts.get("waiting") else ()
-    reasons = {node.request.reason for node in waiting if node.request}
+    reasons = {node.request.reason for node in waiting if node.request and is_open(node.request)}
     keys = {
         "psx": not status.ended,
         "r": not status.ended and status.state != "RUNNING",

@@ -98,6 +98,7 @@ def node_line(node: NodeView, wave: str, name_width: int, width: int) -> Text:
     notes = remarks(node)
     if node.round > 1:
         notes.insert(0, f"round {node.round}")
+    left = (node.deadline or now) - now
     unpriced = "?" if node.tokens else ""
     cells = [
         (wave, "dim"),
@@ -108,7 +109,7 @@ def node_line(node: NodeView, wave: str, name_width: int, width: int) -> Text:
         (str(node.attempts or ""), "yellow" if node.attempts > 1 else "dim"),
         (took, ""),
         (f"${node.cost_usd:.2f}" if node.cost_usd is not None else unpriced, ""),
-        (f"{duration(node.deadline - now)} left  " if node.deadline else "", "yellow"),
+        (f"{duration(left)} left  " if left > 0 else "", "yellow"),
     ]
     line = _columns(cells, name_width, width)
     line.append(plain("; ".join(notes)), style if node.request or node.failure else "dim")

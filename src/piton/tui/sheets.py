@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from rich.filesize import decimal
 from rich.text import Text
 
+from piton.control.approval_text import sections
 from piton.control.detail import Detail, Launch
 from piton.control.display import duration, moment, plain, remarks
 from piton.control.pending import Pending
@@ -24,6 +25,7 @@ _DIFF_STYLES = (
     (("+",), "green"),
     (("-",), "red"),
 )
+_SECTION_STYLES = {"command": "yellow", "warning": "red"}
 _ANSWERS = {
     "approval": "Press a to approve, or d to deny.",
     "question": "Press m to answer.",
@@ -90,29 +92,22 @@ def diff_lines(text: str) -> list[Line]:
 def request_lines(request: Pending) -> Iterator[Line]:
     """All that an answer rests on, uncut."""
     yield from styled(request.text, "bold") if request.reason != "turn" else split(request.text)
-    for action in request.actions:
-        yield from _heading(f"{action.node} will run, with {action.access} access")
-        yield from styled(action.text, "yellow", "  ")
-        yield from (_fact("target", target) for target in action.targets)
-        yield from [_fact("in", action.cwd)] if action.cwd else ()
-        yield from (_fact("with", f"{name}={value}") for name, value in action.env.items())
-    if request.diff:
-        yield from _heading("The diff so far")
-        yield from diff_lines(request.diff)
-    for name, output in request.upstream.items():
-        if output not in (None, ""):
-            yield from _heading(f"After {name}")
-            yield from styled(_spelled(output), indent="  ")
+    for title, text, kind in sections(request):
+        yield from _heading(f"{title}:") if text else styled(title, indent="  ")
+        if kind == "diff":
+            yield from diff_lines(text)
+        elif text:
+            yield from styled(text, _SECTION_STYLES.get(kind, ""), "  ")
     if request.file:
         yield from ("", _fact("write", request.file))
-    if request.deadline:
-        yield from _heading(f"Denied unless answered by {moment(request.deadline)}")
 
 
 def _summary(detail: Detail, request: Pending | None) -> Iterator[Line]:
     node = detail.node
-    if request:
-        yield Text(_ANSWERS[request.reason], "yellow")
+    if request and request.expired:
+        yield from (Text("Its approval has expired, which denies it. Press r to go on.", "red"), "")
+    elif request:
+        yield Text(f"{_ANSWERS[request.reason]} (request {request.digest})", "yellow")
         yield from request_lines(request)
         yield ""
     elif node.failure:

@@ -11,7 +11,7 @@ from piton.control import verbs
 from piton.control.display import plain
 from piton.control.pending import Pending
 from piton.control.run import Run
-from piton.control.serving import start_runner
+from piton.control.serving import decide, start_runner
 from piton.errors import Refused, did_you_mean
 from piton.kernel.views import NodeView
 from piton.tui.dialogs import Answer, Dialog
@@ -123,7 +123,7 @@ class Verbs:
 
     async def _do(self, name: str, /, **arguments: Any) -> str:
         verb = verbs.named(name)(**arguments)
-        outcome = await to_thread(verb.apply, self._run)
+        outcome = await to_thread(decide, verb, self._run)
         if verb.wants_runner:
             outcome = await to_thread(start_runner, self._run, outcome)
         if outcome.effect and arguments.get("dry_run"):

@@ -128,9 +128,11 @@ def revisions(run: Run) -> list[picture.Revision]:
 
 
 @READS.get(RUN + "/pending")
-def pending(run: Run, *, node: Name | None = None, limit: Count | None = None) -> list[Pending]:
-    """The open approvals, turns and questions, with all that an answer needs."""
-    return [one for one in run.pending() if node in (None, one.node)][:limit]
+def pending(
+    run: Run, *, node: Name | None = None, limit: Count | None = None, expired: bool = False
+) -> list[Pending]:
+    """The open approvals, turns and questions. `expired` adds approvals past their timeout."""
+    return [one for one in run.pending(expired=expired) if node in (None, one.node)][:limit]
 
 
 @READS.get(RUN + "/events")

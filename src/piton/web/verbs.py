@@ -10,7 +10,7 @@ from piton.control import authoring, cleaning, verbs
 from piton.control.foreign import exchange
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.serving import Start, file_or_inline, start_runner
+from piton.control.serving import Start, decide, file_or_inline, start_runner
 from piton.control.verbs import File, Inline, Name
 from piton.kernel.rerun import Effect
 from piton.kernel.views import RunView
@@ -67,7 +67,7 @@ def _serve(name: str) -> None:
 
     def endpoint(project: Project, run: Run, *, drive: Drive = True, **arguments: Any) -> Outcome:
         verb = kind(**arguments)
-        outcome = verb.apply(run)
+        outcome = decide(verb, run, drive=drive)
         run = project.find(outcome.created) if outcome.created else run
         return _answer(run, outcome, drive and verb.wants_runner)
 

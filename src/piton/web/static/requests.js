@@ -70,10 +70,12 @@ export class Requests {
     for (const [key, one] of keyed) {
       const card = cards.get(key);
       if (!card.parentElement) this.element.append(card);
-      // The diff grows while other nodes go on, and is no part of the request's digest.
+      // These can change while other nodes go on, though the request stays the same.
       const changes = card.querySelector(".changes");
-      if (changed(changes, one.diff))
-        put(changes, one.diff && folded("Changes so far", () => diff(one.diff)));
+      if (changed(changes, [one.evidence, one.diff])) {
+        const all = one.diff && folded("The run's changes so far", () => diff(one.diff));
+        put(changes, one.evidence.length > 0 && findings(one.evidence), all);
+      }
     }
     this.#cards = cards;
     if (changed(this.element, [...cards.keys()])) this.#settle();
@@ -82,7 +84,9 @@ export class Requests {
 
   tick() {
     for (const clock of this.element.querySelectorAll("[data-deadline]")) {
-      put(clock, `denied in ${duration(clock.dataset.deadline - now())}`);
+      const left = clock.dataset.deadline - now();
+      put(clock, left > 0 ? `denied in ${duration(left)}` : "expired, which denies it");
+      clock.closest(".request").classList.toggle("expired", left <= 0);
     }
   }
 
@@ -124,11 +128,19 @@ export class Requests {
         "header",
         h("span.kind", label),
         h("a", { href: link({ run, node }) }, withRun ? `${run} › ${node}` : node),
+        digest && h("code.dim", { title: "The request that your answer is for" }, digest),
         request.deadline && h("span.clock", { "data-deadline": request.deadline }),
       ),
       request.title && h("p", h("b", request.title)),
       h(request.reason === "turn" ? "pre" : "p.question", request.text),
       request.file && h("p.dim", "Type the answer here, or write it to ", h("code", request.file)),
+      request.tests && h("div.action", h("b", "Changes to the tests"), diff(request.tests)),
+      paths("Changed outside this run since the last request", request.changed),
+      request.changed_diff && folded("The diff of those changes", () => diff(request.changed_diff)),
+      paths(
+        "Your uncommitted files in the run's worktree, which git add -A would commit",
+        request.uncommitted,
+      ),
       request.actions.map(action),
       upstream.length > 0 &&
         folded("Results it rests on", () =>
@@ -136,12 +148,31 @@ export class Requests {
         ),
       h("div.changes"),
       h("div.buttons", input, buttons),
+      request.deadline && h("button.resume", { onclick: () => decide(run, "resume") }, "Resume"),
     );
   }
 }
 
-function action({ node, access, text, targets = [], env = {}, cwd }) {
-  const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
+function paths(title, names) {
+  return names.length > 0 && h("div.action", h("b.warning", title), h("pre", names.join("\n")));
+}
+
+function findings(evidence) {
+  const line = ({ node, kind, text, outcome, stale }) =>
+    h(
+      "p",
+      h(stale || outcome === "failed" ? "b.warning" : "b", outcome),
+      stale && h("span.warning", " (the files have changed since)"),
+      ` — ${node} (${kind}) `,
+      text && h("code", text.split("\n")[0].slice(0, 200)),
+    );
+  return h("div.action", h("b", "Checks and verdicts so far"), evidence.map(line));
+}
+
+function action({ node, access, text, targets = [], env = {}, inherited = {}, cwd }) {
+  const pairs = (values, note = "") =>
+    Object.entries(values).map(([name, value]) => `${name}=${value}${note}`);
+  const variables = [...pairs(env), ...pairs(inherited, ", from the shell that began the run")];
   return h(
     "div.action",
     h(

@@ -128,10 +128,10 @@ export class RunPage {
     const waiting = nodes.filter((node) => node.waits_for).map((node) => node.id);
     if (!waiting.length) return [];
     const path = ofRun(this.id, "/pending");
-    const found = await get(path, { limit: MOST_REQUESTS });
+    const found = await get(path, { limit: MOST_REQUESTS, expired: true });
     const node = this.#panel?.id;
     if (waiting.includes(node) && !found.some((one) => one.node === node))
-      found.push(...(await get(path, { node })));
+      found.push(...(await get(path, { node, expired: true })));
     return found.map((request) => ({ ...request, run: this.id }));
   }
 
