@@ -59,27 +59,27 @@ def test_to_resume_a_run_that_has_ended_records_nothing(project):
 def test_a_second_value_for_a_flag_is_refused_and_not_dropped(project, words):
     project.write("graph.yaml", "inputs: {tag: {default: x}}\nnodes: {a: touch a, b: touch b}")
     assert "Give it once" in project.piton(*words, code=2).stderr
-    assert not project.exists("a") and not project.exists("b")
+    assert not (project.path / "a").exists() and not (project.path / "b").exists()
 
 
 def test_a_setting_may_be_overridden_and_a_value_repeated(project):
     project.graph("nodes: {a: touch a, b: {needs: [a], run: touch b}}")
     project.run("-j", "1", "-j", "2", "--until", "a", "--until", "a", code=4)
-    assert project.exists("a") and not project.exists("b")
+    assert (project.path / "a").exists() and not (project.path / "b").exists()
 
 
 def test_a_turn_shows_its_digest_and_an_answer_to_an_older_one_overwrites_nothing(project):
-    project.graph("nodes: {plan: {turn: Plan it, produces: [plan.md]}}")
+    project.graph("nodes: {plan: {turn: Plan it}}")
     said = project.run(code=4).stdout
     (old,) = project.json("next")["pending"]
     assert old["digest"] in said
-    project.graph("nodes: {plan: {turn: Plan it again, produces: [plan.md]}}")
+    project.graph("nodes: {plan: {turn: Plan it again}}")
     project.run("--amend", code=4)
-    project.write("plan.md", "mine")
+    (new,) = project.json("next")["pending"]
+    project.write(new["file"], "mine")
     project.write("late.md", "for the old order")
     late = project.piton("submit", "plan", "--file", "late.md", "--digest", old["digest"], code=2)
-    assert "has changed" in late.stderr and project.lines("plan.md") == ["mine"]
-    (new,) = project.json("next")["pending"]
+    assert "has changed" in late.stderr and project.lines(new["file"]) == ["mine"]
     project.piton("submit", "plan", "--digest", new["digest"], "--resume")
 
 
@@ -95,10 +95,12 @@ def test_an_approval_shows_its_evidence_and_then_what_someone_else_changed(proje
     project.env["STAGE"] = "production"
     again = project.piton("approve", "ship", "--resume", code=3)
     assert "was not approved: app.txt changed" in again.stderr and "STAGE" in again.stderr
-    assert "[run] changed outside this run: app.txt" in again.stdout
+    assert "[ok] fix/check" in again.stdout
     shown = project.piton("next").stdout
     assert shown.index("changed outside this run") < shown.index("-fixed") < shown.index("will run")
-    assert "fix/check" in project.piton("status").stdout and not project.exists("../shipped")
+    assert (
+        "fix/check" in project.piton("status").stdout and not (project.path / "../shipped").exists()
+    )
 
 
 def test_an_expired_approval_is_not_shown_as_open(project):
