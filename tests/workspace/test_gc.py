@@ -55,10 +55,10 @@ def test_a_runs_branch_and_worktree_go_once_nothing_is_only_there(repo):
     repo.run("--run-id", "r1")
     assert "refs/heads/piton/r1" in repo.piton("gc", "r1", code=1).text
     repo.git("merge", "-q", "piton/r1")
-    (note,) = repo.path.glob(".piton/runs/r1/worktrees/*/docs/guide.md")
+    (note,) = repo.home.glob(".local/state/piton/worktrees/*/*/docs/guide.md")
     note.write_text("by hand\n")
     assert str(note.parent.parent) in repo.piton("gc", "r1", code=1).text
     note.write_text("guide\n")
     assert "1 worktree" in repo.piton("gc", "r1").text
     assert repo.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
-    assert len(repo.git("worktree", "list").splitlines()) == 1
+    assert not list(repo.home.glob(".local/state/piton/worktrees/*"))

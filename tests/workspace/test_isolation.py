@@ -40,7 +40,7 @@ def test_eight_agents_work_at_once_and_all_merge_around_the_users_own_changes(re
     repo.run()
 
     assert users_own(repo) == before
-    assert not list(repo.path.glob(".piton/runs/**/part0"))
+    assert not list(repo.home.glob(".local/state/piton/worktrees/*"))
     expected = ["MM src/b.txt", "?? untracked.txt"]
     for n in range(8):
         assert repo.lines(f"part{n}/seen") == ["not staged", "untracked"]
@@ -154,7 +154,7 @@ def test_odd_paths_work_in_a_repository_with_no_commit(project):
     assert project.git("ls-files") == project.git("branch") == ""
 
 
-def test_a_submodule_on_a_detached_head_is_merged_into_or_refused(repo):
+def test_a_submodule_on_a_detached_head_is_merged_into(repo):
     repo.git("clone", "-q", ".", str(repo.home / "lib"))
     repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", f"{repo.home}/lib")
     repo.git("commit", "-qm", "Add lib")
@@ -162,7 +162,7 @@ def test_a_submodule_on_a_detached_head_is_merged_into_or_refused(repo):
     before = users_own(repo)
     graph = "{isolation: %s, nodes: {fix: {run: echo more >> lib/src/b.txt, writes: [lib/src]}}}"
     repo.graph(graph % "run")
-    assert "submodules" in repo.run(code=2).text
+    assert "lib/src/b.txt in a submodule" in repo.run(code=1).text
     repo.graph(graph % "node")
     repo.run()
     assert repo.git("-C", "lib", "status", "-s") == "M src/b.txt"

@@ -59,7 +59,7 @@ def test_a_change_in_the_instant_after_a_checkout_is_seen(repo, tmp_path, edit):
     command, changed = EDITS[edit]
     main = Repo.find(repo.path)
     worktree = Worktree(main, tmp_path / "fresh")
-    worktree.create("HEAD", repo.git("rev-parse", "HEAD"))
+    worktree.create(repo.git("rev-parse", "HEAD"), "HEAD")
     with private_index(worktree.repo) as index:
         index.seed_fresh()
         sh(worktree.path, command)

@@ -107,9 +107,11 @@ def _roots(folder: RunFolder, state: State) -> list[Path]:
     workspace = Path(state.workspace)
     if state.root.plan.graph.isolation != "run":
         return [workspace]
-    from piton.workspace.files import working_folder
+    from piton.control.worktrees import worktrees_of
+    from piton.workspace.files import existing_worktree
 
-    return [working_folder(workspace, folder.path, state.created.token), workspace]
+    worktree = existing_worktree(workspace, worktrees_of(folder, state))
+    return [worktree, workspace] if worktree else [workspace]
 
 
 def _fault(places: list[Path], sha256: str | None, size: int | None = None) -> str | None:

@@ -9,13 +9,14 @@ from pathlib import Path
 from piton.control.catalog import Card, Catalog
 from piton.control.project import Project
 from piton.control.run import Run
+from piton.control.worktrees import worktrees_of
 from piton.errors import JournalDamaged, RunBusy
 from piton.graph.model import Frozen
 from piton.kernel.state import State
 from piton.runner import lock
 from piton.workspace import leftovers
 from piton.workspace.errors import WorkspaceError
-from piton.workspace.worktrees import remove_folder
+from piton.workspace.worktrees import recorded_folder, remove_folder
 
 OLD = 14 * 24 * 3600.0
 # A run's folder gets this name first, so that no kill can leave half of a run to be found.
@@ -133,7 +134,11 @@ def _collect(run: Run, project: Project, unmerged: bool, dry_run: bool) -> Remov
             if not state.ended:
                 return Kept(run.id, f"it has not ended. `piton cancel {run.id}` ends it")
             workspace = _workspace_of(state, run.path, project.workspace)
-            left = leftovers.Leftovers(workspace, run.path, state.created.run, state.created.token)
+            own = worktrees_of(run._folder, state)
+            if workspace is None:
+                # A copy of a run records the original's folder, which is not its to remove.
+                own = own._replace(folder=recorded_folder("", run.path))
+            left = leftovers.Leftovers(workspace, own)
             work = tuple(left.unmerged())
             if work and not unmerged:
                 return Kept(run.id, "it holds unmerged work. --unmerged removes that too", work)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from pathlib import Path
 
+from piton.control.worktrees import worktrees_of
 from piton.errors import Refused
 from piton.folder import RunFolder
 from piton.graph.expressions import ExpressionError
@@ -22,11 +23,17 @@ _CONFIG = ".piton/config.toml"
 
 def tidy(folder: RunFolder, state: State) -> None:
     """What a runner does before it lets go of an isolated run: no work stays in a worktree only."""
-    workspace, created = Path(state.workspace), state.created
-    if state.root.plan.graph.isolation == "node" and not state.launches:
-        files.clear_abandoned(workspace, folder.path)
+    graph, workspace = state.root.plan.graph, Path(state.workspace)
+    if graph.isolation == "node":
+        if not state.launches:
+            files.clear_abandoned(workspace, worktrees_of(folder, state))
     elif state.settled and state.settled.state == "COMPLETE":
-        files.commit_rest(workspace, folder.path, created.run, created.token)
+        failed = defaultdict[str, set[str]](set)
+        addresses = {one.address for one in state.nodes.values() if one.status == "failed"}
+        for one in (*state.history, *state.nodes.values()):
+            if one.address in addresses and one.result and one.result.changes:
+                failed[one.address].update(one.result.changes.files)
+        files.commit_rest(workspace, worktrees_of(folder, state), graph.workspace.link, failed)
 
 
 def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:
@@ -117,4 +124,8 @@ def _ended(instance: Instance) -> float:
 
 
 def working_folder(folder: RunFolder, state: State) -> Path:
-    return files.working_folder(Path(state.workspace), folder.path, state.created.token)
+    """Where the run's files are. Under `isolation: run`, a lost worktree is rebuilt first."""
+    graph, workspace = state.root.plan.graph, Path(state.workspace)
+    if graph.isolation != "run":
+        return workspace
+    return files.working_folder(workspace, worktrees_of(folder, state), graph.workspace.link)

@@ -126,6 +126,10 @@ def _create(
         at=time.time(),
         variables=variables.at_start(graph, loaded.format, os.environ),
     )
+    if graph.isolation != "none":
+        from piton.control.worktrees import with_worktrees
+
+        created = with_worktrees(created)
     state = begin(created, folder)
     refuse_secrets(state, inputs)
     # Decided before anything is on disk, so that a refusal leaves nothing behind.
@@ -263,6 +267,12 @@ def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Re
         raise Refused(
             "`isolation` cannot change once a node has run, since its work is where the old "
             "setting put it. Start a new run with --fresh."
+        )
+    was, now = state.root.plan.graph.workspace, graph.workspace
+    if (was.base, was.branch) != (now.base, now.branch):
+        raise Refused(
+            "`workspace.base` and `workspace.branch` are fixed when a run begins. "
+            "Start a new run with --fresh."
         )
     if graph.sandbox or graph.isolation != "none":
         from piton.control.files import preflight

@@ -28,7 +28,7 @@ def compare(folder: RunFolder, state: State) -> Comparison | None:
     """None outside git."""
     record, root = state.tree, working_folder(folder, state)
     try:
-        repo = Repo.find(root)
+        repo = files.find_repo(root)
     except NoRepository as why:
         if not record.watched:
             return None
@@ -66,7 +66,7 @@ def compare(folder: RunFolder, state: State) -> Comparison | None:
 def present_diff(folder: RunFolder, state: State) -> bytes:
     """The net diff of a run that has recorded none, because an older Piton has driven it so far."""
     root = working_folder(folder, state)
-    trees = _Trees(Repo.find(root), state, files.snapshot(root, folder.path))
+    trees = _Trees(files.find_repo(root), state, files.snapshot(root, folder.path))
     return trees.patch(trees.base)
 
 

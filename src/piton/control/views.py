@@ -193,11 +193,11 @@ def branch_of(run: Views) -> str | None:
     """Where the work of a run with `isolation: run` is."""
     with run._session() as journal:
         state = journal.state
-    if state.root.plan.graph.isolation != "run":
+    if state.root.plan.graph.isolation != "run" or not state.instances_started:
         return None
-    from piton.workspace.files import branch
+    from piton.control.worktrees import worktrees_of
 
-    return branch(run.path, state.created.token)
+    return worktrees_of(run._folder, state).chosen_branch()
 
 
 def has_keeper(run: Views) -> bool:

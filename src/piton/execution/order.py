@@ -94,6 +94,13 @@ class Order(Frozen, frozen=True, kw_only=True):
     # For a writer with no `check`: nodes whose `check` runs its tests, with their whole `env`.
     judges: tuple[Node, ...] = ()
 
+    # As in the run's `Created` event: the folder of its worktrees, its branch and its base.
+    worktrees_folder: str = ""
+    branch: str = ""
+    base: str = ""
+    # Whether a node has passed in the run's worktree, so that a new one would lack its work.
+    has_work: bool = False
+
 
 class Executor(Protocol):
     """Runs orders somewhere. One thread calls it, and no call waits for an attempt.

@@ -57,6 +57,8 @@ class Config(Frozen, frozen=True):
     store: str | None = None
     # Set by `--agent`: this agent serves every node, whatever the node or its tier names.
     only: str | None = None
+    # The folder under which new runs keep their worktrees.
+    worktrees: str | None = None
 
     def resolve(self, node: Node) -> Agent:
         """The agent for a node. Its model is the tier's, else its own, else the default."""

@@ -54,6 +54,10 @@ class Orders:
             keys=self._masked[2],
             isolation=graph.isolation,
             worktrees=graph.workspace,
+            worktrees_folder=state.created.worktrees,
+            branch=state.created.branch,
+            base=state.created.base,
+            has_work=has_work(state),
             sandbox=graph.sandbox,
             proof=task != "reconcile" and state.is_proof(instance),
             strays=state.strays.get(instance.address, {}),
@@ -116,6 +120,8 @@ class Orders:
         variables = self._inputs[1] | frame.env | node.env
         variables["PITON_RUN"] = state.created.run
         variables["PITON_RUNS_ROOT"] = self._root
+        if state.created.branch:
+            variables["PITON_BRANCH"] = state.created.branch
         variables["PITON_NODE"] = instance.address
         variables["PITON_ATTEMPT"] = str(instance.attempt)
         if instance.item is not UNSET:
@@ -125,6 +131,15 @@ class Orders:
         if instance.role == "repair":
             variables["PITON_FAILURE"] = instance.feedback.replace("\0", "")
         return variables
+
+
+def has_work(state: State) -> bool:
+    """Whether a node has passed in the worktree of `isolation: run`."""
+    return state.root.plan.graph.isolation == "run" and any(
+        one.status == "passed" and one.launches and one.node.kind != "turn"
+        for one in state.nodes.values()
+        if not one.is_container
+    )
 
 
 def placed(state: State, instance: Instance) -> Node:

@@ -2,16 +2,19 @@
 
 import contextlib
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from piton.errors import NotFound, Refused
 from piton.graph.model import Graph
-from piton.workspace import merging, sandbox, worktrees
+from piton.workspace import branches, messages, sandbox, worktrees
+from piton.workspace.branches import RunBranch
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
-from piton.workspace.index import Index, own_paths, private_index
+from piton.workspace.index import GITLINK, Index, own_paths, private_index
+from piton.workspace.merging import Held
 from piton.workspace.refs import CHECKPOINTS, RunRefs
+from piton.workspace.worktrees import RunWorktrees
 
 
 def preflight(graph: Graph, workspace: Path) -> None:
@@ -22,53 +25,94 @@ def preflight(graph: Graph, workspace: Path) -> None:
         if graph.isolation != "none":
             repo = worktrees.isolable(workspace, graph.isolation)
             worktrees.link_paths(repo, graph.workspace.link)
-            if graph.isolation == "run":
-                _refuse_submodules(repo)
     except WorkspaceError as error:
         raise Refused(str(error)) from None
 
 
-def working_folder(workspace: Path, run_folder: Path, token: str) -> Path:
-    """Where a run's work is: in its worktree under `isolation: run`, else in the workspace."""
-    path = worktrees.run_path(run_folder, token)
-    if not worktrees.read_note(path):
-        return workspace
-    worktree = worktrees.Worktree(repo_of(workspace), path)
-    worktree.reconnect()
-    return worktree.repo.workspace
+def plan_worktrees(
+    graph: Graph, workspace: Path, refs: RunRefs, place: str | None, branch: str | None
+) -> RunWorktrees:
+    """Choose a new run's folder for worktrees, its branch and its base. Raises Refused."""
+    repo, base = repo_of(workspace), graph.workspace.base
+    try:
+        folder = worktrees.new_folder(repo, refs, place)
+        if graph.isolation != "run":
+            return RunWorktrees(refs, folder)
+        if branch is None:
+            branch = branches.default_name(repo, refs)
+        branches.require_free(repo, branch)
+        commit = repo.resolve(f"{base}^{{commit}}") if base and base[0] != "-" else ""
+    except WorkspaceError as error:
+        raise Refused(str(error)) from None
+    if base and not commit:
+        raise Refused(
+            f'`workspace.base` is "{base}", which names no commit in {repo.top}. '
+            "Check its spelling, or run `git fetch` if it is on a remote."
+        )
+    return RunWorktrees(refs, folder, branch, commit or "")
 
 
-def branch(run_folder: Path, token: str) -> str | None:
-    """The branch of a run with `isolation: run`, once it has one."""
-    return worktrees.branch_of(worktrees.run_path(run_folder, token))
+def working_folder(workspace: Path, run: RunWorktrees, links: Sequence[str]) -> Path:
+    """Where the files of a run with `isolation: run` are. A lost worktree is rebuilt."""
+    repo = repo_of(workspace)
+    branch = RunBranch(repo, run)
+    made = branch.recover(worktrees.link_paths(repo, links))
+    return branch.worktree.repo.workspace if made else workspace
 
 
-def commit_rest(workspace: Path, run_folder: Path, run: str, token: str) -> None:
-    """Commit to a run's branch what nodes without `writes` have left in its worktree."""
-    path = worktrees.run_path(run_folder, token)
-    if not (note := worktrees.read_note(path)):
+def existing_worktree(workspace: Path, run: RunWorktrees) -> Path | None:
+    """The workspace's counterpart in the run's worktree, if that is on disk. Changes nothing."""
+    if not worktrees.read_note(run.run_path):
+        return None
+    return run.run_path / repo_of(workspace).prefix
+
+
+def users_uncommitted(workspace: Path, run: str, token: str) -> list[str]:
+    """The user's own changed and untracked files that were copied into a run's worktree.
+
+    They are not on the run's branch, but `git add -A` in the worktree would put them there.
+    """
+    repo, refs = repo_of(workspace), RunRefs(run, token)
+    start = repo.resolve(refs.start) or repo.resolve(refs.seed)
+    if not start:
+        return []
+    changes = repo.diff(f"{start}^", start)
+    # A snapshot has a submodule's files where a commit has one entry.
+    inner = tuple(f"{at}/" for at, (old, _) in changes.items() if old and old.mode == GITLINK)
+    return [repo.shown(path) for path in changes if not f"{path}/".startswith(inner)]
+
+
+def commit_rest(
+    workspace: Path, run: RunWorktrees, links: Sequence[str], failed: Mapping[str, Collection[str]]
+) -> None:
+    """Commit what is left in a run's worktree. `failed` has the files of each failed writer."""
+    repo = repo_of(workspace)
+    branch, links = RunBranch(repo, run), worktrees.link_paths(repo, links)
+    if not branch.recover(links):
         return
-    worktree, refs = worktrees.Worktree(repo_of(workspace), path), RunRefs(run, token)
-    worktree.reconnect()
-    tree = worktree.snapshot(note.links)
-    entries = merging.uncommitted(worktree.repo, refs.seed, f"refs/heads/{note.branch}", tree)
-    if entries:
-        message = f"Add what the commands of the Piton run {run} wrote\n"
-        with worktree.repo.lock("branches"):
-            merging.commit_entries(worktree.repo, entries, note.branch, message)
+    rest, name = branch.uncommitted(branch.tip(), branch.record(links)), run.refs.run
+    try:
+        for address, files in failed.items():
+            if own := {path: rest.pop(path) for path in list(rest) if repo.shown(path) in files}:
+                branch.commit(own, messages.for_failed_writer(name, address))
+        if rest:
+            branch.commit(rest, messages.for_leftovers(name, map(repo.shown, rest)))
+    except Held as held:
+        raise WorkspaceError(f"the run's last changes cannot be committed: {held}.") from None
 
 
-def clear_abandoned(workspace: Path, run_folder: Path) -> None:
+def clear_abandoned(workspace: Path, run: RunWorktrees) -> None:
     """Put under refs what killed attempts left in their worktrees. No attempt may be running."""
     with contextlib.suppress(OSError):
-        worktrees.empty_trash(run_folder)
-    for path in worktrees.all_paths(run_folder):
+        run.empty_trash()
+    for path in run.all_paths():
         # What cannot be saved stays where it is, for the next attempt or for `gc`.
         with contextlib.suppress(OSError, Refused, WorkspaceError):
             worktree = worktrees.Worktree(repo_of(workspace), path)
-            if worktree.repo.git_dir.is_dir():
-                worktree.rescue()
-                worktree.remove()
+            worktree.rescue()
+            worktree.remove()
+    with contextlib.suppress(OSError):
+        run.folder.rmdir()
 
 
 def snapshot(folder: Path, run_folder: Path | None = None) -> str:
@@ -97,16 +141,25 @@ def unchanged(folder: Path, tree: str, paths: Collection[str]) -> set[str]:
 def looking(folder: Path, run_folder: Path | None, *, shared: bool = True) -> Iterator[Index]:
     repo = repo_of(folder)
     hidden = own_paths(repo, run_folder) if run_folder else []
-    if note := worktrees.read_note(repo.top) if repo.top.parent.name == "worktrees" else None:
+    if note := worktrees.read_note(repo.top) if repo.own_dir else None:
         hidden = note.links
     with repo.lock("files", shared=shared), private_index(repo, hidden) as index:
         index.seed()
         yield index
+        if note and not shared:
+            # The caller may have changed the files, and a rebuilt worktree must have that change.
+            repo.set_refs({note.latest: index.snapshot()})
+
+
+def find_repo(folder: Path) -> Repo:
+    """Where Piton keeps snapshots of a workspace, or of a run's worktree. Raises NoRepository."""
+    worktree = worktrees.around(folder)
+    return worktree.repo if worktree else Repo.find(folder)
 
 
 def repo_of(folder: Path) -> Repo:
     try:
-        return Repo.find(folder)
+        return find_repo(folder)
     except NoRepository as why:
         raise Refused(f"files can be saved and compared only with git, and {why}.") from None
 
@@ -118,11 +171,3 @@ def tree_named(repo: Repo, name: str) -> str:
         f'there is no snapshot "{name}" in {repo.top}. '
         f"`git for-each-ref {CHECKPOINTS}` lists the checkpoints."
     )
-
-
-def _refuse_submodules(repo: Repo) -> None:
-    if any(line.startswith(b"160000") for line in repo.run("ls-files", "--stage").splitlines()):
-        raise WorkspaceError(
-            f"`isolation: run` commits to one branch, which cannot hold changes to the submodules "
-            f"of {repo.top}. Use `isolation: node`, which can."
-        )

@@ -122,6 +122,8 @@ class Repo(NamedTuple):
     common_dir: Path
     # From `top` to the workspace: empty, or ending in a slash.
     prefix: str = ""
+    # For a worktree of Piton's, whose `git_dir` is the user's: the folder with its own index.
+    own_dir: Path | None = None
 
     @classmethod
     def find(cls, workspace: Path) -> "Repo":
@@ -146,16 +148,29 @@ class Repo(NamedTuple):
     def workspace(self) -> Path:
         return self.top / self.prefix
 
+    @property
+    def state_dir(self) -> Path:
+        """The folder for what belongs to this checkout alone, such as its index."""
+        return self.own_dir or self.git_dir
+
+    @property
+    def index_file(self) -> Path:
+        return self.state_dir / "index"
+
     def run(
         self,
         *args: str,
         stdin: bytes = b"",
         index: Path | None = None,
         codes: Iterable[int] = (0,),
+        env: Mapping[str, str] = {},
     ) -> bytes:
-        env = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.top)}
-        if index:
-            env["GIT_INDEX_FILE"] = str(index)
+        env = {
+            "GIT_DIR": str(self.git_dir),
+            "GIT_WORK_TREE": str(self.top),
+            "GIT_INDEX_FILE": str(index or self.index_file),
+            **env,
+        }
         return git(self.top, *args, stdin=stdin, env=env, codes=codes).stdout
 
     def path(self, relative: str) -> str:
@@ -180,10 +195,23 @@ class Repo(NamedTuple):
         found = self.run("rev-parse", "--quiet", "--verify", name, codes=(0, 1))
         return found.decode().strip() or None
 
-    def commit(self, tree: str, parent: str | None, message: str) -> str:
-        parents = ("-p", parent) if parent else ()
-        made = self.run("commit-tree", "--no-gpg-sign", *parents, tree, stdin=os.fsencode(message))
+    def commit(self, tree: str, parent: str | None, message: str, *, as_user: bool = False) -> str:
+        """A commit by Piton or, with `as_user`, by the user if git knows who that is."""
+        command = ("commit-tree", "--no-gpg-sign", *(("-p", parent) if parent else ()), tree)
+        made = self.run(*command, stdin=os.fsencode(message), env=self._user() if as_user else {})
         return made.decode().strip()
+
+    def _user(self) -> dict[str, str]:
+        asked = ("config", "-z", "--get-regexp", r"^(user|author|committer)\.(name|email)$")
+        config = dict(each.partition("\n")[::2] for each in unpack(self.run(*asked, codes=(0, 1))))
+        found = {}
+        for role in ("author", "committer"):
+            for part in ("name", "email"):
+                name = f"GIT_{role}_{part}".upper()
+                configured = config.get(f"{role}.{part}") or config.get(f"user.{part}")
+                if value := os.environ.get(name) or configured:
+                    found[name] = value
+        return found
 
     def commit_on_head(self, tree: str, message: str) -> str:
         """A commit whose parent is HEAD, unless the repository has no commit yet."""
@@ -210,7 +238,9 @@ class Repo(NamedTuple):
         with self.lock("refs"):
             for name in refs:
                 # We hold the only right to write it, so this was left by a process that was killed.
-                (self.common_dir / f"{name}.lock").unlink(missing_ok=True)
+                # With reftable, `refs/heads` is a file and there are no such locks.
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                    (self.common_dir / f"{name}.lock").unlink()
             lines = "".join(f"update {name} {target}\n" for name, target in refs.items())
             self.run("update-ref", "--stdin", stdin=lines.encode())
 

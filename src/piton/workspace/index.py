@@ -40,7 +40,7 @@ class Index:
 
     def seed(self) -> None:
         """Start from the checkout's own index, so that unchanged files need not be read."""
-        source = self.repo.git_dir / "index"
+        source = self.repo.index_file
         with contextlib.suppress(FileNotFoundError), source.open("rb") as file:
             with self.file.open("wb") as copy:
                 shutil.copyfileobj(file, copy)
@@ -55,7 +55,7 @@ class Index:
         Git may compare times in whole seconds, so it would read every file of such a checkout
         again at each step. We tell it not to, and find the touched ones by their exact times.
         """
-        shutil.copyfile(self.repo.git_dir / "index", self.file)
+        shutil.copyfile(self.repo.index_file, self.file)
         with tempfile.TemporaryFile(dir=self.repo.top) as clock:
             last = os.fstat(clock.fileno()).st_ctime_ns
             while (now := os.fstat(clock.fileno()).st_ctime_ns) == last:

@@ -5,18 +5,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from piton.workspace import refs, worktrees
+from piton.workspace.branches import checked_out_in
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
 from piton.workspace.merging import Ledger
-from piton.workspace.refs import RunRefs
+from piton.workspace.worktrees import RunWorktrees
 
 
 class Leftovers:
-    """With no `workspace`, only what is in the run's own folder."""
+    """With no `workspace`, only the worktrees' folder."""
 
-    def __init__(self, workspace: Path | None, run_folder: Path, run: str, token: str) -> None:
-        self._refs = RunRefs(run, token)
-        self.worktrees = worktrees.all_paths(run_folder)
+    def __init__(self, workspace: Path | None, run: RunWorktrees) -> None:
+        self._refs = run.refs
+        self._folder = run.folder
+        self.worktrees = run.all_paths()
         self.refs: dict[str, str] = {}
         self.branch: str | None = None
         self._repo: Repo | None = None
@@ -24,10 +26,10 @@ class Leftovers:
             self._repo = Repo.find(workspace) if workspace else None
         if repo := self._repo:
             self.refs = repo.refs(self._refs.prefix)
-            own = worktrees.Worktree(repo, worktrees.run_path(run_folder, token))
+            own = worktrees.Worktree(repo, run.run_path)
             # In a repository that never saw this run, a branch of that name is someone else's.
-            if self.refs or own.repo.git_dir.is_dir():
-                self.branch = _removable(own)
+            if self.refs or own.registration.is_dir():
+                self.branch = _removable(own, run.chosen_branch())
 
     def unmerged(self) -> list[str]:
         """The refs, branch and worktrees that hold work which is nowhere else."""
@@ -49,11 +51,10 @@ class Leftovers:
     def remove(self) -> None:
         """Remove it all, unmerged or not. Running this again finishes what a crash cut short."""
         repo = self._repo
-        for path in self.worktrees:
-            if repo:
+        if repo:
+            for path in self.worktrees:
                 worktrees.Worktree(repo, path).remove()
-            else:
-                worktrees.remove_folder(path)
+        worktrees.remove_folder(self._folder)
         if repo is None:
             return
         doomed = list(self.refs)
@@ -75,30 +76,23 @@ class Leftovers:
         note = worktree.note()
         if note is None or note.work in self.refs:
             return False
-        if not worktree.repo.git_dir.is_dir():
-            return True
         try:
             now = worktree.snapshot(note.links)
+            if note.base:
+                return bool(repo.diff(note.base, now))
         except (OSError, WorkspaceError):
             return True
-        if note.base:
-            return bool(repo.diff(note.base, now))
         # A file that is as it began, or as it was committed, is safe.
         known = (self._refs.seed, f"refs/heads/{note.branch}")
         differing = [{*repo.diff(name, now)} for name in known if repo.resolve(name)]
         return not differing or bool(set.intersection(*differing))
 
 
-def _removable(own: worktrees.Worktree) -> str | None:
+def _removable(own: worktrees.Worktree, branch: str | None) -> str | None:
     """A run's branch, unless someone has made it theirs by checking it out."""
-    branch = worktrees.branch_of(own.path)
-    if not branch or not own.main.resolve(ref := f"refs/heads/{branch}"):
+    if not branch or not own.main.resolve(f"refs/heads/{branch}"):
         return None
-    listed = own.main.run("worktree", "list", "--porcelain").decode(errors="replace")
-    ours = f"/{own.path.name}"
-    others = [each.split("\n") for each in listed.split("\n\n")]
-    taken = any(f"branch {ref}" in lines and not lines[0].endswith(ours) for lines in others)
-    return None if taken else branch
+    return None if checked_out_in(own.main, branch, own) else branch
 
 
 class Checkpoint(NamedTuple):

@@ -22,7 +22,7 @@ from pathlib import Path
 from piton.workspace import extras, refs
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Change, Entry, Repo, git
-from piton.workspace.index import Index, is_file, private_index, tree_with
+from piton.workspace.index import is_file, private_index
 from piton.workspace.writing import Changed, Entries, closed_folder, obstacles, stamps, write
 
 _REGULAR = ("100644", "100755")
@@ -106,51 +106,11 @@ def _merge_once(repo: Repo, work: str, settled: Collection[str]) -> str:
     return commit
 
 
-def commit_to_branch(worktree: Repo, work: str, branch: str, message: str) -> None:
-    """Commit work that is already in a worktree's files to that worktree's branch."""
-    with worktree.lock("branches"):
-        if worktree.resolve(refs.merged(work)):
-            return
-        commit = _required(worktree, work)
-        entries = {path: new for path, (_, new) in worktree.diff(f"{commit}^", commit).items()}
-        worktree.set_refs({refs.merged(work): commit_entries(worktree, entries, branch, message)})
-
-
-def commit_entries(worktree: Repo, entries: Entries, branch: str, message: str) -> str:
-    """Returns the branch's new head. The caller holds the `branches` lock."""
-    head = _required(worktree, f"refs/heads/{branch}")
-    tree = tree_with(worktree, head, entries)
-    # After a crash the branch may hold them already.
-    if worktree.diff(head, tree):
-        head = worktree.commit(tree, head, message)
-        worktree.set_refs({f"refs/heads/{branch}": head})
-    # The worktree's own index follows its branch. It is replaced whole, so that no kill of ours
-    # can leave it locked.
-    own = worktree.git_dir / "index"
-    draft = own.with_name("index.piton")
-    own.with_name("index.piton.lock").unlink(missing_ok=True)
-    following = Index(worktree, draft)
-    following.seed()
-    following.put(entries)
-    draft.replace(own)
-    return head
-
-
-def uncommitted(repo: Repo, seed: str, head: str, tree: str) -> dict[str, Entry | None]:
-    """What a run has changed in its worktree, which now holds `tree`, and its branch lacks.
-
-    What the user had not committed when the run began is left out, unless the run changed it too.
-    """
-    # A rewind may have put a file back as it began, after a change to it was committed.
-    touched = {*repo.diff(seed, tree), *repo.diff(f"{seed}^", head)}
-    return {path: new for path, (_, new) in repo.diff(head, tree).items() if path in touched}
-
-
 class Ledger:
     """What merges have written into a checkout, to tell their changes from anyone else's."""
 
     def __init__(self, repo: Repo) -> None:
-        self.path = repo.git_dir / "piton" / "merges.jsonl"
+        self.path = repo.state_dir / "piton" / "merges.jsonl"
 
     def record(self, entries: Entries) -> None:
         self.path.parent.mkdir(exist_ok=True)

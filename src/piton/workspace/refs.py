@@ -28,10 +28,18 @@ class RunRefs:
         self.prefix = f"{RUNS}/{slug(run, token)}"
         # The files with which the worktree of `isolation: run` began.
         self.seed = f"{self.prefix}/seed"
+        # The same before `workspace.setup`: the user's commit, plus their uncommitted changes.
+        self.start = f"{self.prefix}/start"
+        # That worktree's files after the last launch. A lost one is rebuilt from this tree.
+        self.latest = f"{self.prefix}/latest"
 
     def trees(self, *trees: str) -> dict[str, str]:
         """Refs that keep snapshots from `git gc`."""
         return {f"{self.prefix}/trees/{tree}": tree for tree in trees}
+
+    def found(self, address: str) -> str:
+        """The run's worktree as a writer found it, until that writer's work is committed."""
+        return f"{self.prefix}/found/{slug(address)}"
 
     def work(self, address: str, launch: int) -> str:
         """What one launch did: a commit whose parent holds the files as it found them."""
@@ -46,6 +54,11 @@ def merging(work: str) -> str:
 def merged(work: str) -> str:
     """Exists once all of the work has arrived."""
     return _beside(work, "merged")
+
+
+def leftovers(work: str) -> str:
+    """What other nodes had left uncommitted in the work's scope. It gets a commit of its own."""
+    return _beside(f"{work}-leftovers", "leftovers")
 
 
 def _beside(work: str, kind: str) -> str:

@@ -1,4 +1,4 @@
-"""The worktrees of a run. They live in its folder, under `worktrees/`."""
+"""The worktrees of a run: copies of the user's files, kept outside the user's checkout."""
 
 import contextlib
 import fcntl
@@ -6,18 +6,21 @@ import os
 import shutil
 import stat
 import subprocess
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from piton.workspace import dependencies
+from piton.workspace.clones import Clone
 from piton.workspace.errors import WorkspaceError
-from piton.workspace.git import NoRepository, Repo, locked
+from piton.workspace.git import NoRepository, Repo
 from piton.workspace.index import private_index
-from piton.workspace.refs import RunRefs, plain, slug
+from piton.workspace.refs import RunRefs, slug
 
-_TRASH = "trash"
+_TRASH = ".trash"
 
 
 class Note(msgspec.Struct):
@@ -28,27 +31,88 @@ class Note(msgspec.Struct):
     # A node's worktree: the commit that it began from, and the ref that is to hold its work.
     base: str = ""
     work: str = ""
-    # A run's worktree.
+    # A run's worktree: its branch, the user's workspace, and the ref that records its files.
     branch: str = ""
+    workspace: str = ""
+    latest: str = ""
+    # Whether it was rebuilt after a loss, and `workspace.setup` has not run in it since.
+    needs_setup: bool = False
+
+
+class RunWorktrees(NamedTuple):
+    """Where a run keeps its worktrees, and what was fixed about its branch when it began."""
+
+    refs: RunRefs
+    folder: Path
+    # Both are as in the run's `Created` event.
+    branch: str = ""
+    base: str = ""
+    # Whether a node has passed in the run's worktree, so that a new one would lack its work.
+    has_work: bool = False
+
+    @property
+    def run_path(self) -> Path:
+        return self.folder / slug("run", f"/{self.refs.token}")
+
+    def node_path(self, address: str) -> Path:
+        """The same for every launch of an instance: agents find a conversation by its folder."""
+        return self.folder / slug(address, self.refs.token)
+
+    def all_paths(self) -> list[Path]:
+        # A name with a dot is one of Piton's records.
+        return sorted(at for at in self.folder.glob("*") if at.is_dir() and "." not in at.name)
+
+    def chosen_branch(self) -> str | None:
+        """A run that recorded no branch when it began has its branch's name in a file."""
+        file = self.run_path.with_suffix(".branch")
+        return self.branch or (file.read_text() if file.exists() else None) or None
+
+    def make_folder(self) -> None:
+        # Private, since it holds the user's code and git config and may be under /tmp.
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+
+    def empty_trash(self) -> None:
+        """Wait for the deletion of discarded worktrees, and finish what it could not."""
+        trash = self.folder / _TRASH
+        if trash.is_dir():
+            held = os.open(trash, os.O_RDONLY)
+            try:
+                fcntl.flock(held, fcntl.LOCK_EX)
+                remove_folder(trash)
+            finally:
+                os.close(held)
 
 
 class Worktree:
+    """A folder of files that git sees in two ways.
+
+    A node's git commands go to `clone`, a repository in the folder's own `.git`. Piton's go to
+    `repo`, which pairs the folder with the user's repository. So snapshots are stored with the
+    user's objects and follow the user's filters, whatever a node has done to its `.git`.
+    """
+
     def __init__(self, main: Repo, path: Path) -> None:
         self.main = main
         self.path = path
-        # Names are unique to their run, so git never has to number its own folder for one.
-        self.repo = Repo(
-            path, main.common_dir / "worktrees" / path.name, main.common_dir, main.prefix
-        )
+        self.repo = main._replace(top=path, own_dir=path.with_suffix(".state"))
+        self.clone = Clone(main, path)
+        # Exists only for a worktree that an earlier release made with `git worktree add`.
+        self.registration = main.common_dir / "worktrees" / path.name
 
     def create(self, head: str, tree: str, branch: str | None = None) -> None:
-        """Check out `tree`, with HEAD at `head`. Whatever was here is removed."""
+        """Check out `tree`, with HEAD at the commit `head`. Whatever was here is removed."""
         self.remove()
-        with self.main.lock("worktrees"):
-            target = (str(self.path), branch) if branch else ("--detach", str(self.path), head)
-            self.main.run("worktree", "add", "--quiet", "--no-checkout", *target)
+        self.repo.workspace.mkdir(parents=True)
+        self.repo.state_dir.mkdir()
+        self.clone.create(head, branch)
         self.repo.run("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)
-        self.repo.workspace.mkdir(parents=True, exist_ok=True)
+        self.share_index()
+
+    def share_index(self) -> None:
+        """Give the nodes' repository a copy of Piton's index of the worktree."""
+        draft = self.clone.repo.git_dir / "piton-index"
+        shutil.copy2(self.repo.index_file, draft)
+        draft.replace(self.clone.repo.index_file)
 
     def link(self, paths: Iterable[str]) -> None:
         """Share ignored paths with the main checkout. One that does not exist yet is left out."""
@@ -59,7 +123,10 @@ class Worktree:
         return dependencies.environment(env, self.main.top, self.path, scratch)
 
     def snapshot(self, links: Iterable[str]) -> str:
-        with private_index(self.repo, links) as index:
+        repo = self.repo
+        if not repo.index_file.exists():
+            repo = repo._replace(own_dir=self.registration)
+        with private_index(repo, links) as index:
             index.seed()
             return index.snapshot()
 
@@ -71,26 +138,18 @@ class Worktree:
         draft.write_bytes(msgspec.json.encode(note))
         draft.replace(self.path.with_suffix(".json"))
 
-    def reconnect(self) -> None:
-        """Point the worktree and the repository at each other: either may have moved."""
-        if not self.repo.git_dir.is_dir():
-            raise WorkspaceError(
-                f"the repository in {self.main.top} no longer knows the worktree {self.path}. "
-                "Move that folder away and retry: it will be made again."
-            )
-        for file, text in (
-            (self.path / ".git", f"gitdir: {self.repo.git_dir}\n"),
-            (self.repo.git_dir / "gitdir", f"{self.path}/.git\n"),
-        ):
-            if not file.is_file() or file.read_bytes() != os.fsencode(text):
-                file.write_bytes(os.fsencode(text))
+    def unregister(self) -> None:
+        """Have the user's repository forget a worktree that `git worktree add` made."""
+        if self.registration.exists():
+            with self.main.lock("worktrees"):
+                remove_folder(self.registration)
+        if (self.path / ".git").is_file():
+            (self.path / ".git").unlink()
 
     def rescue(self) -> None:
         """Keep under its ref what an attempt had done here when it was killed."""
         note = self.note()
-        if not note or not note.work or not self.repo.git_dir.is_dir():
-            return
-        if self.main.resolve(note.work):
+        if not note or not note.work or self.main.resolve(note.work):
             return
         _open_up(self.path, files=True)
         tree = self.snapshot(note.links)
@@ -101,7 +160,7 @@ class Worktree:
     def discard(self, launch: int) -> None:
         """Remove it without waiting for its files to be deleted. `empty_trash` waits."""
         self.path.with_suffix(".json").unlink(missing_ok=True)
-        trash = self.path.parent.with_name(_TRASH)
+        trash = self.path.with_name(_TRASH)
         with contextlib.suppress(OSError):
             trash.mkdir(exist_ok=True)
             # The deleting process inherits this lock, and holds it for as long as it lives.
@@ -117,9 +176,8 @@ class Worktree:
 
     def remove(self) -> None:
         self.path.with_suffix(".json").unlink(missing_ok=True)
-        if self.repo.git_dir.exists():
-            with self.main.lock("worktrees"):
-                remove_folder(self.repo.git_dir)
+        self.unregister()
+        remove_folder(self.repo.state_dir)
         remove_folder(self.path)
 
 
@@ -150,29 +208,51 @@ def link_paths(repo: Repo, links: Sequence[str]) -> list[str]:
     return dependencies.with_nested(paths, repo)
 
 
-def node_path(run_folder: Path, token: str, address: str) -> Path:
-    """The same for every launch of an instance: agents find a conversation by its folder."""
-    return _home(run_folder) / slug(address, token)
+def new_folder(repo: Repo, refs: RunRefs, configured: str | None) -> Path:
+    """Choose the folder for a new run's worktrees.
 
+    It is outside the checkout, or Node would climb from a worktree into the user's
+    `node_modules`, and test runners would find each test twice.
+    """
+    from platformdirs import user_state_path
 
-def run_path(run_folder: Path, token: str) -> Path:
-    return _home(run_folder) / slug("run", f"/{token}")
-
-
-def all_paths(run_folder: Path) -> list[Path]:
-    return sorted(path for path in _home(run_folder).glob("*") if path.is_dir())
-
-
-def empty_trash(run_folder: Path) -> None:
-    """Wait for the deletion of discarded worktrees, and finish what it could not."""
-    trash = _home(run_folder).with_name(_TRASH)
-    if trash.is_dir():
-        held = os.open(trash, os.O_RDONLY)
+    name = slug(refs.run, refs.token)
+    if configured:
+        choices = [(repo.workspace / os.path.expanduser(configured), name)]
+    else:
+        temporary = Path(tempfile.gettempdir())
+        choices = [(user_state_path("piton") / "worktrees", name), (temporary, f"piton-{name}")]
+    reasons = []
+    for parent, child in choices:
+        if parent.resolve().is_relative_to(repo.top):
+            reasons.append(f"{parent} is inside the checkout")
+            continue
         try:
-            fcntl.flock(held, fcntl.LOCK_EX)
-            remove_folder(trash)
-        finally:
-            os.close(held)
+            parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=parent).close()
+        except OSError as error:
+            reasons.append(f"{parent} cannot be written ({error.strerror})")
+        else:
+            return parent.resolve() / child
+    raise WorkspaceError(
+        f"there is no place for the run's worktrees: {', and '.join(reasons)}. "
+        f"Name a folder outside {repo.top} with `piton config set worktrees FOLDER`."
+    )
+
+
+def recorded_folder(recorded: str, run_folder: Path) -> Path:
+    """The folder of a run's worktrees. A run that recorded none has them in its own folder."""
+    return Path(recorded) if recorded else run_folder.resolve() / "worktrees"
+
+
+def around(folder: Path) -> Worktree | None:
+    """The run's worktree that a folder is in, if it is in one."""
+    for path in (folder, *folder.parents):
+        if path.name.startswith("run-") and path.with_suffix(".state").is_dir():
+            note = read_note(path)
+            if note and note.workspace:
+                return Worktree(isolable(Path(note.workspace), "run"), path)
+    return None
 
 
 def read_note(path: Path) -> Note | None:
@@ -186,46 +266,6 @@ def read_note(path: Path) -> Note | None:
         raise WorkspaceError(
             f"{note} is damaged. Save what you need from {path}, remove that folder, and retry."
         ) from None
-
-
-def open_for_run(
-    worktree: Worktree,
-    refs: RunRefs,
-    links: Sequence[str],
-    seed: Callable[[], str],
-    setup: Callable[[], None],
-) -> None:
-    """Make a run's worktree unless another launch has. `seed` snapshots the main checkout.
-
-    Its branch starts at the user's HEAD, and the user's uncommitted changes stay uncommitted.
-    """
-    main = worktree.main
-    with locked(worktree.path.with_suffix(".lock")):
-        if worktree.note():
-            worktree.reconnect()
-            return
-        branch = _choose_branch(worktree, refs)
-        head = main.resolve(f"refs/heads/{branch}")
-        began = main.resolve(f"{refs.seed}^")
-        if head and began and head != began:
-            tree = head  # The worktree was deleted, but its branch has the work.
-        else:
-            tree = seed()
-            head = began = main.resolve("HEAD") or _first_commit(main)
-            main.set_refs({f"refs/heads/{branch}": head})
-        worktree.create(head, tree, branch)
-        worktree.repo.run("read-tree", "--reset", "-i", head)
-        worktree.link(links)
-        setup()
-        start = main.commit(worktree.snapshot(links), began, "The worktree before any node ran")
-        main.set_refs({refs.seed: start})
-        worktree.ready(Note(list(links), branch=branch))
-
-
-def branch_of(path: Path) -> str | None:
-    """The branch that was chosen for the run whose worktree is at `path`."""
-    chosen = path.with_suffix(".branch")
-    return chosen.read_text() or None if chosen.exists() else None
 
 
 def remove_folder(path: Path) -> None:
@@ -256,23 +296,3 @@ def _out_of_sight(repo: Repo, path: str) -> bool:
     """A folder may ignore itself from within, as a virtual environment does."""
     found = ("ls-files", "--cached", "--others", "--exclude-standard", "--", f":(literal){path}")
     return not repo.run(*found)
-
-
-def _home(run_folder: Path) -> Path:
-    return run_folder.resolve() / "worktrees"
-
-
-def _choose_branch(worktree: Worktree, refs: RunRefs) -> str:
-    """`piton/RUN`, unless a branch that we did not make is in the way."""
-    if branch := branch_of(worktree.path):
-        return branch
-    branch = f"piton/{plain(refs.run)}"
-    if worktree.main.refs(f"refs/heads/{branch}") or worktree.main.resolve("refs/heads/piton"):
-        branch = f"piton-{slug(refs.run, refs.token)}"
-    worktree.path.with_suffix(".branch").write_text(branch)
-    return branch
-
-
-def _first_commit(repo: Repo) -> str:
-    with private_index(repo) as index:
-        return repo.commit(index.tree(), None, "Start with no files")

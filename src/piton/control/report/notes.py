@@ -125,12 +125,12 @@ def _untaken_branch(state: State, folder: RunFolder) -> str | None:
     """The branch of an isolated run, while it has commits that are nowhere else."""
     if state.root.plan.graph.isolation != "run":
         return None
+    from piton.control.worktrees import worktrees_of
     from piton.workspace.errors import WorkspaceError
     from piton.workspace.leftovers import Leftovers
 
-    created = state.created
     try:
-        left = Leftovers(Path(state.workspace), folder.path, created.run, created.token)
+        left = Leftovers(Path(state.workspace), worktrees_of(folder, state))
         return left.branch if left.has_untaken_branch() else None
     except WorkspaceError:
         return None

@@ -17,7 +17,7 @@ from piton.execution.attempt.records import (
     record_path,
     write_record,
 )
-from piton.execution.attempt.sites import NodeWorktree, RunWorktree, Site, kind_of
+from piton.execution.attempt.sites import NodeWorktree, RunWorktree, Site, kind_of, worktrees_of
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.results import Changes, Result
@@ -54,7 +54,7 @@ def _look(order: Order, folder: RunFolder, before: str) -> Changes:
     hidden = own_paths(repo, folder.path)
     if kind_of(order) is RunWorktree:
         hidden = worktrees.link_paths(repo, order.worktrees.link)
-        repo = worktrees.Worktree(repo, worktrees.run_path(folder.path, order.token)).repo
+        repo = worktrees.Worktree(repo, worktrees_of(order, folder).run_path).repo
     with contextlib.ExitStack() as undo:
         site = Site(order, folder, undo)
         watch = site.watcher(repo, hidden)

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from piton.execution.attempt.sites import worktrees_of
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.results import Failure, Result, failed
-from piton.workspace import merging, refs, worktrees
+from piton.workspace import merging, messages, refs, worktrees
+from piton.workspace.branches import RunBranch
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.scope import named
 
@@ -21,18 +23,17 @@ def merge(order: Order, folder: RunFolder) -> Result:
     was = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT))
     try:
         repo = worktrees.isolable(Path(order.workspace), order.isolation)
-        path = worktrees.run_path(folder.path, order.token)
-        if branch := worktrees.branch_of(path):
-            worktree = worktrees.Worktree(repo, path)
-            worktree.reconnect()
-            repo, landed = worktree.repo, work.removesuffix(refs.REMOTE)
+        if order.isolation == "run":
+            branch = RunBranch(repo, worktrees_of(order, folder))
+            links = worktrees.link_paths(repo, order.worktrees.link)
+            branch.recover(links)
+            repo, landed = branch.worktree.repo, work.removesuffix(refs.REMOTE)
             # Work from another machine has to reach the worktree's files first.
             if landed != work:
                 merging.merge(repo, work, settled=changes.conflicts)
                 repo.set_refs({landed: refs.merged(work)})
-            subject = order.node.title or order.address
-            message = f"{subject}\n\nNode {order.address} of the Piton run {order.run}.\n"
-            merging.commit_to_branch(repo, landed, branch, message)
+                branch.record(links)
+            _commit(branch, order, landed)
         else:
             merging.merge(repo, work, settled=changes.conflicts)
     except merging.Conflict as conflict:
@@ -56,6 +57,18 @@ def merge(order: Order, folder: RunFolder) -> Result:
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, was)
     return Result("passed", changes=replace(changes, unmerged=None, conflicts=()))
+
+
+def _commit(branch: RunBranch, order: Order, work: str) -> None:
+    repo = branch.main
+
+    def files(ref: str) -> list[str]:
+        return [repo.shown(path) for path in repo.diff(f"{ref}^", ref)]
+
+    if repo.resolve(earlier := refs.leftovers(work)):
+        branch.commit_work(earlier, messages.for_leftovers(order.run, files(earlier)))
+    branch.commit_work(work, messages.for_writer(order.run, order.address, order.node, files(work)))
+    repo.delete_refs([branch.refs.found(order.address)])
 
 
 def _advice(order: Order, work: str, paths: tuple[str, ...], folder: Path) -> str:

@@ -39,18 +39,20 @@ __all__ = ["Place", "WorkspaceError"]
 
 
 class Place:
-    def __init__(self, order: Order, folder: RunFolder) -> None:
+    def __init__(self, order: Order, folder: RunFolder, tree: str | None = None) -> None:
+        """With `tree`, the place is a throw-away worktree with those files. Do not `finish` it."""
         self._order = order
+        self._tree = tree
         self._folder = folder
         self._workspace = Path(order.workspace)
         # The workspace, or its counterpart in a worktree. `produces` and `handoff` are under it.
         self.root = self._workspace
         # The one part of the run's folder that a sandboxed node can write.
-        self.scratch = folder.attempt(order.launch) / "scratch"
+        self.scratch = folder.attempt(order.launch) / ("trial/scratch" if tree else "scratch")
         # What is known before the work, to be reported if the attempt is never seen to end.
         self.opened: Changes | None = None
         self._undo = contextlib.ExitStack()
-        self._site: Site | None = None
+        self.site: Site | None = None
         self._worktree: Worktree | None = None
         self._sandbox: Sandbox | None = None
 
@@ -74,12 +76,12 @@ class Place:
     @property
     def is_private(self) -> bool:
         """Whether its files were checked out for this launch alone."""
-        return bool(self._site and self._site.is_private)
+        return bool(self.site and self.site.is_private)
 
     def differing(self, old: str, new: str) -> list[str]:
         """The paths in which two of its snapshots differ."""
-        assert self._site and self._site.watch
-        repo = self._site.watch.repo
+        assert self.site and self.site.watch
+        repo = self.site.watch.repo
         return [repo.shown(path) for path in repo.diff(old, new)]
 
     def locate(self, name: str) -> Path:
@@ -108,8 +110,8 @@ class Place:
         if self._order.purpose == "open":
             return result
         try:
-            if self._site:
-                result = self._site.compare(result)
+            if self.site:
+                result = self.site.compare(result)
             if self._order.node.reads:
                 from piton.workspace.reads import manifest
 
@@ -125,13 +127,16 @@ class Place:
     def _open(self) -> None:
         order, node = self._order, self._order.node
         with_room(lambda: self.scratch.mkdir(parents=True, exist_ok=True))
-        if node.scope is not None or order.proof or order.isolation == "run":
-            from piton.execution.attempt.sites import kind_of
+        if self._tree or node.scope is not None or order.proof or order.isolation == "run":
+            from piton.execution.attempt.sites import TrialWorktree, kind_of
 
-            self._site = kind_of(order)(order, self._folder, self._undo)
-            if worktree := self._site.worktree:
+            if self._tree:
+                self.site = TrialWorktree(order, self._folder, self._undo, self._tree)
+            else:
+                self.site = kind_of(order)(order, self._folder, self._undo)
+            if worktree := self.site.worktree:
                 self._worktree, self.root = worktree, worktree.repo.workspace
-            self.opened = self._site.open(self._set_up)
+            self.opened = self.site.open(self._set_up)
         self._confine()
         if self._worktree:
             # Git holds no empty folders.
@@ -165,8 +170,8 @@ class Place:
         if not order.worktrees.setup:
             return
         self._confine()
-        argv = commands.arguments(order.worktrees.setup)
-        kept = self._folder.attempt(order.launch) / "setup.log"
+        argv = commands.arguments(order.worktrees.setup, order.worktrees.shell)
+        kept = self.scratch.with_name("setup.log")
         # A file, since a pipe would keep us waiting for whatever `setup` leaves running.
         with tempfile.TemporaryFile() as said:
             try:

@@ -13,11 +13,11 @@ from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.results import Changes, Failure, Result
 from piton.workspace import worktrees
+from piton.workspace.branches import RunBranch
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
 from piton.workspace.index import own_paths, private_index, tree_with
-from piton.workspace.merging import uncommitted
-from piton.workspace.refs import RunRefs
+from piton.workspace.refs import RunRefs, leftovers
 from piton.workspace.scope import Scope, ignored_files, named
 from piton.workspace.watching import Watch
 
@@ -30,6 +30,16 @@ def kind_of(order: Order) -> "type[Site | RunWorktree | NodeWorktree]":
         if order.isolation == "node" and order.node.scope:
             return NodeWorktree
     return Site
+
+
+def worktrees_of(order: Order, folder: RunFolder) -> worktrees.RunWorktrees:
+    return worktrees.RunWorktrees(
+        RunRefs(order.run, order.token),
+        worktrees.recorded_folder(order.worktrees_folder, folder.path),
+        order.branch,
+        order.base,
+        order.has_work,
+    )
 
 
 class Site:
@@ -45,6 +55,8 @@ class Site:
         self.refs = RunRefs(order.run, order.token)
         self.worktree: worktrees.Worktree | None = None
         self.watch: Watch | None = None
+        # New files that the node's checks made, as git names them. They are not its work.
+        self.left_by_checks: set[str] = set()
 
     def open(self, set_up: Callable[[], None]) -> Changes | None:
         """Get ready for the work, and say what is known so far."""
@@ -95,7 +107,8 @@ class Site:
         return Watch(self.undo.enter_context(private_index(repo, hidden)))
 
     def scope(self, repo: Repo, result: Result) -> Scope:
-        return Scope(repo, (*(self.order.node.scope or ()), *self.promised()), self.made(result))
+        globs = (*(self.order.node.scope or ()), *self.promised())
+        return Scope(repo, globs, self.made(result), self.left_by_checks)
 
     def promised(self) -> list[str]:
         """The node's `produces` and `handoff`, which may be meant from its `cwd`."""
@@ -149,35 +162,123 @@ class RunWorktree(_Isolated):
     """The worktree that all of a run's nodes share."""
 
     def __init__(self, order: Order, folder: RunFolder, undo: contextlib.ExitStack) -> None:
-        super().__init__(order, folder, undo, worktrees.run_path(folder.path, order.token))
+        run = worktrees_of(order, folder)
+        super().__init__(order, folder, undo, run.run_path)
+        self.branch = RunBranch(self.repo, run)
+        self._tip = ""
 
     def open(self, set_up: Callable[[], None]) -> Changes | None:
-        worktrees.open_for_run(self.worktree, self.refs, self.links, self.main.start, set_up)
-        if self.order.node.scope is None and not self.order.proof:
+        order = self.order
+        self.undo.enter_context(self.branch.use(self.links, self.main.start, set_up))
+        if order.node.scope is None and not order.proof:
             return None
-        if self.order.node.scope and not self.main.before:
+        if order.node.scope and not self.main.before:
             self.main.start()
+        self._tip = self.branch.tip()
         self.watch = self.watcher(self.worktree.repo, self.links)
-        return self.begin(self.repo, self.watch.start())
+        before, found = self.watch.start(), self.refs.found(order.address)
+        if order.node.scope and not self.repo.resolve(found):
+            self.repo.set_refs({found: order.since or before})
+        return self.begin(self.repo, before)
 
     def compare(self, result: Result) -> Result:
-        result = super().compare(result)
-        if not result.changes or not self.order.node.scope:
+        node = self.order.node
+        # What these do with git, such as a commit or a tag, is what the graph has them for.
+        if node.risky or (node.scope is None and not node.uses_model):
+            if node.risky or result.outcome == "passed":
+                self.branch.keep_git_state()
+        elif self.watch:
+            result = self._undo_switch(result, self.watch.before)
+        result = super().compare(self._undo_submodule_edits(result))
+        if not result.changes or not node.scope:
             return result
         changes = replace(result.changes, unattributed=self.elsewhere())
         if result.outcome == "passed":
             # Only the kernel knows whether the node has passed. If so, its merge makes the commit.
-            changes = replace(changes, unmerged=self._for_branch(result, changes))
+            changes = replace(changes, unmerged=self._for_branch(result, changes.after))
         return replace(result, changes=changes)
 
-    def _for_branch(self, result: Result, changes: Changes) -> str | None:
-        """All in scope that the branch lacks, be it left by an attempt that failed."""
-        repo, scope = self.repo, self.scope(self.repo, result)
-        branch = f"refs/heads/{worktrees.branch_of(self.worktree.path)}"
-        head = repo.resolve(branch) or branch
-        lacking = uncommitted(repo, self.refs.seed, head, changes.after)
+    def _undo_switch(self, result: Result, before: str) -> Result:
+        """Put back the run's files if `git checkout`, `reset` or `stash` took them away."""
+        repo, order = self.repo, self.order
+        if not (other := self.worktree.clone.switched_to(self._tip)):
+            return result
+        after = self.worktree.snapshot(self.links)
+        changed, committed = repo.diff(before, after), repo.diff(other, self._tip)
+        # It may throw away what its own earlier attempts did.
+        own = {*repo.diff(order.since or before, before), *map(repo.path, order.strays)}
+        lost = [
+            path
+            for path, (old, _) in repo.diff(other, before).items()
+            if path in changed
+            and path not in own
+            and (path in committed or changed[path].new == old)
+        ]
+        if not lost:
+            return result
+        ref = self.keep(after, repo.commit(before, None, "The worktree as it stood"))
+        self.branch.put_back(before, lost)
+        return _failing(
+            result,
+            f"its git commands replaced {named([repo.shown(path) for path in lost])}, so it did "
+            f"not work on the run's files. They were put back; `git show {ref}` has what it left. "
+            "Edit files without switching branch, resetting or stashing.",
+        )
+
+    def _undo_submodule_edits(self, result: Result) -> Result:
+        """Record the worktree's files, without changes that its branch could not deliver."""
+        if not (paths := self.branch.changed_in_submodules(self.branch.record(self.links))):
+            return result
+        seed, tree = self.refs.seed, self.worktree.snapshot(self.links)
+        ref = self.keep(tree, seed)
+        self.branch.put_back(seed, paths)
+        self.branch.record(self.links)
+        return _failing(
+            result,
+            f"it changed {named([self.repo.shown(path) for path in paths])} in a submodule, which "
+            f"the run's branch cannot hold. That was undone; `git show {ref}` has it. "
+            "Use `isolation: node` to change submodules.",
+        )
+
+    def _for_branch(self, result: Result, after: str) -> str | None:
+        """Keep the node's work for its merge, apart from what others had left in its scope."""
+        repo, scope, head = self.repo, self.scope(self.repo, result), self.branch.tip()
+        found = self.refs.found(self.order.address)
+        lacking = self.branch.uncommitted(head, after)
         entries = {path: entry for path, entry in lacking.items() if scope.holds(path)}
-        return self.keep(tree_with(repo, head, entries), head) if entries else None
+        if not entries:
+            repo.delete_refs([found])
+            return None
+        others = self.branch.uncommitted(head, repo.resolve(found) or head)
+        if others := {path: entry for path, entry in others.items() if path in entries}:
+            head = repo.commit(tree_with(repo, head, others), head, "Left by earlier nodes")
+            repo.set_refs({leftovers(self.refs.work(self.order.address, self.order.launch)): head})
+        return self.keep(tree_with(repo, head, entries), head)
+
+
+class TrialWorktree(_Isolated):
+    """A worktree with the files of one tree, in which to try a check. Nothing of it is kept."""
+
+    is_private = True
+
+    def __init__(
+        self, order: Order, folder: RunFolder, undo: contextlib.ExitStack, tree: str
+    ) -> None:
+        repo, run = Repo.find(Path(order.workspace)), worktrees_of(order, folder)
+        if not order.worktrees_folder:
+            run = run._replace(folder=worktrees.new_folder(repo, run.refs, None))
+            undo.callback(_remove_if_empty, run.folder)
+        run.make_folder()
+        super().__init__(order, folder, undo, run.node_path(f"trial {order.address}"))
+        self._tree = tree
+
+    def open(self, set_up: Callable[[], None]) -> Changes | None:
+        self.undo.callback(self.worktree.remove)
+        commit = self.repo.commit_on_head(self._tree, "The files to check")
+        self.worktree.create(commit, commit)
+        self.worktree.link(self.links)
+        set_up()
+        return None
 
 
 class NodeWorktree(_Isolated):
@@ -186,9 +287,11 @@ class NodeWorktree(_Isolated):
     is_private = True
 
     def __init__(self, order: Order, folder: RunFolder, undo: contextlib.ExitStack) -> None:
-        path = worktrees.node_path(folder.path, order.token, order.address)
-        super().__init__(order, folder, undo, path)
-        self._base = ""
+        run = worktrees_of(order, folder)
+        run.make_folder()
+        super().__init__(order, folder, undo, run.node_path(order.address))
+        # The commit that HEAD began at, and the same with what `setup` changed.
+        self._head = self._base = ""
         self._holds_work = False
 
     def open(self, set_up: Callable[[], None]) -> Changes | None:
@@ -202,6 +305,7 @@ class NodeWorktree(_Isolated):
             start = base = repo.commit_on_head(seed, "The workspace as it stood")
         self.undo.callback(self._leave)
         worktree.create(base, start)
+        self._head = base
         self.watch = self.watcher(worktree.repo, self.links)
         self.watch.index.seed_fresh()
         worktree.link(self.links)
@@ -221,6 +325,7 @@ class NodeWorktree(_Isolated):
         repo, own = self.repo, self.worktree.repo
         made = filter(_is_inside, map(repo.path, self.made(result)))
         after = self.watch.index.snapshot([*self._ignored(own), *made])
+        after = self._own_work(after)
         changed = repo.diff(self._base, after)
         ref = self.keep(after, self._base) if changed else None
         self._holds_work = False
@@ -245,6 +350,21 @@ class NodeWorktree(_Isolated):
             return replace(result, outcome="failed", failure=Failure("scope", message))
         return result
 
+    def _own_work(self, after: str) -> str:
+        """`after`, without the changes that its checks made, or git when the node moved HEAD."""
+        repo = self.repo
+        changed = repo.diff(self._base, after)
+        undone = {path: changed[path].old for path in self.left_by_checks & changed.keys()}
+        if other := self.worktree.clone.switched_to(self._head):
+            moved = {at: c.old for at, c in repo.diff(other, self._head).items() if at in changed}
+            undone |= {at: changed[at].old for at in moved if changed[at].new == moved[at]}
+            # It edited these on top of the other commit's version. With that version as their
+            # base, the merge combines the edit with the user's file instead of replacing it.
+            if edited := {at: moved[at] for at in moved if at not in undone}:
+                found = tree_with(repo, self._base, edited)
+                self._base = repo.commit(found, self._base, "The files as the node found them")
+        return tree_with(repo, after, undone) if undone else after
+
     def _ignored(self, repo: Repo) -> list[str]:
         """Files that git ignores but that the node is there to write. They travel too."""
         return ignored_files(repo, [*self.order.node.writes, *self.promised()], self.links)
@@ -267,6 +387,17 @@ class NodeWorktree(_Isolated):
         if not self._holds_work:
             with contextlib.suppress(OSError, WorkspaceError):
                 self.worktree.discard(self.order.launch)
+
+
+def _failing(result: Result, message: str) -> Result:
+    if result.outcome != "passed":
+        return result
+    return replace(result, outcome="failed", failure=Failure("scope", message))
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 def _is_inside(path: str) -> bool:

@@ -157,7 +157,8 @@ class Assignment:
             cwd.mkdir(parents=True, exist_ok=True)  # Git holds no empty folders.
         if order.continues and (earlier := read_record(self.folder, order.launch, Progress)):
             write_record(self.folder, order.continues, earlier)
-        return replace(order, workspace=str(workspace), isolation="none", strays={}, since=None)
+        order = replace(order, workspace=str(workspace), isolation="none", worktrees_folder="")
+        return replace(order, strays={}, since=None)
 
     def _launch(self, executor: LocalExecutor, order: Order) -> Result:
         if self._cancelled or self._abandoned or time.monotonic() >= self.lease:
@@ -207,6 +208,7 @@ def _setup(order: Order) -> Order:
         node.id,
         "run",
         order.worktrees.setup or "",
+        shell=order.worktrees.shell,
         inherit_env=node.inherit_env,
         secrets=node.secrets,
         timeout=node.time_limit,

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from piton.execution.attempt import collect
 from piton.execution.attempt.place import Place
-from piton.execution.attempt.sites import Site
+from piton.execution.attempt.sites import Site, worktrees_of
 from piton.execution.order import Order
 from piton.execution.store import Store
 from piton.execution.temporal import packs
@@ -67,7 +67,7 @@ class Snapshots:
         was = signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         try:
             with Place(replace(order, node=Node(order.node.id, "run"), proof=False), self._folder):
-                path = worktrees.run_path(self._folder.path, order.token)
+                path = worktrees_of(order, self._folder).run_path
                 return worktrees.Worktree(repo, path).repo
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, was)

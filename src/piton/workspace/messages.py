@@ -1,0 +1,43 @@
+"""The messages of the commits on a run's branch. They are written for whoever reviews it."""
+
+import os
+import textwrap
+from collections.abc import Iterable
+
+from piton.graph.model import Node
+
+_WIDTH = 72
+
+
+def for_writer(run: str, address: str, node: Node, files: Iterable[str]) -> str:
+    """The subject is the node's title, else the start of its prompt, else what it changed."""
+    prompt = node.body if node.kind == "agent" and isinstance(node.body, str) else ""
+    first_line = (node.title or prompt).strip().partition("\n")[0]
+    subject = first_line if node.title else first_line.partition(". ")[0].rstrip(".:")
+    subject = textwrap.shorten(subject, _WIDTH, placeholder="...").removeprefix("...")
+    return f"{subject or _update(files)}\n\nPiton-Run: {run}\nPiton-Node: {address}\n"
+
+
+def for_failed_writer(run: str, address: str) -> str:
+    return (
+        f"Keep the unfinished edits of {address}\n\n"
+        "This node failed, and the run went on with its edits in place.\n\n"
+        f"Piton-Run: {run}\nPiton-Node: {address}\n"
+    )
+
+
+def for_leftovers(run: str, files: Iterable[str]) -> str:
+    return (
+        f"{_update(files)}\n\n"
+        "These changes were made by commands that declare no `writes`, or by\n"
+        "nodes that did not pass.\n\n"
+        f"Piton-Run: {run}\n"
+    )
+
+
+def _update(files: Iterable[str]) -> str:
+    files = list(files)
+    if len(subject := f"Update {', '.join(files)}") <= _WIDTH and subject.isprintable():
+        return subject
+    folder = os.path.commonpath([os.path.dirname(file) for file in files])
+    return f"Update {len(files)} file{'s' * (len(files) > 1)}" + (f" in {folder}" if folder else "")
