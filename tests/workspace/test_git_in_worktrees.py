@@ -123,6 +123,7 @@ def test_commands_commit_tag_and_push_with_the_users_remotes_hooks_and_identity(
           push: {needs: [commit], run: 'git push -u origin "$PITON_BRANCH" v1', access: external}
     """)
     repo.run("--run-id", "r", "--input", "topic=typo", code=3)
+    assert "notes.txt" in repo.piton("next").text
     remote = with_remote(repo)
     repo.piton("approve", "r", "push", "--resume")
     assert remote("rev-parse", "fix/typo") == repo.git("rev-parse", "fix/typo")

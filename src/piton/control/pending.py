@@ -4,6 +4,7 @@ import os
 import shlex
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 from piton.control import logs
@@ -20,6 +21,7 @@ from piton.kernel.proofs import is_stale
 from piton.kernel.state import Instance, State
 from piton.kernel.views import node_view
 from piton.runner.orders import turn_file
+from piton.workspace.files import users_uncommitted
 from piton.workspace.git import NoRepository
 
 EVIDENCE_SHOWN = 30
@@ -112,7 +114,19 @@ def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> 
         changed_diff=_read(folder, [one.patch for one in state.tree.outside]),
         tests=_tests(folder, result.tests) if result and result.tests else "",
         expired=request.deadline is not None and request.deadline <= time.time(),
+        uncommitted=_users_uncommitted(state),
     )
+
+
+def _users_uncommitted(state: State) -> tuple[str, ...]:
+    if state.root.plan.graph.isolation != "run":
+        return ()
+    try:
+        return tuple(
+            users_uncommitted(Path(state.workspace), state.created.run, state.created.token)
+        )
+    except PitonError:
+        return ()  # The workspace has moved or is gone, so nothing can be approved here.
 
 
 def diff_so_far(folder: RunFolder, state: State) -> str:
