@@ -18,6 +18,7 @@ from piton.kernel.events import Task
 from piton.kernel.flow import below
 from piton.kernel.state import Instance, State
 from piton.kernel.values import rendered
+from piton.workspace import git_clean
 
 _NOTHING = ("true",)
 
@@ -26,10 +27,13 @@ class Orders:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._root = str(folder.path.parent)
+        with suppress(OSError):  # A disk that is full or read-only is reported by the launch.
+            folder.files.mkdir(exist_ok=True)
         self._masked: tuple[Plan | None, tuple[str, ...], tuple[str, ...]] = (None, (), ())
         self._inputs: tuple[dict[str, Any] | None, dict[str, str]] = (None, {})
 
     def make(self, state: State, number: int, seal: str) -> Order:
+        git_clean.hide_again(self._folder.path.parent)
         launch = state.launches[number]
         instance, task, graph = launch.instance, launch.event.task, state.root.plan.graph
         assert task != "enter"
@@ -120,6 +124,7 @@ class Orders:
         variables = self._inputs[1] | frame.env | node.env
         variables["PITON_RUN"] = state.created.run
         variables["PITON_RUNS_ROOT"] = self._root
+        variables["PITON_FILES"] = str(self._folder.files)
         if state.created.branch:
             variables["PITON_BRANCH"] = state.created.branch
         variables["PITON_NODE"] = instance.address

@@ -7,12 +7,16 @@ import json
 import os
 import stat
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 
 from piton.workspace.git import Change, Repo, unpack
 from piton.workspace.index import Index, is_file
+from piton.workspace.scope import Scope
+from piton.workspace.writing import files_under
 
 _TRAILER = "Piton-Permissions: "
+_MOST_NAMED = 100
 
 
 def permissions_trailer(top: Path, changes: Mapping[str, Change]) -> str:
@@ -58,8 +62,19 @@ def untracked(index: Index) -> set[str]:
     return {path for path in listed if index.visible(path) and not _is_cache(top / path)}
 
 
+def in_scope(top: Path, paths: Iterable[str], scope: Scope) -> list[str]:
+    """The first of the `untracked` paths that are in scope, or that hold a file which is."""
+
+    def counts(path: str) -> bool:
+        name = path.rstrip("/")
+        inside = files_under(top, name) if name != path else ()
+        return scope.holds(name) or any(map(scope.holds, inside))
+
+    return list(islice(filter(counts, sorted(paths)), _MOST_NAMED))
+
+
 def _is_cache(path: Path) -> bool:
-    """Nobody misses these. See https://bford.info/cachedir/ for the tag."""
+    """Nobody misses these. Tools such as pytest and Cargo tag their caches with this file."""
     if not stat.S_ISDIR(path.lstat().st_mode):
         return False
     return path.name == "__pycache__" or (path / "CACHEDIR.TAG").exists()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Change, Entry, Repo, changes_in, git, pack, unpack
+from piton.workspace.spelling import ignores_case, respelled
 
 GITLINK = "160000"
 # Where a merge prepares files, at the top of the checkout.
@@ -79,6 +80,9 @@ class Index:
         if self._inherited:
             also += self._uncover()
             self._inherited = False
+        if ignores_case(self.repo.top):
+            renamed = respelled(self.repo.top, unpack(self.run("ls-files", "-z")))
+            also += (*renamed, *renamed.values())
         asked = ["ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard"]
         if self._made_at is None:
             lines = unpack(self.run(*asked))
@@ -138,8 +142,11 @@ class Index:
         """Take these paths from the disk, ignored or not."""
         present: list[str] = []
         gone: list[str] = []
-        for path in sorted(paths):
-            (present if is_file(self.repo.top, path) else gone).append(path)
+        paths = sorted(paths)
+        renamed = respelled(self.repo.top, paths)
+        for path in paths:
+            exists = is_file(self.repo.top, path) and path not in renamed
+            (present if exists else gone).append(path)
         self._apply("--force-remove", paths=gone)
         try:
             self._apply("--add", "--remove", "--replace", paths=present)

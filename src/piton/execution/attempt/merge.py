@@ -19,6 +19,7 @@ def merge(order: Order, folder: RunFolder) -> Result:
     """The whole of a launch whose purpose is `merge`. A failure is in the result."""
     assert order.changes and order.changes.unmerged
     changes, work = order.changes, order.changes.unmerged
+    combined: list[str] = []
     # A merge is short, and a cancel should not leave half of one. Git inherits the mask.
     was = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT))
     try:
@@ -30,15 +31,15 @@ def merge(order: Order, folder: RunFolder) -> Result:
             repo, landed = branch.worktree.repo, work.removesuffix(refs.REMOTE)
             # Work from another machine has to reach the worktree's files first.
             if landed != work:
-                merging.merge(repo, work, settled=changes.conflicts)
+                combined = merging.merge(repo, work, settled=changes.conflicts)
                 repo.set_refs({landed: refs.merged(work)})
                 branch.record(links)
             _commit(branch, order, landed)
         else:
-            merging.merge(repo, work, settled=changes.conflicts)
+            combined = merging.merge(repo, work, settled=changes.conflicts)
     except merging.Conflict as conflict:
         paths = tuple(map(repo.shown, conflict.paths))
-        failure = Failure("conflict", _advice(order, work, paths, repo.workspace))
+        failure = Failure("conflict", _advice(order, work, paths, repo.workspace, conflict.begun))
         conflicts = tuple(sorted({*changes.conflicts, *paths}))
         return Result("failed", failure, changes=replace(changes, conflicts=conflicts))
     except merging.Held as held:
@@ -56,7 +57,9 @@ def merge(order: Order, folder: RunFolder) -> Result:
         return failed("start", f"its work could not be merged from {work}: {why}.")
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, was)
-    return Result("passed", changes=replace(changes, unmerged=None, conflicts=()))
+    unchecked = tuple(sorted({*changes.combined, *map(repo.shown, combined)}))
+    changes = replace(changes, unmerged=None, conflicts=(), combined=unchecked)
+    return Result("passed", changes=changes)
 
 
 def _commit(branch: RunBranch, order: Order, work: str) -> None:
@@ -71,10 +74,11 @@ def _commit(branch: RunBranch, order: Order, work: str) -> None:
     repo.delete_refs([branch.refs.found(order.address)])
 
 
-def _advice(order: Order, work: str, paths: tuple[str, ...], folder: Path) -> str:
+def _advice(order: Order, work: str, paths: tuple[str, ...], folder: Path, begun: bool) -> str:
     where = folder if order.isolation == "run" else "the workspace"
+    so_far = "only some of it may have been" if begun else "none of it was"
     return (
-        f"its work conflicts with {where} in {named(paths)}, so none of it was merged.\n"
+        f"its work conflicts with {where} in {named(paths)}, so {so_far} merged.\n"
         f"`git show {work}` shows the work.\n"
         "Make those files as you want them and resolve it with --done, which merges the rest. "
         "With --redo, the node runs again on the present files."

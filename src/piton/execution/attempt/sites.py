@@ -12,7 +12,7 @@ from piton.execution.attempt import collect
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.results import Changes, Failure, Result
-from piton.workspace import worktrees
+from piton.workspace import extras, worktrees
 from piton.workspace.branches import RunBranch
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
@@ -149,12 +149,12 @@ class _Isolated(Site):
                 )
         return paths
 
-    def keep(self, tree: str, base: str) -> str:
+    def keep(self, tree: str, base: str, trailer: str = "") -> str:
         """Put work under this launch's ref."""
         order = self.order
         message = f"{order.address}\n\nAttempt {order.attempt} in the Piton run {order.run}."
         ref = self.refs.work(order.address, order.launch)
-        self.repo.set_refs({ref: self.repo.commit(tree, base, message)})
+        self.repo.set_refs({ref: self.repo.commit(tree, base, message + trailer)})
         return ref
 
 
@@ -292,6 +292,10 @@ class NodeWorktree(_Isolated):
         super().__init__(order, folder, undo, run.node_path(order.address))
         # The commit that HEAD began at, and the same with what `setup` changed.
         self._head = self._base = ""
+        # The ignored files that `setup` made.
+        self._from_setup: set[str] = set()
+        # The files that the checks saw as another commit has them, since the node moved HEAD.
+        self._switched: list[str] = []
         self._holds_work = False
 
     def open(self, set_up: Callable[[], None]) -> Changes | None:
@@ -315,6 +319,7 @@ class NodeWorktree(_Isolated):
             if changed := repo.diff(start, self.watch.index.snapshot()):
                 tree = tree_with(repo, base, {path: new for path, (_, new) in changed.items()})
                 base = repo.commit(tree, base, "After workspace.setup")
+            self._from_setup = extras.untracked(self.watch.index)
         self._base, self._holds_work = base, True
         work = self.refs.work(order.address, order.launch)
         worktree.ready(worktrees.Note(self.links, base, work))
@@ -325,9 +330,13 @@ class NodeWorktree(_Isolated):
         repo, own = self.repo, self.worktree.repo
         made = filter(_is_inside, map(repo.path, self.made(result)))
         after = self.watch.index.snapshot([*self._ignored(own), *made])
+        if links := extras.make_links_relative(own.top, repo.diff(self._base, after)):
+            after = self.watch.index.snapshot(links)
         after = self._own_work(after)
         changed = repo.diff(self._base, after)
-        ref = self.keep(after, self._base) if changed else None
+        trailer = extras.permissions_trailer(own.top, changed)
+        # After a switch even an empty merge is needed, to have the checks run again.
+        ref = self.keep(after, self._base, trailer) if changed or self._switched else None
         self._holds_work = False
 
         scope = self.scope(repo, result)
@@ -340,6 +349,8 @@ class NodeWorktree(_Isolated):
             outside=scope.outside(changed, after, {}),
             unattributed=self.elsewhere(),
             unmerged=ref,
+            combined=tuple(map(repo.shown, self._switched)),
+            left_behind=self._left_behind(scope) if result.outcome == "passed" else (),
         )
         result = replace(result, changes=changes, tree=after if self.order.proof else None)
         if changes.outside and result.outcome == "passed":
@@ -357,6 +368,7 @@ class NodeWorktree(_Isolated):
         undone = {path: changed[path].old for path in self.left_by_checks & changed.keys()}
         if other := self.worktree.clone.switched_to(self._head):
             moved = {at: c.old for at, c in repo.diff(other, self._head).items() if at in changed}
+            self._switched = list(moved)
             undone |= {at: changed[at].old for at in moved if changed[at].new == moved[at]}
             # It edited these on top of the other commit's version. With that version as their
             # base, the merge combines the edit with the user's file instead of replacing it.
@@ -364,6 +376,12 @@ class NodeWorktree(_Isolated):
                 found = tree_with(repo, self._base, edited)
                 self._base = repo.commit(found, self._base, "The files as the node found them")
         return tree_with(repo, after, undone) if undone else after
+
+    def _left_behind(self, scope: Scope) -> tuple[str, ...]:
+        """What the attempt made in its scope that no tree holds."""
+        assert self.watch
+        made = extras.untracked(self.watch.index) - self._from_setup
+        return tuple(map(self.repo.shown, extras.in_scope(self.worktree.repo.top, made, scope)))
 
     def _ignored(self, repo: Repo) -> list[str]:
         """Files that git ignores but that the node is there to write. They travel too."""

@@ -59,6 +59,7 @@ class Assignment:
         self._store: Store | None = None
         self._checkout: Checkout | None = None
         self._order: Order | None = None
+        self._received: dict[str, str] = {}
         self._cancelled = False
         self._abandoned = ""
         self._trouble = ""
@@ -104,7 +105,9 @@ class Assignment:
         except msgspec.DecodeError as error:
             raise Unavailable(f"this is not a job from Piton ({error}).") from None
         self.folder.logs.mkdir(parents=True)
+        self.folder.files.mkdir()
         messages.unpack(job.files, self.folder.path, self._store)
+        self._received = {name: blob.sha256 for name, blob in job.files.items()}
         if job.snapshot:
             self._checkout = Checkout(self._top, job.snapshot)
             self._checkout.create(self._premises.cache, self._store, self._premises.home)
@@ -135,7 +138,7 @@ class Assignment:
         while True:
             try:
                 return reporting.report(
-                    order, result, worker, self.folder, self._checkout, self._store
+                    order, result, worker, self.folder, self._checkout, self._store, self._received
                 )
             except Unavailable as error:
                 self._trouble = str(error)
@@ -147,7 +150,8 @@ class Assignment:
     def _rehoused(self, job: Job) -> Order:
         """The order as it runs here. The checkout is all the isolation that it needs."""
         text = msgspec.json.encode(job.order).decode()
-        for name in job.files:
+        # "files" is $PITON_FILES, and covers all that is in it.
+        for name in ("files", *(name for name in job.files if not name.startswith("files/"))):
             there, here = f"{job.folder}/{name}", str(self.folder.path / name)
             text = text.replace(messages.spelled(there), messages.spelled(here))
         order = msgspec.json.decode(text, type=Order)

@@ -1,5 +1,6 @@
 """Pack what an attempt left on a worker."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -8,8 +9,8 @@ from piton.execution.attempt.records import Progress, read_record, record_path, 
 from piton.execution.order import Order
 from piton.execution.store import ADVICE, Store
 from piton.execution.temporal.checkout import Checkout
-from piton.execution.temporal.messages import Blob, Packer, Report, TooLarge, refs_of
-from piton.folder import RunFolder, read_end
+from piton.execution.temporal.messages import Blob, Packer, Report, TooLarge, refs_of, run_files
+from piton.folder import RunFolder, digest_of, read_end
 from piton.graph.results import Failure, Result
 from piton.workspace.errors import WorkspaceError
 
@@ -25,8 +26,12 @@ def report(
     folder: RunFolder,
     checkout: Checkout | None,
     store: Store | None,
+    received: Mapping[str, str],
 ) -> bytes:
-    """Raises Unavailable if the store is, and can then be called again."""
+    """`received` has the digest of each file that came with the job.
+
+    Raises Unavailable if the store is, and can then be called again.
+    """
     work = None
     if checkout and store and result.outcome != "unstarted":
         try:
@@ -38,8 +43,10 @@ def report(
     if progress := read_record(folder, order.launch, Progress):
         # The conversation and the trees stay behind on this machine.
         write_record(folder, order.launch, replace(progress, conversation=None, changes=None))
+    root = folder.path
+    written = [name for name in run_files(root) if digest_of(root / name) != received.get(name)]
     try:
-        return _sealed(Report(result, worker, work=work), order.launch, folder, store)
+        return _sealed(Report(result, worker, work=work), order.launch, folder, store, written)
     except TooLarge:
         message = f"its output is too large to come back from a worker without a store. {ADVICE}"
         result = _failed(_referring_to_nothing(result), Failure("output", message))
@@ -51,9 +58,11 @@ def bare(result: Result, worker: str) -> bytes:
     return Packer(None).seal(Report(_referring_to_nothing(result), worker))
 
 
-def _sealed(report: Report, launch: int, folder: RunFolder, store: Store | None) -> bytes:
+def _sealed(
+    report: Report, launch: int, folder: RunFolder, store: Store | None, written: Sequence[str] = ()
+) -> bytes:
     packer, root = Packer(store), folder.path
-    files = {name: packer.file(root / name) for name in refs_of(report.result)}
+    files = {name: packer.file(root / name) for name in (*refs_of(report.result), *written)}
     records = [path for path in folder.attempt(launch).glob("*") if path.is_file()]
     order, inbox = record_path(folder, launch, Order), folder.inbox(launch)
     for path in (*records, folder.stderr(launch), folder.stdout(launch)):

@@ -34,7 +34,7 @@ class Sender:
         order = _relative(order)
         snapshot = self._snapshot(order)
         packer, root = Packer(self.store), self._folder.path
-        names = {*self._mentioned(order), *self._exchange(order)}
+        names = {*self._mentioned(order), *self._exchange(order), *messages.run_files(root)}
         for earlier in order.upstream:
             names.update(messages.refs_of(earlier.result) if earlier.result else ())
         try:
@@ -52,7 +52,9 @@ class Sender:
         store = self.store or (Store(envelope.store) if envelope.store else None)
         report = messages.unseal(envelope, Report, store)
         result = replace(report.result, host=report.worker)
-        own = rf"logs/{order.launch}\.\w+|attempts/{order.launch}/.+|content/[0-9a-f]{{64}}"
+        own = (
+            rf"logs/{order.launch}\.\w+|attempts/{order.launch}/.+|content/[0-9a-f]{{64}}|files/.+"
+        )
         files = {name: blob for name, blob in report.files.items() if re.fullmatch(own, name)}
         messages.unpack(files, self._folder.path, store)
         for name in files.keys() & messages.refs_of(result):
