@@ -160,3 +160,24 @@ def test_the_findings_of_a_very_long_verdict_still_reach_the_maker(project):
     """)
     project.run()
     assert "It is slow" in prompts(project, "write")[1]
+
+
+def test_a_gate_sees_each_command_that_it_needs_and_every_earlier_review(project, repository):
+    revisions = [verdict("revise", findings=[finding]) for finding in ("Use teal", "Shorter")]
+    script(project, write=["A"], review=[*revisions, verdict("accept")])
+    project.graph("""
+        nodes:
+          write: {agent: Write}
+          unit:
+            run: echo 1 > $PITON_OUTPUT; echo Out $((1 + 1)); echo Ran $((1 + 2)) tests >&2
+            check: seq 1000
+          lint: {for_each: [api], run: [sh, -c, 'echo Linted "$0" >&2', "${{ item }}"]}
+          review: {needs: [write, unit, lint], gate: Judge, back: {to: write, max: 2}}
+    """)
+    project.run()
+    seen = prompts(project, "review")[0]
+    for text in ("echo Out $((1 + 1))", "exited with 0", "Out 2", "Ran 3 tests", "Linted api"):
+        assert text in seen
+    third = prompts(project, "write")[2]
+    assert (third.count("Use teal"), third.count("Shorter")) == (1, 1)
+    assert "do not commit" in third and "do not commit" not in seen

@@ -19,6 +19,7 @@ from piton.kernel import events as ev
 from piton.kernel.state import Instance, State
 from piton.kernel.views import run_view
 from piton.workspace.git import printable
+from piton.workspace.scope import named
 
 # The bytes of one patch, and of all patches, that a report shows. The rest is named by its path.
 DIFF_BYTES = 32 << 10
@@ -143,6 +144,17 @@ def _facts(state: State, instance: Instance, folder: RunFolder) -> Iterator[mode
             size=each.size,
             sha256=each.sha256,
             kept=_kept(folder, each.ref),
+        )
+    if result.tests and result.tests.passed_old:
+        name = named(result.tests.files)
+        yield model.Fact(node=address, kind="old_tests", name=name, exit_code=0)
+    if check := result.tests and result.tests.failed_before:
+        yield model.Fact(
+            node=address,
+            kind="fails_before",
+            name=check.name,
+            exit_code=check.exit_code,
+            kept=_kept(folder, check.ref),
         )
     if (ref := result.ref) and is_artifact(ref):
         yield model.Fact(

@@ -33,8 +33,10 @@ class Fact(msgspec.Struct, frozen=True, kw_only=True):
     """Something that Piton saw for itself."""
 
     node: str
-    kind: Literal["verify", "criterion", "check", "file", "handoff", "content"]
-    # A command, or a file's path in the workspace.
+    kind: Literal[
+        "verify", "criterion", "check", "file", "handoff", "content", "old_tests", "fails_before"
+    ]
+    # A command, or a file's path in the workspace. For `old_tests`, the tests that were put back.
     name: str
     claim: str = ""
     exit_code: int | None = None

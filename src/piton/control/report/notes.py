@@ -49,7 +49,24 @@ def doubts(
     for kind, instances in about_nodes.items():
         if nodes := tuple(one.address for one in instances):
             yield Note(kind=kind, text=words(f"doubt.{kind}", nodes=listed(nodes)), nodes=nodes)
+    # A replaced round counts too, since what it did to the tests is still in the files.
+    edits = [
+        (one, one.result.tests)
+        for one in (*state.history, *present)
+        if one.result and one.result.tests and not (one.apart and one.status == "failed")
+    ]
+    # A check in a shared folder also sees the files that other nodes make meanwhile.
+    written = {path for _, changes in seen for path in changes.files}
     about_files = {
+        "weakened_tests": {path: one for one, tests in edits for path in tests.weakened},
+        "test_config": {path: one for one, tests in edits for path in tests.config},
+        "old_tests": {path: one for one, tests in edits if tests.failure for path in tests.files},
+        "left_by_checks": {
+            path: one
+            for one, changes in seen
+            for path in changes.left_by_checks
+            if path not in written
+        },
         "unattributed": {
             path: one
             for one, results in history.results.items()

@@ -62,6 +62,8 @@ _WORDS = {
     "fact.verify": ("verification", "검증"),
     "fact.criterion": ("criterion", "완료 기준"),
     "fact.check": ("check", "검사"),
+    "fact.old_tests": ("passes the old tests", "변경 전 테스트 통과"),
+    "fact.fails_before": ("check on the old code", "변경 전 코드의 검사"),
     "fact.file": ("file", "파일"),
     "fact.handoff": ("handoff", "인계 문서"),
     "fact.content": ("answer file", "답변 파일"),
@@ -158,6 +160,22 @@ _WORDS = {
     "doubt.unattributed": (
         "Nobody is known to have changed {files}, but it happened while {nodes} worked.",
         "{nodes} 노드가 작업하는 동안 바뀌었지만 누가 바꿨는지 알 수 없는 파일: {files}.",
+    ),
+    "doubt.weakened_tests": (
+        "Tests were deleted, lost lines or were marked as skipped by {nodes}: {files}.",
+        "{nodes} 노드가 삭제하거나 줄을 없애거나 건너뛰도록 표시한 테스트: {files}.",
+    ),
+    "doubt.test_config": (
+        "The way that tests are run was changed by {nodes}: {files}.",
+        "{nodes} 노드가 테스트 실행 방식을 바꾼 파일: {files}.",
+    ),
+    "doubt.old_tests": (
+        "The work of {nodes} was not shown to pass these tests as they were: {files}.",
+        "{nodes} 노드의 작업이 변경 전 테스트를 통과하는지 입증되지 않았습니다: {files}.",
+    ),
+    "doubt.left_by_checks": (
+        "The checks of {nodes} left {files}, which is in no patch. Have git ignore such files.",
+        "{nodes} 노드의 검사가 남긴 파일은 패치에 없습니다. git이 무시하게 하세요: {files}.",
     ),
     "doubt.changed_evidence": (
         "Evidence of {nodes} has changed or gone since it was recorded: {files}.",

@@ -14,7 +14,7 @@ from piton.execution.commands import arguments, exit_message
 from piton.execution.masking import Masker
 from piton.execution.outputs import tail
 from piton.folder import SUMMARY_CHARS
-from piton.graph.results import Evidence, Ref
+from piton.graph.results import Evidence, Ref, without_noise
 
 # The folder of a launch that holds the file to which an agent's answer pointed.
 ARTIFACTS = "artifacts"
@@ -38,12 +38,12 @@ def recheck(attempt: Attempt) -> None:
             )
 
 
-def run_checks(attempt: Attempt) -> None:
-    """Run the checks in order, up to the first that fails."""
+def run_checks(attempt: Attempt, logs: str = "check", title: str = "check") -> None:
+    """Run the checks in order, up to the first that fails. `logs` begins their logs' names."""
     for number, command in enumerate(attempt.node.check, 1):
-        name, log = spelled(command), attempt.files / f"check-{number}.log"
+        name, log = spelled(command), attempt.files / f"{logs}-{number}.log"
         heading = process.Echo(process.STDERR, attempt.secrets)
-        heading.write(f"[check] {name}\n".encode())
+        heading.write(f"[{title}] {name}\n".encode())
         heading.end()
         with_room(log.touch)
         code = process.run(attempt, arguments(command, attempt.node.shell), log)
@@ -54,6 +54,19 @@ def run_checks(attempt: Attempt) -> None:
             hint = withheld_hint(attempt, command, last_lines)
             message = f"the check `{name.strip()}` failed: {exit_message(code)}.{hint}"
             raise Failed("check", message, last_lines)
+
+
+def progress_digest(attempt: Attempt) -> str:
+    """Stays the same from one failed attempt to the next only if the work has not moved on."""
+    result = attempt.result
+    patch = result.changes.patch if result.changes else None
+    digest = hashlib.sha256(patch.sha256.encode() if patch else b"")
+    for fact in result.evidence:
+        if fact.exit_code and fact.ref:
+            with (attempt.folder.path / fact.ref.path).open(errors="replace") as log:
+                while line := log.readline(4096):
+                    digest.update(without_noise(line).encode())
+    return digest.hexdigest()
 
 
 def record_products(attempt: Attempt) -> None:

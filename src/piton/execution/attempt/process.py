@@ -57,7 +57,7 @@ def run(attempt: Attempt, argv: Sequence[str], copy: Path, errors: Path | None =
     try:
         process = subprocess.Popen(
             attempt.place.wrap(argv),
-            cwd=attempt.place.cwd,
+            cwd=attempt.place.locate(attempt.node.cwd or ""),
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

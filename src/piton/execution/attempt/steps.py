@@ -1,9 +1,12 @@
 """The steps of an attempt, in order: prepare, work, check, collect."""
 
+from __future__ import annotations
+
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -17,6 +20,10 @@ from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.results import Failure, FailureClass, Result
 
+# Only an attempt that git watches pays for importing git.
+if TYPE_CHECKING:
+    from piton.execution.attempt.check_files import CheckFiles
+
 MESSAGE_CHARS = 2000
 
 
@@ -29,31 +36,80 @@ def perform(order: Order, folder: RunFolder, stop: Stop) -> Result:
         attempt.result = merge(order, attempt.folder)
     else:
         with _recorded(attempt), attempt.place as place:
+            left = _check_files(attempt)
             with _recorded(attempt):
                 _prepare(attempt)
-                _work_and_check(attempt)
-            attempt.result = place.finish(attempt.result)
+                _work_and_check(attempt, left)
+            if left:
+                left.disown()
+            result = place.finish(attempt.result)
+            attempt.result = left.reported(result) if left else result
             if answers.owes_change(order.node) and order.purpose in ("work", "accept"):
                 from piton.execution.attempt.idleness import require_change
 
                 require_change(attempt)
+            if _has_tests_to_guard(attempt):
+                from piton.execution.attempt.guard import guard_tests
+
+                with _recorded(attempt):
+                    guard_tests(attempt)
+                _withdraw_if_failed(attempt)
+        _note_progress(attempt)
         # The work had a free hand in these two, so they may hold secrets.
         shutil.rmtree(attempt.place.scratch, ignore_errors=True)
         Masker(attempt.secrets).file(attempt.output_file)
 
     result, progress = attempt.result, attempt.progress
-    if failure := result.failure:
-        message = attempt.mask(failure.message)[:MESSAGE_CHARS]
-        failure = replace(failure, message=message, tail=attempt.mask(failure.tail))
+    tests = result.tests
     return replace(
         result,
-        failure=failure,
+        failure=_masked(attempt, result.failure),
+        tests=tests and replace(tests, failure=_masked(attempt, tests.failure)),
         # An attempt that failed has decided nothing.
         verdict=result.verdict if result.outcome == "passed" else None,
         usage=progress.usage,
         model=progress.model,
         duration=time.monotonic() - began,
     )
+
+
+def _note_progress(attempt: Attempt) -> None:
+    failure = attempt.result.failure
+    # More work cannot mend a failure to start, so there a changed patch is no progress.
+    if attempt.node.kind == "agent" and failure and failure.kind != "start":
+        with suppress(OSError):
+            attempt.note(failure=replace(failure, progress=evidence.progress_digest(attempt)))
+
+
+def _masked(attempt: Attempt, failure: Failure | None) -> Failure | None:
+    if failure is None:
+        return None
+    message = attempt.mask(failure.message)[:MESSAGE_CHARS]
+    return replace(failure, message=message, tail=attempt.mask(failure.tail))
+
+
+def _check_files(attempt: Attempt) -> CheckFiles | None:
+    site = attempt.place.site
+    if not (site and site.watch) or attempt.node.scope is None or attempt.order.purpose == "open":
+        return None
+    from piton.execution.attempt.check_files import CheckFiles
+
+    return CheckFiles(attempt, site, site.watch)
+
+
+def _has_tests_to_guard(attempt: Attempt) -> bool:
+    """Without `tests`, only an agent's edits are worth a word in the report."""
+    order, node = attempt.order, attempt.node
+    wanted = order.tests or node.fails_before or node.kind in ("agent", "turn")
+    ended = attempt.result.outcome in ("passed", "failed")
+    return bool(wanted and node.scope and ended and order.purpose in ("work", "accept"))
+
+
+def _withdraw_if_failed(attempt: Attempt) -> None:
+    """In the run's worktree, only work that has passed is offered to the branch."""
+    result = attempt.result
+    if result.outcome != "passed" and result.changes and not attempt.place.is_private:
+        attempt.note(changes=replace(result.changes, unmerged=None))
 
 
 def _prepare(attempt: Attempt) -> None:
@@ -71,16 +127,21 @@ def _prepare(attempt: Attempt) -> None:
             attempt.save(stale_handoff=evidence.handoff_stamp(attempt))
 
 
-def _work_and_check(attempt: Attempt) -> None:
+def _work_and_check(attempt: Attempt, left: CheckFiles | None) -> None:
     order, node = attempt.order, attempt.node
+
+    def check() -> None:
+        with left.during_checks() if left and node.check else nullcontext():
+            evidence.run_checks(attempt)
+
     # No model is paid to review work that a command can show to be broken.
     if node.kind == "gate" and order.purpose != "accept":
-        evidence.run_checks(attempt)
+        check()
     _work(attempt)
     if attempt.result.outcome == "blocked" or order.purpose == "reconcile":
         return
     if node.kind != "gate" or order.purpose == "accept":
-        evidence.run_checks(attempt)
+        check()
     evidence.record_products(attempt)
     if owes_handoff(order):
         evidence.record_handoff(attempt)

@@ -1,0 +1,125 @@
+"""Files that a node's checks leave behind, such as coverage.xml. They are nobody's work.
+
+In a shared folder such a file is still there for later attempts, and appears under the eyes of
+nodes that work meanwhile. So the run keeps a list of them, each with the content that the check
+left. A file whose content is different by then has been changed by someone else.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from piton.execution.attempt.context import Attempt
+from piton.execution.attempt.room import with_room
+from piton.execution.attempt.sites import Site
+from piton.graph.results import Result
+from piton.graph.scopes import covers
+from piton.workspace.git import Repo, unpack
+from piton.workspace.watching import Watch
+
+
+class Left(NamedTuple):
+    node: str
+    path: str
+    blob: str
+
+
+class CheckFiles:
+    """Made before the work begins, for an attempt whose changes git watches."""
+
+    def __init__(self, attempt: Attempt, site: Site, watch: Watch) -> None:
+        self._order = attempt.order
+        self._site = site
+        self._watch = watch
+        self._list = None if site.is_private else attempt.folder.path / "left-by-checks.jsonl"
+        self._start = watch.before or watch.index.snapshot()
+        self._own: list[Left] = []
+
+    @contextmanager
+    def during_checks(self) -> Iterator[None]:
+        before = self._look()[0]
+        try:
+            yield
+        finally:
+            self._note(before)
+
+    def disown(self) -> None:
+        """Tell the site which files to leave out of the node's changes."""
+        if not (known := [*self._own, *self._listed()]):
+            return
+        order, repo, now = self._order, self._watch.repo, self._look()[0]
+        lines = (line.partition("\t") for line in unpack(repo.run("ls-tree", "-r", "-z", now)))
+        blobs = {path: entry.split()[2] for entry, _, path in lines}
+        # Another node's check cannot tell its own files from those that this node made meanwhile.
+        scope = self._site.scope(repo, Result("passed"))
+        changed = repo.diff(order.tests_since or self._start, now)
+        self._site.left_by_checks |= {
+            path
+            for node, path, blob in known
+            if blobs.get(path) == blob
+            and (node == order.address or not (path in changed and scope.holds(path)))
+        }
+
+    def reported(self, result: Result) -> Result:
+        paths = sorted(self._site.left_by_checks.intersection(left.path for left in self._own))
+        if not (paths and result.changes):
+            return result
+        shown = tuple(map(self._watch.repo.shown, paths))
+        return replace(result, changes=replace(result.changes, left_by_checks=shown))
+
+    def _look(self) -> tuple[str, set[str] | None]:
+        """The files now. In a shared folder, also the paths that no merge accounts for."""
+        if self._site.is_private:
+            return self._watch.index.snapshot(), None
+        now, changed = self._watch.look()
+        return now, set(changed)
+
+    def _note(self, before: str) -> None:
+        repo, (after, unmerged) = self._watch.repo, self._look()
+        promised = self._site.promised()
+        written = {
+            path: (old, new)
+            for path, (old, new) in repo.diff(before, after).items()
+            if new and (unmerged is None or path in unmerged)
+            if not covers(promised, repo.shown(path))
+        }
+        rewritten = self._left_earlier({p for p, (old, _) in written.items() if old}, before)
+        self._own = [
+            Left(self._order.address, path, new.blob)
+            for path, (old, new) in written.items()
+            if old is None or path in rewritten
+        ]
+        if self._own and self._list:
+            # Names need not be UTF-8, and `json` alone can write those.
+            lines, file = "".join(f"\n{json.dumps(left)}" for left in self._own), self._list
+            with_room(lambda: _append(file, lines))
+
+    def _left_earlier(self, paths: set[str], before: str) -> set[str]:
+        """Those of the rewritten files that look like the checks' own, from an earlier time."""
+        if not paths:
+            return paths
+        repo = self._watch.repo
+        scope, listed = self._site.scope(repo, Result("passed")), self._listed()
+        tracked = unpack(Repo.find(Path(self._order.workspace)).run("ls-files", "-z"))
+        paths = paths.difference(tracked, repo.diff(self._start, before))
+        # An untracked file in scope may be earlier work, which a formatter has just tidied.
+        known = {left.path for left in listed if left.node == self._order.address}
+        return {path for path in paths if path in known or not scope.holds(path)}
+
+    def _listed(self) -> list[Left]:
+        found = []
+        if self._list and self._list.exists():
+            for line in self._list.read_text().splitlines():
+                # A crash may have cut a line short.
+                with suppress(ValueError):
+                    found.append(Left(*json.loads(line)))
+        return found
+
+
+def _append(file: Path, text: str) -> None:
+    with file.open("a") as opened:
+        opened.write(text)
