@@ -116,3 +116,4 @@ def test_work_that_goes_on_after_the_proof_is_not_shipped(project, repository, i
     project.piton("resume", "last", code=None)
     assert project.lines("../home/shipped") == ([] if reached else ["fixed"])
     assert (project.status()["state"] == "COMPLETE") != reached
+    assert ("outside" in doubts(project)) == reached

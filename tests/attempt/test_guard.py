@@ -169,3 +169,8 @@ def test_an_agent_has_made_progress_if_its_patch_or_the_checks_output_differs(su
     assert progress(FIX, "3 failed in 0.7s") == first
     assert progress(FIX, "2 failed in 0.5s") != first
     assert progress(NEW_TEST, "3 failed in 0.5s") != first
+
+
+def test_a_failure_says_whether_the_work_had_begun(child):
+    assert child("run", "true", cwd="missing", check=("true",)).failure.before_work
+    assert not child("run", "true", check=("false",)).failure.before_work

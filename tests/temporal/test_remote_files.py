@@ -193,3 +193,29 @@ def test_a_real_agent_uses_the_workers_key_and_hears_a_message(pool, model, serv
     assert "Mind the gap" in model.requests[-1].text
     assert model.requests[0].key == KEY and KEY.encode() not in server.stored()
     assert project.lines("src/a.txt") == ["old", "new"]
+
+
+def test_tests_are_guarded_on_a_worker_and_its_gate_sees_standard_error(shared):
+    project = shared.project
+    project.write("tests/a.sh", "grep old src/a.txt\n")
+    shared.use_git()
+    fix = "echo new > src/a.txt; echo 'grep new src/a.txt' > tests/a.sh"
+    fixes = [{"sh": fix}, {"sh": "echo newer > src/a.txt"}]
+    scripted_agent.script(project, fix=fixes, review=["revise", "accept"])
+    shared.graph("""
+        tests: [tests/**]
+        nodes:
+          fix:
+            agent: Mend it
+            writes: [src/**, tests/**]
+            check: touch coverage.xml; sh tests/a.sh
+            fails_before: true
+          test: {needs: [fix], queue: QUEUE, run: echo Ran $((1 + 2)) >&2}
+          review: {needs: [test], gate: Is it mended?, back: {to: fix}}
+    """)
+    assert "tests/a.sh" in shared.run(code=3).text
+    assert project.lines("src/a.txt") == ["old"]
+    project.piton("approve", "last", "fix", "--resume")
+    assert project.lines("src/a.txt") == ["newer"]
+    assert not (project.path / "coverage.xml").exists()
+    assert "Ran 3" in scripted_agent.prompts(project, "review")[1]

@@ -67,6 +67,8 @@ class Failure(Frozen, frozen=True):
     # A digest of the patch and of all that the failing check printed. If it differs between two
     # failures with the same last lines, the agent is still getting somewhere.
     progress: str = ""
+    # The node's own work had not begun, so this launch has had no effect.
+    before_work: bool = False
 
 
 class Evidence(Frozen, frozen=True):

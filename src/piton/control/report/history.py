@@ -32,6 +32,8 @@ class History:
         self.decisions: list[Decision] = []
         self.recoveries: list[Recovery] = []
         self.imports: list[ev.Imported] = []
+        # The paths that changed outside the run -> the number of the last event that says so.
+        self.outside: dict[str, int] = {}
         self._usage: dict[str | None, list[Usage]] = defaultdict(list)
         self._started: dict[int, ev.Started] = {}
         # By address: the last failure, the last approval, and the place of the last action.
@@ -51,6 +53,10 @@ class History:
                 self._allowed |= dict.fromkeys(event.nodes, event.by)
             elif isinstance(event, ev.Imported):
                 self.imports.append(event)
+            elif isinstance(event, ev.Compared) and event.outside:
+                self.outside |= dict.fromkeys(event.changed, seq)
+                for address in event.rechecks:
+                    self._recover(event, address, "recheck")
 
     def spend(self) -> Iterator[Spend]:
         for model, usages in self._usage.items():
@@ -109,6 +115,8 @@ class History:
             self._recover(event, event.sender, "loop")
         elif event.why == "proof":
             self._recover(event, event.nodes[0], "proof")
+        elif event.why == "files":
+            self._recover(event, event.nodes[0], "ask")
         elif event.why == "retry":
             partly = set(event.partly)
             for address in event.nodes:

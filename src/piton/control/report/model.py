@@ -107,7 +107,17 @@ class Unresolved(msgspec.Struct, frozen=True, kw_only=True):
 class Recovery(msgspec.Struct, frozen=True, kw_only=True):
     node: str
     kind: Literal[
-        "attempt", "repair", "loop", "quota", "interrupted", "lost", "reconcile", "proof", "retry"
+        "attempt",
+        "repair",
+        "loop",
+        "quota",
+        "interrupted",
+        "lost",
+        "reconcile",
+        "proof",
+        "retry",
+        "recheck",
+        "ask",
     ]
     # What made it necessary.
     after: str

@@ -13,7 +13,8 @@ from piton.execution.attempt.answers import owes_change
 from piton.folder import RunFolder
 from piton.graph.plan import reach
 from piton.graph.results import Changes
-from piton.kernel.conclude import culprits, stale_proofs
+from piton.kernel.conclude import culprits
+from piton.kernel.proofs import stale_proofs
 from piton.kernel.schedule import spent
 from piton.kernel.state import Instance, State
 from piton.kernel.views import RunView
@@ -30,7 +31,8 @@ def doubts(
     graph, present = state.root.plan.graph, list(state.nodes.values())
     passed = [one for one in present if one.status == "passed" and not one.is_container]
     seen = [(one, one.result.changes) for one in present if one.result and one.result.changes]
-    proofs = [one for one in passed if state.is_proof(one)]
+    proofs = [one for one in passed if state.is_proof(one) and one.role != "recheck"]
+    disturbed = max(history.outside.values(), default=0)
 
     if not state.ended:
         yield Note(kind="unfinished", text=words("doubt.unfinished"))
@@ -40,6 +42,7 @@ def doubts(
         "unchecked_claim": _taken_on_trust(state, passed),
         "judged": () if any(map(_is_measured, proofs)) else proofs,
         "stale_proof": stale_proofs(state)[:1],
+        "stale_gate": (one for one in passed if one.node.kind == "gate" and one.began < disturbed),
         "no_change": (one for one, changes in seen if _changed_nothing(one, changes)),
         "unchecked_scope": (one for one, changes in seen if changes.unchecked),
         "unmerged": (one for one, changes in seen if changes.unmerged),
@@ -80,6 +83,8 @@ def doubts(
             nodes = tuple(dict.fromkeys(one.address for one in files.values()))
             text = words(f"doubt.{kind}", files=listed(files), nodes=listed(nodes))
             yield Note(kind=kind, text=text, nodes=nodes)
+    if history.outside:
+        yield Note(kind="outside", text=words("doubt.outside", files=listed(history.outside)))
     if not view.cost_known:
         kind = "cost" if view.limits.cost_usd is None else "cost_cap"
         yield Note(kind=kind, text=words(f"doubt.{kind}"))

@@ -107,6 +107,8 @@ _WORDS = {
     "again.lost": ("resumed after it was lost", "유실 후 재개"),
     "again.reconcile": ("reconciled", "수행 여부 확인"),
     "again.proof": ("verified again after a later change", "이후 변경 때문에 다시 검증"),
+    "again.recheck": ("checked again after a change outside the run", "외부 변경 때문에 다시 검사"),
+    "again.ask": ("asked again after a change outside the run", "외부 변경 때문에 다시 요청"),
     "again.retry": ("retried on request", "요청에 따라 재시도"),
     # Doubts.
     "doubt.unfinished": (
@@ -126,8 +128,16 @@ _WORDS = {
         "증명이 명령의 결과가 아니라 다음 노드의 판단에만 의존합니다: {nodes}.",
     ),
     "doubt.stale_proof": (
-        "A writer changed files after {nodes} had verified them.",
+        "Files changed after {nodes} had verified them.",
         "{nodes} 노드가 검증한 뒤에 파일이 변경되었습니다.",
+    ),
+    "doubt.stale_gate": (
+        "Files changed outside the run after the verdict of {nodes}, which did not see them.",
+        "{nodes} 노드가 판정한 뒤에 실행 외부에서 파일이 변경되었습니다.",
+    ),
+    "doubt.outside": (
+        "These changed during the run, but not by any of its nodes: {files}.",
+        "실행 중에 바뀌었지만 어느 노드의 작업도 아닌 파일: {files}.",
     ),
     "doubt.no_change": (
         "Git shows no file changed by {nodes}.",

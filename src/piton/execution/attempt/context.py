@@ -99,6 +99,8 @@ class Attempt:
         self.place = Place(order, self.folder)
         # Each step adds what it learns, so a failure or a stop keeps all that came before it.
         self.result = Result("passed")
+        # A turn's work was done before the launch that accepts it.
+        self.work_began = order.purpose not in ("work", "open")
         self.earlier = read_record(folder, order.continues, Progress) if order.continues else None
         self.progress = replace(self.earlier or Progress(), usage=None, model=None, changes=None)
 

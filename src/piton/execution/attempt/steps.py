@@ -137,6 +137,7 @@ def _work_and_check(attempt: Attempt, left: CheckFiles | None) -> None:
     # No model is paid to review work that a command can show to be broken.
     if node.kind == "gate" and order.purpose != "accept":
         check()
+    attempt.work_began = True
     _work(attempt)
     if attempt.result.outcome == "blocked" or order.purpose == "reconcile":
         return
@@ -191,6 +192,6 @@ def _recorded(attempt: Attempt) -> Iterator[None]:
 def _fail(attempt: Attempt, failure: Failure) -> None:
     # The signal that stops an attempt reaches its programs too, and their death is no failure.
     if attempt.stop.since is None:
-        attempt.note(outcome="failed", failure=failure)
+        attempt.note(outcome="failed", failure=replace(failure, before_work=not attempt.work_began))
     else:
         attempt.note(outcome="interrupted")

@@ -80,6 +80,9 @@ class Checkout:
         ignored = ignored_files(repo, [*order.node.writes, *site.promised()], snapshot.links)
         made = inside([repo.path(name) for name in site.made(result)])
         after = self._index.snapshot([*ignored, *made])
+        if result.changes and result.changes.left_by_checks:
+            left = map(repo.path, result.changes.left_by_checks)
+            after = tree_with(repo, after, dict.fromkeys(left))
         known = {snapshot.tree, snapshot.base}
         new = {self.base, after} - known
         return Work(self.base, after, packs.send(repo, new, known, store) if new else None)

@@ -17,7 +17,7 @@ from piton.execution.order import Order
 from piton.execution.store import Store
 from piton.folder import digest_of
 from piton.graph.model import Frozen
-from piton.graph.results import Result, Usage
+from piton.graph.results import Result, TestEdits, Usage
 
 # Bytes of files inside one message. Temporal refuses a payload of 2 MB and warns at 512 KiB.
 ROOM = 1 << 20
@@ -196,7 +196,9 @@ def run_files(folder: Path) -> list[str]:
 def refs_of(result: Result) -> list[str]:
     """The files in the run's folder to which a result refers."""
     patch = result.changes.patch if result.changes else None
-    refs = (result.ref, result.reads, patch, *(each.ref for each in result.evidence))
+    tests = result.tests or TestEdits()
+    facts = (*result.evidence, *filter(None, [tests.failed_before]))
+    refs = (result.ref, result.reads, patch, tests.patch, *(each.ref for each in facts))
     return list(dict.fromkeys(ref.path for ref in refs if ref))
 
 
