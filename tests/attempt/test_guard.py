@@ -102,7 +102,7 @@ def test_an_inner_node_with_no_check_is_judged_by_the_outer_proof(project, suite
     project.git("checkout", "src", "tests")
     (project.path / "noted").unlink()
     script(project, {"part/fix": [{"sh": "echo 'grep . src/a.txt' > tests/old.sh"}]})
-    project.run("--new")
+    project.run()
 
 
 def test_a_repair_is_judged_by_the_node_that_it_mends(project, suite):

@@ -30,7 +30,8 @@ def before_first_round(state: State, instance: Instance) -> str | None:
 def judges(state: State, instance: Instance) -> Iterator[tuple[Instance, Node]]:
     """What judges a writer that has no `check`, each as a node whose `check` holds its commands.
 
-    That is the node that a repair is to mend, else the `verify` nodes and the criteria.
+    That is the node that a repair is to mend, else the `verify` nodes and the criteria. A criterion
+    is marked `optional`, since it often waits for a later node, such as one that writes the docs.
     """
     if instance.role == "repair":
         mended = next(state.around(instance))
@@ -74,6 +75,7 @@ def _as_checks(state: State, instance: Instance) -> Node | None:
                 shell=node.shell,
                 cwd=below(outer, node.cwd) if outer else node.cwd,
                 env=node.env,
+                optional=instance.step.criterion,
                 inherit_env=node.inherit_env,
                 secrets=node.secrets,
             )

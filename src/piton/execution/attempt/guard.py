@@ -100,13 +100,13 @@ class _Work:
         failure = next(iter((caused or failures).values()))[0]
         if caused:
             message = f"{what}, and with the tests as they were, {failure.message}"
-        elif suspect or self._attempt.node.check:
+        elif self._attempt.node.check or (suspect and not self._verify_passed(failures)):
             message = (
                 f"{what}, and the tests as they were could not be judged: in a fresh worktree, "
                 f"even with its own tests, {failure.message} {_LACKING}"
             )
         else:
-            # The proof may wait for later nodes' work, and this node has only added to the tests.
+            # What failed may be waiting for the work of later nodes.
             return edits
         return replace(edits, failure=Failure("check", message, failure.tail))
 
@@ -143,6 +143,11 @@ class _Work:
             if not self._trials.run(tree, "the new code with the old and the added tests"):
                 return {}
         return failures
+
+    def _verify_passed(self, failures: Failures) -> bool:
+        """Whether there is a `verify` command, and only criteria failed."""
+        required = [judge.id for judge in self._trials.judges if not judge.optional]
+        return bool(required) and failures.keys().isdisjoint(required)
 
     def _caused(self, failures: Failures) -> Failures:
         """Those of the failures that do not also happen with the node's whole work."""
