@@ -21,9 +21,10 @@ from piton.graph.scopes import covers
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Change, Repo, unpack
 from piton.workspace.index import tree_with
-from piton.workspace.scope import named
 from piton.workspace.testfiles import USUAL_TESTS, configures_runner, is_weakened
 
+# A request leads with the tests' diff, so it has only a test runner's summary. Logs have more.
+SUMMARY_LINES = 3
 _LACKING = (
     "A fresh worktree has none of the files that git ignores. If the checks need some, "
     "name them in `workspace.link` or make them in `workspace.setup`."
@@ -80,35 +81,32 @@ class _Work:
         )
 
     def pass_old_tests(self, edits: TestEdits) -> TestEdits:
-        """`edits`, with how the node's code fares with the tests as they were."""
+        """`edits`, with how the node's code fares with the tests as they were.
+
+        A request shows the failure's message after the words "With the tests as they were,".
+        """
         suspect = edits.weakened or edits.config
-        what = f"it changed {named(edits.files)}"
         old_files = unpack(self._repo.run("ls-tree", "-r", "-z", "--name-only", self._since))
-        if not any(map(self._is_test, old_files)):
+        if not any(self._is_test(path) for path in old_files):
             return edits
         if not self._trials.judges:
-            why = "and there is no `check`, `verify` command or criterion to run the old tests with"
-            return replace(edits, failure=Failure("check", f"{what}, {why}.") if suspect else None)
+            message = "nothing could be run: there is no `check`, `verify` command or criterion."
+            return replace(edits, failure=Failure("check", message) if suspect else None)
         try:
             failures = self._try_old_tests()
             if not failures:
                 return replace(edits, passed_old=True)
             caused = self._caused(failures)
         except WorkspaceError as error:
-            message = f"{what}, and the tests as they were could not be run: {error}"
-            return replace(edits, failure=replace(error.failure, message=message))
+            return _asking(edits, error.failure, f"nothing could be run: {error}")
         failure = next(iter((caused or failures).values()))[0]
         if caused:
-            message = f"{what}, and with the tests as they were, {failure.message}"
-        elif self._attempt.node.check or (suspect and not self._verify_passed(failures)):
-            message = (
-                f"{what}, and the tests as they were could not be judged: in a fresh worktree, "
-                f"even with its own tests, {failure.message} {_LACKING}"
-            )
-        else:
-            # What failed may be waiting for the work of later nodes.
-            return edits
-        return replace(edits, failure=Failure("check", message, failure.tail))
+            return _asking(edits, failure, failure.message)
+        if self._attempt.node.check or (suspect and not self._verify_passed(failures)):
+            also = "In a fresh worktree it fails with the new tests too, so that proves nothing."
+            return _asking(edits, failure, f"{failure.message} {also} {_LACKING}")
+        # What failed may be waiting for the work of later nodes.
+        return edits
 
     def fail_old_code(self) -> Evidence | None:
         """The check that shows the node's tests to fail without its code."""
@@ -180,3 +178,8 @@ class _Work:
 
     def _shown(self, paths: Iterable[str]) -> tuple[str, ...]:
         return tuple(map(self._repo.shown, paths))
+
+
+def _asking(edits: TestEdits, failure: Failure, message: str) -> TestEdits:
+    summary = "\n".join(failure.tail.splitlines()[-SUMMARY_LINES:])
+    return replace(edits, failure=Failure(failure.kind, message, summary))

@@ -50,6 +50,8 @@ class Snapshots:
             if self._excludes is None:
                 self._excludes = _excludes(repo)
         sent = self._sent[tree, base]
+        if order.code_since:
+            sent += (packs.send(repo, [order.code_since], (tree, base), store),)
         return Snapshot(sent, tree, base, repo.prefix, tuple(links), self._excludes)
 
     def _as_it_stands(self, order: Order, repo: Repo, links: list[str]) -> str:
@@ -113,6 +115,7 @@ def with_work(
             patch=result.changes.patch if result.changes else None,
             outside=scope.outside(changed, work.after, {}),
             unmerged=ref,
+            left_by_checks=result.changes.left_by_checks if result.changes else (),
         )
     elif ref:
         changes = Changes(unmerged=ref, unchecked="it declares no `writes`")
