@@ -162,7 +162,7 @@ class Assignment:
         if order.continues and (earlier := read_record(self.folder, order.launch, Progress)):
             write_record(self.folder, order.continues, earlier)
         order = replace(order, workspace=str(workspace), isolation="none", worktrees_folder="")
-        return replace(order, strays={}, since=None)
+        return replace(order, strays={}, since=None, tests_since=None)
 
     def _launch(self, executor: LocalExecutor, order: Order) -> Result:
         if self._cancelled or self._abandoned or time.monotonic() >= self.lease:
