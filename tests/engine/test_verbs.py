@@ -7,7 +7,7 @@ import piton
 from piton.cli import piton as command_line
 from piton.control import verbs
 from piton.control.inbox import inbox
-from piton.control.serving import Start
+from piton.control.serving import StartGraph
 from piton.mcp.server import TOOLS
 from piton.web.app import ENDPOINTS
 
@@ -21,7 +21,7 @@ GUARDED = """
 def test_each_verb_takes_all_of_its_fields_on_every_surface():
     routes = {one.path: one for one in ENDPOINTS if one.method == "POST"}
     commands = command_line.list_commands(None)
-    found = {"run": (Start, routes["/api/runs"], TOOLS["run"])}
+    found = {"run": (StartGraph, routes["/api/runs"], TOOLS["run"])}
     for name in verbs.names():
         tool = TOOLS["brief_give" if name == "brief" else name]
         found[name] = verbs.named(name), routes[f"/api/runs/{{run}}/{name}"], tool

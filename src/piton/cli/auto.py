@@ -13,7 +13,7 @@ from piton.cli.text import plain, say
 from piton.control import sources
 from piton.control.library.auto import Draft, draft_graph
 from piton.control.outline import outline
-from piton.control.starting import Terms, Wish, start
+from piton.control.starting import Start, start
 from piton.graph.expressions import as_text
 from piton.graph.model import Graph
 from piton.graph.plan import Plan
@@ -47,7 +47,7 @@ def auto(
         say(*_lines(draft, source.graph))
     can_ask = not session.json and sys.stdin.isatty() and sys.stdout.isatty()
     if not dry_run and (yes or (can_ask and click.confirm("Run it?"))):
-        return drive(session, *start(project, source, Wish({}), Terms()))
+        return drive(session, *start(project, source, Start()))
     if session.json:
         session.emit(draft)
     else:

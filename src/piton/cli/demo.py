@@ -7,7 +7,7 @@ from piton.cli.driving import drive, driving_options
 from piton.cli.session import Session, verb
 from piton.cli.text import say
 from piton.control import sources
-from piton.control.starting import Terms, Wish, start
+from piton.control.starting import Start, start
 
 DEMO = Path(__file__).parent.parent / "library" / "demo.yaml"
 
@@ -19,4 +19,4 @@ def demo(session: Session, **flags: Any) -> int:
     if not (session.json or flags["quiet"]):
         say(f"[run] The graph is {DEMO}. Copy it to begin one of your own.")
     source = sources.read(DEMO, session.project.workspace)
-    return drive(session, *start(session.project, source, Wish({}, fresh=True), Terms()), **flags)
+    return drive(session, *start(session.project, source, Start(fresh=True)), **flags)

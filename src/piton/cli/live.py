@@ -19,7 +19,7 @@ from piton.cli.closing import approval_lines
 from piton.cli.lines import Lines
 from piton.cli.text import duration, first_line, plain
 from piton.control import display
-from piton.control.driving import Progress
+from piton.control.driving import Progress, first_active
 from piton.control.pending import Pending
 from piton.control.run import Run
 from piton.control.views import last_line_of
@@ -67,7 +67,7 @@ class LiveView:
             # A start is shown below, for as long as it is true.
             lasting = [event for event in events if not isinstance(event, Started)]
             self._unprinted.extend(self._lines.of(lasting, progress))
-            self._now = (progress.summary(), *progress._active(self._room))
+            self._now = (progress.summary(), *first_active(progress, self._room))
             self._news.set()
 
     def ask(self, request: Pending, withdrawn: threading.Event) -> bool | None:

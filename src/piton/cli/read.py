@@ -1,6 +1,9 @@
 """The verbs that read a run."""
 
+from __future__ import annotations
+
 import time
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -9,11 +12,13 @@ from piton.cli.closing import next_step, request_lines, standing
 from piton.cli.session import Session, run_argument, verb
 from piton.cli.text import duration, first_line, moment, plain, say, table
 from piton.control.display import cost, has_expired, progress, remarks, state_of
-from piton.control.pending import Pending
 from piton.control.run import Run
 from piton.control.views import Entry
 from piton.graph.expressions import as_text
 from piton.kernel.views import NodeView, RunView
+
+if TYPE_CHECKING:
+    from piton.control.pending import Pending
 
 NODES_SHOWN = 200
 
@@ -184,6 +189,8 @@ def _notable(run: Run, summary: RunView) -> list[NodeView]:
 
 def _open(run: Run) -> list[Pending]:
     """Enough to name the next step. `Run.pending` knows more, but has to replay the journal."""
+    from piton.control.pending import Pending
+
     asked = ((node.id, node.request) for node in run.nodes("waiting"))
     return [Pending(node, r.reason, r.text, expired=has_expired(r)) for node, r in asked if r]
 

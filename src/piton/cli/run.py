@@ -21,8 +21,9 @@ from piton.cli.session import (
 from piton.cli.text import say, warn
 from piton.control import billing, recording, sources, starting, verbs
 from piton.control.driving import prepare
+from piton.control.recording import Terms
 from piton.control.run import Run
-from piton.control.starting import Terms
+from piton.control.starting import Start
 from piton.kernel.rerun import Effect
 
 allow_option = click.option(
@@ -95,14 +96,13 @@ def run(
     source = sources.read(file, project.workspace, agent)
     for problem in source.loaded.warnings:
         warn(problem)
-    terms = Terms(**take(flags, Terms._fields))
     flags["inputs"] = inputs_from(typed, inputs_file)
-    wish = starting.Wish(**take(flags, starting.Wish._fields))
-    if dry_run and wish.reworks:
-        return show_effect(session, starting.foresee(project, source, wish))
+    request = Start(**take(flags, Start.__struct_fields__))
+    if dry_run and request.reworks:
+        return show_effect(session, starting.foresee(project, source, request))
     if dry_run:
-        return _rehearse(session, source, wish, terms, stub)
-    started = starting.start(project, source, wish, terms)
+        return _rehearse(session, source, request, stub)
+    started = starting.start(project, source, request)
     if source.loaded.format == "omc":
         from piton.cli import omc
 
@@ -165,16 +165,14 @@ def show_effect(session: Session, effect: Effect) -> int:
     return 0
 
 
-def _rehearse(
-    session: Session, source: sources.Source, wish: starting.Wish, terms: Terms, stub: Path | None
-) -> int:
+def _rehearse(session: Session, source: sources.Source, request: Start, stub: Path | None) -> int:
     from piton.cli.closing import standing
     from piton.cli.lines import Lines
     from piton.control.outline import outline
     from piton.control.rehearsal import require_terms, walk
     from piton.graph.plan import Plan
 
-    inputs = sources.bind_inputs(source.graph, wish.inputs)
+    inputs, terms = sources.bind_inputs(source.graph, request.inputs or {}), request.terms
     require_terms(source, inputs, terms)
     route = outline(plan := Plan(source.graph))
     payers = billing.of_plan(plan, source.config, session.project.workspace, terms.queue)

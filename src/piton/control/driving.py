@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from piton.control.handle import Handle
     from piton.control.hooks import Hooks
 
-__all__ = ["Ask", "Drive", "Progress", "Watch", "prepare"]
+__all__ = ["Ask", "Drive", "Progress", "Watch", "first_active", "prepare"]
 
 
 class Progress:
@@ -45,14 +45,15 @@ class Progress:
 
     def active(self) -> list[NodeView]:
         """The nodes that are running or waiting."""
-        return self._active(None)[0]
+        return first_active(self, None)[0]
 
-    def _active(self, most: int | None) -> tuple[list[NodeView], int]:
-        """The first of them, and how many there are."""
-        state = self._state
-        running = (launch.instance for launch in state.launches.values())
-        first = islice(chain(running, state.waiting.values()), most)
-        return [node_view(state, one) for one in first], len(state.launches) + len(state.waiting)
+
+def first_active(progress: Progress, most: int | None) -> tuple[list[NodeView], int]:
+    """The first of the nodes that are running or waiting, and how many there are."""
+    state = progress._state
+    running = (launch.instance for launch in state.launches.values())
+    first = islice(chain(running, state.waiting.values()), most)
+    return [node_view(state, one) for one in first], len(state.launches) + len(state.waiting)
 
 
 Watch = Callable[[list[Event], Progress], None]

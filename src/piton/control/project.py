@@ -6,16 +6,17 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from piton.control import sources, starting
 from piton.control.catalog import LAST, Catalog
 from piton.control.identity import Identity
 from piton.control.run import Run, names
-from piton.control.sources import GraphLike
 from piton.errors import JournalDamaged, NotFound, Refused, did_you_mean
 from piton.graph.model import Frozen
 from piton.kernel.views import RunView
+
+if TYPE_CHECKING:
+    from piton.control.sources import GraphLike
 
 RUNS = Path(".piton/runs")
 # How far back an unnamed run is looked for.
@@ -79,12 +80,13 @@ class Project:
         reason: str = "",
     ) -> Run:
         """Find or make the run that `piton run` would. Nothing runs until it is driven."""
+        # Imported here, since the verbs that only read a run need neither.
+        from piton.control import sources, starting
+
         source = sources.read(graph, self.workspace, agent)
-        wish = starting.Wish(
-            dict(inputs or {}), run_id, fresh, retry, names(rerun), amend, restart, moved, reason
-        )
-        terms = starting.Terms(names(allow), jobs, until, fail_fast, queue)
-        run, outcome = starting.start(self, source, wish, terms)
+        which = (dict(inputs or {}), run_id, fresh, retry, names(rerun), amend, restart)
+        how = (names(allow), jobs, until, fail_fast, queue, moved, reason)
+        run, outcome = starting.start(self, source, starting.Start(*which, *how))
         run.new, run.effect = bool(outcome.created), outcome.effect
         return run
 

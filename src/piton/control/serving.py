@@ -1,25 +1,15 @@
 """What the web server, the MCP server and the inspector share. None of them is ever the runner."""
 
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from piton.control import sources, starting
 from piton.control.project import Project
 from piton.control.run import Run
 from piton.control.verbs import (
     Agent,
-    Allow,
     File,
     Inline,
-    Jobs,
-    Moved,
-    Name,
     Outcome,
-    Restart,
-    Text,
-    Until,
     Verb,
 )
 from piton.errors import FilesChanged, PitonError
@@ -29,7 +19,7 @@ class Malformed(PitonError):
     """A request whose arguments do not fit."""
 
 
-class Start(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class StartGraph(starting.Start, frozen=True):
     """Run a graph in the background, or resume its latest run if that has not ended.
 
     `fresh` starts a new run regardless. `retry` continues the latest run's failed nodes, `rerun`
@@ -39,29 +29,12 @@ class Start(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     file: File | None = None
     graph: Inline | None = None
-    inputs: dict[str, Any] | None = None
     agent: Agent | None = None
-    run_id: Name | None = None
-    fresh: bool = False
-    retry: bool = False
-    rerun: tuple[Name, ...] = ()
-    amend: bool = False
-    restart: Restart = False
-    allow: Allow = ()
-    jobs: Jobs | None = None
-    until: Until | None = None
-    fail_fast: bool = False
-    queue: Name | None = None
-    moved: Moved = False
-    reason: Text = ""
 
     def apply(self, project: Project) -> tuple[Run, Outcome]:
         graph = file_or_inline(self.file, self.graph, project.workspace, self.agent)
         source = sources.read(graph, project.workspace, self.agent)
-        given: dict[str, Any] = msgspec.structs.asdict(self) | {"inputs": self.inputs or {}}
-        wish = starting.Wish(*map(given.__getitem__, starting.Wish._fields))
-        terms = starting.Terms(*map(given.__getitem__, starting.Terms._fields))
-        run, outcome = starting.start(project, source, wish, terms)
+        run, outcome = starting.start(project, source, self)
         warnings = (*map(str, source.loaded.warnings), *outcome.warnings)
         return run, outcome._replace(warnings=warnings)
 

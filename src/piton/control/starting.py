@@ -6,7 +6,7 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -16,7 +16,7 @@ from piton.control.identity import secret_values
 from piton.control.recording import Reworked, Terms, resume, rework
 from piton.control.run import Run
 from piton.control.sources import Source, bind_inputs, require_agents
-from piton.control.verbs import Outcome
+from piton.control.verbs import Allow, Jobs, Moved, Name, Outcome, Restart, Text, Until
 from piton.errors import GraphChanged, InvalidGraph, JournalDamaged, NotFound, Refused, RunFailed
 from piton.execution.environment import SHORTEST_KEY
 from piton.graph.fingerprint import differences, digest
@@ -31,47 +31,55 @@ from piton.kernel.state import State
 if TYPE_CHECKING:
     from piton.control.project import Project
 
-__all__ = ["Terms", "Wish", "foresee", "start"]
-
 DIFFERENCES_SHOWN = 20
 
 
-class Wish(NamedTuple):
-    """Which run is meant, and what of it is to run again."""
+class Start(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The arguments of `piton run`: which run is meant, what runs again, and how it is driven."""
 
-    inputs: dict[str, Any]
-    run_id: str | None = None
+    inputs: dict[str, Any] | None = None
+    run_id: Name | None = None
     fresh: bool = False
     retry: bool = False
-    rerun: tuple[str, ...] = ()
+    rerun: tuple[Name, ...] = ()
     amend: bool = False
-    restart: bool = False
-    moved: bool = False
-    reason: str = ""
+    restart: Restart = False
+    allow: Allow = ()
+    jobs: Jobs | None = None
+    until: Until | None = None
+    fail_fast: bool = False
+    queue: Name | None = None
+    moved: Moved = False
+    reason: Text = ""
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.allow, self.jobs, self.until, self.fail_fast, self.queue)
 
     @property
     def reworks(self) -> bool:
         return self.retry or self.amend or bool(self.rerun)
 
 
-def start(project: Project, source: Source, wish: Wish, terms: Terms) -> tuple[Run, Outcome]:
-    if wish.reworks:
-        run = _to_rework(project, source, wish)
-        effect, has_work = _rework(run, source, wish, terms)
+def start(project: Project, source: Source, request: Start) -> tuple[Run, Outcome]:
+    terms = request.terms
+    if request.reworks:
+        run = _to_rework(project, source, request)
+        effect, has_work = _rework(run, source, request, terms)
         return run, Outcome("Resumed", effect, has_work=has_work)
-    inputs = bind_inputs(source.graph, wish.inputs)
+    inputs = bind_inputs(source.graph, request.inputs or {})
     catalog = project._catalog
-    named = wish.run_id or (None if wish.fresh else source.loaded.run_id)
+    named = request.run_id or (None if request.fresh else source.loaded.run_id)
     with catalog.locked():
         cards = _cards(project, source)
         if named is None:
             key = inputs_key(source.graph, inputs)
-            found = None if wish.fresh else _latest(project, [c for c in cards if c.had(key)])
+            found = None if request.fresh else _latest(project, [c for c in cards if c.had(key)])
             if found is None or _may_start_over(found):
                 return _create(project, source, inputs, terms, None, cards)
         elif not catalog.holds(named):
             return _create(project, source, inputs, terms, named, cards)
-        elif wish.fresh:
+        elif request.fresh:
             raise Refused(
                 f"there already is a run {named}. Give --fresh another --run-id, or none."
             )
@@ -79,13 +87,13 @@ def start(project: Project, source: Source, wish: Wish, terms: Terms) -> tuple[R
             found = project._run(named)
     with found._session() as journal:
         _require_same(journal.state, source, inputs)
-        moved = wish.moved and not journal.state.ended
-    return found, resume(found, terms, moved=moved, reason=wish.reason, alone=True)
+        moved = request.moved and not journal.state.ended
+    return found, resume(found, terms, moved=moved, reason=request.reason, alone=True)
 
 
-def foresee(project: Project, source: Source, wish: Wish) -> Effect:
+def foresee(project: Project, source: Source, request: Start) -> Effect:
     """What `--retry`, `--from` or `--amend` would do."""
-    return _rework(_to_rework(project, source, wish), source, wish, None).effect
+    return _rework(_to_rework(project, source, request), source, request, None).effect
 
 
 def _create(
@@ -215,19 +223,19 @@ def _previous(project: Project, cards: list[Card]) -> Any:
     return None
 
 
-def _to_rework(project: Project, source: Source, wish: Wish) -> Run:
-    if wish.fresh:
+def _to_rework(project: Project, source: Source, request: Start) -> Run:
+    if request.fresh:
         raise Refused("--fresh starts a new run, so it cannot go with --retry, --from or --amend.")
-    if named := wish.run_id or source.loaded.run_id:
+    if named := request.run_id or source.loaded.run_id:
         return project.find(named)
     cards = _cards(project, source)
     same = []
     with suppress(InvalidGraph):
-        key = inputs_key(source.graph, bind_inputs(source.graph, wish.inputs))
+        key = inputs_key(source.graph, bind_inputs(source.graph, request.inputs or {}))
         same = [card for card in cards if card.had(key)]
     # With no inputs given, or ones that are the edit, the latest run is meant whatever it had.
     run = _latest(project, same) or (
-        _latest(project, cards) if wish.amend or not wish.inputs else None
+        _latest(project, cards) if request.amend or not request.inputs else None
     )
     if run is None:
         which = " with these inputs" if cards else ""
@@ -238,17 +246,17 @@ def _to_rework(project: Project, source: Source, wish: Wish) -> Run:
     return run
 
 
-def _rework(run: Run, source: Source, wish: Wish, terms: Terms | None) -> Reworked:
+def _rework(run: Run, source: Source, request: Start, terms: Terms | None) -> Reworked:
     """With no `terms`, only say what would happen."""
     with run._session() as journal:
         state = journal.state
-        inputs = carried_inputs(state, source, wish.inputs)
-        command = cmd.Rerun(failed=True, rewind=wish.rerun, restart=wish.restart)
-        if wish.amend:
+        inputs = carried_inputs(state, source, request.inputs or {})
+        command = cmd.Rerun(failed=True, rewind=request.rerun, restart=request.restart)
+        if request.amend:
             command = amendment(state, source, inputs, command)
         else:
             _require_same(state, source, inputs)
-    return rework(run, command, wish.reason, terms, moved=wish.moved, dry_run=terms is None)
+    return rework(run, command, request.reason, terms, moved=request.moved, dry_run=terms is None)
 
 
 def carried_inputs(state: State, source: Source, given: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import msgspec
 
 from piton.control import verbs
 from piton.control.project import Project
-from piton.control.serving import Start, decide
+from piton.control.serving import StartGraph, decide
 from piton.mcp.standing import WAIT, Standing, Wait, carry_on, standing
 from piton.mcp.tools import ADDS, RUNS, RunName, Tools
 
@@ -16,9 +16,9 @@ TOOLS = Tools()
 _RENAMED = {"brief": "brief_give"}
 
 
-@TOOLS.add(RUNS, request=Start)
+@TOOLS.add(RUNS, request=StartGraph)
 def run(project: Project, *, wait: Wait = WAIT, **arguments: Any) -> Standing:
-    return carry_on(*Start(**arguments).apply(project), wait)
+    return carry_on(*StartGraph(**arguments).apply(project), wait)
 
 
 def _offer(name: str) -> None:

@@ -10,7 +10,7 @@ from piton.control import authoring, cleaning, verbs
 from piton.control.foreign import exchange
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.serving import Start, decide, file_or_inline, start_runner
+from piton.control.serving import StartGraph, decide, file_or_inline, start_runner
 from piton.control.verbs import File, Inline, Name
 from piton.kernel.rerun import Effect
 from piton.kernel.views import RunView
@@ -30,9 +30,9 @@ class Outcome(RunView, frozen=True, omit_defaults=False, kw_only=True):
     warnings: tuple[str, ...] = ()
 
 
-@VERBS.post("/api/runs", Start)
+@VERBS.post("/api/runs", StartGraph)
 def start(project: Project, *, drive: Drive = True, **arguments: Any) -> Outcome:
-    return _answer(*Start(**arguments).apply(project), drive)
+    return _answer(*StartGraph(**arguments).apply(project), drive)
 
 
 @VERBS.post("/api/validate")

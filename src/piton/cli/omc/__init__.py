@@ -96,7 +96,7 @@ def run(
     if checkpoint:
         _checkpoint(session, source.graph.name)
     try:
-        run, outcome = starting.start(session.project, source, starting.Wish({}), starting.Terms())
+        run, outcome = starting.start(session.project, source, starting.Start())
         if approval_mode == "stdin":
             return drive(session, run, outcome)
         from piton.control.foreign.omc import await_decision

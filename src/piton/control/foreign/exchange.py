@@ -59,7 +59,7 @@ def import_run(project: Project, path: Path, agent: str | None = None) -> tuple[
             f"{path} has no record of a run to import. `piton run {source.name}` starts one."
         )
     source = source._replace(loaded=loaded._replace(history=lambda _: history))
-    run, outcome = starting.start(project, source, starting.Wish({}), starting.Terms())
+    run, outcome = starting.start(project, source, starting.Start())
     with run._session() as journal:
         # This ends a run that had nothing left to do.
         run._commit(journal, [Tick(start=False)])
