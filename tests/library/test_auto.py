@@ -75,3 +75,15 @@ def test_an_approval_cannot_be_patched_away(api):
     assert retargeted("release-lite", {"goal": "g", "inputs": inputs}, api.workspace)
     with pytest.raises(InvalidGraph, match="Keep its access"):
         retargeted("release-lite", {"goal": "g", "inputs": inputs, "patch": patch}, api.workspace)
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [{"tests": None}, {"nodes": {"fix": {"graph": {"nodes": {"build": {"fails_before": None}}}}}}],
+)
+def test_the_guards_on_tests_cannot_be_patched_away(api, patch):
+    answer = {"goal": "g", "inputs": {"task": "x", "test": "x"}}
+    fitted = answer | {"patch": {"version": 1, "tests": ["checks/**"]}}
+    assert retargeted("debugging-lite", fitted, api.workspace).startswith("version: 2\n")
+    with pytest.raises(InvalidGraph, match=r"`tests` guards|Keep `fails_before`"):
+        retargeted("debugging-lite", answer | {"patch": patch}, api.workspace)
