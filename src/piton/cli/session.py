@@ -100,7 +100,9 @@ class _Command(click.Command):
 
     def _takes_one(self, option: click.Option) -> bool:
         number = isinstance(option.type, click.types.IntParamType | click.types.FloatParamType)
-        return not (option.multiple or option.is_flag or number or option.name in self.OVERRIDABLE)
+        # `--user` is short for `--scope user`, and sets the same value.
+        has_flag = any(p.name == option.name and getattr(p, "is_flag", False) for p in self.params)
+        return not (option.multiple or has_flag or number or option.name in self.OVERRIDABLE)
 
 
 def verb(name: str | None = None, **settings: Any) -> Callable[[Callable[..., Any]], click.Command]:
