@@ -180,8 +180,9 @@ def require_bash(graph: Graph) -> None:
         if not shutil.which("bash"):
             raise NotFound(
                 "this graph runs its shell text in bash, which is not on PATH. Install bash, or "
-                "add `defaults: {shell: sh -e}` to the file, and `shell: sh -e` to each criterion "
-                "and to a `workspace` with `setup`. A pipe then fails only if its last part does."
+                "add `defaults: {shell: /bin/sh -e}` to the file, and that `shell:` to each "
+                "criterion and to a `workspace` with `setup`. A pipe then fails only if its last "
+                "part does."
             )
 
 

@@ -15,7 +15,7 @@ from piton.control.catalog import Card, card_of, chosen_inputs, inputs_key, new_
 from piton.control.identity import secret_values
 from piton.control.recording import Reworked, Terms, resume, rework
 from piton.control.run import Run
-from piton.control.sources import Source, bind_inputs, require_agents
+from piton.control.sources import Source, bind_inputs, require_agents, require_bash
 from piton.control.verbs import Allow, Jobs, Moved, Name, Outcome, Restart, Text, Until
 from piton.errors import GraphChanged, InvalidGraph, JournalDamaged, NotFound, Refused, RunFailed
 from piton.execution.environment import SHORTEST_KEY
@@ -107,6 +107,7 @@ def _create(
     """Make a run. Call it while the catalog is locked."""
     graph, loaded, catalog = source.graph, source.loaded, project._catalog
     require_agents(graph, source.config)
+    require_bash(graph)
     if graph.sandbox or graph.isolation != "none":
         from piton.control.files import preflight
 
@@ -270,6 +271,7 @@ def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Re
     graph, replace = source.graph, msgspec.structs.replace
     config = replace(source.config, only=source.config.only or state.config.only)
     require_agents(graph, config)
+    require_bash(graph)
     refuse_secrets(state, inputs)
     if graph.isolation != state.root.plan.graph.isolation and state.instances_started:
         raise Refused(

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.project import BIN
 
 from piton.errors import InvalidGraph
 from piton.formats import load_inline
@@ -107,3 +108,11 @@ nodes:
 def test_a_misused_key_is_refused_with_its_cause(text, words):
     with pytest.raises(InvalidGraph, match=words):
         load_inline(text if "nodes:" in text else text + "\nnodes: {a: x}")
+
+
+def test_without_bash_a_run_is_refused_with_the_line_to_add(project):
+    no_bash = {"PATH": str(BIN)}
+    project.graph("version: 2\nnodes: {a: echo hi}")
+    assert "`defaults: {shell: /bin/sh -e}`" in project.run(env=no_bash, code=2).stderr
+    project.graph("version: 2\ndefaults: {shell: /bin/sh -e}\nnodes: {a: echo hi}")
+    project.run(env=no_bash)
