@@ -144,6 +144,12 @@ def test_a_keeper_that_cannot_start_gives_its_reason(project):
     project.piton("resume", "last")
 
 
+def test_doctor_refuses_an_old_git(project):
+    project.write("bin/git", "#!/bin/sh\necho 'git version 2.24.3 (Apple Git-128)'").chmod(0o755)
+    said = project.piton("doctor", code=1, env={"PATH": f"{project.path}/bin:/usr/bin:/bin"})
+    assert "git 2.24.3 is too old" in said.stdout
+
+
 def test_a_timeout_ends_an_orphan_whose_environment_is_hidden(project, monkeypatch):
     orphan = (
         f"{sys.executable} -S -c 'import os, time; os.fork() and os._exit(0); os.setpgid(0, 0); "

@@ -60,7 +60,14 @@ def drive(
     # A live runner has the variables of its own shell, which may differ from this one.
     say_who_pays([] if run.live else billing.of_run(run), silent=silent)
     if detach:
+        from piton.control.detached import ends_with_command
+
         run.detach(wait=wait)
+        if ends_with_command():
+            warn(
+                "this sandbox ends every process when its command ends, and so the run too. "
+                f"Run `piton resume {run.id}` without --detach, or outside the sandbox."
+            )
         return _left_running(session, run)
     try:
         with ExitStack() as stack:

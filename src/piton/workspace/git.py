@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from piton.workspace.errors import WorkspaceError
+from piton.workspace.refs import keeps_tree
 
 # Settings that would run a program, hide a change, or leave files beside the user's index.
 # Filters and line-ending rules stay: they define what a file's content is.
@@ -124,6 +126,8 @@ class Repo(NamedTuple):
     prefix: str = ""
     # For a worktree of Piton's, whose `git_dir` is the user's: the folder with its own index.
     own_dir: Path | None = None
+    # Where `.git` is read-only, as in Codex's sandbox: the folder for new objects and for locks.
+    overlay: Path | None = None
 
     @classmethod
     def find(cls, workspace: Path) -> "Repo":
@@ -142,7 +146,39 @@ class Repo(NamedTuple):
         repo = cls(Path(top), Path(git_dir), (workspace / common).resolve(), prefix)
         if prefix and repo.ignored([prefix.rstrip("/")]):
             raise NoRepository(f"the git repository in {top} ignores {workspace}")
-        return repo
+        overlay = repo.workspace / ".piton" / "git"
+        if os.access(repo.common_dir / "objects", os.W_OK):
+            repo._import_objects(overlay / "objects")
+            return repo
+        with contextlib.suppress(OSError):
+            (overlay / "objects").mkdir(parents=True, exist_ok=True)
+            if not (overlay / ".gitignore").exists():
+                (overlay / ".gitignore").write_text("*\n")
+        return repo._replace(overlay=overlay) if overlay.exists() else repo
+
+    def _import_objects(self, objects: Path) -> None:
+        """Move into the repository what was stored while it was read-only.
+
+        Git hashes each object anew, so a damaged one cannot take the name of another.
+        """
+        if not _object_files(objects):
+            return
+        with self.lock("import"):
+            files = _object_files(objects)
+            there = {"GIT_OBJECT_DIRECTORY": str(objects)}
+            listing = ("cat-file", "--batch-all-objects", "--batch-check=%(objectname)")
+            names = self.run(*listing, env=there)
+            packed = self.run("pack-objects", "-q", "--stdout", stdin=names, env=there)
+            self.run("unpack-objects", "-q", stdin=packed)
+            for file in files:
+                file.unlink(missing_ok=True)
+
+    def require_writable(self, purpose: str) -> None:
+        if self.overlay:
+            raise WorkspaceError(
+                f"{purpose} needs to write to {self.common_dir}, which is read-only here. If this "
+                "is a sandbox, allow it to write there, or run the command outside it."
+            )
 
     @property
     def workspace(self) -> Path:
@@ -171,6 +207,11 @@ class Repo(NamedTuple):
             "GIT_INDEX_FILE": str(index or self.index_file),
             **env,
         }
+        if self.overlay:
+            env["GIT_OBJECT_DIRECTORY"] = str(self.overlay / "objects")
+            # In quotes, since a colon would otherwise end the path.
+            quoted = json.dumps(str(self.common_dir / "objects"), ensure_ascii=False)
+            env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = quoted
         return git(self.top, *args, stdin=stdin, env=env, codes=codes).stdout
 
     def path(self, relative: str) -> str:
@@ -235,6 +276,10 @@ class Repo(NamedTuple):
 
     def set_refs(self, refs: Mapping[str, str]) -> None:
         """Point refs that Piton made at objects."""
+        # `git gc` never looks in the overlay, so snapshots there need no ref to keep them.
+        if self.overlay and all(map(keeps_tree, refs)):
+            return
+        self.require_writable("saving work in git")
         with self.lock("refs"):
             for name in refs:
                 # We hold the only right to write it, so this was left by a process that was killed.
@@ -245,6 +290,9 @@ class Repo(NamedTuple):
             self.run("update-ref", "--stdin", stdin=lines.encode())
 
     def delete_refs(self, names: Iterable[str]) -> None:
+        if not (names := list(names)):
+            return
+        self.require_writable("removing Piton's refs")
         with self.lock("refs"):
             lines = "".join(f"delete {name}\n" for name in names)
             self.run("update-ref", "--stdin", stdin=lines.encode())
@@ -256,7 +304,12 @@ class Repo(NamedTuple):
 
     def lock(self, what: str, *, shared: bool = False) -> contextlib.AbstractContextManager[None]:
         """Serialise one kind of change among all runs in this repository."""
-        return locked(self.common_dir / "piton" / f"{what}.lock", shared=shared)
+        return locked((self.overlay or self.common_dir / "piton") / f"{what}.lock", shared=shared)
+
+
+def _object_files(objects: Path) -> list[Path]:
+    """Loose objects and packs, but not the `tmp_` files that git is still writing."""
+    return list(objects.glob("*/[!t]*"))
 
 
 def printable(path: str) -> str:

@@ -46,6 +46,11 @@ class RunRefs:
         return f"{self.prefix}/work/{plain(address)}-{launch}"
 
 
+def keeps_tree(ref: str) -> bool:
+    """Whether a ref is one of those from `RunRefs.trees`."""
+    return ref.startswith(RUNS) and ref.split("/")[-2] == "trees"
+
+
 def merging(work: str) -> str:
     """The work as it is being written into the workspace."""
     return _beside(work, "merging")

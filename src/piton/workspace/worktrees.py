@@ -183,12 +183,14 @@ class Worktree:
 
 def isolable(workspace: Path, isolation: str) -> Repo:
     try:
-        return Repo.find(workspace)
+        repo = Repo.find(workspace)
     except NoRepository as why:
         raise WorkspaceError(
             f"`isolation: {isolation}` needs git, but {why}. "
             "Run `git init` there, or remove `isolation` from the graph."
         ) from None
+    repo.require_writable(f"`isolation: {isolation}`")
+    return repo
 
 
 def link_paths(repo: Repo, links: Sequence[str]) -> list[str]:

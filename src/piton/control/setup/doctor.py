@@ -169,10 +169,15 @@ def _tried(subject: str, check: Callable[[Path], str], folder: Path) -> Finding:
 
 def _git(workspace: Path) -> Finding:
     loss = "so `writes` is not checked and `isolation` cannot be used"
-    if not shutil.which("git"):
+    if not (program := shutil.which("git")):
         return Finding("git", "absent", f"git is not on PATH, {loss}. Install it.")
+    version = versions.installed(program, os.environ)
+    if version and (outdated := versions.too_old(version, system.GIT)):
+        return Finding("git", "problem", outdated)
     try:
-        return Finding("git", "ok", str(Repo.find(workspace).top))
+        repo = Repo.find(workspace)
+        note = " (.git is read-only, so `isolation` cannot be used)" if repo.overlay else ""
+        return Finding("git", "ok", f"{repo.top}{note}")
     except NoRepository as error:
         return Finding("git", "absent", f"{error}, {loss}. Run `git init`.")
     except WorkspaceError as error:

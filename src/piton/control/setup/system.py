@@ -1,10 +1,11 @@
-"""`piton doctor`'s checks of the machine. Each raises Unavailable, or says what it found."""
+"""`piton doctor`'s checks of the machine."""
 
 import select
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from piton.agents.versions import Oldest
 from piton.errors import Unavailable
 from piton.execution.keeper.wire import wait_for
 from piton.execution.local import LocalExecutor
@@ -12,6 +13,8 @@ from piton.execution.order import Order
 from piton.folder import RunFolder, keeper_pipes
 from piton.graph.config import Config
 from piton.graph.model import Node
+
+GIT = Oldest("git", "2.28.0", "cannot make Piton's worktrees", "brew install git")
 
 
 def try_keeper(runs_root: Path) -> str:
