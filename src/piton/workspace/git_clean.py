@@ -40,7 +40,7 @@ def _is_ignored(root: Path, rules: Path) -> bool:
     from piton.workspace.git import git
 
     try:
-        git(root.parent, "check-ignore", "--quiet", "runs/")
+        git(root.parent, "check-ignore", "--quiet", "runs")
     except WorkspaceError:
         return False
     return True

@@ -76,6 +76,7 @@ def doubts(
             for result in results
             for path in (result.changes.unattributed if result.changes else ())
         },
+        "left_behind": {path: one for one, changes in seen for path in changes.left_behind},
         "changed_evidence": {path: one for path, one, fault in left_files(folder, state) if fault},
     }
     for kind, files in about_files.items():
