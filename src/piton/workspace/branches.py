@@ -12,11 +12,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from piton.workspace import refs
-from piton.workspace.clones import Clone
+from piton.workspace import refs, submodules
 from piton.workspace.errors import WorkspaceError
-from piton.workspace.git import Entry, Repo, git, locked, unpack
-from piton.workspace.index import GITLINK, private_index, tree_with
+from piton.workspace.git import Entry, Repo, git, locked
+from piton.workspace.index import private_index, tree_with
 from piton.workspace.merging import Held
 from piton.workspace.worktrees import Note, RunWorktrees, Worktree
 from piton.workspace.writing import Changed, Entries, stamps, write
@@ -118,11 +117,11 @@ class RunBranch:
         # A rewind may have put a file back as it began, after a change to it was committed.
         touched = {*main.diff(seed, tree), *main.diff(f"{seed}^", head)}
         lacking = main.diff(head, tree)
-        submodules = tuple(f"{path}/" for path, (old, _) in lacking.items() if _is_submodule(old))
+        inner = tuple(f"{at}/" for at, (old, _) in lacking.items() if submodules.is_submodule(old))
         return {
             path: new
             for path, (_, new) in lacking.items()
-            if path in touched and not f"{path}/".startswith(submodules)
+            if path in touched and not f"{path}/".startswith(inner)
         }
 
     def changed_in_submodules(self, tree: str) -> list[str]:
@@ -130,7 +129,7 @@ class RunBranch:
         if not (self.worktree.path / ".gitmodules").exists():
             return []
         main, seed = self.main, self.refs.seed
-        then, now = _submodules(main, f"{seed}^"), _submodules(main, self.tip())
+        then, now = submodules.in_commit(main, f"{seed}^"), submodules.in_commit(main, self.tip())
         unmoved = tuple(f"{path}/" for path in now if then.get(path) == now[path])
         # A submodule that was empty may be filled by `git submodule update`.
         filled = tuple(path for path in unmoved if main.resolve(f"{seed}:{path}"))
@@ -227,7 +226,7 @@ class RunBranch:
     def _check_out(self, head: str, tree: str, links: Sequence[str]) -> None:
         self.worktree.create(head, tree, self.name)
         self._follow(head)
-        _open_submodules(self.main, self.worktree.repo, head)
+        submodules.check_out(self.main, self.worktree.repo, head)
         self.worktree.link(links)
 
     def _reset_git(self) -> None:
@@ -317,33 +316,6 @@ def _in_the_way(main: Repo, name: str) -> str | None:
         if f"{other}/".startswith(f"{name}/") or name.startswith(f"{other}/"):
             return other
     return None
-
-
-def _is_submodule(entry: Entry | None) -> bool:
-    return entry is not None and entry.mode == GITLINK
-
-
-def _submodules(repo: Repo, commit: str) -> dict[str, str]:
-    """Path -> commit, for each submodule in a commit."""
-    lines = (line.partition("\t") for line in unpack(repo.run("ls-tree", "-r", "-d", "-z", commit)))
-    return {path: entry.split()[2] for entry, _, path in lines if entry.startswith(GITLINK)}
-
-
-def _open_submodules(main: Repo, worktree: Repo, head: str) -> None:
-    """Make each submodule that the user has checked out a repository in the worktree too."""
-    for path, commit in _submodules(main, head).items():
-        if not (main.top / path / ".git").exists():
-            continue
-        theirs, top = Repo.find(main.top / path), worktree.top / path
-        if not theirs.resolve(f"{commit}^{{commit}}"):
-            continue
-        top.mkdir(parents=True, exist_ok=True)
-        # With `workspace.base` it is empty. Otherwise it has the user's files, edits included.
-        how = "-i" if any(top.iterdir()) else "-u"
-        clone = Clone(theirs, top)
-        clone.create(commit)
-        clone.repo.run("read-tree", "--reset", how, commit)
-        _open_submodules(theirs, clone.repo, commit)
 
 
 def _first_commit(repo: Repo) -> str:

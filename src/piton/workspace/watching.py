@@ -1,8 +1,9 @@
 """What changed in a checkout while an attempt ran."""
 
+import os
 from collections.abc import Iterable
 
-from piton.workspace.git import Change
+from piton.workspace.git import Change, Repo, printable
 from piton.workspace.index import Index
 from piton.workspace.merging import Ledger
 
@@ -46,3 +47,27 @@ class Watch:
         own = {path: c for path, c in changes.items() if (path, c.new) not in merged}
         self.saw_merges = len(own) < len(changes)
         return now, own
+
+
+def git_state(repo: Repo) -> dict[str, str]:
+    """Which branch is checked out, and the commit of each branch and of the stash."""
+    fields = "--format=%(refname) %(objectname:short)"
+    lines = printable(os.fsdecode(repo.run("for-each-ref", fields, "refs/heads", "refs/stash")))
+    refs = (line.split(" ") for line in lines.split("\n")[:-1])
+    state = {
+        ref.removeprefix("refs/heads/").removeprefix("refs/"): commit
+        for ref, commit in refs
+        if not ref.startswith("refs/heads/piton/")  # Another run may be committing to its own.
+    }
+    branch = repo.run("symbolic-ref", "--quiet", "--short", "HEAD", codes=(0, 1))
+    head = printable(os.fsdecode(branch)).strip() or (repo.resolve("HEAD") or "")[:7]
+    return {"HEAD": head, **state}
+
+
+def git_changes(before: dict[str, str], after: dict[str, str]) -> tuple[str, ...]:
+    """How two results of `git_state` differ, as in `HEAD: main -> fix`."""
+    return tuple(
+        f"{name}: {before.get(name, '(none)')} -> {after.get(name, '(none)')}"
+        for name in before | after
+        if before.get(name) != after.get(name)
+    )
