@@ -138,9 +138,9 @@ def test_under_run_isolation_work_lands_on_the_branch_and_setup_and_links_serve(
     project.run("--run-id", "r")
     lines = project.git("show", "piton/r:src/a.txt").splitlines()
     assert lines == ["old", "from the worker", "ready", "local", "last"]
-    assert project.git("log", "--format=%s", "piton/r").split()[-4:] == [
-        *("third", "second", "first", "Start")
-    ]
+    nodes = project.git("log", "--format=%(trailers:key=Piton-Node,valueonly)", "..piton/r")
+    assert nodes.split() == ["third", "second", "first"]
+    assert project.git("rev-list", "--count", "..piton/r") == "3"
     assert project.lines("src/a.txt") == ["old"]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.project import need
+from support.scripted_agent import script
 
 NEWER_GIT = Path(__file__).parents[2] / ".tools/git/bin"
 both = pytest.mark.parametrize("isolation", ["node", "run"])
@@ -75,6 +76,20 @@ def test_git_commands_reach_neither_the_user_nor_a_later_attempt(repo, isolation
     assert (repo.lines("src/a.txt"), repo.lines("src/b.txt")) == (["uncommitted"], ["b"])
     if isolation == "run":
         assert repo.git("rev-parse", "piton/r~2") == repo.git("rev-parse", "main")
+
+
+def test_the_report_says_what_an_agent_did_with_git_in_the_users_folder(repo):
+    work = "echo 1 > src/a.txt; git stash -q; git checkout -qb elsewhere; echo 1 > src/b.txt"
+    script(repo, {"wild": [{"sh": work}], "tame": [{"sh": "echo 2 > src/b.txt"}]})
+    repo.graph("""
+        nodes:
+          wild: {agent: Edit, writes: [src/**]}
+          tame: {needs: [wild], agent: Edit, writes: [src/**]}
+    """)
+    repo.run()
+    (note,) = (note for note in repo.json("report")["uncertainty"] if note["kind"] == "git")
+    assert note["nodes"] == ["wild"]
+    assert "HEAD: main -> elsewhere" in note["text"] and "stash: (none) -> " in note["text"]
 
 
 def test_a_node_that_switches_branch_delivers_only_its_own_edits(repo):
@@ -238,9 +253,9 @@ def test_worktrees_go_where_the_config_says_or_where_they_can_be_written(repo, t
 
 @both
 def test_a_filter_finds_its_key_in_the_git_folder(repo, isolation):
-    script = 'test -e "$(git rev-parse --git-dir)/git-crypt/keys/default" && tr a-z n-za-m'
+    rot13 = 'test -e "$(git rev-parse --git-dir)/git-crypt/keys/default" && tr a-z n-za-m'
     repo.write(".git/git-crypt/keys/default", "key")
-    for key, value in {"clean": script, "smudge": script, "required": "true"}.items():
+    for key, value in {"clean": rot13, "smudge": rot13, "required": "true"}.items():
         repo.git("config", f"filter.crypt.{key}", value)
     repo.write(".gitattributes", "*.secret filter=crypt\n")
     repo.write("a.secret", "plain\n")

@@ -113,6 +113,8 @@ class Changes(Frozen, frozen=True):
     combined: tuple[str, ...] = ()
     # Ignored files and empty folders that it made in its worktree, in scope. No merge brings them.
     left_behind: tuple[str, ...] = ()
+    # What changed in the user's repository while an agent worked there: "HEAD: main -> fix".
+    git: tuple[str, ...] = ()
 
 
 class TestEdits(Frozen, frozen=True):

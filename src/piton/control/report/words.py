@@ -167,6 +167,12 @@ _WORDS = {
         "빈 폴더여서 병합되지 않은 경로: {files}. "
         "무시되는 파일을 남기려면 `produces`에 그 경로를 적으세요.",
     ),
+    "doubt.git": (
+        "The branches or stash of your repository changed while {nodes} worked: {files}. "
+        "Agents are told to leave them alone, so check this if it was not you.",
+        "{nodes} 노드가 작업하는 동안 저장소의 브랜치나 스태시가 바뀌었습니다: {files}. "
+        "에이전트는 이를 건드리지 않도록 지시받으므로, 직접 바꾼 것이 아니라면 확인하세요.",
+    ),
     "doubt.unattributed": (
         "Nobody is known to have changed {files}, but it happened while {nodes} worked.",
         "{nodes} 노드가 작업하는 동안 바뀌었지만 누가 바꿨는지 알 수 없는 파일: {files}.",
