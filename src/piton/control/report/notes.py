@@ -77,6 +77,12 @@ def doubts(
             for path in (result.changes.unattributed if result.changes else ())
         },
         "left_behind": {path: one for one, changes in seen for path in changes.left_behind},
+        "git": {
+            change: one
+            for one, results in history.results.items()
+            for result in results
+            for change in (result.changes.git if result.changes else ())
+        },
         "changed_evidence": {path: one for path, one, fault in left_files(folder, state) if fault},
     }
     for kind, files in about_files.items():

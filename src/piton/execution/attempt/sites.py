@@ -19,7 +19,7 @@ from piton.workspace.git import NoRepository, Repo
 from piton.workspace.index import own_paths, private_index, tree_with
 from piton.workspace.refs import RunRefs, leftovers
 from piton.workspace.scope import Scope, ignored_files, named
-from piton.workspace.watching import Watch
+from piton.workspace.watching import Watch, git_changes, git_state
 
 
 def kind_of(order: Order) -> "type[Site | RunWorktree | NodeWorktree]":
@@ -55,6 +55,8 @@ class Site:
         self.refs = RunRefs(order.run, order.token)
         self.worktree: worktrees.Worktree | None = None
         self.watch: Watch | None = None
+        # The user's branches and stash before an agent worked in their folder.
+        self._git_state: dict[str, str] | None = None
         # New files that the node's checks made, as git names them. They are not its work.
         self.left_by_checks: set[str] = set()
 
@@ -70,6 +72,8 @@ class Site:
         if self.order.purpose == "accept" and seen and seen.before:
             self.watch.resume(seen.before)
             return Changes(before=seen.before)
+        if self.order.node.uses_model:
+            self._git_state = git_state(repo)
         return self.begin(repo, self.watch.start())
 
     def compare(self, result: Result) -> Result:
@@ -94,6 +98,7 @@ class Site:
             files=tuple(map(repo.shown, files)),
             patch=self.folder.store(repo.patch(since, tree)) if files else None,
             outside=scope.outside(changed, after, order.strays),
+            git=git_changes(self._git_state, git_state(repo)) if self._git_state else (),
         )
         return replace(result, changes=changes)
 
