@@ -96,6 +96,15 @@ def test_a_test_that_does_not_fail_is_no_reproduction(project):
     assert status["nodes"]["fix"]["status"] == "skipped"
 
 
+def test_a_change_needs_a_test_that_fails_without_it_unless_it_is_a_refactoring(project):
+    overrule(project, build=[{"sh": f"echo {n} >> app.py"} for n in range(3)])
+    status = run(project, "development-lite", code=1)
+    assert "prove nothing" in status["nodes"]["change/build"]["failure"]["message"]
+    overrule(project, review=[{"verdict": "revise", "reasons": ["Name it better."]}])
+    assert run(project, "development-lite", new_test=False)["outputs"]["report"]
+    assert "Name it better." in asked(project, "finish")[1]
+
+
 def test_a_test_command_fails_if_any_part_of_its_pipe_does(project):
     status = run(project, "sequential", code=1, test="false | cat")
     assert status["nodes"]["verify"]["status"] == "failed"
