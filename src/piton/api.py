@@ -4,16 +4,16 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
-from piton.control import sources
-from piton.control.asking import Ask
-from piton.control.audit import Audit
-from piton.control.driving import Progress, Watch
-from piton.control.logs import Log
-from piton.control.pending import Pending
 from piton.control.project import DamagedRun, Project
 from piton.control.run import Run
-from piton.control.views import Entry, Status
-from piton.control.waiting import Wake
+from piton.control.running import graph_source
+from piton.control.running.drive import Progress, Watch
+from piton.control.running.prompting import Ask
+from piton.control.upkeep.audit import Audit
+from piton.control.views.logs import Log
+from piton.control.views.pending import Pending
+from piton.control.views.run_reader import Entry, Status
+from piton.control.views.waiting import Wake
 from piton.errors import (
     FilesChanged,
     GraphChanged,
@@ -87,12 +87,12 @@ class _Start(TypedDict, total=False):
 
 def load(file: _Path, *, workspace: _Path = ".") -> Graph:
     """Read and check a file in any known format, or a library graph. Raises InvalidGraph."""
-    return sources.read(file, Project(workspace).workspace).graph
+    return graph_source.read(file, Project(workspace).workspace).graph
 
 
 def build(graph: str | Mapping[str, Any], *, workspace: _Path = ".") -> Graph:
     """Check what a graph file would hold, as text or as data. Raises InvalidGraph."""
-    return sources.read_inline(graph, Project(workspace).workspace).graph
+    return graph_source.read_inline(graph, Project(workspace).workspace).graph
 
 
 def run(

@@ -8,7 +8,7 @@ from support.model_server import Say, Shell
 
 from piton import agents
 from piton.agents.protocol import Agent
-from piton.control.billing import of_agent
+from piton.control.running.billing import of_agent
 
 CLAUDE, CODEX = Agent("claude"), Agent("codex")
 OPENCODE = Agent("acp", ("opencode", "acp"))

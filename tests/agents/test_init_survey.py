@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from piton.control.setup.survey import Survey
+from piton.control.setup.detect_project import Survey
 
 AGENT = 'agent = "a"\n[agents.a]\nbackend = "command"\ncommand = ["/bin/sh", "agent.sh"]\n'
 MONOREPO = {

@@ -7,7 +7,7 @@ import pytest
 from support import scripted_agent
 
 from piton.execution.attempt import collect
-from piton.execution.attempt.records import write_record
+from piton.execution.attempt.launch_files import write_record
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.config import Agent

@@ -7,7 +7,7 @@ import pytest
 from support.project import PITON, hold, until
 
 import piton
-from piton.control.views import has_keeper
+from piton.control.views.run_reader import has_keeper
 
 
 @pytest.mark.parametrize("index_lost", [False, True])

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support.graph_files import graph_of, problem_of, problems_of
 
 from piton.errors import InvalidGraph
-from piton.graph.contention import contention
 from piton.graph.model import Graph, Node
+from piton.graph.scope_overlap import contention
 from piton.graph.validate import ancestry, validate
 
 AROUND = """

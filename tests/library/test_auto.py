@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support.stock_agent import asked, overrule, sample
 
-from piton.control.library.retargeting import retargeted
+from piton.control.library.adapt import retargeted
 from piton.errors import InvalidGraph
 
 pytestmark = pytest.mark.usefixtures("in_process")

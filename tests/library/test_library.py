@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from piton.control import library
-from piton.control.library import syncing
-from piton.control.library.shelving import list_graphs, load_named, save_graph
+from piton.control.library import sync
+from piton.control.library.catalog import list_graphs, load_named, save_graph
 from piton.control.library.trust import own_edit, require_trust, trust
 from piton.errors import InvalidGraph, NotFound, PitonError, Refused, Unavailable
 
@@ -123,23 +123,23 @@ def test_a_broken_graph_is_listed_with_its_problem(api, project):
 def test_sync_updates_follows_its_ref_and_loses_nothing(api, project, upstream):
     url = upstream(ship=says("one"))
     project.git("-C", str(project.home / "team-graphs"), "tag", "v1")
-    syncing.sync(url)
-    syncing.sync(url, name="z-pinned", ref="v1")
+    sync.sync(url)
+    sync.sync(url, name="z-pinned", ref="v1")
     upstream(ship=says("two"))
-    latest, pinned = syncing.sync()
+    latest, pinned = sync.sync()
     assert latest.commit != pinned.commit
     ship = library.find("ship", project.path)
     assert ship.read_text() == says("two")
 
     with pytest.raises(Unavailable, match="nothing was changed"):
-        syncing.sync(url, ref="no-such-branch")
+        sync.sync(url, ref="no-such-branch")
     with pytest.raises(Refused, match="another repository"):
-        syncing.sync((project.home / "other/team-graphs.git").as_uri())
+        sync.sync((project.home / "other/team-graphs.git").as_uri())
     ship.write_text(says("edited"))
     with pytest.raises(Refused, match="local edits"):
-        syncing.sync()
+        sync.sync()
     assert ship.read_text() == says("edited")
-    syncing.unsync("team-graphs")
+    sync.unsync("team-graphs")
     assert library.find("ship", project.path).read_text() == says("one")
     with pytest.raises(NotFound):
-        syncing.unsync("..")
+        sync.unsync("..")

@@ -3,8 +3,8 @@ from collections import Counter
 
 import pytest
 
+from piton.control.library.keywords import stems
 from piton.control.library.roster import lenses, select_room
-from piton.control.library.words import stems
 from piton.errors import PitonError
 from piton.library.steps import check_citations, check_slices
 

@@ -9,8 +9,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import Implementation
 
-from piton.mcp.bounds import RESULT_BYTES
 from piton.mcp.server import server
+from piton.mcp.size_limits import RESULT_BYTES
 from support.project import PITON
 
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from support.project import alive, until
 
-from piton.execution.attempt.aftermath import SLACK
+from piton.execution.attempt.killed_attempt import SLACK
 
 
 def crash(repo, *options, nodes=""):

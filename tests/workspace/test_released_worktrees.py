@@ -10,9 +10,9 @@ import pytest
 # That release recorded no folder, branch or base when a run began.
 START = """
 import sys
-from piton.control import worktrees
+from piton.control.running import isolation
 from piton.cli import main
-worktrees.with_worktrees = lambda created: created
+isolation.with_worktrees = lambda created: created
 sys.argv = ["piton", "run", "graph.yaml", "--run-id", "r"]
 main()
 """

@@ -9,7 +9,7 @@ from piton.errors import NotFound, Refused
 from piton.graph.model import Graph, Workspace
 from piton.workspace import files, reads, restore
 from piton.workspace.git import Repo
-from piton.workspace.index import private_index
+from piton.workspace.snapshots import private_index
 from piton.workspace.worktrees import Worktree
 
 EDITS = {

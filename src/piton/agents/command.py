@@ -12,7 +12,7 @@ import msgspec
 from piton.agents import failures, program, settings
 from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Progress, Request
 from piton.agents.transcript import Transcript
-from piton.graph.colour import without_colour
+from piton.graph.ansi import without_colour
 from piton.graph.results import Usage
 
 # EX_TEMPFAIL and EX_NOPERM of sysexits.h.

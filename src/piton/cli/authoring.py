@@ -8,7 +8,7 @@ from typing import cast
 import click
 from msgspec.structs import asdict
 
-from piton.cli.session import Session, verb
+from piton.cli.common import Session, verb
 from piton.cli.text import counted, say, warn
 from piton.control import authoring
 from piton.formats.drawing import Style, draw

@@ -5,15 +5,15 @@ import sys
 import click
 import msgspec
 
-from piton.cli.closing import request_lines
+from piton.cli.closing_lines import request_lines
+from piton.cli.common import Session, verb
 from piton.cli.driving import drive
-from piton.cli.route import opening
-from piton.cli.session import Session, verb
+from piton.cli.opening_lines import opening
 from piton.cli.text import plain, say
-from piton.control import sources
 from piton.control.library.auto import Draft, draft_graph
-from piton.control.outline import outline
-from piton.control.starting import Start, start
+from piton.control.running import graph_source
+from piton.control.running.start import Start, start
+from piton.control.views.outline import outline
 from piton.graph.expressions import as_text
 from piton.graph.model import Graph
 from piton.graph.plan import Plan
@@ -42,7 +42,7 @@ def auto(
             say(*(line for one in draft.pending for line in request_lines(session, draft.run, one)))
             say(f"[done] {draft.run} is waiting. Afterwards, type this `piton auto` command again.")
         return BLOCKED
-    source = sources.read(draft.file, project.workspace, agent)
+    source = graph_source.read(draft.file, project.workspace, agent)
     if not session.json:
         say(*_lines(draft, source.graph))
     can_ask = not session.json and sys.stdin.isatty() and sys.stdout.isatty()

@@ -4,7 +4,7 @@ import click
 from click.shell_completion import get_completion_class
 
 from piton.cli import piton
-from piton.cli.session import Session, verb
+from piton.cli.common import Session, verb
 
 
 @verb()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from piton.cli.session import Session, verb
+from piton.cli.common import Session, verb
 from piton.cli.text import plain, say, table, warn
 from piton.errors import InvalidGraph, Refused
 

@@ -7,11 +7,8 @@ from typing import Any
 
 import click
 
-from piton.cli.closing import failure_lines, next_step
-from piton.cli.driving import drive, driving_options
-from piton.cli.route import effect_lines
-from piton.cli.run import apply, dry_run_option, restart_option, show_effect
-from piton.cli.session import (
+from piton.cli.closing_lines import failure_lines, next_step
+from piton.cli.common import (
     Session,
     authored,
     inputs_from,
@@ -22,8 +19,11 @@ from piton.cli.session import (
     with_inputs,
     words_argument,
 )
+from piton.cli.driving import drive, driving_options
+from piton.cli.opening_lines import effect_lines
+from piton.cli.run import apply, dry_run_option, restart_option, show_effect
 from piton.cli.text import first_line, plain, say, warn
-from piton.control.recording import require_drivable
+from piton.control.decisions.recording import require_drivable
 from piton.control.run import Run
 from piton.control.verbs import Outcome
 from piton.errors import FilesChanged
@@ -126,7 +126,7 @@ def rewind(session: Session, words: tuple[str, ...], **flags: Any) -> int:
 @decision
 def limit(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Raise or lower a run's limits, as in cost_usd=20 or time=2h."""
-    from piton.control.sources import amount
+    from piton.control.running.graph_source import amount
 
     first = 1 if words and "=" not in words[0] else 0
     named, settings = words[:first], words[first:]

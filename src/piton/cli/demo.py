@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from piton.cli.common import Session, verb
 from piton.cli.driving import drive, driving_options
-from piton.cli.session import Session, verb
 from piton.cli.text import say
-from piton.control import sources
-from piton.control.starting import Start, start
+from piton.control.running import graph_source
+from piton.control.running.start import Start, start
 
 DEMO = Path(__file__).parent.parent / "library" / "demo.yaml"
 
@@ -18,5 +18,5 @@ def demo(session: Session, **flags: Any) -> int:
     """Run a small real graph: parallel work, a retry, a loop and a join."""
     if not (session.json or flags["quiet"]):
         say(f"[run] The graph is {DEMO}. Copy it to begin one of your own.")
-    source = sources.read(DEMO, session.project.workspace)
+    source = graph_source.read(DEMO, session.project.workspace)
     return drive(session, *start(session.project, source, Start(fresh=True)), **flags)

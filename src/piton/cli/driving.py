@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 
 import click
 
-from piton.cli.closing import closing, next_step, standing
-from piton.cli.lines import Lines
-from piton.cli.route import effect_lines, opening, say_who_pays
-from piton.cli.session import Session, options
+from piton.cli.closing_lines import closing, next_step, standing
+from piton.cli.common import Session, options
+from piton.cli.event_lines import Lines
+from piton.cli.opening_lines import effect_lines, opening, say_who_pays
 from piton.cli.text import say, warn
-from piton.control import billing
-from piton.control.driving import Drive, Watch
 from piton.control.run import Run
+from piton.control.running import billing
+from piton.control.running.drive import Drive, Watch
 from piton.control.verbs import Outcome
-from piton.control.views import has_ended, outline_of, runner_warnings
+from piton.control.views.run_reader import has_ended, outline_of, runner_warnings
 from piton.errors import RunBusy
 
 if TYPE_CHECKING:
-    from piton.control.asking import Ask
+    from piton.control.running.prompting import Ask
 
 INTERRUPTED = 130
 
@@ -60,7 +60,7 @@ def drive(
     # A live runner has the variables of its own shell, which may differ from this one.
     say_who_pays([] if run.live else billing.of_run(run), silent=silent)
     if detach:
-        from piton.control.detached import ends_with_command
+        from piton.control.running.background import ends_with_command
 
         run.detach(wait=wait)
         if ends_with_command():

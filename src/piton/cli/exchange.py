@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from piton.cli.closing import next_step
-from piton.cli.session import Session, run_argument, verb
+from piton.cli.closing_lines import next_step
+from piton.cli.common import Session, run_argument, verb
 from piton.cli.text import say, warn
 from piton.control.foreign import exchange
 

@@ -5,9 +5,9 @@ from itertools import groupby
 import click
 from msgspec import UNSET
 
-from piton.cli.session import Session, verb
+from piton.cli.common import Session, verb
 from piton.cli.text import first_line, listed, plain, say, table
-from piton.control.library import shelving
+from piton.control.library import catalog
 from piton.control.library import trust as trusting
 
 
@@ -15,7 +15,7 @@ from piton.control.library import trust as trusting
 @click.option("--all", "parts", is_flag=True, help="Include the parts that other graphs share.")
 def list_(session: Session, parts: bool) -> None:
     """List the graphs that can be run by name."""
-    entries = shelving.list_graphs(session.project.workspace, parts=parts)
+    entries = catalog.list_graphs(session.project.workspace, parts=parts)
     if session.json:
         session.emit(entries)
         return
@@ -29,7 +29,7 @@ def list_(session: Session, parts: bool) -> None:
 @click.argument("name")
 def show(session: Session, name: str) -> None:
     """Print a graph, after a comment that says where it is and how to run it."""
-    shown = shelving.show_graph(session.project.workspace, name)
+    shown = catalog.show_graph(session.project.workspace, name)
     if session.json:
         session.emit(shown)
         return
@@ -49,7 +49,7 @@ def save(
 ) -> None:
     """Check a graph and copy it into the library."""
     workspace = session.project.workspace
-    entry = shelving.save_graph(workspace, graph, called or name, user=user, force=force)
+    entry = catalog.save_graph(workspace, graph, called or name, user=user, force=force)
     if session.json:
         session.emit(entry)
     else:
@@ -68,7 +68,7 @@ def sync(
 
     They can run any command, so sync only from a repository that you trust.
     """
-    from piton.control.library import syncing
+    from piton.control.library import sync as syncing
 
     if remove and (url or name or ref):
         raise click.UsageError("--remove goes alone.")
@@ -110,16 +110,16 @@ def trust(session: Session, check: bool, revoke: bool) -> int:
     return int(check and bool(found.untrusted))
 
 
-def _about(entry: shelving.Entry) -> str:
+def _about(entry: catalog.Entry) -> str:
     about = f"invalid: {entry.problem}" if entry.problem else entry.goal
     return first_line(about, 160) + _shadows(entry)
 
 
-def _shadows(entry: shelving.Entry) -> str:
+def _shadows(entry: catalog.Entry) -> str:
     return f" (in place of the {entry.shadows[0]} one)" if entry.shadows else ""
 
 
-def _usage(entry: shelving.Entry) -> str:
+def _usage(entry: catalog.Entry) -> str:
     inputs = (
         f"-i {name}=..." if spec.default is UNSET else f"[-i {name}=...]"
         for name, spec in entry.inputs.items()

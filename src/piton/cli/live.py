@@ -15,14 +15,14 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from piton.cli.closing import approval_lines
-from piton.cli.lines import Lines
+from piton.cli.closing_lines import approval_lines
+from piton.cli.event_lines import Lines
 from piton.cli.text import duration, first_line, plain
-from piton.control import display
-from piton.control.driving import Progress, first_active
-from piton.control.pending import Pending
 from piton.control.run import Run
-from piton.control.views import last_line_of
+from piton.control.running.drive import Progress, first_active
+from piton.control.views import display
+from piton.control.views.pending import Pending
+from piton.control.views.run_reader import last_line_of
 from piton.kernel.events import Event, Started
 from piton.kernel.views import NodeView, RunView
 

@@ -6,12 +6,12 @@ import time
 
 import click
 
-from piton.cli.session import Session, verb, words_argument
+from piton.cli.common import Session, verb, words_argument
 from piton.cli.text import plain
-from piton.control import logs as files
-from piton.control.logs import Log
 from piton.control.run import Run
-from piton.control.views import has_keeper
+from piton.control.views import logs as files
+from piton.control.views.logs import Log
+from piton.control.views.run_reader import has_keeper
 from piton.folder import size_of
 
 # A process writes to its log with no commit, so there is nothing to be woken by.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from piton.cli.session import Session, verb
+from piton.cli.common import Session, verb
 from piton.errors import missing_extra
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from piton.cli.closing import request_lines
-from piton.cli.session import Session, verb
+from piton.cli.closing_lines import request_lines
+from piton.cli.common import Session, verb
 from piton.cli.text import plain, say
 from piton.control.library import PANELS, panels, roster
 

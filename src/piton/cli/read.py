@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from piton.cli.closing import next_step, request_lines, standing
-from piton.cli.session import Session, run_argument, verb
+from piton.cli.closing_lines import next_step, request_lines, standing
+from piton.cli.common import Session, run_argument, verb
 from piton.cli.text import duration, first_line, moment, plain, say, table
-from piton.control.display import cost, has_expired, progress, remarks, state_of
 from piton.control.run import Run
-from piton.control.views import Entry
+from piton.control.views.display import cost, has_expired, progress, remarks, state_of
+from piton.control.views.run_reader import Entry
 from piton.graph.expressions import as_text
 from piton.kernel.views import NodeView, RunView
 
 if TYPE_CHECKING:
-    from piton.control.pending import Pending
+    from piton.control.views.pending import Pending
 
 NODES_SHOWN = 200
 
@@ -104,7 +104,7 @@ def next_(session: Session, run: str | None) -> None:
 @click.option("--timeout", metavar="DURATION", help="Give up after this long, with exit 124.")
 def wait(session: Session, run: str | None, cursor: int, timeout: str | None) -> int:
     """Block until a `notify` node ends, or the run needs attention or ends."""
-    from piton.control.sources import amount
+    from piton.control.running.graph_source import amount
 
     found = session.project.find(run, unended=True)
     wake = found.wait(cursor, None if timeout is None else amount("time", timeout))
@@ -189,7 +189,7 @@ def _notable(run: Run, summary: RunView) -> list[NodeView]:
 
 def _open(run: Run) -> list[Pending]:
     """Enough to name the next step. `Run.pending` knows more, but has to replay the journal."""
-    from piton.control.pending import Pending
+    from piton.control.views.pending import Pending
 
     asked = ((node.id, node.request) for node in run.nodes("waiting"))
     return [Pending(node, r.reason, r.text, expired=has_expired(r)) for node, r in asked if r]

@@ -2,9 +2,9 @@
 
 import click
 
-from piton.cli.session import Session, run_argument, verb
+from piton.cli.common import Session, run_argument, verb
 from piton.control import report as reports
-from piton.control.report.words import LANGUAGES
+from piton.control.report.translations import LANGUAGES
 
 
 @verb()

@@ -5,9 +5,7 @@ from typing import Any
 
 import click
 
-from piton.cli.driving import drive, driving_options
-from piton.cli.route import effect_lines, opening, say_who_pays
-from piton.cli.session import (
+from piton.cli.common import (
     Session,
     authored,
     inputs_from,
@@ -18,12 +16,16 @@ from piton.cli.session import (
     with_inputs,
     words_argument,
 )
+from piton.cli.driving import drive, driving_options
+from piton.cli.opening_lines import effect_lines, opening, say_who_pays
 from piton.cli.text import say, warn
-from piton.control import billing, recording, sources, starting, verbs
-from piton.control.driving import prepare
-from piton.control.recording import Terms
+from piton.control import verbs
+from piton.control.decisions import recording
+from piton.control.decisions.recording import Terms
 from piton.control.run import Run
-from piton.control.starting import Start
+from piton.control.running import billing, graph_source, start
+from piton.control.running.drive import prepare
+from piton.control.running.start import Start
 from piton.kernel.rerun import Effect
 
 allow_option = click.option(
@@ -93,16 +95,16 @@ def run(
     project = session.project
     if not (dry_run or flags["detach"]):
         prepare(project.runs_root)
-    source = sources.read(file, project.workspace, agent)
+    source = graph_source.read(file, project.workspace, agent)
     for problem in source.loaded.warnings:
         warn(problem)
     flags["inputs"] = inputs_from(typed, inputs_file)
     request = Start(**take(flags, Start.__struct_fields__))
     if dry_run and request.reworks:
-        return show_effect(session, starting.foresee(project, source, request))
+        return show_effect(session, start.foresee(project, source, request))
     if dry_run:
         return _rehearse(session, source, request, stub)
-    started = starting.start(project, source, request)
+    started = start.start(project, source, request)
     if source.loaded.format == "omc":
         from piton.cli import omc
 
@@ -165,14 +167,16 @@ def show_effect(session: Session, effect: Effect) -> int:
     return 0
 
 
-def _rehearse(session: Session, source: sources.Source, request: Start, stub: Path | None) -> int:
-    from piton.cli.closing import standing
-    from piton.cli.lines import Lines
-    from piton.control.outline import outline
-    from piton.control.rehearsal import require_terms, walk
+def _rehearse(
+    session: Session, source: graph_source.Source, request: Start, stub: Path | None
+) -> int:
+    from piton.cli.closing_lines import standing
+    from piton.cli.event_lines import Lines
+    from piton.control.running.dry_run import require_terms, walk
+    from piton.control.views.outline import outline
     from piton.graph.plan import Plan
 
-    inputs, terms = sources.bind_inputs(source.graph, request.inputs or {}), request.terms
+    inputs, terms = graph_source.bind_inputs(source.graph, request.inputs or {}), request.terms
     require_terms(source, inputs, terms)
     route = outline(plan := Plan(source.graph))
     payers = billing.of_plan(plan, source.config, session.project.workspace, terms.queue)
@@ -189,7 +193,7 @@ def _rehearse(session: Session, source: sources.Source, request: Start, stub: Pa
     status = walk(
         source,
         inputs,
-        sources.read_mapping(stub, "nodes to their outputs"),
+        graph_source.read_mapping(stub, "nodes to their outputs"),
         terms,
         None if session.json else lambda events, progress: say(*lines.of(events, progress)),
     )

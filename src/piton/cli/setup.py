@@ -2,7 +2,7 @@
 
 import click
 
-from piton.cli.session import Session, verb
+from piton.cli.common import Session, verb
 from piton.cli.text import say, table
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from piton.cli import abbreviations
-from piton.cli.session import Session, verb
+from piton.cli.common import Session, verb
 from piton.cli.text import plain, say, warn
 from piton.errors import PitonError
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from piton.cli.session import Session, verb
+from piton.cli.common import Session, verb
 from piton.cli.text import listed, plain, say, table
 from piton.control.library import skills as store
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 
-from piton.control.display import counted, duration, first_line, moment, plain
+from piton.control.views.display import counted, duration, first_line, moment, plain
 
 __all__ = ["counted", "duration", "first_line", "listed", "moment", "plain", "say", "table", "warn"]
 

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from piton.cli.session import Session, run_argument, verb
+from piton.cli.common import Session, run_argument, verb
 from piton.errors import Refused, missing_extra
 
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from piton import formats
-from piton.control import library, sources
-from piton.control.saving import write_whole
+from piton.control import library
+from piton.control.running import graph_source
+from piton.control.user_files import write_whole
 from piton.errors import NotFound, Problem, Refused
 from piton.formats.drawing import Outline, outline
-from piton.graph.contention import contention
 from piton.graph.model import Frozen, Graph
+from piton.graph.scope_overlap import contention
 
 if TYPE_CHECKING:
     from piton.control.project import Project
@@ -40,14 +41,14 @@ class Conversion(Frozen, frozen=True, omit_defaults=False):
     warnings: tuple[Problem, ...]
 
 
-def validate(what: sources.GraphLike, workspace: Path) -> Validation:
+def validate(what: graph_source.GraphLike, workspace: Path) -> Validation:
     """Check a graph as `run` would, short of its inputs."""
-    source = sources.read(what, workspace)
+    source = graph_source.read(what, workspace)
     loaded, graph = source.loaded, source.graph
     warnings = loaded.warnings
     try:
-        sources.require_bash(graph)
-        sources.require_agents(graph, source.config)
+        graph_source.require_bash(graph)
+        graph_source.require_agents(graph, source.config)
     except NotFound as error:
         # That is this machine's lack, and no fault of the file.
         warnings += (Problem(str(error)),)
@@ -60,7 +61,7 @@ def validate(what: sources.GraphLike, workspace: Path) -> Validation:
 def show(what: str | None, project: Project) -> Outline:
     """The outline of a file or a library graph, or else of a run, with its statuses."""
     if what is not None and _names_a_graph(what, project.workspace):
-        return outline(sources.read(what, project.workspace).graph)
+        return outline(graph_source.read(what, project.workspace).graph)
     try:
         run = project.find(what)
     except NotFound as error:
@@ -76,7 +77,7 @@ def convert(
     """A graph in any format as Piton's own file, which is saved if there is a `target`."""
     from piton.formats.native.writer import write
 
-    path = sources.locate(what, workspace)[0]
+    path = graph_source.locate(what, workspace)[0]
     # No config is laid over it, since that would tie the new file to this machine.
     loaded = formats.load(path, find=lambda name: library.find(name, workspace))
     text = write(loaded.graph)
@@ -116,7 +117,7 @@ def _left_behind(loaded: formats.Loaded, workspace: Path) -> list[str]:
         notes.append(
             f'the new file starts afresh: to go on with the run "{loaded.run_id}", run this one.'
         )
-    config = sources.config_for(workspace, None) if loaded.adapt else None
+    config = graph_source.config_for(workspace, None) if loaded.adapt else None
     if loaded.adapt and config and loaded.adapt(config, workspace, lambda _: True).config != config:
         notes.append(
             "agents, models and hooks from that system's own settings are not part of the new "

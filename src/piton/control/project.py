@@ -8,15 +8,15 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from piton.control.catalog import LAST, Catalog
-from piton.control.identity import Identity
+from piton.control.decisions.identity import Identity
 from piton.control.run import Run, names
+from piton.control.views.run_list import LAST, Catalog
 from piton.errors import JournalDamaged, NotFound, Refused, did_you_mean
 from piton.graph.model import Frozen
 from piton.kernel.views import RunView
 
 if TYPE_CHECKING:
-    from piton.control.sources import GraphLike
+    from piton.control.running.graph_source import GraphLike
 
 RUNS = Path(".piton/runs")
 # How far back an unnamed run is looked for.
@@ -81,9 +81,10 @@ class Project:
     ) -> Run:
         """Find or make the run that `piton run` would. Nothing runs until it is driven."""
         # Imported here, since the verbs that only read a run need neither.
-        from piton.control import sources, starting
+        from piton.control.running import graph_source
+        from piton.control.running import start as starting
 
-        source = sources.read(graph, self.workspace, agent)
+        source = graph_source.read(graph, self.workspace, agent)
         which = (dict(inputs or {}), run_id, fresh, retry, names(rerun), amend, restart)
         how = (names(allow), jobs, until, fail_fast, queue, moved, reason)
         run, outcome = starting.start(self, source, starting.Start(*which, *how))

@@ -8,15 +8,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
-from piton.control import stamp, verbs
-from piton.control.catalog import Catalog
-from piton.control.views import Status, Views
+from piton.control import verbs
+from piton.control.running import origin
+from piton.control.views.run_list import Catalog
+from piton.control.views.run_reader import Status, Views
 from piton.errors import RunBusy
 from piton.kernel.rerun import Effect
 
 if TYPE_CHECKING:
-    from piton.control.driving import Ask, Watch
-    from piton.control.sources import GraphLike
+    from piton.control.running.drive import Ask, Watch
+    from piton.control.running.graph_source import GraphLike
 
 
 def names(given: Sequence[str]) -> tuple[str, ...]:
@@ -37,7 +38,7 @@ class Run(Views):
         `wait` stays up while it is parked. `watch` hears of each commit, and `ask` is called on
         another thread for each approval. Raises RunBusy if it has a runner already.
         """
-        from piton.control.driving import Drive
+        from piton.control.running.drive import Drive
 
         Drive(self, wait, watch, ask).run()
         return self.status()
@@ -46,14 +47,14 @@ class Run(Views):
         self, *, wait: bool = False, watch: Watch | None = None, ask: Ask | None = None
     ) -> Status:
         """`drive` on a thread. To cancel the task is to interrupt the run."""
-        from piton.control.driving import Drive
+        from piton.control.running.drive import Drive
 
         await Drive(self, wait, watch, ask).run_async()
         return self.status()
 
     def detach(self, *, wait: bool = False) -> bool:
         """Start a runner that outlives this process. False if there is one, or the run is over."""
-        from piton.control.detached import detach
+        from piton.control.running.background import detach
 
         return detach(self, wait)
 
@@ -102,11 +103,11 @@ class Run(Views):
         A live runner carries that out. With none, this call does, unless `finish` is false or
         the run belongs to another place.
         """
-        from piton.control.driving import Drive
+        from piton.control.running.drive import Drive
 
         self._do("cancel", reason=reason)
         with self._session() as journal:
-            finish = finish and not stamp.displaced(journal.state, self._folder, self._here)
+            finish = finish and not origin.displaced(journal.state, self._folder, self._here)
         if finish:
             with suppress(RunBusy):
                 Drive(self).run()

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from piton.errors import PitonError, Unavailable
 from piton.execution import environment, outputs
 from piton.execution.attempt import is_plain
-from piton.execution.attempt.records import write_record
+from piton.execution.attempt.launch_files import write_record
 from piton.execution.commands import arguments
 from piton.execution.connect import connect, last_error, lock_file, unwritable
-from piton.execution.endings import result_of
+from piton.execution.exit_status import result_of
 from piton.execution.keeper.wire import Link
 from piton.execution.order import Order
 from piton.folder import RunFolder

@@ -7,6 +7,7 @@ from piton.folder import RunFolder
 from piton.graph.config import Agent, Config
 from piton.graph.model import Brief, Frozen, Isolation, Kind, Node, Workspace
 from piton.graph.results import Changes, Evidence, Purpose, Ref, Result
+from piton.graph.variables import Variables
 
 
 class Upstream(Frozen, frozen=True):
@@ -49,6 +50,8 @@ class Order(Frozen, frozen=True, kw_only=True):
     # inherited, secrets included, so that no order holds a secret.
     env: dict[str, str] = {}
     base_env: tuple[str, ...] | None = None
+    # The variables that the run pinned at its start. A remote worker uses its own.
+    variables: Variables | None = None
     # Every secret name in the run: their values are masked even where they were not passed.
     masked: tuple[str, ...] = ()
     # Names or globs of the keys of the run's agents, which one may leave where another prints it.

@@ -16,8 +16,8 @@ from typing import Any, Literal, NamedTuple
 
 from piton.errors import InvalidGraph, Problem
 from piton.graph.model import MAX_FILE_BYTES, MAX_NESTING
-from piton.graph.validate.faults import MAX_FAULTS, quote
-from piton.graph.validate.faults import Where as Where
+from piton.graph.validate.problems import MAX_FAULTS, quote
+from piton.graph.validate.problems import Where as Where
 
 TOO_DEEP = f"values are nested deeper than the limit of {MAX_NESTING} levels. Flatten them."
 _SQLITE = b"SQLite format 3\0"

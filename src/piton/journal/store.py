@@ -9,7 +9,7 @@ from contextlib import suppress
 from piton.errors import Refused
 from piton.folder import RunFolder
 from piton.journal import chain, database
-from piton.journal.bell import Bell
+from piton.journal.notify import Bell
 from piton.kernel.apply import apply, begin
 from piton.kernel.commands import Command
 from piton.kernel.decide import decide

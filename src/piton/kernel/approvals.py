@@ -16,8 +16,8 @@ from piton.graph.plan import Plan
 from piton.graph.render import items_of, render_node
 from piton.graph.variables import DOCKER_SELECTORS, NOT_SET, SELECTORS
 from piton.kernel.events import Action, Request
+from piton.kernel.expression_values import names, rendered
 from piton.kernel.state import Instance, State
-from piton.kernel.values import names, rendered
 
 VALUE_CHARS = 2000
 # How `--allow tests` is recorded. No node's path can hold a "#".

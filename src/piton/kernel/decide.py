@@ -4,10 +4,10 @@ from piton.graph.results import Failure, Past, Result
 from piton.kernel import commands as cmd
 from piton.kernel import events as ev
 from piton.kernel import proofs, schedule, verbs
-from piton.kernel.conclude import culprits, standing, wake_at
 from piton.kernel.decision import Decision
 from piton.kernel.flow import advance
 from piton.kernel.outcomes import is_repeat, take_result
+from piton.kernel.run_outcome import culprits, standing, wake_at
 from piton.kernel.state import ENDED, Instance, State
 
 

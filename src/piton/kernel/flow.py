@@ -12,9 +12,9 @@ from piton.kernel import events as ev
 from piton.kernel import loops
 from piton.kernel.approvals import needs_approval, request_about_tests, request_for
 from piton.kernel.decision import Decision
+from piton.kernel.expression_values import frame_names, names, rendered, said_by, whole_output
 from piton.kernel.joins import handlers, weigh
 from piton.kernel.state import Frame, Instance, State
-from piton.kernel.values import frame_names, names, rendered, said_by, whole_output
 
 # Failures that are their own reason for a run to fail.
 _REASONS = ("rejected", "denied", "exhausted")

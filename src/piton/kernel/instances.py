@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from piton.graph.model import Command, Node
 from piton.graph.plan import Step, followers
 from piton.kernel.events import Started, Status
-from piton.kernel.queue import ReadyQueue
+from piton.kernel.ready_queue import ReadyQueue
 from piton.kernel.state import ENDED, HANDED, MOVES, RISKY, Claim, Frame, Instance, State
 
 

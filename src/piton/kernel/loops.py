@@ -8,9 +8,9 @@ from piton.graph.results import Failure, Result
 from piton.kernel import events as ev
 from piton.kernel.apply import describe
 from piton.kernel.decision import Decision
+from piton.kernel.expression_values import Outcome, names, said_by
 from piton.kernel.retire import Retirement
 from piton.kernel.state import Instance, State
-from piton.kernel.values import Outcome, names, said_by
 
 OUTPUT_CHARS = 4000
 

@@ -16,10 +16,10 @@ from piton.kernel.amendments import amended_limits, gained, mentions, renamed_ef
 from piton.kernel.approvals import all_nodes
 from piton.kernel.commands import Rerun
 from piton.kernel.decision import Decision
+from piton.kernel.expression_values import names
 from piton.kernel.proofs import stale_proofs
 from piton.kernel.retire import Retirement
 from piton.kernel.state import ENDED, Frame, Instance, State
-from piton.kernel.values import names
 
 _INSIDE = {"for_each", "the inner graph"}
 

@@ -8,11 +8,11 @@ from piton.graph.scopes import overlap
 from piton.kernel import events as ev
 from piton.kernel.approvals import needs_approval, request_for
 from piton.kernel.decision import Decision
+from piton.kernel.expression_values import rendered
 from piton.kernel.flow import advance, doubt, enter, finish, slip
 from piton.kernel.proofs import is_compared, open_requests, prove_again
-from piton.kernel.queue import Lane
+from piton.kernel.ready_queue import Lane
 from piton.kernel.state import HANDED, RISKY, Instance, State
-from piton.kernel.values import rendered
 
 # These finish work that has already been done, so no pause or budget holds them up.
 _FOLLOW_UPS = ("merge", "accept", "confirm")

@@ -15,10 +15,10 @@ from piton.graph.config import Agent
 from piton.graph.model import Node
 from piton.graph.plan import Plan, Step
 from piton.graph.results import Evidence, Failure, Ref, Result
-from piton.kernel.busy import BusyTime
 from piton.kernel.events import Created, Request, Resumed, Settled, Started, Status, Task
-from piton.kernel.queue import ReadyQueue
+from piton.kernel.ready_queue import ReadyQueue
 from piton.kernel.tree import Tree
+from piton.kernel.working_time import BusyTime
 
 ENDED: frozenset[Status] = frozenset({"passed", "failed", "skipped", "cancelled"})
 

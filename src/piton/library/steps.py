@@ -61,7 +61,7 @@ def check_slices(slices: list[dict[str, Any]], writes: list[str]) -> str:
 
 def graph_text(name: str, offered: list[str]) -> str:
     """A library graph as one file, with its inner graphs written out."""
-    from piton.control.library.shelving import load_named
+    from piton.control.library.catalog import load_named
     from piton.formats.native.writer import write
 
     if name not in offered:
@@ -71,7 +71,7 @@ def graph_text(name: str, offered: list[str]) -> str:
 
 def retarget(name: str, answer: dict[str, Any]) -> dict[str, Any]:
     """The text of a library graph with an agent's changes, or else the problems with those."""
-    from piton.control.library.retargeting import retargeted
+    from piton.control.library.adapt import retargeted
 
     try:
         return {"graph": retargeted(name, answer, Path.cwd())}

@@ -7,20 +7,22 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from piton.control import authoring, rehearsal, sources
+from piton.control import authoring
+from piton.control.decisions.recording import Terms
 from piton.control.foreign import exchange
-from piton.control.library import briefs, shelving, syncing
+from piton.control.library import briefs, catalog, sync
 from piton.control.library.auto import Draft, draft_graph
-from piton.control.pending import Pending
 from piton.control.project import Project
-from piton.control.recording import Terms
-from piton.control.serving import file_or_inline
+from piton.control.running import dry_run as dry_runs
+from piton.control.running import graph_source
+from piton.control.running.from_server import file_or_inline
 from piton.control.verbs import Count, File, Inline
+from piton.control.views.pending import Pending
 from piton.formats.drawing import Style, draw, outline
 from piton.kernel.events import RunState, Status
-from piton.mcp import bounds
-from piton.mcp.bounds import Page, TextPage
-from piton.mcp.standing import Standing, standing
+from piton.mcp import size_limits
+from piton.mcp.run_status import Standing, standing
+from piton.mcp.size_limits import Page, TextPage
 from piton.mcp.tools import ADDS, READS, REPLACES, RUNS, Inputs, RunName, Tools
 
 TOOLS = Tools()
@@ -62,7 +64,7 @@ class Shelved(msgspec.Struct, omit_defaults=True):
 
 
 class Synced(msgspec.Struct):
-    collections: list[syncing.Collection]
+    collections: list[sync.Collection]
 
 
 class Interview(msgspec.Struct):
@@ -98,9 +100,11 @@ def show(
         drawn = authoring.show(project.find(run).id, project)
     else:
         drawn = outline(
-            sources.read(file_or_inline(file, graph, project.workspace), project.workspace).graph
+            graph_source.read(
+                file_or_inline(file, graph, project.workspace), project.workspace
+            ).graph
         )
-    return bounds.text_page(draw(drawn, format), offset)
+    return size_limits.text_page(draw(drawn, format), offset)
 
 
 @TOOLS.add(READS)
@@ -115,16 +119,16 @@ def dry_run(
     ] = None,
 ) -> Rehearsal:
     """Walk a graph's routes with given outputs, and run nothing. A node with no stub passes."""
-    source = sources.read(file_or_inline(file, graph, project.workspace), project.workspace)
-    bound = sources.bind_inputs(source.graph, inputs or {})
-    walked = rehearsal.walk(source, bound, stubs or {}, Terms())
+    source = graph_source.read(file_or_inline(file, graph, project.workspace), project.workspace)
+    bound = graph_source.bind_inputs(source.graph, inputs or {})
+    walked = dry_runs.walk(source, bound, stubs or {}, Terms())
     return Rehearsal(walked.state, walked.detail, {n.id: n.status for n in walked.nodes.values()})
 
 
 @TOOLS.add(READS)
 def schema(project: Project, *, offset: Count = 0) -> TextPage:
     """The JSON Schema of a graph."""
-    return bounds.text_page(json.dumps(authoring.schema(), separators=(",", ":")), offset)
+    return size_limits.text_page(json.dumps(authoring.schema(), separators=(",", ":")), offset)
 
 
 @TOOLS.add(REPLACES)
@@ -138,7 +142,7 @@ def convert(
 ) -> Written:
     """Translate another system's graph to Piton's own. With `output`, it is saved there."""
     done = authoring.convert(file, project.workspace, Path(output) if output else None, force=force)
-    text = None if output else bounds.text_page(done.text, offset)
+    text = None if output else size_limits.text_page(done.text, offset)
     return Written(done.file, done.format, list(map(str, done.warnings)), text)
 
 
@@ -161,23 +165,23 @@ def export(
 @TOOLS.add(READS)
 def library_list(project: Project, *, offset: Count = 0) -> Page[Shelved]:
     """List the graphs that run by name, and when each is the one to use."""
-    entries = shelving.list_graphs(project.workspace)
+    entries = catalog.list_graphs(project.workspace)
     rows = [msgspec.convert(one, Shelved, from_attributes=True) for one in entries]
-    return bounds.page(rows, offset, len(rows))
+    return size_limits.page(rows, offset, len(rows))
 
 
 @TOOLS.add(READS)
-def library_show(project: Project, *, name: str) -> shelving.Shown:
+def library_show(project: Project, *, name: str) -> catalog.Shown:
     """A library graph's inputs and text."""
-    return shelving.show_graph(project.workspace, name)
+    return catalog.show_graph(project.workspace, name)
 
 
 @TOOLS.add(REPLACES)
 def library_save(
     project: Project, *, file: str, name: str | None = None, user: bool = False, force: bool = False
-) -> shelving.Entry:
+) -> catalog.Entry:
     """Check a graph file and copy it into the project's library, or with `user` into the user's."""
-    return shelving.save_graph(project.workspace, file, name, user=user, force=force)
+    return catalog.save_graph(project.workspace, file, name, user=user, force=force)
 
 
 @TOOLS.add(RUNS, grants=True)
@@ -185,7 +189,7 @@ def library_sync(
     project: Project, *, url: str | None = None, name: str | None = None, ref: str | None = None
 ) -> Synced:
     """Fetch graphs from a git URL that the user trusts; with none, update those fetched before."""
-    return Synced(syncing.sync(url, name=name, ref=ref))
+    return Synced(sync.sync(url, name=name, ref=ref))
 
 
 @TOOLS.add(RUNS)

@@ -6,8 +6,8 @@ import msgspec
 
 from piton.control import verbs
 from piton.control.project import Project
-from piton.control.serving import StartGraph, decide
-from piton.mcp.standing import WAIT, Standing, Wait, carry_on, standing
+from piton.control.running.from_server import StartGraph, decide
+from piton.mcp.run_status import WAIT, Standing, Wait, carry_on, standing
 from piton.mcp.tools import ADDS, RUNS, RunName, Tools
 
 TOOLS = Tools()

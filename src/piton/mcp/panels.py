@@ -11,8 +11,8 @@ from piton.control.library.panels import Session
 from piton.control.project import Project
 from piton.control.verbs import Count
 from piton.errors import Refused
-from piton.mcp import bounds
-from piton.mcp.bounds import Page
+from piton.mcp import size_limits
+from piton.mcp.size_limits import Page
 from piton.mcp.tools import ADDS, READS, REPLACES, RUNS, Tools
 
 TOOLS = Tools()
@@ -101,7 +101,7 @@ def panel_room(
 def panel_lenses(project: Project, *, offset: Count = 0) -> Page[roster.Lens]:
     """List the roster of lenses."""
     lenses = roster.lenses(project.workspace)
-    return bounds.page(lenses, offset, len(lenses))
+    return size_limits.page(lenses, offset, len(lenses))
 
 
 @TOOLS.add(REPLACES)

@@ -6,22 +6,22 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from piton.control import comparing
 from piton.control import report as reports
-from piton.control.audit import Audit
-from piton.control.comparing import NodeDiff
-from piton.control.detail import Detail, Window, detail, window
-from piton.control.display import first_line, remarks
-from piton.control.pending import Pending
 from piton.control.project import Project
+from piton.control.upkeep.audit import Audit
 from piton.control.verbs import Count, Outcome
+from piton.control.views import run_diff
+from piton.control.views.display import first_line, remarks
+from piton.control.views.node_detail import Detail, Window, detail, window
+from piton.control.views.pending import Pending
+from piton.control.views.run_diff import NodeDiff
 from piton.errors import NotFound
 from piton.graph.expressions import as_text
 from piton.kernel.events import Status
 from piton.kernel.views import NodeView, RunView
-from piton.mcp import bounds
-from piton.mcp.bounds import Page, TextPage
-from piton.mcp.standing import WAIT, Standing, Wait, standing
+from piton.mcp import size_limits
+from piton.mcp.run_status import WAIT, Standing, Wait, standing
+from piton.mcp.size_limits import Page, TextPage
 from piton.mcp.tools import READS, Limit, RunName, Tools
 
 TOOLS = Tools()
@@ -106,7 +106,7 @@ def runs(
     """List runs, newest first."""
     found = project.runs(limit=limit + 1, offset=offset, name=name, caller=caller, state=state)
     rows = [msgspec.convert(one, RunRow, from_attributes=True) for one in found[:limit]]
-    shown = bounds.within_a_page(rows)
+    shown = size_limits.within_a_page(rows)
     return Runs(shown, offset + len(shown) if len(shown) < len(found) else None)
 
 
@@ -123,8 +123,8 @@ def status(
     whole = project.find(run).status()
     rows = [_row(node) for node in whole.nodes.values() if not only or node.status in only]
     facts = asdict(whole)
-    facts["outputs"] = bounds.fitted(whole.outputs, 2 * bounds.ITEM_BYTES)
-    facts["nodes"] = bounds.page(rows, offset, limit)
+    facts["outputs"] = size_limits.fitted(whole.outputs, 2 * size_limits.ITEM_BYTES)
+    facts["nodes"] = size_limits.page(rows, offset, limit)
     return RunStatus(**facts)
 
 
@@ -132,7 +132,7 @@ def status(
 def next_(project: Project, *, run: RunName = None, offset: Count = 0) -> Page[Pending]:
     """List the open turns, approvals and questions, with all that an answer needs."""
     pending = project.find(run, unended=True).pending()
-    return bounds.page(pending, offset, len(pending), each=bounds.RESULT_BYTES - 1000)
+    return size_limits.page(pending, offset, len(pending), each=size_limits.RESULT_BYTES - 1000)
 
 
 @TOOLS.add(READS)
@@ -147,12 +147,12 @@ def output(project: Project, *, run: RunName = None, node: str, offset: Count = 
     found = project.find(run)
     # An output that lost its middle is refused below, with the cause.
     if (ref := found.node(node).ref) and not ref.cut:
-        part = bounds.largest(lambda length: window(found, ref.path, offset, length))
+        part = size_limits.largest(lambda length: window(found, ref.path, offset, length))
         return TextPage(
             part.text, part.start, part.size, part.end if part.end < part.size else None
         )
     value = found.output(node)
-    return bounds.text_page("" if value is None else as_text(value), offset)
+    return size_limits.text_page("" if value is None else as_text(value), offset)
 
 
 @TOOLS.add(READS)
@@ -174,7 +174,7 @@ def logs(
         raise NotFound(f'"{node}" has no such log. {known}')
     files = {name: getattr(chosen, name) for name in ([stream] if stream else ["stdout", "stderr"])}
     paths = {name: file.path for name, file in files.items() if file and file.size}
-    streams = bounds.largest(
+    streams = size_limits.largest(
         lambda length: {name: window(found, path, offset, length) for name, path in paths.items()}
     )
     return Logs(chosen.launch, list(launches), streams)
@@ -186,7 +186,7 @@ def read_file(
 ) -> Window:
     """A patch, prompt, log or check output that a run keeps. The next page begins at `end`."""
     found = project.find(run)
-    return bounds.largest(lambda length: window(found, path, offset, length))
+    return size_limits.largest(lambda length: window(found, path, offset, length))
 
 
 @TOOLS.add(READS)
@@ -194,17 +194,19 @@ def report(
     project: Project, *, run: RunName = None, language: str | None = None, offset: Count = 0
 ) -> TextPage:
     """What a run did, what that proves and what is left, as Markdown."""
-    return bounds.text_page(reports.markdown(reports.report(project.find(run), language)), offset)
+    return size_limits.text_page(
+        reports.markdown(reports.report(project.find(run), language)), offset
+    )
 
 
 @TOOLS.add(READS)
 def diff(project: Project, *, a: str, b: str, offset: Count = 0) -> Differences:
     """Compare two runs: their graphs, inputs and outputs, and the nodes that ended differently."""
-    found = comparing.diff(project.find(a), project.find(b))
-    changed = bounds.page([one for one in found.nodes if one.changed], offset, 100)
+    found = run_diff.diff(project.find(a), project.find(b))
+    changed = size_limits.page([one for one in found.nodes if one.changed], offset, 100)
     rest = {"graph": found.graph, "inputs": found.inputs, "outputs": found.outputs}
     return Differences(
-        found.a.run, found.b.run, bounds.fitted(rest, bounds.PAGE_BYTES // 2), changed
+        found.a.run, found.b.run, size_limits.fitted(rest, size_limits.PAGE_BYTES // 2), changed
     )
 
 
@@ -219,7 +221,7 @@ def journal(
 ) -> Events:
     """A run's events: what happened, when, and on whose word."""
     entries = project.find(run).events(after, limit=limit + 1, node=node)
-    shown = bounds.within_a_page(
+    shown = size_limits.within_a_page(
         [{"seq": entry.seq, **msgspec.to_builtins(entry.event)} for entry in entries[:limit]]
     )
     return Events(shown, shown[-1]["seq"] if len(shown) < len(entries) else None)

@@ -15,7 +15,7 @@ from mcp.server.stdio import stdio_server
 
 from piton.control.project import Project
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
-from piton.mcp import authoring, bounds, driving, panels, reading, setup
+from piton.mcp import authoring, driving, panels, reading, setup, size_limits
 from piton.mcp.tools import Tool
 
 TOOLS: dict[str, Tool] = {
@@ -99,11 +99,11 @@ def _find(name: str, may_approve: bool) -> Tool:
 
 
 def _result(value: Any) -> types.CallToolResult:
-    data = bounds.fitted(value)
+    data = size_limits.fitted(value)
     text = types.TextContent(text=msgspec.json.encode(data).decode())
     return types.CallToolResult(content=[text], structured_content=data)
 
 
 def _error(message: str) -> types.CallToolResult:
-    text = types.TextContent(text=f"error: {bounds.fitted(message, bounds.ITEM_BYTES)}")
+    text = types.TextContent(text=f"error: {size_limits.fitted(message, size_limits.ITEM_BYTES)}")
     return types.CallToolResult(content=[text], is_error=True)

@@ -5,12 +5,13 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from piton.control import cleaning, sources
 from piton.control.library import trust as trusting
 from piton.control.project import Project
+from piton.control.running import graph_source
 from piton.control.setup import config as configs
 from piton.control.setup import doctor as checks
 from piton.control.setup import init as first
+from piton.control.upkeep import remove_runs
 from piton.mcp.tools import ADDS, READS, REPLACES, Tools
 
 TOOLS = Tools()
@@ -69,7 +70,7 @@ def trust(project: Project, *, revoke: bool = False) -> trusting.Trust:
 @TOOLS.add(REPLACES)
 def gc(
     project: Project, *, runs: tuple[str, ...] = (), older_than: str = "14d", dry_run: bool = False
-) -> cleaning.Cleaning:
+) -> remove_runs.Cleaning:
     """Remove these ended runs, or all that are that old. Work that is nowhere else is kept."""
-    age = sources.amount("time", older_than)
-    return cleaning.gc(project, runs, older_than=age, dry_run=dry_run)
+    age = graph_source.amount("time", older_than)
+    return remove_runs.gc(project, runs, older_than=age, dry_run=dry_run)

@@ -11,7 +11,7 @@ from typing import Protocol
 from piton.errors import NotFound, Refused
 from piton.execution.order import Executor
 from piton.graph.results import Result
-from piton.journal.bell import PATIENCE
+from piton.journal.notify import PATIENCE
 from piton.journal.store import Journal
 from piton.kernel.commands import Command, Comparison, Tick
 from piton.kernel.decide import next_alarm

@@ -15,9 +15,9 @@ from piton.graph.model import Node
 from piton.graph.plan import Plan
 from piton.kernel.approvals import all_nodes
 from piton.kernel.events import Task
+from piton.kernel.expression_values import rendered
 from piton.kernel.flow import below
 from piton.kernel.state import Instance, State
-from piton.kernel.values import rendered
 from piton.workspace import git_clean
 
 _NOTHING = ("true",)
@@ -36,7 +36,7 @@ class Orders:
         git_clean.hide_again(self._folder.path.parent)
         launch = state.launches[number]
         instance, task, graph = launch.instance, launch.event.task, state.root.plan.graph
-        assert task != "enter"
+        assert task != "enter" and task != "ask"
         node = _node_for(task, placed(state, instance))
         if node.queue != launch.event.queue:
             node = replace(node, queue=launch.event.queue)
@@ -54,6 +54,7 @@ class Orders:
             workspace=state.workspace,
             env=self._variables(state, instance, node),
             base_env=graph.base_env,
+            variables=None if node.queue else state.variables,
             masked=self._masked[1],
             keys=self._masked[2],
             isolation=graph.isolation,
@@ -63,7 +64,7 @@ class Orders:
             base=state.created.base,
             has_work=has_work(state),
             sandbox=graph.sandbox,
-            proof=task != "reconcile" and state.is_proof(instance),
+            proof=task != "reconcile" and state.proves(instance),
             strays=state.strays.get(instance.address, {}),
             since=instance.since,
             tests_since=instance.before_failure or instance.since,
@@ -83,7 +84,7 @@ class Orders:
         return order
 
     def _with_tests(self, state: State, instance: Instance, order: Order) -> Order:
-        from piton.runner.judges import before_first_round, guarded_tests, judges
+        from piton.runner.test_commands import before_first_round, guarded_tests, judges
 
         order = replace(order, tests=guarded_tests(state, instance))
         if order.node.fails_before:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from piton.execution.attempt.records import read_record
+from piton.execution.attempt.launch_files import read_record
 from piton.execution.order import Expected, Order, Upstream
 from piton.execution.outputs import tail
 from piton.folder import RunFolder
@@ -15,8 +15,8 @@ from piton.graph.plan import reach
 from piton.graph.render import node_reads
 from piton.graph.results import Result
 from piton.graph.scopes import covers
+from piton.kernel.expression_values import rendered
 from piton.kernel.state import Instance, State
-from piton.kernel.values import rendered
 
 # A prompt has no room for more results than this.
 MOST_UPSTREAM = 200
@@ -41,12 +41,12 @@ def upstream(folder: RunFolder, state: State, instance: Instance) -> tuple[Upstr
     earlier_rounds: dict[str, list[Upstream]] = {}
     for old in state.history if gate else ():
         changes = old.result.changes if old.result else None
-        if changes and changes.files and not (changes.unmerged and old.apart):
+        if old.result and changes and changes.files and not (changes.unmerged and old.apart):
             entry = Upstream(
                 f"{old.address}#{old.take}",
                 old.node.kind,
                 "replaced",
-                Result("passed", changes=changes, tests=old.result and old.result.tests),
+                Result("passed", changes=changes, tests=old.result.tests),
             )
             earlier_rounds.setdefault(old.address, []).append(entry)
 

@@ -15,15 +15,15 @@ from textual.containers import Horizontal, Vertical
 from textual.theme import Theme
 from textual.widgets import Input, Static
 
-from piton.control.display import plain
 from piton.control.project import DamagedRun, Project
+from piton.control.views.display import plain
 from piton.errors import PitonError
 from piton.kernel.views import RunView
 from piton.tui import keys, lines
 from piton.tui.dialogs import Dialog
-from piton.tui.feed import RUNS_LISTED, Choice, Feed, Snapshot, urgency
 from piton.tui.pane import DetailPane
-from piton.tui.sheets import TABS
+from piton.tui.snapshot import RUNS_LISTED, Choice, Feed, Snapshot, urgency
+from piton.tui.tab_contents import TABS
 from piton.tui.verbs import Verbs
 from piton.tui.widgets import Rows
 

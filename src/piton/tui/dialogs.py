@@ -11,8 +11,8 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
-from piton.control.display import plain
-from piton.tui.sheets import Line
+from piton.control.views.display import plain
+from piton.tui.tab_contents import Line
 from piton.tui.widgets import Pager
 
 

@@ -3,9 +3,9 @@
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from piton.control.display import is_open
-from piton.control.views import Status
-from piton.tui.sheets import TABS
+from piton.control.views.display import is_open
+from piton.control.views.run_reader import Status
+from piton.tui.tab_contents import TABS
 
 # Key -> its verb and what that does.
 VERBS = {

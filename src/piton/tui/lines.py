@@ -6,8 +6,16 @@ from collections.abc import Mapping
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from piton.control.display import cost, duration, first_line, plain, progress, remarks, state_of
 from piton.control.project import DamagedRun
+from piton.control.views.display import (
+    cost,
+    duration,
+    first_line,
+    plain,
+    progress,
+    remarks,
+    state_of,
+)
 from piton.kernel.events import Status
 from piton.kernel.views import NodeView, RunView
 

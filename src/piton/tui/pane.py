@@ -13,9 +13,9 @@ from textual.geometry import Size
 from textual.message import Message
 from textual.widgets import Static
 
-from piton.control.display import plain
-from piton.tui.feed import PAGE_BYTES, Choice, Pane
-from piton.tui.sheets import TABS, Line, diff_lines, split
+from piton.control.views.display import plain
+from piton.tui.snapshot import PAGE_BYTES, Choice, Pane
+from piton.tui.tab_contents import TABS, Line, diff_lines, split
 from piton.tui.widgets import Pager
 
 SHEETS_NAMED = 3

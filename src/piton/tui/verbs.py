@@ -8,14 +8,14 @@ from typing import Any
 import msgspec
 
 from piton.control import verbs
-from piton.control.display import plain
-from piton.control.pending import Pending
 from piton.control.run import Run
-from piton.control.serving import decide, start_runner
+from piton.control.running.from_server import decide, start_runner
+from piton.control.views.display import plain
+from piton.control.views.pending import Pending
 from piton.errors import Refused, did_you_mean
 from piton.kernel.views import NodeView
 from piton.tui.dialogs import Answer, Dialog
-from piton.tui.sheets import request_lines, split
+from piton.tui.tab_contents import request_lines, split
 
 Ask = Callable[[Dialog], Awaitable[Answer | None]]
 

@@ -11,12 +11,12 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from piton.control.serving import Malformed
+from piton.control.running.from_server import Malformed
 from piton.errors import PitonError
 from piton.web import openapi
+from piton.web.access import Guard
 from piton.web.endpoints import Endpoint
-from piton.web.guard import Guard
-from piton.web.problems import answer_to, as_json, refusal
+from piton.web.errors import answer_to, as_json, refusal
 from piton.web.reads import READS, wait
 from piton.web.report import STATIC
 from piton.web.site import Site

@@ -10,7 +10,7 @@ import msgspec
 from piton.control.project import DamagedRun
 from piton.kernel.views import RunView
 from piton.web.endpoints import Endpoint
-from piton.web.problems import Trouble
+from piton.web.errors import Trouble
 
 _RUN = {
     "name": "run",

@@ -8,18 +8,20 @@ import msgspec
 from msgspec import Meta
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 
-from piton.control import authoring, comparing, detail, inbox, picture
+from piton.control import authoring
 from piton.control import report as reports
-from piton.control.audit import Audit
 from piton.control.foreign import exchange
-from piton.control.library import shelving
-from piton.control.logs import Log
-from piton.control.pending import Pending
+from piton.control.library import catalog
 from piton.control.project import DamagedRun
 from piton.control.run import Run
+from piton.control.upkeep.audit import Audit
 from piton.control.verbs import Count, Name
-from piton.control.views import Entry, Status
-from piton.control.waiting import Wake
+from piton.control.views import diagram, inbox, run_diff
+from piton.control.views import node_detail as detail
+from piton.control.views.logs import Log
+from piton.control.views.pending import Pending
+from piton.control.views.run_reader import Entry, Status
+from piton.control.views.waiting import Wake
 from piton.graph.model import Graph
 from piton.kernel import events as ev
 from piton.kernel.views import NodeView, RunView
@@ -54,9 +56,9 @@ def open_requests(site: Site) -> list[inbox.Open]:
 
 
 @READS.get("/api/library")
-def library(site: Site) -> list[shelving.Entry]:
+def library(site: Site) -> list[catalog.Entry]:
     """The graphs that can be started by name."""
-    return shelving.list_graphs(site.project.workspace)
+    return catalog.list_graphs(site.project.workspace)
 
 
 @READS.get("/api/schema")
@@ -110,21 +112,21 @@ def graph(run: Run) -> Graph:
 
 
 @READS.get(RUN + "/picture")
-def run_picture(run: Run) -> picture.Picture:
+def run_picture(run: Run) -> diagram.Picture:
     """What a drawing of the graph needs."""
-    return picture.picture(run)
+    return diagram.picture(run)
 
 
 @READS.get(RUN + "/timeline")
-def timeline(run: Run) -> list[picture.Span]:
+def timeline(run: Run) -> list[diagram.Span]:
     """Every launch and every wait for an answer, with the critical path marked."""
-    return picture.timeline(run)
+    return diagram.timeline(run)
 
 
 @READS.get(RUN + "/revisions")
-def revisions(run: Run) -> list[picture.Revision]:
+def revisions(run: Run) -> list[diagram.Revision]:
     """Each revision of the graph, with who made it and what it changed."""
-    return picture.revisions(run)
+    return diagram.revisions(run)
 
 
 @READS.get(RUN + "/pending")
@@ -218,9 +220,9 @@ def audit(run: Run, *, head: Name | None = None) -> Audit:
 
 
 @READS.get(RUN + "/diff")
-def diff(site: Site, run: Run, *, other: Name) -> comparing.Diff:
+def diff(site: Site, run: Run, *, other: Name) -> run_diff.Diff:
     """How another run differs from this one."""
-    return comparing.diff(run, site.run(other))
+    return run_diff.diff(run, site.run(other))
 
 
 @READS.get(RUN + "/export", "text/plain")

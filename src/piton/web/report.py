@@ -10,7 +10,6 @@ from pathlib import Path
 
 import msgspec
 
-from piton.control import picture
 from piton.control.report import Report, report
 from piton.control.report.sections import (
     Block,
@@ -22,8 +21,9 @@ from piton.control.report.sections import (
     sections,
     title,
 )
-from piton.control.report.words import Words
-from piton.control.views import Views
+from piton.control.report.translations import Words
+from piton.control.views import diagram
+from piton.control.views.run_reader import Views
 
 STATIC = Path(__file__).with_name("static")
 _ENTRY = "./report.js"
@@ -63,7 +63,7 @@ def html(run: Views, language: str | None = None) -> str:
     made = report(run, language)
     words = Words(made.language)
     titles = {"graph": words("drawing"), "timeline": words("timeline")}
-    drawn = {"picture": picture.picture(run), "spans": picture.timeline(run), "titles": titles}
+    drawn = {"picture": diagram.picture(run), "spans": diagram.timeline(run), "titles": titles}
     state, *rest = (
         f"<section><h2>{_text(part.title)}</h2>{''.join(map(_markup, part.blocks))}</section>\n"
         for part in parts(made)

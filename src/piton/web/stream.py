@@ -9,12 +9,12 @@ from starlette.datastructures import Headers
 from starlette.responses import Response, StreamingResponse
 
 from piton.control.run import Run
-from piton.control.serving import Malformed
+from piton.control.running.from_server import Malformed
 from piton.control.verbs import Count
-from piton.control.views import PAGE
+from piton.control.views.run_reader import PAGE
 from piton.errors import PitonError, Refused
 from piton.web.endpoints import RUN, Endpoints
-from piton.web.problems import trouble
+from piton.web.errors import trouble
 from piton.web.site import Site
 
 STREAMS = Endpoints()

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from piton.control import authoring, cleaning, verbs
+from piton.control import authoring, verbs
 from piton.control.foreign import exchange
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.serving import StartGraph, decide, file_or_inline, start_runner
+from piton.control.running.from_server import StartGraph, decide, file_or_inline, start_runner
+from piton.control.upkeep import remove_runs
 from piton.control.verbs import File, Inline, Name
 from piton.kernel.rerun import Effect
 from piton.kernel.views import RunView
@@ -54,12 +55,12 @@ def gc(
     project: Project,
     *,
     runs: tuple[Name, ...] = (),
-    older_than: Annotated[float, Meta(ge=0)] = cleaning.OLD,
+    older_than: Annotated[float, Meta(ge=0)] = remove_runs.OLD,
     unmerged: bool = False,
     dry_run: bool = False,
-) -> cleaning.Cleaning:
+) -> remove_runs.Cleaning:
     """Remove these ended runs, or all that ended more than `older_than` seconds ago."""
-    return cleaning.gc(project, runs, older_than=older_than, unmerged=unmerged, dry_run=dry_run)
+    return remove_runs.gc(project, runs, older_than=older_than, unmerged=unmerged, dry_run=dry_run)
 
 
 def _serve(name: str) -> None:

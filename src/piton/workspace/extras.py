@@ -11,8 +11,8 @@ from itertools import islice
 from pathlib import Path
 
 from piton.workspace.git import Change, Repo, unpack
-from piton.workspace.index import Index, is_file
 from piton.workspace.scope import Scope
+from piton.workspace.snapshots import Index, is_file
 from piton.workspace.writing import files_under
 
 _TRAILER = "Piton-Permissions: "

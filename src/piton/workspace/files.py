@@ -7,13 +7,13 @@ from pathlib import Path
 
 from piton.errors import NotFound, Refused
 from piton.graph.model import Graph
-from piton.workspace import branches, messages, sandbox, worktrees
-from piton.workspace.branches import RunBranch
+from piton.workspace import commit_messages, run_branch, sandbox, worktrees
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
-from piton.workspace.index import GITLINK, Index, own_paths, private_index
 from piton.workspace.merging import Held
 from piton.workspace.refs import CHECKPOINTS, RunRefs
+from piton.workspace.run_branch import RunBranch
+from piton.workspace.snapshots import GITLINK, Index, own_paths, private_index
 from piton.workspace.worktrees import RunWorktrees
 
 
@@ -39,8 +39,8 @@ def plan_worktrees(
         if graph.isolation != "run":
             return RunWorktrees(refs, folder)
         if branch is None:
-            branch = branches.default_name(repo, refs)
-        branches.require_free(repo, branch)
+            branch = run_branch.default_name(repo, refs)
+        run_branch.require_free(repo, branch)
         commit = repo.resolve(f"{base}^{{commit}}") if base and base[0] != "-" else ""
     except WorkspaceError as error:
         raise Refused(str(error)) from None
@@ -94,9 +94,9 @@ def commit_rest(
     try:
         for address, files in failed.items():
             if own := {path: rest.pop(path) for path in list(rest) if repo.shown(path) in files}:
-                branch.commit(own, messages.for_failed_writer(name, address))
+                branch.commit(own, commit_messages.for_failed_writer(name, address))
         if rest:
-            branch.commit(rest, messages.for_leftovers(name, map(repo.shown, rest)))
+            branch.commit(rest, commit_messages.for_leftovers(name, map(repo.shown, rest)))
     except Held as held:
         raise WorkspaceError(f"the run's last changes cannot be committed: {held}.") from None
 

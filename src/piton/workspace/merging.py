@@ -22,7 +22,7 @@ from pathlib import Path
 from piton.workspace import extras, refs
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Change, Entry, Repo, git
-from piton.workspace.index import is_file, private_index
+from piton.workspace.snapshots import is_file, private_index
 from piton.workspace.writing import Changed, Entries, closed_folder, obstacles, stamps, write
 
 _REGULAR = ("100644", "100755")

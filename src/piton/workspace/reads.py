@@ -9,7 +9,7 @@ from pathlib import Path
 from piton.folder import digest_of
 from piton.graph.scopes import covers
 from piton.workspace.git import NoRepository, Repo, printable
-from piton.workspace.index import listing
+from piton.workspace.snapshots import listing
 from piton.workspace.writing import files_under
 
 _NEVER_READ = ("/.git/", "/.piton/runs/")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from piton.errors import Refused
 from piton.workspace.files import looking, tree_named
 from piton.workspace.git import Repo
-from piton.workspace.index import private_index
 from piton.workspace.refs import CHECKPOINTS
+from piton.workspace.snapshots import private_index
 from piton.workspace.writing import Changed, closed_folder, obstacles, stamps, write
 
 ID_LENGTH = 12

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 from piton.graph.scopes import covers
 from piton.workspace.git import Change, Repo
-from piton.workspace.index import parents, tree_with
 from piton.workspace.reads import fixed_part, on_disk
+from piton.workspace.snapshots import parents, tree_with
 
 
 class Scope:

@@ -2,7 +2,7 @@
 
 from piton.workspace.clones import Clone
 from piton.workspace.git import Entry, Repo, unpack
-from piton.workspace.index import GITLINK
+from piton.workspace.snapshots import GITLINK
 
 
 def is_submodule(entry: Entry | None) -> bool:

@@ -17,8 +17,8 @@ from piton.workspace import dependencies
 from piton.workspace.clones import Clone
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
-from piton.workspace.index import private_index
 from piton.workspace.refs import RunRefs, slug
+from piton.workspace.snapshots import private_index
 
 _TRASH = ".trash"
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from piton.workspace.git import Change, Entry, pack
-from piton.workspace.index import STAGING, Index, parents
-from piton.workspace.spelling import respelled
+from piton.workspace.path_case import respelled
+from piton.workspace.snapshots import STAGING, Index, parents
 
 Entries = Mapping[str, Entry | None]
 

@@ -6,8 +6,8 @@ import pytest
 from support.agent_programs import use_agent
 from support.model_server import Say, Shell, model  # noqa: F401
 
-from piton.control import sources
 from piton.control.library.trust import trust
+from piton.control.running import graph_source
 
 TIERS = '{// tiers\n"model": {"advanced": "anthropic/big", "standard": "anthropic/small",},}'
 
@@ -25,7 +25,7 @@ def read(specs, project):
         node, pin = specs.node, {"providerID": "anthropic", "modelID": "pinned"}
         plain, review = node("plain"), node("review", worker_type="review-style")
         specs.start(plain, review, node("required", required=True), node("old", model=pin))
-        source = sources.read("graph.yaml", project.path)
+        source = graph_source.read("graph.yaml", project.path)
         models = [source.config.resolve(node).model for node in source.graph.nodes]
         return models, "\n".join(map(str, source.loaded.warnings)), source.config
 

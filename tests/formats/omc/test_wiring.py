@@ -15,7 +15,7 @@ from piton.formats.document import parse_document
 from piton.formats.native.sources import Sources
 from piton.formats.native.writer import write
 from piton.graph.results import Result, failed
-from piton.kernel.values import visit
+from piton.kernel.expression_values import visit
 
 
 def compiled(data):

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
+from piton.cli.common import Session, verb
 from piton.cli.omc.progress import drive
-from piton.cli.session import Session, verb
 from piton.cli.text import first_line, plain, say, warn
-from piton.control import sources, starting
+from piton.control.running import graph_source, start
 from piton.errors import GraphChanged, JournalDamaged, PitonError, Refused, RunBusy
 from piton.formats.omc import FORMAT
 
@@ -96,7 +96,7 @@ def run(
     if checkpoint:
         _checkpoint(session, source.graph.name)
     try:
-        run, outcome = starting.start(session.project, source, starting.Start())
+        run, outcome = start.start(session.project, source, start.Start())
         if approval_mode == "stdin":
             return drive(session, run, outcome)
         from piton.control.foreign.omc import await_decision
@@ -168,8 +168,8 @@ def decide(
         )
 
 
-def _read(session: Session, file: str) -> sources.Source:
-    source = sources.read(Path(file), session.project.workspace)
+def _read(session: Session, file: str) -> graph_source.Source:
+    source = graph_source.read(Path(file), session.project.workspace)
     if source.loaded.format != FORMAT:
         raise Refused(f"{file} is not an omc descriptor. `piton run {file}` runs it.")
     for problem in source.loaded.warnings:

@@ -11,23 +11,23 @@ from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, TextIO
 
 from piton.cli import driving
-from piton.cli.closing import TAIL_LINES, next_step
-from piton.cli.route import say_who_pays
-from piton.cli.session import Session
+from piton.cli.closing_lines import TAIL_LINES, next_step
+from piton.cli.common import Session
+from piton.cli.opening_lines import say_who_pays
 from piton.cli.text import first_line, plain, say, warn
-from piton.control import billing
-from piton.control.driving import Drive
 from piton.control.run import Run
+from piton.control.running import billing
+from piton.control.running.drive import Drive
 from piton.control.verbs import Outcome
-from piton.control.views import has_ended
+from piton.control.views.run_reader import has_ended
 from piton.errors import RunBusy
 from piton.formats.omc.wiring import HELPER
 from piton.graph.model import Graph
 from piton.kernel import events as ev
 
 if TYPE_CHECKING:
-    from piton.control.asking import Ask
-    from piton.control.pending import Pending
+    from piton.control.running.prompting import Ask
+    from piton.control.views.pending import Pending
 
 ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 POLL_SECONDS = 0.1

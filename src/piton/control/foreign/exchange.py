@@ -7,10 +7,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple, Protocol, cast
 
-from piton.control import sources, starting
 from piton.control.foreign.story import tell
 from piton.control.project import Project
 from piton.control.run import Run
+from piton.control.running import graph_source, start
 from piton.control.verbs import Outcome
 from piton.errors import NotFound, Refused
 from piton.formats.story import Story
@@ -43,7 +43,7 @@ class Export(NamedTuple):
 
 def import_run(project: Project, path: Path, agent: str | None = None) -> tuple[Run, Outcome]:
     """Take in another system's record of a run. Nothing runs, and the record stays as it is."""
-    source = sources.read(_definition(project.workspace / path), project.workspace, agent)
+    source = graph_source.read(_definition(project.workspace / path), project.workspace, agent)
     loaded, catalog = source.loaded, project._catalog
     if loaded.run_id and catalog.holds(loaded.run_id):
         return project.find(loaded.run_id), Outcome("The run is here already")
@@ -59,7 +59,7 @@ def import_run(project: Project, path: Path, agent: str | None = None) -> tuple[
             f"{path} has no record of a run to import. `piton run {source.name}` starts one."
         )
     source = source._replace(loaded=loaded._replace(history=lambda _: history))
-    run, outcome = starting.start(project, source, starting.Start())
+    run, outcome = start.start(project, source, start.Start())
     with run._session() as journal:
         # This ends a run that had nothing left to do.
         run._commit(journal, [Tick(start=False)])

@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from piton.control.identity import Identity
-from piton.control.pending import Pending
+from piton.control.decisions.identity import Identity
 from piton.control.project import Project
 from piton.control.run import Run
+from piton.control.views.pending import Pending
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.formats import omc
 from piton.formats.omc.history import Decision, decision_file, read_decision, read_pending

@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 import msgspec
 
-from piton.control.catalog import LAST
-from piton.control.library.errands import created, errand
-from piton.control.pending import Pending
+from piton.control.decisions.recording import record
+from piton.control.library.helper_runs import created, errand
 from piton.control.project import Project
-from piton.control.recording import record
 from piton.control.run import Run
-from piton.control.sources import read_mapping
-from piton.control.views import Views
+from piton.control.running.graph_source import read_mapping
+from piton.control.views.pending import Pending
+from piton.control.views.run_list import LAST
+from piton.control.views.run_reader import Views
 from piton.errors import NotFound, PitonError, Refused, RunFailed
 from piton.formats import brief
 from piton.formats.brief import Terms

@@ -9,15 +9,16 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from piton.control import library, sources, stamp
-from piton.control.catalog import Catalog
-from piton.control.library.errands import created
+from piton.control import library
+from piton.control.decisions.submissions import NotWritten
+from piton.control.library.helper_runs import created
 from piton.control.library.skills import find_skill
-from piton.control.pending import Pending
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.turns import NotWritten
-from piton.control.views import Status
+from piton.control.running import graph_source, origin
+from piton.control.views.pending import Pending
+from piton.control.views.run_list import Catalog
+from piton.control.views.run_reader import Status
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
 from piton.execution.attempt.evidence import measure
 from piton.kernel.events import RunState
@@ -34,7 +35,7 @@ _STATES: dict[str, PhaseState] = {"waiting": "waiting", "skipped": "skipped", "f
 class Panel(NamedTuple):
     """What a name stands for. A prose skill has no `source`: there is nothing to run."""
 
-    source: sources.Source | None
+    source: graph_source.Source | None
     skill: Path | None = None
 
     @property
@@ -83,12 +84,14 @@ class _Marker(msgspec.Struct, frozen=True):
 def find_panel(project: Project, name: str) -> Panel:
     """A library graph that takes `subject` and `dir`, or else a skill of some shape."""
     name, workspace = _ALIASES.get(name, name), project.workspace
-    source = sources.read(name, workspace) if library.find(name, workspace) else None
+    source = graph_source.read(name, workspace) if library.find(name, workspace) else None
     if source and {"subject", "dir"} <= source.graph.inputs.keys():
         return Panel(source)
     if found := library.is_name(name) and find_skill(name, workspace):
         file, shape = found
-        return Panel(None if shape == "prose" else sources.read(f"skill-{shape}", workspace), file)
+        return Panel(
+            None if shape == "prose" else graph_source.read(f"skill-{shape}", workspace), file
+        )
     if source:
         raise Refused(
             f'"{name}" is no panel: it has no inputs "subject" and "dir". Use `piton run {name}`.'
@@ -120,7 +123,7 @@ def start_panel(
     inputs |= {} if prior is None else {"prior": str(known / PRIOR)}
     inputs |= {} if panel.skill is None else {"skill": str(panel.skill)}
     # Checked before anything is written, so that a refusal leaves the folder free.
-    sources.bind_inputs(panel.source.graph, inputs)
+    graph_source.bind_inputs(panel.source.graph, inputs)
     try:
         home.mkdir(parents=True, exist_ok=True)
         if any(home.iterdir()):
@@ -142,7 +145,7 @@ def resume_panel(project: Project, folder: Path, text: str | None = None) -> Ses
     """Take in the open phase if `text`, or else its file, is fit, and go on to the next pause."""
     run, home = _open(project, folder)
     with run._session() as journal:
-        stamp.require_in_place(journal.state, run._folder, run._here)
+        origin.require_in_place(journal.state, run._folder, run._here)
     session, recorded = _session(run, home), None
     for phase in session.phases:
         if phase.state == "edited":

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from piton.control.catalog import Catalog
-from piton.control.library.words import stems
+from piton.control.library.keywords import stems
+from piton.control.views.run_list import Catalog
 from piton.errors import PitonError
 from piton.graph.expressions import as_text
 from piton.journal.reader import Reader, reading

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from piton.control.library import BUILT_IN
-from piton.control.library.words import stems
+from piton.control.library.keywords import stems
 from piton.errors import PitonError, Unavailable
 from piton.formats.config import user_home
 

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, get_args
 import msgspec
 
 from piton.control.library import BUILT_IN
-from piton.control.saving import write_whole
+from piton.control.user_files import write_whole
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
 
 Shape = Literal["prose", "single", "setup-execute"]

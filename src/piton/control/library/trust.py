@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from piton.control.saving import write_whole
+from piton.control.user_files import write_whole
 from piton.errors import Refused, Unavailable
 from piton.folder import digest_of
 

@@ -7,7 +7,7 @@ from piton.control.report.build import build
 from piton.control.report.markdown import markdown
 from piton.control.report.model import Report
 from piton.control.report.sections import sections
-from piton.control.views import Views
+from piton.control.views.run_reader import Views
 from piton.journal.reader import reading
 
 __all__ = ["Report", "markdown", "report", "sections"]

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from piton.control.report import model, notes
 from piton.control.report.history import History
-from piton.control.report.words import Words
+from piton.control.report.translations import Words
 from piton.execution.attempt.evidence import is_artifact
-from piton.execution.attempt.work import spelled
+from piton.execution.attempt.run_and_call import spelled
 from piton.folder import RunFolder
 from piton.graph.expressions import as_text
 from piton.graph.results import Ref

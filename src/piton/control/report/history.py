@@ -9,12 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.control.report.model import Action, Decision, Recovery, Spend
-from piton.execution.attempt.work import spelled
+from piton.execution.attempt.run_and_call import spelled
 from piton.graph.expressions import ExpressionError
 from piton.graph.results import Result, Usage
 from piton.kernel import events as ev
+from piton.kernel.expression_values import rendered
 from piton.kernel.state import Instance, State
-from piton.kernel.values import rendered
 
 _OUTCOMES = {"passed": "done", "failed": "failed", "unstarted": "not_done"}
 # Channels on which Piton answers itself.

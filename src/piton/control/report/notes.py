@@ -4,17 +4,17 @@ import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from piton.control.audit import left_files
-from piton.control.pending import ANSWERS
 from piton.control.report.history import History
 from piton.control.report.model import Note
-from piton.control.report.words import Words
+from piton.control.report.translations import Words
+from piton.control.upkeep.audit import left_files
+from piton.control.views.pending import ANSWERS
 from piton.execution.attempt.answers import owes_change
 from piton.folder import RunFolder
 from piton.graph.plan import reach
 from piton.graph.results import Changes
-from piton.kernel.conclude import culprits
 from piton.kernel.proofs import stale_proofs
+from piton.kernel.run_outcome import culprits
 from piton.kernel.schedule import spent
 from piton.kernel.state import Instance, State
 from piton.kernel.views import RunView
@@ -154,9 +154,9 @@ def _untaken_branch(state: State, folder: RunFolder) -> str | None:
     """The branch of an isolated run, while it has commits that are nowhere else."""
     if state.root.plan.graph.isolation != "run":
         return None
-    from piton.control.worktrees import worktrees_of
+    from piton.control.running.isolation import worktrees_of
+    from piton.workspace.cleanup import Leftovers
     from piton.workspace.errors import WorkspaceError
-    from piton.workspace.leftovers import Leftovers
 
     try:
         left = Leftovers(Path(state.workspace), worktrees_of(folder, state))

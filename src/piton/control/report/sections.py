@@ -11,10 +11,10 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import asdict
 
-from piton.control.display import duration
 from piton.control.report import model
 from piton.control.report.notes import listed
-from piton.control.report.words import Words
+from piton.control.report.translations import Words
+from piton.control.views.display import duration
 
 ROWS = 200
 

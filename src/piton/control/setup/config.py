@@ -17,7 +17,7 @@ import tomlkit
 from msgspec.structs import replace
 
 from piton.control.library.trust import own_edit
-from piton.control.saving import write_whole
+from piton.control.user_files import write_whole
 from piton.errors import InvalidGraph, NotFound, Problem, Refused, Unavailable, did_you_mean
 from piton.formats import config as files
 from piton.formats.config import Key

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from piton.control.library.trust import own_edit
-from piton.control.setup.survey import Survey
+from piton.control.setup.detect_project import Survey
 from piton.errors import Unavailable
 from piton.formats import config as files
 from piton.graph.model import Workspace

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from piton.control.views import Views
+from piton.control.views.run_reader import Views
 from piton.kernel.rerun import Effect
 
 # The types of arguments. No path or command can hold a NUL, and SQLite no integer over 64 bits.

@@ -3,12 +3,12 @@
 import os
 from typing import Any
 
-from piton.control import sources, starting
+from piton.control.decisions.recording import rework
 from piton.control.foreign.replans import replan
-from piton.control.recording import rework
-from piton.control.serving import file_or_inline
+from piton.control.running import graph_source, start
+from piton.control.running.from_server import file_or_inline
 from piton.control.verbs import Agent, Count, File, Inline, Outcome, Restart, Text, Verb
-from piton.control.views import Views
+from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 from piton.kernel.rerun import Effect
 
@@ -35,11 +35,11 @@ class Amend(Verb, frozen=True):
         graph = file_or_inline(self.file, self.graph, run._here, self.agent)
         base = cmd.Rerun(required=True, restart=self.restart, expect_revision=self.expect_revision)
         if isinstance(graph, str | os.PathLike):
-            path = sources.locate(graph, run._here)[0]
+            path = graph_source.locate(graph, run._here)[0]
             if effect := replan(run, path, base, self.reason, self.dry_run):
                 return effect
-        source = sources.read(graph, run._here, self.agent)
+        source = graph_source.read(graph, run._here, self.agent)
         with run._session() as journal:
-            inputs = starting.carried_inputs(journal.state, source, dict(self.inputs or {}))
-            command = starting.amendment(journal.state, source, inputs, base)
+            inputs = start.carried_inputs(journal.state, source, dict(self.inputs or {}))
+            command = start.amendment(journal.state, source, inputs, base)
         return rework(run, command, self.reason, dry_run=self.dry_run).effect

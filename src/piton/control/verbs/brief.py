@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from piton.control.library import briefs
 from piton.control.verbs import Outcome, Verb
-from piton.control.views import Views
+from piton.control.views.run_reader import Views
 from piton.formats.brief import Terms
 
 

@@ -1,8 +1,8 @@
 """`piton cancel`."""
 
-from piton.control.recording import record
+from piton.control.decisions.recording import record
 from piton.control.verbs import Outcome, Text, Verb
-from piton.control.views import Views
+from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 
 

@@ -1,8 +1,8 @@
 """`piton resume`."""
 
-from piton.control.recording import Terms, resume
+from piton.control.decisions.recording import Terms, resume
 from piton.control.verbs import Allow, Jobs, Moved, Name, Outcome, Text, Until, Verb
-from piton.control.views import Views
+from piton.control.views.run_reader import Views
 
 
 class Resume(Verb, frozen=True):

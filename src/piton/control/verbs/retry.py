@@ -1,8 +1,8 @@
 """`piton retry`."""
 
-from piton.control.recording import Terms, rework
+from piton.control.decisions.recording import Terms, rework
 from piton.control.verbs import Allow, Moved, Name, Outcome, Text, Verb
-from piton.control.views import Views
+from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 
 

@@ -1,8 +1,8 @@
 """`piton audit --salvage`."""
 
-from piton.control.salvage import salvage
+from piton.control.upkeep.salvage import salvage
 from piton.control.verbs import Outcome, Verb
-from piton.control.views import Views
+from piton.control.views.run_reader import Views
 
 
 class Salvage(Verb, frozen=True):

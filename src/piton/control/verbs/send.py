@@ -3,9 +3,9 @@
 import msgspec
 
 from piton.agents import can_steer
-from piton.control.identity import checked, masked
+from piton.control.decisions.identity import checked, masked
 from piton.control.verbs import Digest, Name, Outcome, Text, Verb
-from piton.control.views import Views
+from piton.control.views.run_reader import Views
 from piton.errors import Refused
 from piton.kernel import commands as cmd
 from piton.kernel.state import State

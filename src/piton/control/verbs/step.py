@@ -1,8 +1,8 @@
 """`piton step`."""
 
-from piton.control.recording import commit_here
+from piton.control.decisions.recording import commit_here
 from piton.control.verbs import Moved, Outcome, Text, Verb
-from piton.control.views import Views
+from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 
 

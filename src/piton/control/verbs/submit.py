@@ -1,8 +1,8 @@
 """`piton submit`."""
 
-from piton.control import turns
+from piton.control.decisions import submissions
 from piton.control.verbs import Digest, Name, Outcome, Text, Verb
-from piton.control.views import Views
+from piton.control.views.run_reader import Views
 from piton.kernel.verbs import waiting_for
 
 
@@ -20,7 +20,7 @@ class Submit(Verb, frozen=True):
         with run._session() as journal:
             state, by = journal.state, run._author(journal, self.reason)
             turn = waiting_for(state, self.node, "turn")
-            turns.require_unedited(folder, state)
-            answer = turns.submission(folder, state, turn, self.text, path, by, self.digest)
+            submissions.require_unedited(folder, state)
+            answer = submissions.submission(folder, state, turn, self.text, path, by, self.digest)
             run._commit(journal, [answer])
         return Outcome(f"Submitted {self.node}")

@@ -29,7 +29,7 @@ def is_plain(order: Order) -> bool:
 
 def collect(folder: RunFolder, launch: int) -> Result | None:
     """The child's result. If it was killed first, a `lost` one that holds what it had spent."""
-    from piton.execution.attempt.records import Progress, read_record
+    from piton.execution.attempt.launch_files import Progress, read_record
     from piton.execution.outputs import output_file
     from piton.graph.results import Result
 

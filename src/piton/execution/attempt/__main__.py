@@ -9,8 +9,8 @@ from piton.startup import run_lean
 
 def main(run_folder: str, number: str) -> None:
     from piton.execution.attempt.context import Stop
-    from piton.execution.attempt.records import read_record, write_record
-    from piton.execution.attempt.room import with_room
+    from piton.execution.attempt.disk_full import with_room
+    from piton.execution.attempt.launch_files import read_record, write_record
     from piton.execution.attempt.steps import perform
     from piton.execution.order import Order
     from piton.folder import RunFolder

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from piton.graph.colour import without_colour
+from piton.graph.ansi import without_colour
 from piton.graph.model import VERDICTS, Node
 from piton.graph.results import FailureClass
 

@@ -14,12 +14,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from piton.execution.attempt.context import Attempt
-from piton.execution.attempt.room import with_room
-from piton.execution.attempt.sites import Site
+from piton.execution.attempt.disk_full import with_room
+from piton.execution.attempt.isolation import Site
 from piton.graph.results import Result
 from piton.graph.scopes import covers
+from piton.workspace.changes import Watch
 from piton.workspace.git import Repo, unpack
-from piton.workspace.watching import Watch
 
 
 class Left(NamedTuple):

@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from piton.execution.attempt.place import Place
-from piton.execution.attempt.records import Progress, read_record, write_record
-from piton.execution.attempt.room import with_room
+from piton.execution.attempt.disk_full import with_room
+from piton.execution.attempt.launch_files import Progress, read_record, write_record
+from piton.execution.attempt.work_folder import Place
 from piton.execution.environment import environment, secret_values
 from piton.execution.masking import Masker
 from piton.execution.order import Order

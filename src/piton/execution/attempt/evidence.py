@@ -8,8 +8,8 @@ from pathlib import Path
 
 from piton.execution.attempt import process
 from piton.execution.attempt.context import Attempt, Failed
-from piton.execution.attempt.room import with_room
-from piton.execution.attempt.work import spelled, withheld_hint
+from piton.execution.attempt.disk_full import with_room
+from piton.execution.attempt.run_and_call import spelled, withheld_hint
 from piton.execution.commands import arguments, exit_message
 from piton.execution.masking import Masker
 from piton.execution.outputs import tail

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from piton.execution.attempt.sites import worktrees_of
+from piton.execution.attempt.isolation import worktrees_of
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.results import Failure, Result, failed
-from piton.workspace import merging, messages, refs, worktrees
-from piton.workspace.branches import RunBranch
+from piton.workspace import commit_messages, merging, refs, worktrees
 from piton.workspace.errors import WorkspaceError
+from piton.workspace.run_branch import RunBranch
 from piton.workspace.scope import named
 
 
@@ -69,8 +69,10 @@ def _commit(branch: RunBranch, order: Order, work: str) -> None:
         return [repo.shown(path) for path in repo.diff(f"{ref}^", ref)]
 
     if repo.resolve(earlier := refs.leftovers(work)):
-        branch.commit_work(earlier, messages.for_leftovers(order.run, files(earlier)))
-    branch.commit_work(work, messages.for_writer(order.run, order.address, order.node, files(work)))
+        branch.commit_work(earlier, commit_messages.for_leftovers(order.run, files(earlier)))
+    branch.commit_work(
+        work, commit_messages.for_writer(order.run, order.address, order.node, files(work))
+    )
     repo.delete_refs([branch.refs.found(order.address)])
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from piton.execution.attempt.context import Attempt, Failed
-from piton.execution.attempt.room import with_room
+from piton.execution.attempt.disk_full import with_room
 from piton.execution.capture import Log
 from piton.execution.commands import start_message
 from piton.execution.masking import Masker

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from piton.errors import PitonError
-from piton.execution.attempt import answers, evidence, work
+from piton.execution.attempt import answers, evidence, run_and_call
 from piton.execution.attempt.context import Attempt, Failed, Stop, Stopped, owes_handoff
-from piton.execution.attempt.place import WorkspaceError
-from piton.execution.attempt.records import keep_pulse
+from piton.execution.attempt.launch_files import keep_pulse
+from piton.execution.attempt.work_folder import WorkspaceError
 from piton.execution.masking import Masker
 from piton.execution.order import Order
 from piton.folder import RunFolder
@@ -45,11 +45,11 @@ def perform(order: Order, folder: RunFolder, stop: Stop) -> Result:
             result = place.finish(attempt.result)
             attempt.result = left.reported(result) if left else result
             if answers.owes_change(order.node) and order.purpose in ("work", "accept"):
-                from piton.execution.attempt.idleness import require_change
+                from piton.execution.attempt.no_change import require_change
 
                 require_change(attempt)
             if _has_tests_to_guard(attempt):
-                from piton.execution.attempt.guard import guard_tests
+                from piton.execution.attempt.guard_tests import guard_tests
 
                 with _recorded(attempt):
                     guard_tests(attempt)
@@ -156,11 +156,11 @@ def _work(attempt: Attempt) -> None:
 
         (hand_out if order.purpose == "open" else take_back)(attempt)
     elif order.node.kind == "run":
-        work.run_command(attempt)
+        run_and_call.run_command(attempt)
     elif order.node.kind == "call":
-        work.call_function(attempt)
+        run_and_call.call_function(attempt)
     elif order.node.uses_model:
-        from piton.execution.attempt.conversation import converse
+        from piton.execution.attempt.agent_session import converse
 
         assert order.agent is not None
         converse(attempt, order.agent)

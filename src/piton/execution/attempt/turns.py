@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from piton.execution.attempt import evidence, prompts
+from piton.execution.attempt.agent_session import hear, take_answer
 from piton.execution.attempt.context import Attempt, Failed
-from piton.execution.attempt.conversation import hear, take_answer
 
 
 def hand_out(attempt: Attempt) -> None:

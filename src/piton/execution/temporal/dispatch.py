@@ -12,6 +12,7 @@ from piton.errors import JournalDamaged, Unavailable
 from piton.execution import outputs
 from piton.execution.order import Order
 from piton.execution.temporal.messages import Pulse
+from piton.execution.temporal.remote_status import View, warn_of_no_worker
 from piton.execution.temporal.sending import Sender
 from piton.execution.temporal.server import (
     Ending,
@@ -25,7 +26,6 @@ from piton.execution.temporal.server import (
 from piton.execution.temporal.settings import BEAT
 from piton.execution.temporal.threads import in_thread
 from piton.execution.temporal.tickets import Ticket, Tickets
-from piton.execution.temporal.view import View, warn_of_no_worker
 from piton.folder import RunFolder
 from piton.graph.results import Failure, Result
 from piton.workspace.errors import WorkspaceError

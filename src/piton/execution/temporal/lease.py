@@ -9,10 +9,10 @@ import msgspec
 
 from piton.errors import Unavailable
 from piton.execution.order import Order
-from piton.execution.temporal.assignment import SETUP, Assignment
-from piton.execution.temporal.guard import Guard, Ward
 from piton.execution.temporal.server import RETRY, Gone, Server, Task
 from piton.execution.temporal.settings import BEAT
+from piton.execution.temporal.watchdog import Guard, Ward
+from piton.execution.temporal.worker_job import SETUP, Assignment
 
 # The share of `lost_after` that a lease lasts. The rest is the guard's time to kill.
 SHARE = 0.8

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.errors import Unavailable
-from piton.execution.attempt.records import Progress, read_record, record_path, write_record
+from piton.execution.attempt.launch_files import Progress, read_record, record_path, write_record
 from piton.execution.order import Order
 from piton.execution.store import ADVICE, Store
 from piton.execution.temporal import messages

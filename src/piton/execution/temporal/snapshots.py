@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from piton.execution.attempt import collect
-from piton.execution.attempt.place import Place
-from piton.execution.attempt.sites import Site, worktrees_of
+from piton.execution.attempt.isolation import Site, worktrees_of
+from piton.execution.attempt.work_folder import Place
 from piton.execution.order import Order
 from piton.execution.store import Store
 from piton.execution.temporal import packs
@@ -20,11 +20,11 @@ from piton.folder import RunFolder
 from piton.graph.model import Node
 from piton.graph.results import Changes, Result
 from piton.workspace import worktrees
+from piton.workspace.changes import Watch
 from piton.workspace.git import Repo
-from piton.workspace.index import own_paths, private_index
 from piton.workspace.refs import REMOTE, RunRefs
 from piton.workspace.scope import ignored_files
-from piton.workspace.watching import Watch
+from piton.workspace.snapshots import own_paths, private_index
 
 
 class Snapshots:

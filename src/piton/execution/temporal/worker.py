@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Literal
 
 from piton.errors import Unavailable
-from piton.execution.temporal import reporting
-from piton.execution.temporal.assignment import Assignment, Premises
-from piton.execution.temporal.checkout import PackCache
-from piton.execution.temporal.guard import Guard
+from piton.execution.temporal import worker_result
 from piton.execution.temporal.lease import Lease
 from piton.execution.temporal.server import RETRY, Gone, Server, Task, patiently
 from piton.execution.temporal.settings import BEAT, Settings
 from piton.execution.temporal.threads import STOP_SIGNALS, in_thread
+from piton.execution.temporal.watchdog import Guard
+from piton.execution.temporal.worker_job import Assignment, Premises
+from piton.execution.temporal.worker_repository import PackCache
 from piton.graph.results import Failure, Result
 from piton.workspace.worktrees import remove_folder
 
@@ -181,7 +181,7 @@ class _Worker:
             tail = "" if expected else traceback.format_exc()[-1000:]
             why = f"the worker {self._premises.worker} failed: {error}"
             result = Result("lost", Failure("lost", why, tail))
-            payload = reporting.bare(result, self._premises.worker)
+            payload = worker_result.bare(result, self._premises.worker)
         self._say("ended", f"{title}: {result.outcome}")
         return partial(self._server.complete, task, payload)
 

@@ -22,7 +22,7 @@ def recognises(document: Document) -> bool:
 def compile(document: Document, path: Path) -> Loaded:
     from piton.formats.graph_mode.lowering import Checkpoint
     from piton.formats.graph_mode.rules import check_state
-    from piton.formats.shapes import refuse
+    from piton.formats.record_checks import refuse
 
     refuse(document, check_state(document.data), exit_code=1)
     checkpoint = Checkpoint(document.data)

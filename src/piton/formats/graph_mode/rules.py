@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import Any
 
 from piton.errors import did_you_mean
-from piton.formats.arrows import cycle
-from piton.formats.shapes import (
+from piton.formats.edges import cycle
+from piton.formats.record_checks import (
     ANYTHING,
     BOOLEAN,
     TEXT,

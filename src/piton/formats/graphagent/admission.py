@@ -5,7 +5,7 @@ from typing import Any
 
 from piton.formats.brief import Terms, blanks, fingerprint, for_nodes, tidied
 from piton.formats.graphagent.spec import STRING, Findings
-from piton.formats.shapes import ANYTHING, OBJECT, Fields, integer, list_of, one_of, optional
+from piton.formats.record_checks import ANYTHING, OBJECT, Fields, integer, list_of, one_of, optional
 from piton.graph.model import Brief
 
 _TEXTS = list_of(STRING, "a list of texts")

@@ -14,7 +14,7 @@ from piton.formats.graphagent.settings import pin, pins_of
 from piton.formats.graphagent.spec import CONFIG, CONTENT, Findings, Task, read_tasks
 from piton.formats.graphagent.workflow import budgeted, carrying, check_count, opened
 from piton.formats.ids import name_of, node_id
-from piton.formats.shapes import OBJECT
+from piton.formats.record_checks import OBJECT
 from piton.graph.model import Graph, Node
 from piton.graph.plan import Plan, reach
 

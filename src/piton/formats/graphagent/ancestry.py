@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from piton.errors import did_you_mean
 from piton.formats.graphagent.spec import Findings, Task
-from piton.formats.shapes import shown
+from piton.formats.record_checks import shown
 
 
 class Ancestry:

@@ -16,7 +16,7 @@ from piton.formats.graphagent.spec import (
     timeout_of,
 )
 from piton.formats.graphagent.wording import DUTIES
-from piton.formats.shapes import TEXT, Fields, matching, one_of, optional, shown, subject_of
+from piton.formats.record_checks import TEXT, Fields, matching, one_of, optional, shown, subject_of
 
 _STRING = {"type": "string"}
 _LIST = {"type": "array"}

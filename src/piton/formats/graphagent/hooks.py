@@ -8,7 +8,16 @@ from piton.errors import did_you_mean
 from piton.formats.graphagent.places import PROJECT, config_home
 from piton.formats.graphagent.settings import Overlay
 from piton.formats.graphagent.spec import STRING
-from piton.formats.shapes import OBJECT, TEXT, Fields, Shape, check_fields, list_of, optional, shown
+from piton.formats.record_checks import (
+    OBJECT,
+    TEXT,
+    Fields,
+    Shape,
+    check_fields,
+    list_of,
+    optional,
+    shown,
+)
 from piton.graph.expressions.values import is_number
 
 Hooks = dict[str, list[dict[str, Any]]]

@@ -23,7 +23,7 @@ from piton.formats.graphagent.spec import Findings, Task
 from piton.formats.graphagent.values import Comparison, Source
 from piton.formats.graphagent.wording import REVIEW_CONTRACTS, TEMPLATES
 from piton.formats.ids import node_id
-from piton.formats.shapes import shown
+from piton.formats.record_checks import shown
 from piton.graph.expressions import literal
 from piton.graph.model import Node
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from piton.formats.graphagent.ancestry import Ancestry
 from piton.formats.graphagent.spec import Findings, Task
 from piton.formats.graphagent.values import Comparison, Source, read_condition, read_source
-from piton.formats.shapes import shown
+from piton.formats.record_checks import shown
 
 Tasks = Mapping[str, Task]
 

@@ -14,7 +14,15 @@ from piton.formats.document import Unreadable, read_text
 from piton.formats.graphagent.places import PROJECT, config_home
 from piton.formats.graphagent.spec import Task
 from piton.formats.ids import node_id
-from piton.formats.shapes import OBJECT, Fields, check_fields, matching, one_of, optional, shown
+from piton.formats.record_checks import (
+    OBJECT,
+    Fields,
+    check_fields,
+    matching,
+    one_of,
+    optional,
+    shown,
+)
 from piton.graph.config import Agent, Config, TierChoice
 from piton.graph.model import Graph, Node, Tier
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from piton.errors import Problem, did_you_mean
 from piton.formats.document import Document, Where
-from piton.formats.shapes import (
+from piton.formats.record_checks import (
     BOOLEAN,
     OBJECT,
     TEXT,

@@ -22,7 +22,7 @@ from piton.formats.graphagent.spec import (
     read_tasks,
     without_strays,
 )
-from piton.formats.shapes import OBJECT, Fields, one_of, optional
+from piton.formats.record_checks import OBJECT, Fields, one_of, optional
 from piton.graph.model import Graph, Limits
 
 _START: Fields = {

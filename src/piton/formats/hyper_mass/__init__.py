@@ -22,7 +22,7 @@ def compile(document: Document, path: Path) -> Loaded:
     from piton.formats.hyper_mass.definition import read_definition, run_folder
     from piton.formats.hyper_mass.lowering import lower
     from piton.formats.hyper_mass.self_check import check, doubts
-    from piton.formats.shapes import located, refuse
+    from piton.formats.record_checks import located, refuse
 
     home = path.resolve().parent
     # Its paths are relative to the repository that holds `.hyper/mass/<key>/`.

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.formats.document import Document
-from piton.formats.shapes import (
+from piton.formats.record_checks import (
     ANYTHING,
     OBJECT,
     TEXT,

@@ -10,8 +10,8 @@ import msgspec
 
 from piton.errors import GraphChanged, JournalDamaged
 from piton.formats import History
-from piton.formats.arrows import arrows, reach
 from piton.formats.document import Unreadable, read_text
+from piton.formats.edges import arrows, reach
 from piton.formats.hyper_mass.definition import Definition, Task
 from piton.formats.hyper_mass.lowering import APPROVAL, VERDICT, criteria_of
 from piton.graph.expressions import as_text

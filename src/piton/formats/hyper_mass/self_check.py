@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import combinations, product
 
 from piton.errors import did_you_mean
-from piton.formats.arrows import cycle, reach
+from piton.formats.edges import cycle, reach
 from piton.formats.hyper_mass.definition import MARKERS, Definition, Task, is_outside, run_folder
-from piton.formats.shapes import Breach, shown
+from piton.formats.record_checks import Breach, shown
 from piton.graph.scopes import overlap
 
 # A command in backticks, a path, a file name, or a word for a command's result.

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from msgspec import UNSET
 
 from piton.formats.document import Scalar, plain
-from piton.formats.native.forms import (
+from piton.formats.native.value_types import (
     BOOLEAN,
     COMMAND,
     DURATION,
@@ -36,7 +36,7 @@ from piton.formats.native.forms import (
 )
 from piton.formats.native.versions import LATEST
 from piton.graph import model
-from piton.graph.validate.faults import Where, nearest
+from piton.graph.validate.problems import Where, nearest
 
 
 def _prompt(value: Any, reading: Reading, where: Where) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 
 from piton.formats.native.fields import GRAPH, NODE
-from piton.graph.validate.faults import nearest
+from piton.graph.validate.problems import nearest
 
 # Words from other tools' files, each with the keys that may stand for it here.
 _ELSEWHERE = {

@@ -14,13 +14,13 @@ from msgspec.structs import replace
 
 from piton.formats.document import Document
 from piton.formats.native.fields import DEFAULTS, GRAPH, KINDS, NODE, typed
-from piton.formats.native.forms import NULL, Misfit, is_null, read_fields, text, wanted
-from piton.formats.native.slips import cut_by_comments, other_templates
+from piton.formats.native.typos import cut_by_comments, other_templates
+from piton.formats.native.value_types import NULL, Misfit, is_null, read_fields, text, wanted
 from piton.formats.native.versions import LATEST, reasons_to_upgrade, shells_from_file
 from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, Graph, Node
 from piton.graph.validate import TOO_DEEP, TOO_MANY, doubts
-from piton.graph.validate.faults import MAX_FAULTS, Fault, Where, quote
 from piton.graph.validate.fields import fits
+from piton.graph.validate.problems import MAX_FAULTS, Fault, Where, quote
 
 # Outdented by a slip, one of these would become a command and leave its node unguarded.
 _GUARDS = ("approve", "gate", "if", "needs", "access", "effect", "undoes", "covers", "writes")

@@ -13,11 +13,11 @@ from piton.errors import InvalidGraph, Problem
 from piton.formats import Find, Loaded, exit_code_if_unreadable, front_end_for
 from piton.formats.document import Document, Unreadable, read_document, read_text
 from piton.formats.native.fields import GRAPH
-from piton.formats.native.forms import Misfit, is_null
 from piton.formats.native.reader import Abandoned, Reader, is_annotation
+from piton.formats.native.value_types import Misfit, is_null
 from piton.graph.model import MAX_FILE_BYTES, Graph
 from piton.graph.validate import Fault, faults, first_of
-from piton.graph.validate.faults import path_of, quote
+from piton.graph.validate.problems import path_of, quote
 
 if TYPE_CHECKING:
     from piton.graph.config import Config

@@ -10,8 +10,8 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from piton.graph.model import BASH, Command, Criterion, Graph, Node, Workspace
-from piton.graph.validate.faults import Fault, Where, quote
 from piton.graph.validate.fields import fits
+from piton.graph.validate.problems import Fault, Where, quote
 
 LATEST = 2
 # What `shell=None` means in the model, and so what version 1 uses.

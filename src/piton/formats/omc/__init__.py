@@ -24,7 +24,7 @@ def compile(document: Document, path: Path) -> Loaded:
     from piton.formats.omc.descriptor import HASH_KEY, read_descriptor
     from piton.formats.omc.lowering import lower
     from piton.formats.omc.structure import check_structure, doubts
-    from piton.formats.shapes import located, refuse
+    from piton.formats.record_checks import located, refuse
 
     descriptor = read_descriptor(document)
     refuse(document, check_structure(descriptor), exit_code=1)

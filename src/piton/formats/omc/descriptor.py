@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from piton.formats.document import Document, Where
-from piton.formats.shapes import (
+from piton.formats.record_checks import (
     ANYTHING,
     OBJECT,
     Breach,

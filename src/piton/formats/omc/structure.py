@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from piton.errors import did_you_mean
-from piton.formats.arrows import arrows, cycle, reach
 from piton.formats.document import Where
+from piton.formats.edges import arrows, cycle, reach
 from piton.formats.omc.descriptor import Descriptor, Edge, Step
-from piton.formats.shapes import Breach
+from piton.formats.record_checks import Breach
 
 _ENTRIES = "entry_node_ids"
 _TERMINAL = "terminal_verification_node_id"

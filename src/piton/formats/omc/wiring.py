@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from piton.formats.arrows import arrows, reach
+from piton.formats.edges import arrows, reach
 from piton.formats.omc.descriptor import Descriptor, Edge
 from piton.graph.model import Back, Node
 

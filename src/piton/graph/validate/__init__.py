@@ -14,7 +14,6 @@ from msgspec import UNSET
 
 from piton.errors import InvalidGraph, Problem
 from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, Graph, Node
-from piton.graph.validate.faults import MAX_FAULTS, Fault, nearest, quote
 from piton.graph.validate.fields import (
     command_misfit,
     environment_misfits,
@@ -23,6 +22,7 @@ from piton.graph.validate.fields import (
     shell_misfit,
 )
 from piton.graph.validate.links import Links
+from piton.graph.validate.problems import MAX_FAULTS, Fault, nearest, quote
 
 if TYPE_CHECKING:
     from piton.graph.config import Config

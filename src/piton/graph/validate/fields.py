@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.graph.model import RESERVED_IN_IDS, VERDICTS, Command, Node
-from piton.graph.validate.faults import SPELLING, Fault, Where, nearest, quote
+from piton.graph.validate.problems import SPELLING, Fault, Where, nearest, quote
 
 LONGEST_ID = 200
 # Larger counts and durations fit neither a journal's integers nor a timer.

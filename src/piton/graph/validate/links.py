@@ -7,8 +7,8 @@ import msgspec
 
 from piton.graph.model import Back, Graph, Node
 from piton.graph.validate.ancestry import Ancestry
-from piton.graph.validate.faults import Fault, Where, nearest, path_of, quote, unknown
 from piton.graph.validate.fields import verdicts_of
+from piton.graph.validate.problems import Fault, Where, nearest, path_of, quote, unknown
 
 
 class Links:

@@ -7,8 +7,8 @@ from piton.graph.expressions import ExpressionError, expressions_in, parse, path
 from piton.graph.expressions.syntax import Expr, spell
 from piton.graph.model import Graph, Node
 from piton.graph.render import templates, templates_in
-from piton.graph.validate.faults import SPELLING, Fault, Where, nearest, quote, unknown
 from piton.graph.validate.fields import verdicts_of
+from piton.graph.validate.problems import SPELLING, Fault, Where, nearest, quote, unknown
 
 _FIELDS = ("output", "status", "verdict", "exit_code", "file")
 _ENDINGS = ("passed", "failed", "skipped", "cancelled")

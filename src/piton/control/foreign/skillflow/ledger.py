@@ -14,8 +14,8 @@ from pathlib import Path
 
 import msgspec
 
-from piton.control.catalog import Catalog
 from piton.control.foreign.skillflow import rows
+from piton.control.views.run_list import Catalog
 from piton.errors import Refused, Unavailable
 from piton.formats.ids import name_of
 from piton.formats.skill_dag.database import Database

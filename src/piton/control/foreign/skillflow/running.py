@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from piton.control.catalog import is_id
-from piton.control.driving import Progress, Watch
 from piton.control.foreign.skillflow.ledger import Ledger, busy
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.sources import Source
-from piton.control.stamp import require_in_place
+from piton.control.running.drive import Progress, Watch
+from piton.control.running.graph_source import Source
+from piton.control.running.origin import require_in_place
+from piton.control.views.run_list import is_id
 from piton.errors import JournalDamaged, NotFound, Refused
 from piton.formats import Loaded
 from piton.formats.ids import name_of, node_id

@@ -1,0 +1,125 @@
+"""Events as tagged lines."""
+
+from piton.cli.text import counted, first_line, listed, moment, plain
+from piton.control.running.drive import Progress
+from piton.kernel import events as ev
+
+_TASKS = {
+    "reconcile": "is being reconciled",
+    "confirm": "is being confirmed",
+    "merge": "is being merged",
+    "open": "is being handed out",
+    "accept": "is being taken in",
+}
+_WAITS = {
+    "turn": "waits for its turn to be submitted",
+    "question": "is blocked",
+    "verdict": "cannot judge",
+    "reconcile": "is in doubt",
+    "conflict": "cannot be merged",
+    "repair": "is being repaired",
+}
+
+
+class Lines:
+    def __init__(self) -> None:
+        # Nodes that have had a line since they were last ready, and the failure that it told of.
+        self._told: dict[str, str] = {}
+        self._unchecked: set[str] = set()
+
+    def of(self, events: list[ev.Event], progress: Progress) -> list[str]:
+        lines: list[str | None] = []
+        for event in events:
+            if isinstance(event, ev.Finished):
+                lines.append(self._of_changes(event))
+            lines.append(
+                self._of_node(event, progress)
+                if isinstance(event, ev.NodeEvent)
+                else _of_run(event)
+            )
+        return [line for line in lines if line]
+
+    def _of_changes(self, event: ev.Finished) -> str | None:
+        """What git could not vouch for."""
+        changes, node = event.result.changes, plain(event.node)
+        if changes is None or event.task == "merge":
+            return None
+        if changes.unattributed:
+            paths = listed(changes.unattributed)
+            return f"[node] {node}: while it ran, something changed {paths} (unattributed)"
+        if changes.unchecked and changes.unchecked not in self._unchecked:
+            self._unchecked.add(changes.unchecked)
+            return f"[node] {node}: {plain(changes.unchecked)}"
+        return None
+
+    def _of_node(self, event: ev.NodeEvent, progress: Progress) -> str | None:
+        node = plain(event.node)
+        match event:
+            case ev.Started():
+                self._told[node] = ""
+                where = f" on queue {plain(event.queue)}" if event.queue else ""
+                doing = _TASKS.get(event.task) or f"attempt #{event.attempt} started{where}"
+                return f"[node] {node} {doing}"
+            case ev.Finished():
+                return self._finished(node, event)
+            case ev.Ended():
+                return self._ended(node, event, progress)
+            case ev.Opened(items=tuple() as items):
+                return f"[node] {node} has {counted(len(items), 'item')}"
+            case ev.Waiting(request=request) if request.reason == "approval":
+                return f"[approval] {node}: {first_line(request.text)}"
+            case ev.Waiting(request=request):
+                said = f": {first_line(request.text)}" if request.text else ""
+                return f"[node] {node} {_WAITS[request.reason]}{said}"
+            case ev.Answered():
+                answer = "approved" if event.approved else "denied"
+                return f"[approval] {node} {answer} by {plain(event.by.name)}"
+        return None
+
+    def _finished(self, node: str, event: ev.Finished) -> str | None:
+        result = event.result
+        if result.outcome in ("lost", "interrupted"):
+            return f"[node] {node} was {result.outcome}"
+        failure = result.failure
+        if failure is None or event.task == "reconcile" or failure.kind in ("quota", "conflict"):
+            return None
+        self._told[node] = failure.message
+        return f"[fail] {node} — {first_line(failure.message)}"
+
+    def _ended(self, node: str, event: ev.Ended, progress: Progress) -> str | None:
+        told = self._told.pop(node, None)
+        if event.status == "passed":
+            view = progress.node(event.node) if told is None else None
+            return f"[join] {node}" if view and view.kind == "join" else f"[ok] {node}"
+        if event.status == "cancelled":
+            return f"[skip] {node} — cancelled"
+        if event.status == "skipped":
+            if event.cause in (None, event.node):
+                return f"[skip] {node} — its condition is false"
+            return f"[skip] {node} — because of {plain(str(event.cause))}"
+        message = event.failure.message if event.failure else "it failed"
+        return None if message == told else f"[fail] {node} — {first_line(message)}"
+
+
+def _of_run(event: ev.Event) -> str | None:
+    match event:
+        case ev.Retired(why="loop"):
+            return plain(f"[run] {event.sender} sends the work back to {event.target}")
+        case ev.Compared(outside=True) if event.changed:
+            return f"[run] changed outside this run: {listed(event.changed)}"
+        case ev.Retired(why="proof"):
+            again = listed(event.nodes)
+            return f"[run] the files changed after they were verified, so {again} again"
+        case ev.Retired(why="files"):
+            return f"[run] the files have changed, so {listed(event.nodes)} will ask again"
+        case ev.Retired(why="retry" | "rewind" | "amend"):
+            return f"[run] {event.why} by {plain(event.by.name)}: {listed(event.nodes)}"
+        case ev.Amended():
+            return f"[run] amended by {plain(event.by.name)}"
+        case ev.Paused():
+            return f"[run] paused by {plain(event.by.name)}"
+        case ev.Halted(why="cancelled"):
+            return f"[run] cancelled by {plain(event.by.name)}"
+        case ev.Throttled():
+            return f"[run] {plain(event.provider)} is over its quota until {moment(event.until)}"
+    return None

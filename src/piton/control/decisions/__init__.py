@@ -1,0 +1,1 @@
+"""What the verbs share when they record a decision in a run."""

@@ -1,0 +1,131 @@
+"""What the verbs do with the workspace's files."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from pathlib import Path
+
+from piton.control.running.isolation import worktrees_of
+from piton.errors import Refused
+from piton.folder import RunFolder
+from piton.graph.expressions import ExpressionError
+from piton.graph.results import Changes
+from piton.kernel.expression_values import rendered
+from piton.kernel.state import Instance, State
+from piton.workspace import files, reads
+from piton.workspace.files import preflight
+
+__all__ = ["preflight", "snapshot_before", "stale_readers", "tidy", "working_folder"]
+
+# This and the graph's file are the plan, not the work. A rewind often follows an edit of them.
+_CONFIG = ".piton/config.toml"
+
+
+def tidy(folder: RunFolder, state: State) -> None:
+    """What a runner does before it lets go of an isolated run: no work stays in a worktree only."""
+    graph, workspace = state.root.plan.graph, Path(state.workspace)
+    if graph.isolation == "node":
+        if not state.launches:
+            files.clear_abandoned(workspace, worktrees_of(folder, state))
+    elif state.settled and state.settled.state == "COMPLETE":
+        failed = defaultdict[str, set[str]](set)
+        addresses = {one.address for one in state.nodes.values() if one.status == "failed"}
+        for one in (*state.history, *state.nodes.values()):
+            if one.address in addresses and one.result and one.result.changes:
+                failed[one.address].update(one.result.changes.files)
+        files.commit_rest(workspace, worktrees_of(folder, state), graph.workspace.link, failed)
+
+
+def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:
+    """Passed nodes whose `reads` someone else has changed -> one such file."""
+    root, found = working_folder(folder, state), {}
+    for instance in state.nodes.values():
+        result = instance.result
+        if instance.status != "passed" or result is None or result.reads is None:
+            continue
+        try:
+            globs, recorded = rendered(state, instance).reads, folder.load(result.reads)
+        except (ExpressionError, ValueError):
+            found[instance.address] = "the record of the files"
+            continue
+        changed = set(reads.stale(root, globs, recorded))
+        if changed := changed and changed - _own_doing(root, state, instance, changed):
+            found[instance.address] = min(changed)
+    return found
+
+
+def snapshot_before(state: State, node: str, kept: set[str]) -> tuple[str, set[str]]:
+    """The snapshot from before a node, and the paths that stay, such as the work of kept nodes."""
+    takes = [(one.launches[0], one) for one in _takes(state, state.find(node)) if _before(one)]
+    if not takes:
+        raise Refused(
+            f'there is no snapshot from before "{node}": Piton takes one, in a git repository, '
+            "before an agent or a node that declares `writes` runs. Rewind without --files."
+        )
+    first = min(takes)[1]
+    spare: dict[str, str] = {}
+    undone: set[str] = set()
+    for one in (*state.history, *state.nodes.values()):
+        if not one.result or _ended(one) <= (first.started_at or 0.0):
+            continue
+        changed = one.result.changes.files if one.result.changes and _has_arrived(one) else ()
+        if one.address in kept and not one.retired:
+            made = (each.name for each in one.result.evidence if each.kind != "check")
+            spare |= dict.fromkeys((*changed, *made), one.address)
+        elif one.address not in kept:
+            undone.update(changed)
+    if shared := undone & spare.keys():
+        path = min(shared)
+        raise Refused(
+            f'{path} cannot be restored without undoing the work of "{spare[path]}", which changed '
+            f'it too and would not run again. Rewind "{spare[path]}" first, or leave out --files.'
+        )
+    return _before(first), {*spare, state.created.source, _CONFIG}
+
+
+def _own_doing(root: Path, state: State, reader: Instance, paths: set[str]) -> set[str]:
+    """Those of the paths that are as one of the run's later writers left them."""
+    by_tree = defaultdict(set)
+    for one in (*state.history, *state.nodes.values()):
+        changes = one.result.changes if one.result else None
+        if changes and _has_arrived(one) and _ended(one) >= _ended(reader):
+            by_tree[changes.after].update(paths.intersection(changes.files))
+    return {
+        path for tree, some in by_tree.items() if some for path in files.unchanged(root, tree, some)
+    }
+
+
+def _takes(state: State, instance: Instance) -> list[Instance]:
+    """Each time that a node, or something inside it, has run on its needs' present results."""
+    nodes = [one for one in (instance, *state.around(instance)) if one.role == "node"]
+    needs = [state.at(one.frame, step) for one in nodes for step in one.step.needs]
+    ready = max((need.ended_at or 0.0 for need in needs), default=0.0)
+    inside = (f"{instance.address}[", f"{instance.address}/")
+    return [
+        one
+        for one in (*state.history, *state.nodes.values())
+        if one.address == instance.address or one.address.startswith(inside)
+        if one.launches and (one.started_at or 0.0) >= ready
+    ]
+
+
+def _before(instance: Instance) -> str:
+    changes = instance.result.changes if instance.result else None
+    return instance.since or (changes or Changes()).before
+
+
+def _has_arrived(instance: Instance) -> bool:
+    changes = instance.result.changes if instance.result else None
+    return not (instance.apart and changes and changes.unmerged)
+
+
+def _ended(instance: Instance) -> float:
+    return instance.ended_at or float("inf")
+
+
+def working_folder(folder: RunFolder, state: State) -> Path:
+    """Where the run's files are. Under `isolation: run`, a lost worktree is rebuilt first."""
+    graph, workspace = state.root.plan.graph, Path(state.workspace)
+    if graph.isolation != "run":
+        return workspace
+    return files.working_folder(workspace, worktrees_of(folder, state), graph.workspace.link)

@@ -1,0 +1,1 @@
+"""Starting a run and being its runner."""

@@ -1,0 +1,163 @@
+"""Being a run's runner: the lock, signals, hooks, and those who watch or are asked."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+from piton.control.running import origin
+from piton.errors import RunBusy
+from piton.execution.connect import prepare
+from piton.journal.store import Journal
+from piton.kernel.events import Event
+from piton.kernel.state import State
+from piton.kernel.views import NodeView, RunView, node_view, run_view
+from piton.runner import lock
+from piton.runner.executors import Executors
+from piton.runner.loop import Runner
+from piton.workspace import git_clean
+
+if TYPE_CHECKING:
+    from piton.control.handle import Handle
+    from piton.control.running.hooks import Hooks
+    from piton.control.running.prompting import Ask, Asker
+
+__all__ = ["Ask", "Drive", "Progress", "Watch", "first_active", "prepare"]
+
+
+class Progress:
+    """The run as it stands after a commit. Good only during the call that it is passed to."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def summary(self) -> RunView:
+        return run_view(self._state)
+
+    def node(self, node: str) -> NodeView | None:
+        instance = self._state.nodes.get(node)
+        return node_view(self._state, instance) if instance else None
+
+    def active(self) -> list[NodeView]:
+        """The nodes that are running or waiting."""
+        return first_active(self, None)[0]
+
+
+def first_active(progress: Progress, most: int | None) -> tuple[list[NodeView], int]:
+    """The first of the nodes that are running or waiting, and how many there are."""
+    state = progress._state
+    running = (launch.instance for launch in state.launches.values())
+    first = islice(chain(running, state.waiting.values()), most)
+    return [node_view(state, one) for one in first], len(state.launches) + len(state.waiting)
+
+
+Watch = Callable[[list[Event], Progress], None]
+
+
+class Drive:
+    def __init__(
+        self, run: Handle, wait: bool = False, watch: Watch | None = None, ask: Ask | None = None
+    ) -> None:
+        self.interrupted = False
+        self._run, self._wait, self._watch, self._ask = run, wait, watch, ask
+        self._runner: Runner | None = None
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        if self._runner:
+            self._runner.interrupt()
+
+    def run(self, held: int | None = None) -> None:
+        """`held` is the run's lock, if another process took it for this one."""
+        folder = self._run._folder
+        locks = [lock.acquire(folder) if held is None else held]
+        with ExitStack() as stack:
+            stack.callback(lambda: os.close(locks.pop()) if locks else None)
+            stack.enter_context(self._catching_signals())
+            journal = stack.enter_context(self._run._session())
+            stack.callback(journal.close)
+            while not journal.state.ended:
+                origin.require_in_place(journal.state, folder, self._run._here)
+                self._serve(journal, stack)
+                self._tidy(journal)
+                os.close(locks.pop())
+                journal.bell.ring()
+                # A verb that came just now saw this runner alive, and left the rest to it.
+                news = journal.catch_up()
+                if news and self._watch:
+                    self._watch(news, Progress(journal.state))
+                if self.interrupted or not news or journal.state.settled:
+                    return
+                try:
+                    locks.append(lock.acquire(folder))
+                except RunBusy:
+                    return
+
+    async def run_async(self) -> None:
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        # A run can last for days, and the loop's own threads are few.
+        thread = ThreadPoolExecutor(1)
+        driving = asyncio.wrap_future(thread.submit(self.run))
+        thread.shutdown(wait=False)
+        try:
+            await asyncio.shield(driving)
+        except asyncio.CancelledError:
+            self.interrupt()
+            await driving
+            raise
+
+    def _serve(self, journal: Journal, stack: ExitStack) -> None:
+        state, progress = journal.state, Progress(journal.state)
+        hooks: Hooks | None = None
+        asker: Asker | None = None
+
+        def observe(news: list[Event], own: list[Event]) -> None:
+            nonlocal hooks
+            if self._watch:
+                self._watch(news + own, progress)
+            if state.config.hooks:
+                from piton.control.running.hooks import Hooks
+
+                # Whoever appended the news has told the hooks of it.
+                hooks = hooks or stack.enter_context(Hooks(journal.folder))
+                hooks.tell(state, own)
+
+        executors = Executors(journal.folder, state)
+        runner = self._runner = Runner(journal, executors, observe, self._run._compare)
+        runner.interrupts = int(self.interrupted)
+        if self._ask:
+            from piton.control.running.prompting import Asker
+
+            asker = Asker(self._run, journal, runner, self._ask)
+        try:
+            runner.run(lambda: (asker is not None and asker.review()) or self._wait)
+        finally:
+            executors.close()
+            if asker:
+                asker.withdraw()
+
+    def _tidy(self, journal: Journal) -> None:
+        git_clean.hide_again(journal.folder.path.parent)
+        if journal.state.root.plan.graph.isolation != "none":
+            from piton.control.decisions.workspace_files import tidy
+
+            tidy(journal.folder, journal.state)
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        before: dict[signal.Signals, Any] = {}
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                before[number] = signal.signal(number, lambda *_: self.interrupt())
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)

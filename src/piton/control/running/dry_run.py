@@ -1,0 +1,187 @@
+"""`--dry-run`: a walk through a graph with given outputs. Nothing runs or is stored."""
+
+import re
+import time
+from collections import Counter
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from piton.control.decisions.recording import Terms
+from piton.control.running.drive import Progress, Watch
+from piton.control.running.graph_source import Source
+from piton.control.views.run_reader import Status
+from piton.errors import NotFound, Refused, did_you_mean
+from piton.execution.attempt import answers
+from piton.execution.commands import exit_message
+from piton.graph.config import Agent
+from piton.graph.expressions import as_text
+from piton.graph.model import Node
+from piton.graph.results import Failure, Ref, Result, Usage, failed
+from piton.kernel import commands as cmd
+from piton.kernel.apply import begin
+from piton.kernel.approvals import all_nodes
+from piton.kernel.decide import decide, next_alarm
+from piton.kernel.events import Author, Created
+from piton.kernel.instances import repair_of
+from piton.kernel.state import Instance, State
+from piton.kernel.views import node_view, run_view
+
+_STUB = Author("stub", "dry run")
+_LONG_FORM = {"output", "exit_code"}
+_NOTHING = object()
+_ITEM = re.compile(r"\[[^\]]*\]")
+_ANSWERS = dict.fromkeys(("yes", "true", "approve", "approved"), True)
+_ANSWERS |= dict.fromkeys(("no", "false", "deny", "denied"), False)
+
+
+class _Memory:
+    """Content for a run that has no folder."""
+
+    def keep(self, value: Any) -> tuple[Any, Ref | None]:
+        return value, None
+
+    def load(self, ref: Ref) -> Any:
+        raise ValueError("a dry run stores nothing")
+
+    def file(self, value: Any, ref: Ref | None) -> str:
+        return "/dev/null"
+
+
+class Stubs:
+    """Node or item -> its output, `{output, exit_code}`, or `{each: [...]}` for one launch each."""
+
+    def __init__(self, given: dict[str, Any], state: State) -> None:
+        known = all_nodes(state.root.plan)
+        known |= {f"{path}/repair": repair_of(n) for path, n in known.items() if n.repair}
+        for name in given:
+            node = known.get(name) or known.get(_ITEM.sub("", name))
+            if node is None:
+                raise NotFound(
+                    f'the stubs name "{name}", which is no node.{did_you_mean(name, known)}'
+                )
+            if node.kind in ("join", "graph"):
+                raise Refused(
+                    f'the stubs name "{name}", which does no work of its own. Stub the nodes '
+                    f'before it, or those of an inner graph as "{name}/NODE".'
+                )
+        self._given = given
+        self._used: Counter[str] = Counter()
+
+    def next(self, instance: Instance) -> Any:
+        stub = self._given.get(instance.address, self._given.get(instance.path, _NOTHING))
+        if isinstance(stub, dict) and stub.keys() == {"each"}:
+            stub = stub["each"]
+        elif instance.node.kind not in ("gate", "approve"):
+            return stub
+        if not (isinstance(stub, list) and stub):
+            return stub
+        self._used[instance.address] += 1
+        return stub[min(self._used[instance.address], len(stub)) - 1]
+
+    def require_items(self, state: State) -> None:
+        """A mistyped item would pass by default. It is known only once its map has opened."""
+        seen = {*state.nodes, *(old.address for old in state.history)}
+        for name in self._given:
+            for item in _ITEM.finditer(name):
+                items, address = state.children.get(name[: item.start()]), name[: item.end()]
+                if items is not None and address not in seen:
+                    hint = did_you_mean(address, items)
+                    raise NotFound(f'the stubs name "{address}", which is no item.{hint}')
+
+
+def require_terms(source: Source, inputs: dict[str, Any], terms: Terms) -> None:
+    """Refuse an `--until` or `--allow` that the real run would refuse."""
+    if terms.until or terms.allow:
+        state = _begun(source, inputs, now := time.time())
+        for command in terms.commands(state, _STUB):
+            decide(state, command, now)
+
+
+def _begun(source: Source, inputs: dict[str, Any], now: float) -> State:
+    # No agent is asked, so none need be installed.
+    config = replace(
+        source.config, only="stub", agents=source.config.agents | {"stub": Agent("stub")}
+    )
+    created = Created(
+        "dry-run", "", source.graph, config, "", inputs=inputs, source=source.name, at=now
+    )
+    return begin(created, _Memory())
+
+
+def walk(
+    source: Source,
+    inputs: dict[str, Any],
+    given: dict[str, Any],
+    terms: Terms,
+    watch: Watch | None = None,
+) -> Status:
+    """A node with no stub passes, a gate accepts, and a person says yes."""
+    now = time.time()
+    state = _begun(source, inputs, now)
+    stubs = Stubs(given, state)
+    commands = [*terms.commands(state, _STUB), cmd.Tick()]
+    while commands:
+        events = [event for command in commands for event in decide(state, command, now)]
+        if watch:
+            watch(events, Progress(state))
+        commands = _replies(state, stubs)
+        if not commands and not state.settled:
+            now, commands = next_alarm(state, now) or now, [cmd.Tick()]
+    stubs.require_items(state)
+    nodes = {address: node_view(state, instance) for address, instance in state.nodes.items()}
+    return Status(**asdict(run_view(state)), nodes=nodes)
+
+
+def _replies(state: State, stubs: Stubs) -> list[cmd.Command]:
+    if state.launches:
+        results = []
+        for number, launch in state.launches.items():
+            instance, task = launch.instance, launch.event.task
+            if number in state.doomed:
+                results.append((number, Result("interrupted")))
+            elif task == "reconcile":
+                results.append((number, _result(instance.node, {"exit_code": 10})))
+            else:
+                result = _result(instance.node, stubs.next(instance))
+                results.append((number, replace(result, usage=Usage(cost_usd=0.0))))
+        return [cmd.Tick(tuple(results))]
+    for instance in state.waiting.values():
+        if instance.request and instance.request.reason == "approval":
+            said = stubs.next(instance) if instance.node.kind == "approve" else True
+            approved = True if said is _NOTHING else _ANSWERS.get(str(said).lower())
+            if approved is None:
+                raise Refused(f'the stub of "{instance.address}" must be yes or no.')
+            return [cmd.Answer(instance.address, approved, by=_STUB)]
+    return []
+
+
+def _result(node: Node, stub: Any) -> Result:
+    code = 0
+    if isinstance(stub, dict) and stub and _LONG_FORM.issuperset(stub):
+        code, stub = stub.get("exit_code", 0), stub.get("output", _NOTHING)
+    output = None if stub is _NOTHING else stub
+    if type(code) is not int:
+        raise Refused(f'the stub of "{node.id}" has the exit_code {as_text(code)}. Give a number.')
+    if code:
+        return Result("failed", Failure("exit", exit_message(code)), code, output)
+    if stub is _NOTHING:
+        verdict = "accept" if node.kind == "gate" else next(iter(node.routes), None)
+        return Result(
+            "passed",
+            None,
+            0,
+            {"verdict": verdict} if node.kind == "gate" else None,
+            verdict=verdict,
+        )
+    if node.kind != "gate" and node.schema is None and not node.routes:
+        return Result("passed", None, 0, output)
+    if node.kind == "gate" and isinstance(output, str):
+        output = {"verdict": output}
+    if node.kind == "gate" and isinstance(output, dict):
+        output = {"reasons": ["the stub says so"]} | output
+    try:
+        output, verdict = answers.understand(node, as_text(output))
+    except answers.BadAnswer as problem:
+        return failed("output", f"its stub {problem}")
+    return Result("passed", None, 0, output, verdict=verdict)

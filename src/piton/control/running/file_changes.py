@@ -1,0 +1,124 @@
+"""Compare a run's files with what the kernel knows of them."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from piton.control.decisions.identity import secret_values
+from piton.control.decisions.workspace_files import working_folder
+from piton.execution.masking import Masker
+from piton.folder import RunFolder
+from piton.graph.results import Ref
+from piton.kernel.commands import Comparison
+from piton.kernel.state import State
+from piton.workspace import files
+from piton.workspace.errors import WorkspaceError
+from piton.workspace.git import NoRepository, Repo, unpack
+from piton.workspace.refs import RunRefs
+from piton.workspace.snapshots import tree_with
+
+# A request shows no more of a diff than this.
+DIFF_BYTES = 200 << 10
+# The graph's file and the config are the plan, not the work, so a request does not cover them.
+_PLAN = (".piton/config.toml", ".piton/.gitignore")
+# Stands for every path where the earlier tree is gone, as after a move to another clone.
+_EVERYTHING = (".",)
+
+
+def compare(folder: RunFolder, state: State) -> Comparison | None:
+    """None outside git."""
+    record, root = state.tree, working_folder(folder, state)
+    try:
+        repo = files.find_repo(root)
+    except NoRepository as why:
+        if not record.watched:
+            return None
+        raise WorkspaceError(
+            f"the run's proofs and approvals rest on its git tree, but {why}. "
+            "Restore the repository, then resume the run."
+        ) from None
+    if state.root.plan.graph.isolation == "run" and root == Path(state.workspace):
+        return Comparison(record.known, record.known)  # Its worktree is still to be made.
+    now = files.snapshot(root, folder.path)
+    if now == record.known and not record.dirty:
+        return Comparison(now, now, diff=record.diff)
+    trees = _Trees(repo, state, now)
+    repo.set_refs(trees.refs.trees(now))
+    if record.known and now != record.known and not trees.exists(record.known):
+        return Comparison(now, record.known, _EVERYTHING)
+    changed = trees.unexplained()
+    during = trees.differing(record.before_proof, record.known)
+    by_products = trees.by_products({*changed, *during})
+
+    def stored(patch: bytes) -> Ref | None:
+        return folder.store(patch) if patch else None
+
+    return Comparison(
+        now,
+        record.known,
+        tuple(sorted(changed)),
+        tuple(sorted(changed & by_products)),
+        tuple(sorted(during - by_products)),
+        diff=stored(trees.patch(trees.base)),
+        patch=stored(trees.patch(record.known, changed)) if changed else None,
+    )
+
+
+def present_diff(folder: RunFolder, state: State) -> bytes:
+    """The net diff of a run that has recorded none, because an older Piton has driven it so far."""
+    root = working_folder(folder, state)
+    trees = _Trees(files.find_repo(root), state, files.snapshot(root, folder.path))
+    return trees.patch(trees.base)
+
+
+class _Trees:
+    """The present tree beside a run's earlier ones. Paths are relative to the workspace."""
+
+    def __init__(self, repo: Repo, state: State, now: str) -> None:
+        self._repo, self._state, self._now = repo, state, now
+        self._plan = {state.created.source, *_PLAN}
+        self.refs = RunRefs(state.created.run, state.created.token)
+        isolated = state.root.plan.graph.isolation == "run"
+        base = self.refs.seed if isolated else state.tree.base
+        self.base = base if base and self.exists(base) else now
+
+    def exists(self, tree: str) -> bool:
+        return self._repo.resolve(f"{tree}^{{tree}}") is not None
+
+    def differing(self, old: str, new: str) -> set[str]:
+        return set(map(self._repo.shown, self._repo.diff(old, new))) - self._plan if old else set()
+
+    def unexplained(self) -> set[str]:
+        """The paths that are neither as they last were, nor as a checked node has left them."""
+        record, repo = self._state.tree, self._repo
+        changed = self.differing(record.known, self._now)
+        holder = {path: tree for tree, paths in record.written for path in paths}
+        altered: set[str] = set()
+        for tree in set(holder.values()) - {"", self._now}:
+            differing = self.differing(tree, self._now) if self.exists(tree) else ()
+            altered.update(path for path in differing if holder.get(path) == tree)
+        if altered:
+            # A merge also brings ignored files, such as `dist/**`, which no snapshot holds.
+            altered -= set(map(repo.shown, repo.ignored(map(repo.path, altered))))
+        return changed.difference(holder) | altered
+
+    def by_products(self, paths: set[str]) -> set[str]:
+        """Those that were not there when the run began, and that no checked writer made."""
+        if not (paths := paths - self._state.tree.authored):
+            return paths
+        listed = self._repo.run("ls-tree", "-r", "-z", "--name-only", self.base)
+        return paths.difference(map(self._repo.shown, unpack(listed)))
+
+    def patch(self, old: str, paths: Collection[str] | None = None) -> bytes:
+        """The start of the masked diff from `old` to now, of these paths or of all."""
+        repo, new = self._repo, self._now
+        changes = repo.diff(old, new) if old else {}
+        left_out = {
+            path: change.old
+            for path, change in changes.items()
+            if repo.shown(path) in self._plan or not (paths is None or repo.shown(path) in paths)
+        }
+        if len(left_out) == len(changes):
+            return b""
+        patch = repo.patch(old, tree_with(repo, new, left_out) if left_out else new)
+        masker = Masker(secret_values(self._state))
+        return (masker.feed(patch) + masker.flush())[: DIFF_BYTES + 1]

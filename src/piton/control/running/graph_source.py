@@ -1,0 +1,204 @@
+"""From what a user names, a file, a library graph or a graph in hand, to what a run seals."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from piton import formats
+from piton.errors import InvalidGraph, NotFound, Problem, Refused, did_you_mean
+from piton.formats import Loaded
+from piton.formats.config import load_config
+from piton.graph.config import Config
+from piton.graph.inputs import bind
+from piton.graph.model import BASH, Graph, Node
+
+NATIVE = "piton"
+
+
+class Typed(str):
+    """An input as it was typed. It is read as the type that the graph declares for it."""
+
+
+class Source(NamedTuple):
+    loaded: Loaded
+    config: Config
+    # What its runs are found by: the file from the workspace, or a library name. Empty for none.
+    name: str = ""
+
+    @property
+    def graph(self) -> Graph:
+        return self.loaded.graph
+
+
+GraphLike = Graph | Source | str | os.PathLike[str]
+
+
+def read(what: GraphLike, workspace: Path, agent: str | None = None) -> Source:
+    """Raises InvalidGraph with every problem in the graph or the config."""
+    if isinstance(what, Source):
+        return what
+    if isinstance(what, Graph):
+        from piton.graph.validate import validate
+
+        validate(what, config := config_for(workspace, agent))
+        return Source(Loaded(what, NATIVE), config)
+    if not isinstance(what, str | os.PathLike) or "\n" in str(what):
+        raise Refused(
+            "that is no file or library name. `piton.build` makes a graph of text or data."
+        )
+    path, name = locate(what, workspace)
+    config = config_for(workspace, agent)
+    loaded = formats.load(path, find=lambda inner: _shelved(inner, workspace), config=config)
+    if loaded.adapt:
+        from piton.control.library.trust import is_trusted
+
+        graph, config, warnings = loaded.adapt(config, workspace, is_trusted)
+        loaded = loaded._replace(graph=graph, warnings=loaded.warnings + warnings)
+    return Source(loaded, config, name)
+
+
+def read_inline(
+    graph: str | Mapping[str, Any], workspace: Path, agent: str | None = None
+) -> Source:
+    """A graph given as the text or the data of a file."""
+    config = config_for(workspace, agent)
+    loaded = formats.load_inline(
+        graph, folder=workspace, find=lambda inner: _shelved(inner, workspace), config=config
+    )
+    return Source(loaded, config)
+
+
+def locate(what: str | os.PathLike[str], workspace: Path) -> tuple[Path, str]:
+    """The file that is meant, and the name by which its runs are found."""
+    path = workspace / what
+    # A library name wins over a file of that name, which a cloned repository could have planted.
+    if isinstance(what, str) and not what.endswith((".yaml", ".yml", ".json")):
+        from piton.control import library
+
+        if library.is_name(what):
+            if found := library.find(what, workspace):
+                library.require_trust(workspace)
+                return found, what
+            if not path.exists():
+                hint = did_you_mean(what, [*library.names(workspace), *os.listdir(workspace)])
+                raise NotFound(
+                    f'there is no file or library graph "{what}".{hint} '
+                    "`piton library list` shows the library."
+                )
+    real = path.resolve()
+    name = str(real.relative_to(workspace) if real.is_relative_to(workspace) else real)
+    # Messages then name the file as the user did.
+    return Path(what) if workspace == Path.cwd() else path, name
+
+
+def config_for(workspace: Path, agent: str | None) -> Config:
+    config = load_config(workspace)
+    if agent is None:
+        return config
+    config = replace(config, only=agent)
+    config.resolve(Node("", "agent"))
+    return config
+
+
+def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    text = {name: str(value) for name, value in inputs.items() if isinstance(value, Typed)}
+    text |= {name: str(value) for name, value in inputs.items() if isinstance(value, PurePath)}
+    return bind(graph.inputs, {k: v for k, v in inputs.items() if k not in text}, text=text)
+
+
+def read_mapping(path: Path, what: str) -> dict[str, Any]:
+    """A YAML or JSON file of names and values, such as inputs or stubs."""
+    from piton.formats.document import read_document
+
+    document = read_document(path)
+    if problems := document.duplicates():
+        raise InvalidGraph(problems)
+    if not isinstance(document.data, dict):
+        raise InvalidGraph([Problem(f"this file must be a mapping of {what}.", str(path))])
+    return document.data
+
+
+def read_inputs(path: Path) -> dict[str, Any]:
+    """Scalars are kept as they were typed, so that `1.30` stays itself where text is wanted."""
+    from piton.formats.document import Scalar, read_document
+    from piton.formats.native.fields import typed
+
+    values = read_mapping(path, "input names to values")
+    spelled = read_document(path).tree
+    return {
+        name: Typed(spelled[name].text)
+        if isinstance(spelled[name], Scalar) and value is not None
+        else Typed(value)
+        if isinstance(value, str)
+        else typed("list", spelled[name])
+        if isinstance(value, list)
+        else value
+        for name, value in values.items()
+    }
+
+
+def input_warnings(path: Path) -> tuple[Problem, ...]:
+    """The values in a file of inputs that YAML ends early, at ` #`."""
+    from piton.formats.document import read_document
+    from piton.formats.native.typos import cut_by_comments
+
+    document = read_document(path)
+    return document.problems(cut_by_comments(document, all_prose=True))
+
+
+def amount(name: str, text: str) -> float:
+    """The value of a limit as it was typed. `time` takes a duration."""
+    from piton.formats.native.value_types import Misfit, read_duration
+
+    try:
+        return read_duration(text) if name == "time" else float(text)
+    except (ValueError, Misfit):
+        wanted = "a duration such as 90s or 1h30m" if name == "time" else "a number"
+        raise Refused(f'"{text}" is not {wanted}.') from None
+
+
+def require_agents(graph: Graph, config: Config) -> None:
+    """Every node that needs an agent has one, so that none is found missing halfway through."""
+    for node in graph.nodes:
+        if node.uses_model or (node.repair and node.repair.kind == "agent"):
+            tier = node.tier or ("high" if node.kind == "gate" or node.id == graph.verify else None)
+            config.resolve(replace(node, tier=tier))
+        if node.inner:
+            require_agents(node.inner, config)
+
+
+def require_bash(graph: Graph) -> None:
+    """A version 2 file needs bash, so refuse it at once on a machine that has none."""
+    if _needs_bash(graph):
+        import shutil
+
+        if not shutil.which("bash"):
+            raise NotFound(
+                "this graph runs its shell text in bash, which is not on PATH. Install bash, or "
+                "add `defaults: {shell: /bin/sh -e}` to the file, and that `shell:` to each "
+                "criterion and to a `workspace` with `setup`. A pipe then fails only if its last "
+                "part does."
+            )
+
+
+def _needs_bash(graph: Graph) -> bool:
+    """A node that runs on a worker, or that sets its own PATH, looks for bash elsewhere."""
+    here = [node for node in graph.nodes if not node.queue and "PATH" not in node.env]
+    shells = [graph.workspace.shell, *(each.shell for each in graph.criteria)]
+    shells += [node.shell for node in here]
+    # The library starts a user's test command as the list [bash, -eo, pipefail, -c, COMMAND].
+    commands = (each for node in here for each in (node.body, *node.check))
+    shells += [" ".join(each[:3]) for each in commands if isinstance(each, tuple)]
+    inner = (_needs_bash(node.inner) for node in here if node.inner)
+    return "PATH" not in graph.env and (BASH in shells or any(inner))
+
+
+def _shelved(name: str, workspace: Path) -> Path | None:
+    from piton.control import library
+
+    return library.find(name, workspace)

@@ -1,0 +1,320 @@
+"""`piton run`: which run a graph continues, or a new one."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from piton.control.decisions.identity import secret_values
+from piton.control.decisions.recording import Reworked, Terms, resume, rework
+from piton.control.run import Run
+from piton.control.running import variables
+from piton.control.running.graph_source import Source, bind_inputs, require_agents, require_bash
+from piton.control.running.origin import machine
+from piton.control.verbs import Allow, Jobs, Moved, Name, Outcome, Restart, Text, Until
+from piton.control.views.run_list import Card, card_of, chosen_inputs, inputs_key, new_id
+from piton.errors import GraphChanged, InvalidGraph, JournalDamaged, NotFound, Refused, RunFailed
+from piton.execution.environment import SHORTEST_KEY
+from piton.graph.fingerprint import differences, digest
+from piton.journal.store import Journal
+from piton.kernel import commands as cmd
+from piton.kernel.apply import begin
+from piton.kernel.decide import decide
+from piton.kernel.events import Created, Event
+from piton.kernel.rerun import Effect
+from piton.kernel.state import State
+
+if TYPE_CHECKING:
+    from piton.control.project import Project
+
+DIFFERENCES_SHOWN = 20
+
+
+class Start(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The arguments of `piton run`: which run is meant, what runs again, and how it is driven."""
+
+    inputs: dict[str, Any] | None = None
+    run_id: Name | None = None
+    fresh: bool = False
+    retry: bool = False
+    rerun: tuple[Name, ...] = ()
+    amend: bool = False
+    restart: Restart = False
+    allow: Allow = ()
+    jobs: Jobs | None = None
+    until: Until | None = None
+    fail_fast: bool = False
+    queue: Name | None = None
+    moved: Moved = False
+    reason: Text = ""
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.allow, self.jobs, self.until, self.fail_fast, self.queue)
+
+    @property
+    def reworks(self) -> bool:
+        return self.retry or self.amend or bool(self.rerun)
+
+
+def start(project: Project, source: Source, request: Start) -> tuple[Run, Outcome]:
+    terms = request.terms
+    if request.reworks:
+        run = _to_rework(project, source, request)
+        effect, has_work = _rework(run, source, request, terms)
+        return run, Outcome("Resumed", effect, has_work=has_work)
+    inputs = bind_inputs(source.graph, request.inputs or {})
+    catalog = project._catalog
+    named = request.run_id or (None if request.fresh else source.loaded.run_id)
+    with catalog.locked():
+        cards = _cards(project, source)
+        if named is None:
+            key = inputs_key(source.graph, inputs)
+            found = None if request.fresh else _latest(project, [c for c in cards if c.had(key)])
+            if found is None or _may_start_over(found):
+                return _create(project, source, inputs, terms, None, cards)
+        elif not catalog.holds(named):
+            return _create(project, source, inputs, terms, named, cards)
+        elif request.fresh:
+            raise Refused(
+                f"there already is a run {named}. Give --fresh another --run-id, or none."
+            )
+        else:
+            found = project._run(named)
+    with found._session() as journal:
+        _require_same(journal.state, source, inputs)
+        moved = request.moved and not journal.state.ended
+    return found, resume(found, terms, moved=moved, reason=request.reason, alone=True)
+
+
+def foresee(project: Project, source: Source, request: Start) -> Effect:
+    """What `--retry`, `--from` or `--amend` would do."""
+    return _rework(_to_rework(project, source, request), source, request, None).effect
+
+
+def _create(
+    project: Project,
+    source: Source,
+    inputs: dict[str, Any],
+    terms: Terms,
+    run_id: str | None,
+    cards: list[Card],
+) -> tuple[Run, Outcome]:
+    """Make a run. Call it while the catalog is locked."""
+    graph, loaded, catalog = source.graph, source.loaded, project._catalog
+    require_agents(graph, source.config)
+    require_bash(graph)
+    if graph.sandbox or graph.isolation != "none":
+        from piton.control.decisions.workspace_files import preflight
+
+        preflight(graph, project.workspace)
+    history = None
+    if loaded.history and run_id == loaded.run_id:
+        history = loaded.history(project.runs_root if project._root_given else None)
+    run_id = run_id or new_id(graph.name)
+    by = project._identity.author()
+    folder = catalog.place(run_id)
+    created = Created(
+        run_id,
+        os.urandom(16).hex(),
+        graph,
+        source.config,
+        str(project.workspace),
+        machine(),
+        str(folder.path),
+        inputs,
+        source.name,
+        loaded.format,
+        project.caller,
+        _previous(project, cards) if graph.outputs else None,
+        by,
+        at=time.time(),
+        variables=variables.at_start(graph, loaded.format, os.environ),
+    )
+    if graph.isolation != "none":
+        from piton.control.running.isolation import with_worktrees
+
+        created = with_worktrees(created)
+    state = begin(created, folder)
+    refuse_secrets(state, inputs)
+    # Decided before anything is on disk, so that a refusal leaves nothing behind.
+    events: list[Event] = [created]
+    if terms != Terms():
+        for command in terms.commands(state, by):
+            events += decide(state, command, created.at)
+    catalog.make(folder, card_of(created))
+    if history:
+        events += decide(state, cmd.Recall(history.past, history.source, history.notes), created.at)
+        events += decide(state, cmd.Cancel(by=by), created.at) if history.cancelled else []
+    run = project._run(run_id)
+    run._adopt(Journal.create(folder, state, events), events)
+    notes, origin = (history.notes, history.source) if history else ((), None)
+    return run, Outcome("Started", None, notes, run_id, origin, has_work=False)
+
+
+def refuse_secrets(state: State, inputs: dict[str, Any]) -> None:
+    values = [value for value in secret_values(state) if len(value) >= SHORTEST_KEY]
+    for name, value in inputs.items():
+        if any(msgspec.json.encode(one)[1:-1] in msgspec.json.encode(value) for one in values):
+            raise Refused(
+                f'input "{name}" holds the value of a secret, and inputs are stored in the '
+                "journal. Have the node read the secret's own variable instead."
+            )
+
+
+def _cards(project: Project, source: Source) -> list[Card]:
+    """The runs of this file in this workspace, or in one that is gone and may have moved here."""
+    here = str(project.workspace)
+    return [
+        card
+        for card in project._catalog.cards()
+        if card.source == source.name
+        and (source.name or card.name == source.graph.name)
+        and (card.workspace == here or _moved_here(project, card))
+    ]
+
+
+def _moved_here(project: Project, card: Card) -> bool:
+    inside = project.runs_root.is_relative_to(project.workspace)
+    return inside and not os.path.exists(card.workspace)
+
+
+def _latest(project: Project, cards: list[Card]) -> Run | None:
+    return next((project._run(c.run) for c in cards if project._catalog.holds(c.run)), None)
+
+
+def _may_start_over(run: Run) -> bool:
+    """Whether the latest run is over, with nothing in it that would be costly to do again."""
+    try:
+        if run.summary().state == "COMPLETE":
+            run._verify()
+            return True
+        with run._session() as journal:
+            state = journal.state
+    except JournalDamaged as error:
+        raise JournalDamaged(f"{error} `--fresh` starts over.") from None
+    costly = [
+        instance.address
+        for instance in (*state.nodes.values(), *state.history)
+        if instance.status == "passed"
+        and instance.launches
+        and (instance.node.uses_model or instance.node.kind == "turn")
+    ]
+    if state.ended and (costly or state.fired):
+        assert state.settled
+        raise RunFailed(
+            f"the latest run, {run.id}, failed: {state.settled.detail.splitlines()[0]}\n"
+            f'A new run would repeat "{[*costly, *state.fired][0]}", which is costly or not safe '
+            "to repeat. Add --retry to continue that run (--amend after an edit), "
+            "or --fresh to start over."
+        )
+    return state.ended
+
+
+def _previous(project: Project, cards: list[Card]) -> Any:
+    for card in cards:
+        with suppress(JournalDamaged):
+            summary = project._run(card.run).summary()
+            if summary.state == "COMPLETE":
+                return summary.outputs
+    return None
+
+
+def _to_rework(project: Project, source: Source, request: Start) -> Run:
+    if request.fresh:
+        raise Refused("--fresh starts a new run, so it cannot go with --retry, --from or --amend.")
+    if named := request.run_id or source.loaded.run_id:
+        return project.find(named)
+    cards = _cards(project, source)
+    same = []
+    with suppress(InvalidGraph):
+        key = inputs_key(source.graph, bind_inputs(source.graph, request.inputs or {}))
+        same = [card for card in cards if card.had(key)]
+    # With no inputs given, or ones that are the edit, the latest run is meant whatever it had.
+    run = _latest(project, same) or (
+        _latest(project, cards) if request.amend or not request.inputs else None
+    )
+    if run is None:
+        which = " with these inputs" if cards else ""
+        raise NotFound(
+            f"{source.name or source.graph.name} has no run{which} "
+            "here to continue. Leave out --retry, --from and --amend to start one."
+        )
+    return run
+
+
+def _rework(run: Run, source: Source, request: Start, terms: Terms | None) -> Reworked:
+    """With no `terms`, only say what would happen."""
+    with run._session() as journal:
+        state = journal.state
+        inputs = carried_inputs(state, source, request.inputs or {})
+        command = cmd.Rerun(failed=True, rewind=request.rerun, restart=request.restart)
+        if request.amend:
+            command = amendment(state, source, inputs, command)
+        else:
+            _require_same(state, source, inputs)
+    return rework(run, command, request.reason, terms, moved=request.moved, dry_run=terms is None)
+
+
+def carried_inputs(state: State, source: Source, given: dict[str, Any]) -> dict[str, Any]:
+    """The inputs of an edited graph: those that are given now, over those that the run had."""
+    had = chosen_inputs(state.root.plan.graph, state.root.inputs)
+    kept = {name: value for name, value in had.items() if name in source.graph.inputs}
+    return bind_inputs(source.graph, kept | given)
+
+
+def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Rerun) -> cmd.Rerun:
+    graph, replace = source.graph, msgspec.structs.replace
+    config = replace(source.config, only=source.config.only or state.config.only)
+    require_agents(graph, config)
+    require_bash(graph)
+    refuse_secrets(state, inputs)
+    if graph.isolation != state.root.plan.graph.isolation and state.instances_started:
+        raise Refused(
+            "`isolation` cannot change once a node has run, since its work is where the old "
+            "setting put it. Start a new run with --fresh."
+        )
+    was, now = state.root.plan.graph.workspace, graph.workspace
+    if (was.base, was.branch) != (now.base, now.branch):
+        raise Refused(
+            "`workspace.base` and `workspace.branch` are fixed when a run begins. "
+            "Start a new run with --fresh."
+        )
+    if graph.sandbox or graph.isolation != "none":
+        from piton.control.decisions.workspace_files import preflight
+
+        preflight(graph, Path(state.workspace))
+    # The name labels the run, and an edit kept in another file should not relabel it.
+    graph = replace(graph, name=state.root.plan.graph.name)
+    kept = state.variables if state.created.format == "piton" else None
+    extended = variables.extended(kept, graph, os.environ) if kept else None
+    return replace(base, graph=graph, config=config, inputs=inputs, variables=extended)
+
+
+def _require_same(state: State, source: Source, inputs: dict[str, Any]) -> None:
+    sealed, edits = state.root.plan.graph, []
+    graph = msgspec.structs.replace(source.graph, name=sealed.name)
+    if msgspec.json.encode(graph) != msgspec.json.encode(sealed):
+        edits = differences(sealed, graph)
+    was = state.root.inputs
+    edits += [
+        f'input "{k}" changed' for k, v in inputs.items() if digest(was.get(k, v)) != digest(v)
+    ]
+    if source.config.only not in (None, state.config.only):
+        edits.append(f"--agent {source.config.only} is not what it began with")
+    if edits:
+        shown = edits[:DIFFERENCES_SHOWN]
+        if len(edits) > len(shown):
+            shown.append(f"and {len(edits) - len(shown)} more")
+        run = state.created.run
+        raise GraphChanged(
+            f"{source.name or 'the graph'} is not the graph that run {run} sealed:\n"
+            + "".join(f"  {line}\n" for line in shown)
+            + "Add --amend to apply the edit to that run, or --fresh to start a new one. "
+            f"`piton {'retry' if state.ended else 'resume'} {run}` continues it as it was."
+        )

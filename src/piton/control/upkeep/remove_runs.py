@@ -1,0 +1,170 @@
+"""`gc`: remove ended runs, with their worktrees and refs."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from piton.control.project import Project
+from piton.control.run import Run
+from piton.control.running.isolation import worktrees_of
+from piton.control.views.run_list import Card, Catalog
+from piton.errors import JournalDamaged, RunBusy
+from piton.graph.model import Frozen
+from piton.kernel.state import State
+from piton.runner import lock
+from piton.workspace import cleanup
+from piton.workspace.errors import WorkspaceError
+from piton.workspace.worktrees import recorded_folder, remove_folder
+
+OLD = 14 * 24 * 3600.0
+# A run's folder gets this name first, so that no kill can leave half of a run to be found.
+_DOOMED = ".removing-"
+
+
+class Removed(Frozen, frozen=True, omit_defaults=False):
+    run: str
+    worktrees: int
+    refs: int
+    branch: str | None
+    # The work that was nowhere else.
+    unmerged: tuple[str, ...]
+
+
+class Kept(Frozen, frozen=True, omit_defaults=False):
+    run: str
+    why: str
+    # The refs and worktrees that hold work which is nowhere else.
+    unmerged: tuple[str, ...] = ()
+
+
+class Cleaning(Frozen, frozen=True, omit_defaults=False):
+    dry_run: bool
+    removed: tuple[Removed, ...]
+    kept: tuple[Kept, ...]
+    # How many runs were left because they are not old enough.
+    recent: int
+    checkpoints: tuple[str, ...]
+
+
+def gc(
+    project: Project,
+    runs: Sequence[str] = (),
+    *,
+    older_than: float = OLD,
+    unmerged: bool = False,
+    dry_run: bool = False,
+) -> Cleaning:
+    """Remove these runs, or all in which nothing has happened for `older_than` seconds.
+
+    A run that has not ended always stays. One that holds work which is nowhere else stays unless
+    `unmerged` is given, and so do checkpoints.
+    """
+    catalog, cutoff = project._nearest(), time.time() - older_than
+    named = {run.id: run for run in map(project.find, runs)}
+    fates: list[Removed | Kept | None] = []
+    if named:
+        fates += (_collect(run, project, unmerged, dry_run) for run in named.values())
+    else:
+        for run, old, needed in _survey(project, catalog, cutoff):
+            if old and not needed:
+                fates.append(_collect(run, project, unmerged, dry_run))
+            else:
+                fates.append(Kept(run.id, needed) if old else None)
+
+    saved = cleanup.checkpoints(project.workspace) if unmerged and not named else []
+    saved = [checkpoint for checkpoint in saved if checkpoint.saved_at <= cutoff]
+    if not dry_run:
+        cleanup.remove_checkpoints(project.workspace, saved)
+        for path in catalog.root.glob(f"{_DOOMED}*"):
+            remove_folder(path)
+    return Cleaning(
+        dry_run,
+        tuple(fate for fate in fates if isinstance(fate, Removed)),
+        tuple(fate for fate in fates if isinstance(fate, Kept)),
+        fates.count(None),
+        tuple(checkpoint.ref for checkpoint in saved),
+    )
+
+
+def _survey(project: Project, catalog: Catalog, cutoff: float) -> Iterator[tuple[Run, bool, str]]:
+    """Each run, whether it is old, and why the next run of its graph needs it, if it does."""
+    started: set[tuple[str, ...]] = set()
+    completed: set[tuple[str, ...]] = set()
+    for card in catalog.cards():
+        if not catalog.holds(card.run):
+            continue
+        run, graph, needed = project._run(card.run, catalog), _graph_of(card), ""
+        try:
+            summary = run.summary()
+            if summary.state == "COMPLETE" and graph not in completed:
+                completed.add(graph)
+                if summary.outputs:
+                    needed = "the next run of its graph reads its outputs. Name it to remove it"
+            elif summary.state == "FAILED" and (*graph, card.inputs) not in started:
+                with run._session() as journal:
+                    if once := next(iter(journal.state.fired), None):
+                        needed = (
+                            f'without it, a new run would repeat "{once}". Name it to remove it'
+                        )
+            old = summary.updated_at <= cutoff
+        except JournalDamaged:
+            old = card.at <= cutoff
+        started.add((*graph, card.inputs))
+        yield run, old, needed
+
+
+def _graph_of(card: Card) -> tuple[str, ...]:
+    return card.workspace, card.source or card.name
+
+
+def _collect(run: Run, project: Project, unmerged: bool, dry_run: bool) -> Removed | Kept:
+    try:
+        with ExitStack() as stack:
+            if run.live:
+                raise RunBusy.of(run.id)
+            journal = stack.enter_context(run._session())
+            stack.callback(journal.close)
+            # Only an ended run is locked, so that no runner is ever turned away by `gc`.
+            if journal.state.ended and not dry_run:
+                stack.callback(os.close, lock.acquire(run._folder))
+                journal.catch_up()
+            state = journal.state
+            if not state.ended:
+                return Kept(run.id, f"it has not ended. `piton cancel {run.id}` ends it")
+            workspace = _workspace_of(state, run.path, project.workspace)
+            own = worktrees_of(run._folder, state)
+            if workspace is None:
+                # A copy of a run records the original's folder, which is not its to remove.
+                own = own._replace(folder=recorded_folder("", run.path))
+            left = cleanup.Leftovers(workspace, own)
+            work = tuple(left.unmerged())
+            if work and not unmerged:
+                return Kept(run.id, "it holds unmerged work. --unmerged removes that too", work)
+            if not dry_run:
+                left.remove()
+                _remove_folder(run)
+            return Removed(run.id, len(left.worktrees), len(left.refs), left.branch, work)
+    except RunBusy:
+        return Kept(run.id, "it is running")
+    except JournalDamaged:
+        return Kept(run.id, f"its journal is damaged. See `piton audit {run.id}`")
+    except WorkspaceError as error:
+        return Kept(run.id, str(error))
+
+
+def _workspace_of(state: State, folder: Path, here: Path) -> Path | None:
+    """Where a run's refs are. A copy of a run has none: they are the original's."""
+    if state.home != str(folder) and os.path.exists(state.home):
+        return None
+    return Path(state.workspace) if os.path.isdir(state.workspace) else here
+
+
+def _remove_folder(run: Run) -> None:
+    channels = run._folder.channel("*")
+    for channel in channels.parent.glob(channels.name):
+        # Whoever watches the run keeps a folder of pipes here, and removes it on leaving.
+        if not channel.is_dir():
+            channel.unlink(missing_ok=True)
+    remove_folder(run.path.rename(run.path.with_name(_DOOMED + os.urandom(8).hex())))

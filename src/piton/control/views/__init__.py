@@ -1,0 +1,1 @@
+"""Reading runs. Nothing in this package changes one."""

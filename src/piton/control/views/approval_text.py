@@ -1,0 +1,65 @@
+"""What an approval shows, in order and in words, for the command line and the inspector."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from piton.control.views.display import first_line, moment, plain
+from piton.control.views.pending import Finding, Pending
+from piton.graph.expressions import as_text
+from piton.kernel.events import Action
+
+PATHS_SHOWN = 50
+
+
+class Section(NamedTuple):
+    title: str
+    text: str = ""
+    kind: Literal["command", "diff", "output", "warning", "facts"] = "facts"
+
+
+def sections(request: Pending) -> Iterator[Section]:
+    """Everything below the question. What could make the answer a no comes first."""
+    if request.tests:
+        yield Section("changes to the tests", request.tests, "diff")
+    if request.changed:
+        title = "changed outside this run since the last request"
+        yield Section(title, _paths(request.changed), "warning")
+    if request.changed_diff:
+        yield Section("the diff of those changes", request.changed_diff, "diff")
+    if request.uncommitted:
+        title = "your uncommitted files in the run's worktree, which `git add -A` would commit"
+        yield Section(title, _paths(request.uncommitted), "warning")
+    for action in request.actions:
+        yield Section(f"{plain(action.node)} ({action.access}) will run", action.text, "command")
+        yield from (Section(plain(fact)) for fact in _facts(action))
+    if request.evidence:
+        yield Section("checks and verdicts so far", "\n".join(map(_finding, request.evidence)))
+    if request.diff:
+        yield Section("the run's changes so far", request.diff, "diff")
+    for name, output in request.upstream.items():
+        if output not in (None, ""):
+            yield Section(f"after {plain(name)}", as_text(output), "output")
+    if request.deadline:
+        yield Section(f"denied unless answered by {moment(request.deadline)}")
+
+
+def _facts(action: Action) -> Iterator[str]:
+    if action.targets:
+        yield f"targets: {', '.join(action.targets)}"
+    if action.cwd:
+        yield f"in: {action.cwd}"
+    for name, value in action.env.items():
+        yield f"with: {name}={value}"
+    for name, value in action.inherited.items():
+        yield f"with: {name}={value}, from the shell that began the run"
+
+
+def _finding(one: Finding) -> str:
+    said = f": {first_line(one.text)}" if one.text else ""
+    stale = " (the files have changed since)" if one.stale else ""
+    return f"{one.outcome}{stale} — {plain(one.node)} ({one.kind}){said}"
+
+
+def _paths(paths: tuple[str, ...]) -> str:
+    more = [f"and {len(paths) - PATHS_SHOWN:,} more"] if len(paths) > PATHS_SHOWN else []
+    return "\n".join([*map(plain, paths[:PATHS_SHOWN]), *more])

@@ -1,0 +1,183 @@
+"""What a run is waiting to be told."""
+
+import os
+import shlex
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from piton.control.running.file_changes import DIFF_BYTES, present_diff
+from piton.control.views import logs
+from piton.errors import PitonError
+from piton.folder import RunFolder
+from piton.graph.expressions import as_text
+from piton.graph.model import Frozen
+from piton.graph.plan import reach
+from piton.graph.results import Ref, TestEdits
+from piton.kernel.apply import describe as describe_failure
+from piton.kernel.events import Action, WaitReason
+from piton.kernel.proofs import is_stale
+from piton.kernel.state import Instance, State
+from piton.kernel.views import node_view
+from piton.runner.orders import turn_file
+from piton.workspace.files import users_uncommitted
+from piton.workspace.git import NoRepository
+
+EVIDENCE_SHOWN = 30
+ORDER_BYTES = 1 << 20
+# For each thing that a node can wait for: the verbs and flags that answer it, the usual one first.
+ANSWERS: dict[WaitReason, tuple[tuple[str, ...], ...]] = {
+    "approval": (("approve",), ("deny",)),
+    "turn": (("submit",),),
+    "question": (("send", "TEXT"),),
+    "verdict": (("send", "TEXT"),),
+    "reconcile": (("resolve", "--done"), ("resolve", "--redo")),
+    "conflict": (("resolve", "--done"), ("resolve", "--redo")),
+}
+
+
+class Finding(Frozen, frozen=True, omit_defaults=False):
+    """A check, command or verdict that stands behind a request."""
+
+    node: str
+    kind: Literal["check", "verify", "command", "verdict"]
+    # The command, or the gate's reasons.
+    text: str
+    # "passed", "failed", or the gate's verdict.
+    outcome: str
+    # The files have changed since then.
+    stale: bool
+
+
+class Pending(Frozen, frozen=True, omit_defaults=False):
+    node: str
+    reason: WaitReason
+    # The question, or the work order of a turn.
+    text: str
+    title: str = ""
+    # Names this request. An answer that gives it is refused if another has taken its place.
+    digest: str = ""
+    # For an approval: what it lets run, the outputs of its needs, and the run's net diff.
+    actions: tuple[Action, ...] = ()
+    upstream: dict[str, Any] = {}
+    diff: str = ""
+    deadline: float | None = None
+    # For a turn: where the answer goes.
+    file: str | None = None
+    evidence: tuple[Finding, ...] = ()
+    # What someone other than the run's nodes has changed since the last approval.
+    changed: tuple[str, ...] = ()
+    changed_diff: str = ""
+    # If a writer's code fails the old tests: its diff of the tests, and that failure.
+    tests: str = ""
+    # Its deadline has passed, so it is denied as soon as the run is resumed.
+    expired: bool = False
+    # The user's own uncommitted files that lie in the run's worktree.
+    uncommitted: tuple[str, ...] = ()
+
+
+def pending(folder: RunFolder, state: State) -> list[Pending]:
+    waiting = [i for i in state.waiting.values() if i.request and i.request.reason != "repair"]
+    asks = any(i.request and i.request.reason == "approval" for i in waiting)
+    diff = diff_so_far(folder, state) if asks else ""
+    waiting.sort(key=lambda instance: instance.position)
+    return [describe(folder, state, instance, diff) for instance in waiting]
+
+
+def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> Pending:
+    request, address, title = instance.request, instance.address, instance.node.title
+    assert request
+    if request.reason == "turn":
+        order = logs.head_within(folder.path, folder.prompt(instance.launches[-1]), ORDER_BYTES)
+        file = os.path.join(state.workspace, turn_file(folder, state, instance))
+        text = order.decode(errors="replace")
+        return Pending(address, "turn", text, title, request.digest, file=file)
+    if request.reason != "approval":
+        return Pending(address, request.reason, request.text, title, request.digest)
+    needs = (state.at(instance.frame, step) for step in instance.step.needs)
+    result = instance.result if request.about_tests else None
+    if result and result.changes and instance.apart:
+        diff = _read(folder, [result.changes.patch])  # Its work is not in the workspace yet.
+    return Pending(
+        address,
+        "approval",
+        request.text,
+        title,
+        request.digest,
+        request.actions,
+        {need.address: node_view(state, need).output for need in needs},
+        diff,
+        request.deadline,
+        evidence=tuple(_evidence(state, instance)),
+        changed=tuple(dict.fromkeys(path for one in state.tree.outside for path in one.changed)),
+        changed_diff=_read(folder, [one.patch for one in state.tree.outside]),
+        tests=_tests(folder, result.tests) if result and result.tests else "",
+        expired=request.deadline is not None and request.deadline <= time.time(),
+        uncommitted=_users_uncommitted(state),
+    )
+
+
+def _users_uncommitted(state: State) -> tuple[str, ...]:
+    if state.root.plan.graph.isolation != "run":
+        return ()
+    try:
+        return tuple(
+            users_uncommitted(Path(state.workspace), state.created.run, state.created.token)
+        )
+    except PitonError:
+        return ()  # The workspace has moved or is gone, so nothing can be approved here.
+
+
+def diff_so_far(folder: RunFolder, state: State) -> str:
+    """The net change to the files since the run began."""
+    if state.tree.watched or not state.tree.changed_at:
+        return _read(folder, [state.tree.diff])
+    try:
+        return _shown(present_diff(folder, state))
+    except (PitonError, NoRepository):
+        return f"[The workspace cannot be read. `piton report {folder.run}` has each patch.]\n"
+
+
+def _tests(folder: RunFolder, edits: TestEdits) -> str:
+    failure = (
+        f"\nWith the tests as they were, {describe_failure(edits.failure)}" if edits.failure else ""
+    )
+    return _read(folder, [edits.patch]) + failure
+
+
+def _evidence(state: State, asking: Instance) -> Iterator[Finding]:
+    """The checks, proofs and verdicts of the nodes before a request, newest first."""
+    earlier: list[Instance] = [asking]
+    for holder in (asking, *state.around(asking)):
+        for step in reach(holder.step.needs, lambda step: step.needs):
+            need = state.at(holder.frame, step)
+            earlier += [need, *state.within(need)]
+    earlier = [one for one in earlier if one.result and one.launches and one.role != "repair"]
+    for one in sorted(earlier, key=lambda one: -one.finished)[:EVIDENCE_SHOWN]:
+        again = state.nodes.get(f"{one.address}/check")
+        latest = again if again and again.status == "passed" else one
+        assert one.result and latest.result
+        stale, node = is_stale(state, latest), one.node
+        if node.kind == "gate" and one.verdict:
+            said = one.result.output.get("reasons") if isinstance(one.result.output, dict) else None
+            reasons = "; ".join(map(as_text, said)) if isinstance(said, list) else ""
+            yield Finding(one.address, "verdict", reasons, one.verdict, is_stale(state, one))
+        elif node.kind == "run" and (state.is_proof(one) or not node.scope):
+            command = node.body if isinstance(node.body, str) else shlex.join(node.body)
+            kind: Literal["verify", "command"] = "verify" if state.is_proof(one) else "command"
+            yield Finding(one.address, kind, command, one.status, stale)
+        for fact in latest.result.evidence:
+            if fact.kind == "check":
+                outcome = "failed" if fact.exit_code else "passed"
+                yield Finding(one.address, "check", fact.name, outcome, stale)
+
+
+def _read(folder: RunFolder, diffs: list[Ref | None]) -> str:
+    paths = (folder.path / ref.path for ref in diffs if ref)
+    return _shown(b"".join(logs.head_within(folder.path, path, DIFF_BYTES + 1) for path in paths))
+
+
+def _shown(diff: bytes) -> str:
+    more = "\n[The diff goes on. `git diff` shows all of it.]\n" if len(diff) > DIFF_BYTES else ""
+    return diff[:DIFF_BYTES].decode(errors="replace") + more

@@ -1,0 +1,211 @@
+"""Reading a run. Nothing here changes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from piton.control.handle import Handle
+from piton.control.views.outline import Outline, outline
+from piton.errors import NotFound, Refused, did_you_mean
+from piton.execution.connect import lock_file
+from piton.graph.expressions import ExpressionError
+from piton.graph.model import Graph
+from piton.journal.notify import Bell
+from piton.journal.reader import Entry as Entry
+from piton.journal.reader import Reader, reading
+from piton.kernel import events as ev
+from piton.kernel.expression_values import whole_output
+from piton.kernel.views import NodeView, RunView, node_view
+from piton.runner import lock
+
+if TYPE_CHECKING:
+    from piton.control.upkeep.audit import Audit
+    from piton.control.views.logs import Log
+    from piton.control.views.pending import Pending
+    from piton.control.views.waiting import Wake
+
+PAGE = 1000
+
+
+class Status(RunView, frozen=True, omit_defaults=False):
+    """A run with each node of its current revision, in that node's latest round."""
+
+    nodes: dict[str, NodeView] = {}
+
+
+class Views(Handle):
+    def summary(self) -> RunView:
+        """How the run stands. It costs the same whatever the run's size."""
+        live = self.live
+        with reading(self._folder) as reader:
+            return self._summary(reader, live)
+
+    def status(self) -> Status:
+        live = self.live
+        with reading(self._folder) as reader:
+            nodes = {view.id: self._located(view) for view in reader.nodes()}
+            return Status(**asdict(self._summary(reader, live)), nodes=nodes)
+
+    def status_json(self) -> bytes:
+        """`status` as JSON, made without decoding the nodes."""
+        live = self.live
+        with reading(self._folder) as reader:
+            summary = self._summary(reader, live)
+            if summary.counts.get("running") and any(v.queue for v in reader.nodes(("running",))):
+                return msgspec.json.encode(self.status())
+            return msgspec.json.encode(
+                asdict(summary) | {"nodes": msgspec.Raw(reader.nodes_json())}
+            )
+
+    def nodes(self, *statuses: ev.Status, limit: int | None = None) -> list[NodeView]:
+        """Those with one of these statuses, or all, in the order of the file."""
+        with reading(self._folder) as reader:
+            return [self._located(view) for view in reader.nodes(statuses, limit)]
+
+    def node(self, node: str) -> NodeView:
+        with reading(self._folder) as reader:
+            if view := reader.node(node):
+                return self._located(view)
+            hint = did_you_mean(node, reader.addresses())
+        raise NotFound(f'run {self.id} has no node "{node}".{hint} See `piton status {self.id}`.')
+
+    def history(self) -> list[NodeView]:
+        """The instances that a loop, repair, retry or amendment replaced, oldest first."""
+        with self._session() as journal:
+            state = journal.state
+            return [node_view(state, one) for one in state.history if one.status != "pending"]
+
+    def graph(self) -> Graph:
+        """The sealed graph of the current revision."""
+        with self._session() as journal:
+            return journal.state.root.plan.graph
+
+    def output(self, node: str) -> Any:
+        """A node's whole output, however large."""
+        with self._session() as journal:
+            try:
+                return whole_output(journal.state, journal.state.find(node))
+            except ExpressionError as error:
+                raise Refused(str(error)) from None
+
+    def head(self) -> str:
+        """The hash of the last event. It stands for the whole journal."""
+        with reading(self._folder) as reader:
+            return reader.head()
+
+    def events(
+        self, after: int = 0, *, limit: int | None = None, node: str | None = None
+    ) -> list[Entry]:
+        with reading(self._folder) as reader:
+            return reader.entries(after, limit, node=node)
+
+    def follow(self, after: int = 0) -> Iterator[Entry]:
+        """Each event as it is committed, until no runner is left to commit more."""
+        for _ in self.changes():
+            live = self.live
+            while entries := self.events(after, limit=PAGE):
+                yield from entries
+                after = entries[-1].seq
+            if not live:
+                return
+
+    def changes(self) -> Iterator[None]:
+        """Yields at once, then after each commit, and at least every second. It never ends."""
+        bell = Bell(self._folder)
+        bell.listen()
+        try:
+            while True:
+                yield
+                bell.wait()
+        finally:
+            bell.leave()
+
+    def wait(self, cursor: int = 0, timeout: float | None = None) -> Wake:
+        """Block until a `notify` node ends after `cursor`, or the run needs attention or ends."""
+        from piton.control.views.waiting import wait
+
+        return wait(self, cursor, timeout)
+
+    def pending(self, *, expired: bool = False) -> list[Pending]:
+        """The approvals, turns and questions that are open, with all that an answer needs.
+
+        `expired` adds the approvals whose timeout has passed, which nobody can answer any more.
+        """
+        from piton.control.views.pending import pending
+
+        with self._session() as journal:
+            found = pending(self._folder, journal.state)
+        return [one for one in found if expired or not one.expired]
+
+    def logs(self, node: str | None = None, after: int = 0) -> list[Log]:
+        """Every launch after event `after`, those of earlier rounds too, oldest first."""
+        from piton.control.views.logs import logs
+
+        with reading(self._folder) as reader:
+            found = logs(self._folder, reader.entries(after, kind=ev.Started), node)
+        if node is not None and not found and not after:
+            self.node(node)
+        return found
+
+    def audit(self, head: str | None = None) -> Audit:
+        """Recheck the chain and the evidence. `head` is a hash that the journal must hold."""
+        from piton.control.upkeep.audit import audit
+
+        return audit(self._folder, head)
+
+    def _summary(self, reader: Reader, was_live: bool) -> RunView:
+        summary = reader.summary()
+        # The lock is tried on both sides of the read, since a runner may come or go during it.
+        if summary.state == "RUNNING" and not was_live and not self.live:
+            summary = replace(summary, state="INTERRUPTED")
+        return summary if summary.run == self.id else replace(summary, run=self.id)
+
+    def _located(self, view: NodeView) -> NodeView:
+        if view.queue and view.status == "running":
+            from piton.control.views.logs import head_within
+
+            if line := head_within(self.path, self._folder.whereabouts(view.launches[-1]), 4096):
+                return replace(view, whereabouts=line.decode(errors="replace").strip())
+        return view
+
+
+def has_ended(run: Views) -> bool:
+    """Unlike `summary`, this replays the journal, and so notices damage."""
+    with run._session() as journal:
+        return journal.state.ended
+
+
+def runner_warnings(run: Views) -> list[str]:
+    """What a runner should say before it starts, such as that a later node's secret is unset."""
+    return run._warnings()
+
+
+def outline_of(run: Views) -> Outline:
+    with run._session() as journal:
+        return outline(journal.state.root.plan)
+
+
+def branch_of(run: Views) -> str | None:
+    """Where the work of a run with `isolation: run` is."""
+    with run._session() as journal:
+        state = journal.state
+    if state.root.plan.graph.isolation != "run" or not state.instances_started:
+        return None
+    from piton.control.running.isolation import worktrees_of
+
+    return worktrees_of(run._folder, state).chosen_branch()
+
+
+def has_keeper(run: Views) -> bool:
+    return lock.is_held(lock_file(run._folder))
+
+
+def last_line_of(run: Views, launch: int) -> str:
+    from piton.control.views.logs import last_line
+
+    folder = run._folder
+    return last_line(folder.stdout(launch), folder.stderr(launch), folder.whereabouts(launch))

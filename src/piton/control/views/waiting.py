@@ -1,0 +1,129 @@
+"""`piton wait`: sleep until a run has something to say."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Any, Literal
+
+from piton.control.views.display import is_open
+from piton.graph.model import Frozen
+from piton.graph.results import FailureClass
+from piton.journal.notify import PATIENCE, Bell
+from piton.journal.reader import reading
+from piton.kernel import events as ev
+from piton.kernel.views import NodeView, RunView
+
+if TYPE_CHECKING:
+    from piton.control.views.run_reader import Views
+
+LISTED = 50
+# A busy run commits far more often than anyone needs to be woken.
+SETTLE_SECONDS = 0.02
+Why = Literal["notify", "attention", "ended", "interrupted", "timeout"]
+
+
+class Mention(Frozen, frozen=True):
+    """A node in a few words."""
+
+    node: str
+    status: ev.Status
+    waits_for: ev.WaitReason | None = None
+    failure: FailureClass | None = None
+    message: str = ""
+    output: Any = None
+
+
+class Wake(Frozen, frozen=True, omit_defaults=False):
+    run: str
+    why: Why
+    state: ev.RunState
+    reason: str | None
+    # Pass it to the next `wait`, which then reports only what came later.
+    cursor: int
+    counts: dict[ev.Status, int]
+    notified: list[Mention]
+    waiting: list[Mention]
+    failed: list[Mention]
+    exit_code: int
+
+
+def wait(run: Views, cursor: int, timeout: float | None) -> Wake:
+    deadline = float("inf") if timeout is None else time.monotonic() + timeout
+    bell = Bell(run._folder)
+    bell.listen()
+    # A runner that is about to start gets a moment to take the lock.
+    adrift: float | None = None
+    try:
+        seen = cursor
+        while True:
+            now, summary = time.monotonic(), run.summary()
+            notified, asked = _news(run, seen, summary.seq)
+            adrift = (adrift or now) if summary.state == "INTERRUPTED" else None
+            why: Why | None = None
+            if summary.ended:
+                why = "ended"
+            elif asked or (summary.parked and summary.seq > cursor):
+                why = "attention"
+            elif notified:
+                why = "notify"
+            elif adrift is not None and now - adrift >= PATIENCE:
+                why = "interrupted"
+            elif now >= deadline:
+                why = "timeout"
+            if why:
+                return _wake(run, summary, why, notified)
+            seen = max(seen, summary.seq)
+            bell.wait(deadline - now)
+            time.sleep(SETTLE_SECONDS)
+    finally:
+        bell.leave()
+
+
+def _news(run: Views, after: int, last: int) -> tuple[list[Mention], bool]:
+    """The `notify` nodes that ended in this stretch, and whether a request of it is still open."""
+    if last <= after:
+        return [], False
+    with reading(run._folder) as reader:
+        ends = [e.event for e in reader.entries(after, kind=ev.Ended) if e.seq <= last]
+        notified = [
+            _ended(event, reader.node(event.node))
+            for event in ends
+            if isinstance(event, ev.Ended) and event.notify and event.final
+        ]
+        waits = [e.event for e in reader.entries(after, kind=ev.Waiting) if e.seq <= last]
+        open_now = {view.id for view in reader.nodes(("waiting",)) if is_open(view.request)}
+    return notified, any(isinstance(e, ev.Waiting) and e.node in open_now for e in waits)
+
+
+def _wake(run: Views, summary: RunView, why: Why, notified: list[Mention]) -> Wake:
+    waiting = [
+        Mention(view.id, "waiting", view.request.reason, message=view.request.text[:500])
+        for view in run.nodes("waiting", limit=LISTED)
+        if view.request and is_open(view.request)
+    ]
+    failed = [
+        Mention(view.id, "failed", None, view.failure.kind, view.failure.message[:500])
+        for view in run.nodes("failed", limit=LISTED)
+        if view.failure
+    ]
+    return Wake(
+        run.id,
+        why,
+        summary.state,
+        summary.reason,
+        summary.seq,
+        summary.counts,
+        notified,
+        waiting,
+        failed,
+        124 if why == "timeout" else summary.exit_code,
+    )
+
+
+def _ended(event: ev.Ended, view: NodeView | None) -> Mention:
+    failure = event.failure
+    output = view.output if view and view.take == event.take else None
+    output = output[-500:] if isinstance(output, str) else output
+    if failure is None:
+        return Mention(event.node, event.status, output=output)
+    return Mention(event.node, event.status, None, failure.kind, failure.message[:500], output)

@@ -1,0 +1,74 @@
+"""Run a writer's checks on a git tree of Piton's choosing, in a worktree that is thrown away."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from piton.execution.attempt import evidence
+from piton.execution.attempt.context import Attempt, Failed
+from piton.execution.attempt.work_folder import Place
+from piton.graph.model import Node, Workspace
+from piton.graph.results import Evidence, Failure
+from piton.workspace.errors import WorkspaceError
+from piton.workspace.git import Repo
+from piton.workspace.worktrees import link_paths
+
+# Linked if the graph says nothing of worktrees, as one with no `isolation` seldom does.
+USUAL_LINKS = (".venv", "venv", "node_modules")
+
+# By the id of each judge that failed: why, and the check that failed if one could be started.
+Failures = Mapping[str, tuple[Failure, Evidence | None]]
+
+
+class Trials:
+    def __init__(self, attempt: Attempt, repo: Repo) -> None:
+        order, node = attempt.order, attempt.node
+        self.judges = (replace(node, env=order.env),) if node.check else order.judges
+        self._attempt = attempt
+        self._repo = repo
+        self._done: dict[str, Failures] = {}
+
+    def run(self, tree: str, title: str) -> Failures:
+        """`title` says in the log what the tree holds. Raises WorkspaceError if `setup` fails."""
+        if tree not in self._done:
+            self._done[tree] = self._run(tree, title)
+        return self._done[tree]
+
+    def _run(self, tree: str, title: str) -> Failures:
+        attempt, failures = self._attempt, {}
+        order = replace(attempt.order, agent=None, worktrees=self._worktrees())
+        with Place(order, attempt.folder, tree=tree) as place:
+            for number, judge in enumerate(self.judges, 1):
+                trial = self._as(judge, place)
+                try:
+                    log = f"trial-{len(self._done) + 1}-{number}"
+                    evidence.run_checks(trial, log, f"check on {title}")
+                except Failed as error:
+                    ran = trial.result.evidence[-1] if error.failure.kind == "check" else None
+                    failures[judge.id] = (error.failure, ran)
+        return failures
+
+    def _as(self, judge: Node, place: Place) -> Attempt:
+        """The attempt as it would be for that node in that place. It reports nothing back."""
+        trial = copy.copy(self._attempt)
+        trial.order = replace(trial.order, node=judge, env=judge.env)
+        trial.node, trial.place = judge, place
+        trial.output_file = place.scratch / "output.json"
+        return trial
+
+    def _worktrees(self) -> Workspace:
+        order, repo = self._attempt.order, self._repo
+        if order.isolation != "none" or order.worktrees.link or order.worktrees.setup:
+            return order.worktrees
+        folders = dict.fromkeys(Path(judge.cwd or "") for judge in self.judges)
+        names = (str(at / name) for at in dict.fromkeys((Path(), *folders)) for name in USUAL_LINKS)
+        return replace(order.worktrees, link=tuple(n for n in names if _is_linkable(repo, n)))
+
+
+def _is_linkable(repo: Repo, name: str) -> bool:
+    try:
+        return (repo.workspace / name).exists() and bool(link_paths(repo, [name]))
+    except WorkspaceError:
+        return False

@@ -1,0 +1,81 @@
+"""What an attempt in a shared folder had changed when it was killed before it could look itself.
+
+The look may come long after the kill, and the user may have been at work in between. So the attempt
+keeps a pulse, and only what changed while that was beating is held against it.
+"""
+
+import contextlib
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from piton.execution.attempt.isolation import NodeWorktree, RunWorktree, Site, kind_of, worktrees_of
+from piton.execution.attempt.launch_files import (
+    PULSE,
+    Progress,
+    read_record,
+    record_path,
+    write_record,
+)
+from piton.execution.order import Order
+from piton.folder import RunFolder
+from piton.graph.results import Changes, Result
+from piton.workspace import worktrees
+from piton.workspace.errors import WorkspaceError
+from piton.workspace.git import NoRepository, Repo
+from piton.workspace.snapshots import own_paths, parents
+
+# The work goes on between two beats, and a busy machine delays one.
+SLACK = 4 * PULSE
+
+
+def with_aftermath(folder: RunFolder, launch: int, result: Result) -> Result:
+    """`result` with the changes that its launch left. Nothing of that launch may still run."""
+    order, progress = read_record(folder, launch, Order), read_record(folder, launch, Progress)
+    if not (order and progress and progress.changes) or order.purpose != "work":
+        return result
+    # After a move, the order's workspace is gone, or is somebody else's.
+    moved = Path(order.env.get("PITON_RUNS_ROOT", "")).resolve() != folder.path.resolve().parent
+    if moved or kind_of(order) is NodeWorktree:
+        return result
+    # The attempt that follows will meet the same trouble, and report it.
+    with contextlib.suppress(OSError, NoRepository, WorkspaceError):
+        changes = _look(order, folder, progress.changes.before)
+        result = replace(result, changes=changes)
+        # For a runner that dies before it has recorded this, and for later rounds.
+        write_record(folder, launch, replace(progress, changes=changes))
+    return result
+
+
+def _look(order: Order, folder: RunFolder, before: str) -> Changes:
+    died = record_path(folder, order.launch, Progress).stat().st_mtime + SLACK
+    repo = Repo.find(Path(order.workspace))
+    hidden = own_paths(repo, folder.path)
+    if kind_of(order) is RunWorktree:
+        hidden = worktrees.link_paths(repo, order.worktrees.link)
+        repo = worktrees.Worktree(repo, worktrees_of(order, folder).run_path).repo
+    with contextlib.ExitStack() as undo:
+        site = Site(order, folder, undo)
+        watch = site.watcher(repo, hidden)
+        watch.resume(before, any_merge=True)
+        after, changed = watch.look()
+    repo.set_refs(site.refs.trees(after))
+    scope = site.scope(repo, Result("lost"))
+    later = {path for path in changed if _changed_at(repo.top, path) > died}
+    own = changed.keys() - later
+    return Changes(
+        before=before,
+        after=after,
+        files=tuple(repo.shown(path) for path in changed if scope.holds(path)),
+        outside=scope.outside(own, after, order.strays),
+        unattributed=scope.outside(later, after, {}),
+    )
+
+
+def _changed_at(top: Path, path: str) -> float:
+    """When a path last changed. For one that is gone, that is when its folder did."""
+    for name in (path, *parents(path)):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return os.lstat(top / name).st_ctime
+    return top.stat().st_ctime

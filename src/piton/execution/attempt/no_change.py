@@ -1,0 +1,66 @@
+"""A writer that says it is done must have done something, now or in an earlier attempt or round."""
+
+import re
+from collections.abc import Iterator
+
+from piton.execution.attempt.answers import UNCHANGED
+from piton.execution.attempt.context import Attempt, Failed
+from piton.execution.attempt.launch_files import Progress, read_record
+from piton.execution.order import Order
+from piton.folder import SUMMARY_CHARS
+from piton.graph.expressions import as_text
+from piton.graph.results import Changes, Result
+from piton.workspace.reads import manifest
+
+# As it was asked for, or as models put it: "**No changes** are needed, since ...".
+_SAYS_SO = re.compile(r"\bNO CHANGE|(?:^|\")[ *_`#>-]*(?i:no changes?)\b", re.MULTILINE)
+
+
+def require_change(attempt: Attempt) -> None:
+    """Fail a writer that says it is done, where git shows that it did nothing."""
+    result, changes = attempt.result, attempt.result.changes
+    if result.outcome != "passed" or not changes or changes.files or changes.unchecked:
+        return
+    answer = as_text(attempt.folder.load(result.ref) if result.ref else result.output)
+    if not (_SAYS_SO.search(answer) or _has_rewritten(attempt) or _was_done(attempt, changes)):
+        raise Failed(
+            "evidence",
+            "it answered, but git shows no changed file in its `writes`. If nothing needs "
+            f'to change, its answer must say "{UNCHANGED} why".',
+            answer[-SUMMARY_CHARS:],
+        )
+
+
+def _has_rewritten(attempt: Attempt) -> bool:
+    """Git sees neither an ignored file nor one that was written again as it was."""
+    order, root = attempt.order, attempt.place.root
+    # A worktree that was made for this launch is newer than an earlier launch's prompt.
+    began = order.launch if attempt.place.is_private else order.continues or order.launch
+    asked = attempt.folder.prompt(began)
+    if not asked.exists():
+        return False
+    since = asked.stat().st_mtime_ns
+    paths = (root / name for name in manifest(root, order.node.writes))
+    return any(path.exists() and path.stat().st_mtime_ns > since for path in paths)
+
+
+def _was_done(attempt: Attempt, now: Changes) -> bool:
+    """Whether an earlier launch of this node changed a file that has not been put back since."""
+    earlier = list(_earlier_changes(attempt))
+    written = {path for changes in earlier for path in changes.files}
+    return bool(written) and not written.isdisjoint(
+        attempt.place.differing(earlier[0].before, now.after)
+    )
+
+
+def _earlier_changes(attempt: Attempt) -> Iterator[Changes]:
+    order, folder = attempt.order, attempt.folder
+    names = (path.name for path in attempt.files.parent.iterdir())
+    for launch in sorted(int(name) for name in names if name.isdecimal()):
+        if launch >= order.launch:
+            return
+        other = read_record(folder, launch, Order)
+        if other and other.address == order.address and other.purpose != "merge":
+            record = read_record(folder, launch, Result) or read_record(folder, launch, Progress)
+            if record and record.changes and record.changes.before:
+                yield record.changes

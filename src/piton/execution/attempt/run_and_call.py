@@ -1,0 +1,112 @@
+"""The work of `run` and `call` nodes."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import msgspec
+
+from piton.execution.attempt import answers, process
+from piton.execution.attempt.context import Attempt, Failed
+from piton.execution.attempt.disk_full import with_room
+from piton.execution.commands import arguments, exit_message
+from piton.execution.environment import withheld
+from piton.execution.outputs import BadOutput, command_output, tail
+from piton.graph.model import Command
+from piton.graph.results import FailureClass
+
+
+def run_command(attempt: Attempt) -> None:
+    code, last_lines = _execute(attempt, arguments(attempt.node.body, attempt.node.shell))
+    if code:
+        hint = withheld_hint(attempt, attempt.node.body, last_lines)
+        raise Failed("exit", exit_message(code) + (hint and f".{hint}"), last_lines)
+    if attempt.order.purpose == "work":
+        _judge(attempt, last_lines)
+
+
+def call_function(attempt: Attempt) -> None:
+    node, place = attempt.node, attempt.place
+    request, fault = place.scratch / "call.json", place.scratch / "fault"
+    # Built-in graphs run before a repository is trusted, so none of its modules may stand in.
+    folders = [] if str(node.body).startswith("piton.") else [str(place.cwd), str(place.root)]
+    with_room(lambda: request.write_bytes(msgspec.json.encode([node.body, node.args, folders])))
+    script = Path(__file__).with_name("call.py")
+    # -B, because a __pycache__ folder would be a change outside the node's scope.
+    argv = [sys.executable, "-P", "-B", "-u", str(script), str(request), str(fault)]
+    code, last_lines = _execute(attempt, argv)
+    hint = withheld_hint(attempt, "", last_lines) if code else ""
+    if fault.exists():
+        kind, _, message = fault.read_text("utf-8").partition(" ")
+        raise Failed(cast(FailureClass, kind), message + hint, last_lines)
+    if code or not (attempt.output_file.exists() and attempt.output_file.stat().st_size):
+        raise Failed("exit", f"{node.body} did not return: {exit_message(code)}.{hint}", last_lines)
+    _judge(attempt, last_lines)
+
+
+def withheld_hint(attempt: Attempt, command: Command, last_lines: str) -> str:
+    return withheld(attempt.as_command, os.environ, f"{spelled(command)}\n{last_lines}")
+
+
+def spelled(command: Command) -> str:
+    """A command as a person would type it."""
+    import shlex
+
+    return command if isinstance(command, str) else shlex.join(command)
+
+
+def _execute(attempt: Attempt, argv: Sequence[str]) -> tuple[int, str]:
+    """Run the work and note its output. Returns its exit code and its last lines."""
+    out, errors = attempt.files / "stdout", attempt.files / "stderr"
+    try:
+        code = process.run(attempt, argv, out, errors)
+        attempt.stop.check()
+        attempt.note(exit_code=code if code >= 0 else 128 - code)
+        last_lines = tail(out, errors)
+        try:
+            output, ref = command_output(
+                attempt.folder, attempt.order.launch, attempt.secrets, stdout=out
+            )
+            attempt.note(output=output, ref=ref)
+        except BadOutput as error:
+            if code == 0 and attempt.order.purpose == "work":
+                raise Failed("output", str(error), last_lines) from None
+        if code == 0 and attempt.node.routes and attempt.order.purpose == "work":
+            attempt.note(verdict=_route(attempt, tail(out)))
+        return code, last_lines
+    finally:
+        # The launch's logs hold the same bytes. Checks add to its errors, so that copy stays.
+        if not attempt.node.check:
+            errors.unlink(missing_ok=True)
+        ref = attempt.result.ref
+        if ref is None or attempt.folder.path / ref.path != out:
+            out.unlink(missing_ok=True)
+
+
+def _route(attempt: Attempt, printed: str) -> str:
+    ref = attempt.result.ref
+    output = _whole_output(attempt) if ref is None or ref.json else printed
+    if isinstance(output, dict) and "route" not in output:
+        output = printed
+    try:
+        return answers.route_in(attempt.node, output)
+    except answers.BadAnswer as problem:
+        raise Failed(problem.kind, f"the output {problem}.", printed) from None
+
+
+def _judge(attempt: Attempt, last_lines: str) -> None:
+    if attempt.node.schema is not None:
+        try:
+            attempt.answer(answers.structured(attempt.node.schema, _whole_output(attempt)))
+        except answers.BadAnswer as problem:
+            raise Failed("output", f"the output {problem}", last_lines) from None
+
+
+def _whole_output(attempt: Attempt) -> Any:
+    result = attempt.result
+    try:
+        return attempt.folder.load(result.ref) if result.ref else result.output
+    except ValueError as error:
+        raise Failed("output", str(error)) from None

@@ -1,0 +1,201 @@
+"""Where an attempt works, and what it changed there.
+
+    with Place(order, folder) as place:       # may raise WorkspaceError
+        result = work(place.cwd, place.environment(env), place.wrap(argv))
+        result = place.finish(result)         # once, last, whatever the outcome
+
+A turn's `open` launch finishes with the snapshot in `changes.before`, and its `accept` launch
+compares with that. A launch whose purpose is `merge` needs no place: see `merge.merge`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from piton.execution import commands, outputs
+from piton.execution.attempt.disk_full import with_room
+from piton.execution.capture import Log
+from piton.execution.environment import environment, secret_values
+from piton.execution.order import Order
+from piton.folder import RunFolder
+from piton.graph.results import Changes, Failure, Result
+from piton.workspace.errors import WorkspaceError
+
+# Many attempts need neither git nor a sandbox, and each is a process that pays for its imports.
+if TYPE_CHECKING:
+    from piton.execution.attempt.isolation import Site
+    from piton.workspace.sandbox import Sandbox
+    from piton.workspace.worktrees import Worktree
+
+__all__ = ["Place", "WorkspaceError"]
+
+
+class Place:
+    def __init__(self, order: Order, folder: RunFolder, tree: str | None = None) -> None:
+        """With `tree`, the place is a throw-away worktree with those files. Do not `finish` it."""
+        self._order = order
+        self._tree = tree
+        self._folder = folder
+        self._workspace = Path(order.workspace)
+        # The workspace, or its counterpart in a worktree. `produces` and `handoff` are under it.
+        self.root = self._workspace
+        # The one part of the run's folder that a sandboxed node can write.
+        self.scratch = folder.attempt(order.launch) / ("trial/scratch" if tree else "scratch")
+        # What is known before the work, to be reported if the attempt is never seen to end.
+        self.opened: Changes | None = None
+        self._undo = contextlib.ExitStack()
+        self.site: Site | None = None
+        self._worktree: Worktree | None = None
+        self._sandbox: Sandbox | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            self._open()
+        except BaseException as error:
+            self._undo.close()
+            if isinstance(error, OSError):
+                raise WorkspaceError(_unusable(error)) from None
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._undo.close()
+
+    @property
+    def cwd(self) -> Path:
+        return self.locate(self._order.node.cwd or "")
+
+    @property
+    def is_private(self) -> bool:
+        """Whether its files were checked out for this launch alone."""
+        return bool(self.site and self.site.is_private)
+
+    def differing(self, old: str, new: str) -> list[str]:
+        """The paths in which two of its snapshots differ."""
+        assert self.site and self.site.watch
+        repo = self.site.watch.repo
+        return [repo.shown(path) for path in repo.diff(old, new)]
+
+    def locate(self, name: str) -> Path:
+        """A path that the graph names. An absolute one into the workspace leads here too."""
+        path = Path(name)
+        inside = path.is_relative_to(self._workspace)
+        return self.root / (path.relative_to(self._workspace) if inside else path)
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """`env`, corrected for this place. For the work and for its checks."""
+        fixed = self._worktree.environment(env, self.scratch) if self._worktree else dict(env)
+        if self._sandbox:
+            fixed["TMPDIR"] = str(self.scratch / "tmp")
+            # The real output file is among the logs, which the node cannot write.
+            if "PITON_OUTPUT" in fixed:
+                fixed["PITON_OUTPUT"] = str(self.scratch / "output.json")
+        return fixed
+
+    def wrap(self, argv: Sequence[str], writable: Iterable[Path] = ()) -> list[str]:
+        """`argv` inside the sandbox, if there is one. `writable` adds an agent's own folders."""
+        return self._sandbox.wrap(argv, writable) if self._sandbox else list(argv)
+
+    def finish(self, result: Result) -> Result:
+        """`result` with its `changes`, `tree` and `reads`. A failure here is in the result."""
+        result = replace(result, changes=self.opened)
+        if self._order.purpose == "open":
+            return result
+        try:
+            if self.site:
+                result = self.site.compare(result)
+            if self._order.node.reads:
+                from piton.workspace.reads import manifest
+
+                read = msgspec.json.encode(manifest(self.root, self._order.node.reads))
+                result = replace(result, reads=self._folder.store(read, json=True))
+        except (WorkspaceError, OSError) as error:
+            if result.outcome == "passed":
+                why = _unusable(error) if isinstance(error, OSError) else str(error)
+                failure = Failure("evidence", f"its changes could not be checked: {why}")
+                return replace(result, outcome="failed", failure=failure)
+        return result
+
+    def _open(self) -> None:
+        order, node = self._order, self._order.node
+        with_room(lambda: self.scratch.mkdir(parents=True, exist_ok=True))
+        if self._tree or node.scope is not None or order.proof or order.isolation == "run":
+            from piton.execution.attempt.isolation import TrialWorktree, kind_of
+
+            if self._tree:
+                self.site = TrialWorktree(order, self._folder, self._undo, self._tree)
+            else:
+                self.site = kind_of(order)(order, self._folder, self._undo)
+            if worktree := self.site.worktree:
+                self._worktree, self.root = worktree, worktree.repo.workspace
+            self.opened = self.site.open(self._set_up)
+        self._confine()
+        if self._worktree:
+            # Git holds no empty folders.
+            if (self._workspace / (node.cwd or "")).is_dir():
+                self.cwd.mkdir(parents=True, exist_ok=True)
+            # An environment that cannot serve a worktree is refused now, before any work.
+            self.environment(environment(order, os.environ))
+
+    def _confine(self) -> None:
+        if self._sandbox or not self._order.sandbox:
+            return
+        from piton.workspace.sandbox import confine
+
+        node = self._order.node
+        (self.scratch / "tmp").mkdir(exist_ok=True)
+        self._sandbox = confine(
+            self._workspace,
+            self._worktree,
+            self._order.worktrees.link,
+            promised=[*node.produces, *filter(None, [node.handoff])],
+            folder=self._folder,
+            scratch=self.scratch,
+            undo=self._undo,
+        )
+
+    def _set_up(self) -> None:
+        """Run `workspace.setup` in a worktree that has just been made."""
+        import tempfile
+
+        order = self._order
+        if not order.worktrees.setup:
+            return
+        self._confine()
+        argv = commands.arguments(order.worktrees.setup, order.worktrees.shell)
+        kept = self.scratch.with_name("setup.log")
+        # A file, since a pipe would keep us waiting for whatever `setup` leaves running.
+        with tempfile.TemporaryFile() as said:
+            try:
+                code = subprocess.call(
+                    self.wrap(argv),
+                    cwd=self.root,
+                    env=self.environment(environment(replace(order, agent=None), os.environ)),
+                    stdin=subprocess.DEVNULL,
+                    stdout=said,
+                    stderr=said,
+                )
+            except OSError as error:
+                why = commands.start_message(error.errno or 0, argv[0])
+                raise WorkspaceError(f"`workspace.setup` did not start: {why}") from None
+            said.seek(0)
+            log = Log(kept, secret_values(order, os.environ))
+            while chunk := said.read(1 << 16):
+                log.write(chunk)
+            log.end()
+            log.close()
+        if code:
+            message = f"`workspace.setup` failed in a new worktree: {commands.exit_message(code)}"
+            raise WorkspaceError(message, tail=outputs.tail(kept))
+
+
+def _unusable(error: OSError) -> str:
+    return f"{error.filename or 'the workspace'} cannot be used: {error.strerror or error}."

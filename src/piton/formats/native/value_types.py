@@ -1,0 +1,278 @@
+"""The forms that a value can take in a graph file. Each reads it, writes it and describes it.
+
+One table of forms (in `fields`) is thus the reader, the writer and the JSON Schema at once.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from piton.formats.document import Scalar, plain
+from piton.graph.model import Command, Graph
+from piton.graph.validate.problems import Where, nearest, quote
+
+Schema = dict[str, Any]
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_SPAN = r"(\d{1,12}(?:\.\d{1,12})?) ?(ms|[dhms]) ?"
+_SCALAR: Schema = {"type": ["string", "number", "boolean"]}
+
+
+class Misfit(Exception):
+    """A value does not take its form. The argument ends a sentence that begins with its name."""
+
+
+class Reading(Protocol):
+    """What a form needs of the file that it is read from."""
+
+    version: int
+
+    def report(self, rest: str, where: Where, at: Where | None = None) -> None: ...
+
+    def text_of(self, name: str) -> str: ...
+
+    def data_of(self, name: str) -> Any: ...
+
+    def inner_graph(self, value: Any, where: Where) -> Graph: ...
+
+
+Read = Callable[[Any, Reading, Where], Any]
+
+
+class Form(NamedTuple):
+    read: Read
+    schema: Schema
+    write: Callable[[Any], Any] = lambda value: value
+
+
+class Field(NamedTuple):
+    form: Form
+    about: str
+    # The model's name for it, where that is not its key.
+    name: str = ""
+
+
+Fields = Mapping[str, Field]
+
+
+def wanted(what: str, value: Any) -> Misfit:
+    if is_null(value):
+        return Misfit(f"is empty, but must be {what}.")
+    if isinstance(value, dict):
+        # YAML takes `run: echo a: b` or `- echo a: b` for a mapping.
+        advice = ' If this is text that holds ": " or opens with "{", put it in quotes.'
+        return Misfit(f"must be {what}, not a mapping.{advice * ('text' in what)}")
+    if isinstance(value, list):
+        return Misfit(f"must be {what}, not a list.")
+    found = value.text[:40] if isinstance(value, Scalar) else f"the text {quote(value)}"
+    return Misfit(f"must be {what}, not {found}.")
+
+
+def is_null(value: Any) -> bool:
+    return type(value) is Scalar and value.value is None
+
+
+def text(value: Any, *_: Any) -> str:
+    """Text as it was spelled, even where YAML would see a number or a boolean."""
+    if type(value) is str:
+        return value
+    if type(value) is Scalar and value.value is not None:
+        return value.text
+    raise wanted("text", value)
+
+
+def command(value: Any, *_: Any) -> Command:
+    if isinstance(value, list):
+        try:
+            return tuple(word.text if is_null(word) else text(word) for word in value)
+        except Misfit as misfit:
+            raise Misfit(f"has an argument that {misfit}") from None
+    if isinstance(value, dict) or is_null(value):
+        raise wanted("shell text or a list of arguments", value)
+    return text(value)
+
+
+def _boolean(value: Any, *_: Any) -> bool:
+    word = value.text if type(value) is Scalar else value
+    if isinstance(word, str) and word.lower() in _BOOLEANS:
+        return _BOOLEANS[word.lower()]
+    raise wanted("true or false", value)
+
+
+def _numeral(value: Any) -> float | None:
+    """A number, in quotes or not."""
+    if type(value) is Scalar:
+        return float(value.text) if type(value.value) in (int, float) else None
+    quoted = isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?", value)
+    return float(value) if quoted else None
+
+
+def _integer(value: Any, *_: Any) -> int:
+    if (found := _numeral(value)) is None or found % 1:
+        raise wanted("a whole number", value)
+    return int(found)
+
+
+def _number(value: Any, *_: Any) -> float:
+    if (found := _numeral(value)) is None:
+        raise wanted("a number", value)
+    return found
+
+
+def read_duration(value: Any, *_: Any) -> float:
+    if (found := _numeral(value)) is not None:
+        return found
+    if isinstance(value, str) and len(value) < 100 and re.fullmatch(f"(?:{_SPAN})+", value):
+        spans = ((float(count), unit) for count, unit in re.findall(_SPAN, value))
+        return sum(n / 1000 if unit == "ms" else n * _SECONDS[unit] for n, unit in spans)
+    raise wanted("a duration, such as 500ms, 90s or 1h30m", value)
+
+
+def _write_duration(seconds: float) -> str | float:
+    if seconds % 1 or seconds <= 0:
+        short = f"{seconds * 1000:.0f}ms"
+        return short if 0 < seconds < 10 and read_duration(short) == seconds else seconds
+    rest, spans = int(seconds), []
+    for unit, length in _SECONDS.items():
+        count, rest = divmod(rest, length)
+        if count:
+            spans.append(f"{count}{unit}")
+    return "".join(spans)
+
+
+def _mapping(value: Any, *_: Any) -> Any:
+    if not isinstance(value, dict):
+        raise wanted("a mapping", value)
+    return plain(value)
+
+
+def one_of(*words: str) -> Form:
+    def read(value: Any, *_: Any) -> str:
+        if value in words:
+            # The model's own string: a field is known to be at its default by identity.
+            return words[words.index(value)]
+        misfit = wanted(f"one of {', '.join(words)}", value)
+        raise Misfit(f"{misfit}{nearest(value, words) if isinstance(value, str) else ''}")
+
+    return Form(read, {"enum": list(words)})
+
+
+def list_of(item: Form, *, lone: bool = False) -> Form:
+    """One item may stand for a list of it. With `lone`, that is how it is written too."""
+
+    def read(value: Any, reading: Reading, where: Where) -> tuple[Any, ...]:
+        if not isinstance(value, list):
+            return (item.read(value, reading, where),)
+        items = []
+        for index, each in enumerate(value):
+            try:
+                items.append(item.read(each, reading, (*where, index)))
+            except Misfit as misfit:
+                reading.report(str(misfit), (*where, index))
+        return tuple(items)
+
+    def write(values: tuple[Any, ...]) -> Any:
+        items = [item.write(each) for each in values]
+        return items[0] if lone and len(items) == 1 and not isinstance(items[0], list) else items
+
+    return Form(read, either(item.schema, {"type": "array", "items": item.schema}), write)
+
+
+def mapping_of(item: Form) -> Form:
+    def read(value: Any, reading: Reading, where: Where) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise wanted("a mapping of NAME: VALUE", value)
+        found = {}
+        for key, each in value.items():
+            try:
+                found[key] = item.read(each, reading, (*where, key))
+            except Misfit as misfit:
+                reading.report(str(misfit), (*where, key))
+        return found
+
+    schema = {"type": "object", "additionalProperties": item.schema}
+    return Form(read, schema, lambda values: {k: item.write(v) for k, v in values.items()})
+
+
+def record(model: Any, fields: Fields, *required: str) -> Form:
+    def read(value: Any, reading: Reading, where: Where) -> Any:
+        found = read_fields(fields, value, reading, where)
+        for key in required:
+            if (fields[key].name or key) not in found:
+                raise Misfit(f'lacks "{key}".' if is_null(value.get(key, NULL)) else "")
+        return model(**found)
+
+    return Form(read, schema_of(fields, *required), lambda value: write_fields(fields, value))
+
+
+def read_fields(fields: Fields, value: Any, reading: Reading, where: Where) -> dict[str, Any]:
+    """The sound fields of a mapping, by the model's names. One that is null is left out."""
+    if not isinstance(value, dict):
+        raise wanted(f"a mapping of {', '.join(list(fields)[:8])}", value)
+    found = {}
+    for key, each in value.items():
+        field = fields.get(key)
+        if field is None:
+            reading.report(unknown_key(key, fields), where, (*where, key))
+        elif type(each) is not Scalar or each.value is not None:
+            try:
+                found[field.name or key] = field.form.read(each, reading, (*where, key))
+            except Misfit as misfit:
+                reading.report(str(misfit), (*where, key))
+    return found
+
+
+def write_fields(fields: Fields, value: Any) -> dict[str, Any]:
+    """The fields of a model's value that are not at their defaults."""
+    from msgspec import to_builtins
+
+    changed = to_builtins(value)
+    return {
+        key: field.form.write(getattr(value, field.name or key))
+        for key, field in fields.items()
+        if (field.name or key) in changed
+    }
+
+
+def schema_of(fields: Fields, *required: str) -> Schema:
+    described = {
+        key: (field.form.schema if key in required else either(field.form.schema, _NULL))
+        | {"description": field.about}
+        for key, field in fields.items()
+    }
+    closed = {"type": "object", "properties": described, "additionalProperties": False}
+    return closed | ({"required": list(required)} if required else {})
+
+
+def either(*schemas: Schema) -> Schema:
+    return {"anyOf": [each for schema in schemas for each in schema.get("anyOf", [schema])]}
+
+
+def unknown_key(key: str, fields: Fields) -> str:
+    from piton.formats.native.hints import hint
+
+    return f"has the unknown key {quote(key)}.{hint(key, fields)}"
+
+
+NULL = Scalar("", None)
+_NULL: Schema = {"type": "null"}
+
+TEXT = Form(text, _SCALAR)
+TEXTS = list_of(TEXT)
+BOOLEAN = Form(_boolean, {"type": "boolean"})
+INTEGER = Form(_integer, {"type": "integer"})
+NUMBER = Form(_number, {"type": "number"})
+MAPPING = Form(_mapping, {"type": "object"})
+DURATION = Form(
+    read_duration,
+    {"type": ["number", "string"], "pattern": rf"^(\d+(\.\d+)?|({_SPAN})+)$"},
+    _write_duration,
+)
+COMMAND = Form(
+    command,
+    either(_SCALAR, {"type": "array", "items": _SCALAR}),
+    lambda value: value if isinstance(value, str) else list(value),
+)

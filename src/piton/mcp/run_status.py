@@ -1,0 +1,144 @@
+"""The answer of a tool that moves a run: how it stands after a short wait, and what is next."""
+
+import shlex
+import time
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from piton.control.run import Run
+from piton.control.running.from_server import start_runner
+from piton.control.verbs import Outcome
+from piton.control.views.pending import ANSWERS, Pending
+from piton.control.views.waiting import Mention, Wake
+from piton.kernel.events import RunState, Status
+from piton.kernel.rerun import Effect
+from piton.kernel.views import RunView
+from piton.mcp import size_limits
+
+# Well inside the minute after which some clients give a call up.
+WAIT = 25.0
+Wait = Annotated[
+    float, Meta(ge=0, le=600, description="Seconds to wait for the run to end or need attention.")
+]
+# Turns that are handed out together open one by one, and a caller wants them all.
+GATHER_SECONDS = 2.0
+
+_BY_TOOL = {
+    "turn": "Do each work order in `pending`, and hand it in with submit.",
+    "question": "Answer the question in `pending` with send.",
+    "verdict": "Give the gate in `pending` what it lacks with send, or amend the graph.",
+}
+_TO_POINT_OUT = {
+    "tests": "Show `tests` first: the node changed tests, and its code fails the old ones.",
+    "changed": "Tell them that the files in `changed` were edited outside this run.",
+    "uncommitted": "Tell them that their own files in `uncommitted` could get committed.",
+}
+
+
+class Standing(msgspec.Struct, omit_defaults=True, kw_only=True):
+    run: str
+    state: RunState
+    reason: str | None
+    detail: str = ""
+    next: str
+    # For `wait`, which then reports only what came later.
+    cursor: int
+    revision: int
+    counts: dict[Status, int]
+    # None while some agent has not said what it spent.
+    cost_usd: float | None
+    outputs: dict[str, Any] | None = None
+    pending: list[Pending] = []
+    failed: list[Mention] = []
+    notified: list[Mention] = []
+    # What a retry, rewind or amendment did, or in a dry run would do.
+    effect: Effect | None = None
+    warnings: list[str] = []
+
+
+def carry_on(run: Run, outcome: Outcome, wait: float) -> Standing:
+    """After a decision: see that the run has a runner, and wait a little for news."""
+    # Its own commit is news too, if it leaves the run parked.
+    cursor = run.summary().seq - 1
+    started = start_runner(run, outcome)
+    return standing(run, started, cursor, wait if started == outcome else 0)
+
+
+def standing(run: Run, outcome: Outcome, cursor: int = 0, wait: float = 0) -> Standing:
+    wake = _gathered(run, cursor, wait)
+    summary = run.summary()
+    if summary.state != wake.state:
+        return standing(run, outcome, cursor)
+    waiting = run.pending(expired=True) if summary.counts.get("waiting") else []
+    pending = [request for request in waiting if not request.expired]
+    shown = size_limits.within_a_page(pending, size_limits.PAGE_BYTES)
+    more = f" next lists all {len(pending)} that are open." if len(shown) < len(pending) else ""
+    return Standing(
+        run=run.id,
+        state=summary.state,
+        reason=summary.reason,
+        detail=summary.detail,
+        next=_next(summary, waiting) + more,
+        cursor=wake.cursor,
+        revision=summary.revision,
+        counts=summary.counts,
+        cost_usd=summary.cost_usd if summary.cost_known else None,
+        outputs=size_limits.fitted(summary.outputs, 2 * size_limits.ITEM_BYTES),
+        pending=shown,
+        failed=wake.failed,
+        notified=wake.notified,
+        effect=outcome.effect and size_limits.fitted(outcome.effect, size_limits.ITEM_BYTES),
+        warnings=list(outcome.warnings),
+    )
+
+
+def _gathered(run: Run, cursor: int, wait: float) -> Wake:
+    deadline = time.monotonic() + wait
+    wake = run.wait(cursor, wait)
+    deadline = min(deadline, time.monotonic() + GATHER_SECONDS)
+    while wake.why == "attention" and wake.state == "RUNNING":
+        later = run.wait(wake.cursor, deadline - time.monotonic())
+        wake = msgspec.structs.replace(later, notified=wake.notified + later.notified)
+    # A runner that is leaving would be in the way of the caller's next tool.
+    if wake.state != "RUNNING":
+        for _ in run.changes():
+            if not run.live or time.monotonic() >= deadline:
+                break
+    return wake
+
+
+def _next(run: RunView, waiting: list[Pending]) -> str:
+    pending = [request for request in waiting if not request.expired]
+    steps = [_answer(run.run, one) for one in {one.reason: one for one in pending[::-1]}.values()]
+    if run.state == "COMPLETE":
+        return "It is done. report says what that proves."
+    if run.state == "FAILED" and run.in_doubt:
+        command = shlex.join(["piton", "resolve", run.run, run.in_doubt, "--resume"])
+        return f"Only the user may say if it had its effect: `{command}`, with --done or --redo."
+    if run.state == "FAILED":
+        return "Read node or logs for what failed, mend the cause, then retry or amend."
+    if len(pending) < len(waiting):
+        steps.append("An approval has expired, which denies it: call resume.")
+    elif run.state == "INTERRUPTED" or run.reason in ("paused", "quota"):
+        steps.append("resume continues it.")
+    elif run.state == "RUNNING":
+        steps.append("It goes on in the background: call wait with this cursor.")
+    elif run.reason == "budget":
+        steps.append(f"Only the user may raise the limit: `piton limit {run.run} NAME=VALUE`.")
+    elif run.reason == "brief":
+        steps.append("It needs a brief: agree one with the user, and pass it to brief_give.")
+    return " ".join(steps) or "Mend what `detail` names, then retry or amend."
+
+
+def _answer(run: str, request: Pending) -> str:
+    if request.reason in _BY_TOOL:
+        return _BY_TOOL[request.reason]
+    verb, *flags = ANSWERS[request.reason][0]
+    command = shlex.join(["piton", verb, run, request.node, *flags, "--resume"])
+    notes = [note for field, note in _TO_POINT_OUT.items() if getattr(request, field)]
+    if any(finding.stale for finding in request.evidence):
+        notes.append("Tell them that the files changed after the `evidence` marked `stale`.")
+    theirs = f"It is theirs to answer: `{command}`."
+    return " ".join(["Show the user the request in `pending`.", *notes, theirs])

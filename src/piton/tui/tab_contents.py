@@ -1,0 +1,206 @@
+"""What the detail pane holds. Each tab has one or more sheets: a kept file, or lines made here."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple, get_args
+
+from rich.filesize import decimal
+from rich.text import Text
+
+from piton.control.views.approval_text import sections
+from piton.control.views.display import duration, moment, plain, remarks
+from piton.control.views.node_detail import Detail, Launch
+from piton.control.views.pending import Pending
+from piton.kernel.views import NodeView
+
+Tab = Literal["Summary", "Log", "Prompt", "Output", "Evidence", "Diff"]
+TABS: tuple[Tab, ...] = get_args(Tab)
+# Most lines need no style, and a string costs far less.
+Line = str | Text
+
+_DIFF_STYLES = (
+    (("diff ",), "blue"),
+    (("index ", "+++ b/", "--- a/"), "dim"),
+    (("@@",), "cyan"),
+    (("+",), "green"),
+    (("-",), "red"),
+)
+_SECTION_STYLES = {"command": "yellow", "warning": "red"}
+_ANSWERS = {
+    "approval": "Press a to approve, or d to deny.",
+    "question": "Press m to answer.",
+    "verdict": "Press m to give it what it lacks.",
+    "reconcile": "Press o to say whether it happened.",
+    "conflict": "Press o once it is mended.",
+    "turn": "The caller hands it in, with `piton submit`.",
+}
+
+
+class Sheet(NamedTuple):
+    title: str = ""
+    lines: Sequence[Line] = ()
+    path: str | None = None
+    # It opens at its end, and follows what is added.
+    tail: bool = False
+    diff: bool = False
+
+    @classmethod
+    def saying(cls, text: str) -> "Sheet":
+        return cls(lines=styled(text, "dim"))
+
+
+def sheets(tab: Tab, detail: Detail, request: Pending | None) -> tuple[list[Sheet], int]:
+    """A tab's sheets, oldest first, and the one to open."""
+    node, rounds = detail.node, [*detail.earlier, detail.node]
+    match tab:
+        case "Summary":
+            return [Sheet(lines=list(_summary(detail, request)))], 0
+        case "Log":
+            return _logs(detail.launches)
+        case "Evidence":
+            return _evidence(node), 0
+        case "Prompt":
+            asked = [(_name(one), one.prompt.path) for one in detail.launches if one.prompt]
+            found = [Sheet(title, path=path) for title, path in asked]
+            if detail.body and not found:
+                found = [Sheet(lines=split(detail.body))]
+        case "Output":
+            found = [_output(one, node) for one in rounds if one.output not in (None, "")]
+        case "Diff":
+            patches = [(one, one.changes.patch) for one in rounds if one.changes]
+            found = [Sheet(_round(n, node), path=ref.path, diff=True) for n, ref in patches if ref]
+    found = found or [Sheet.saying(f"This node has no {tab.lower()}.")]
+    return found, len(found) - 1
+
+
+def split(text: str) -> list[str]:
+    return plain(text, lines=True).removesuffix("\n").expandtabs(4).split("\n")
+
+
+def styled(text: str, style: str = "", indent: str = "") -> list[Text]:
+    return [Text(indent + line, style) for line in split(text)]
+
+
+def diff_lines(text: str) -> list[Line]:
+    def line(text: str) -> Line:
+        style = next((style for starts, style in _DIFF_STYLES if text.startswith(starts)), None)
+        return Text(text, style) if style else text
+
+    return list(map(line, split(text)))
+
+
+def request_lines(request: Pending) -> Iterator[Line]:
+    """All that an answer rests on, uncut."""
+    yield from styled(request.text, "bold") if request.reason != "turn" else split(request.text)
+    for title, text, kind in sections(request):
+        yield from _heading(f"{title}:") if text else styled(title, indent="  ")
+        if kind == "diff":
+            yield from diff_lines(text)
+        elif text:
+            yield from styled(text, _SECTION_STYLES.get(kind, ""), "  ")
+    if request.file:
+        yield from ("", _fact("write", request.file))
+
+
+def _summary(detail: Detail, request: Pending | None) -> Iterator[Line]:
+    node = detail.node
+    if request and request.expired:
+        yield from (Text("Its approval has expired, which denies it. Press r to go on.", "red"), "")
+    elif request:
+        yield Text(f"{_ANSWERS[request.reason]} (request {request.digest})", "yellow")
+        yield from request_lines(request)
+        yield ""
+    elif node.failure:
+        yield from styled(f"{node.failure.kind}: {node.failure.message}", "bold red")
+        yield from styled(node.failure.tail, indent="  ") if node.failure.tail else ()
+        yield ""
+    took = node.ended_at - node.started_at if node.started_at and node.ended_at else None
+    notes = [] if request or node.failure else remarks(node)
+    facts = {
+        "title": node.title,
+        "status": node.status,
+        "note": "; ".join(note for note in notes if note != node.title),
+        "needs": ", ".join(node.needs),
+        "started": node.started_at and moment(node.started_at),
+        "took": took is not None and duration(took),
+        "attempts": node.attempts,
+        "round": node.round > 1 and node.round,
+        "model": node.model,
+        "tokens": node.tokens and f"{node.tokens:,}",
+        "cost": node.cost_usd and f"${node.cost_usd:.4f}",
+        "changed": node.changes and ", ".join(node.changes.files),
+    }
+    yield from (_fact(name, str(value)) for name, value in facts.items() if value)
+    for label, text in ((node.kind, detail.body), ("output", _spelled(node.output))):
+        if text and not request:
+            first, *rest = split(text)
+            yield _fact(label, first)
+            yield from (_fact("", line) for line in rest)
+
+
+def _logs(launches: list[Launch]) -> tuple[list[Sheet], int]:
+    found: list[Sheet] = []
+    latest = 0
+    for launch in launches:
+        streams = {"stdout": launch.stdout, "stderr": launch.stderr}
+        name = f"{_name(launch)} " if len(launches) > 1 else ""
+        written = [
+            Sheet(f"{name}{stream} {decimal(file.size)}", path=file.path, tail=True)
+            for stream, file in streams.items()
+            if file.size
+        ]
+        latest = len(found)
+        found += written or [Sheet(f"{name}empty", styled("Nothing was written.", "dim"))]
+    return found or [Sheet.saying("This node has started no process.")], latest
+
+
+def _evidence(node: NodeView) -> list[Sheet]:
+    if not node.evidence:
+        return [Sheet.saying("This node has no evidence: no check, produced file or handoff.")]
+    lines: list[Line] = []
+    for one in node.evidence:
+        mark = ("✗ ", "red") if one.exit_code else ("✓ ", "green")
+        facts = [f"exit {one.exit_code}"] if one.exit_code is not None else []
+        facts += [decimal(one.size)] if one.size is not None else []
+        facts += [f"sha256 {one.sha256[:16]}"] if one.sha256 else []
+        about = (f"  {', '.join(facts)}", "dim")
+        lines.append(Text.assemble(mark, (f"{one.kind:<8}", "dim"), plain(one.name), about))
+    kept = [
+        Sheet(f"{one.kind} {number}", path=one.ref.path, tail=one.kind == "check")
+        for number, one in enumerate(node.evidence, 1)
+        if one.ref
+    ]
+    return [Sheet("all", lines), *kept]
+
+
+def _output(node: NodeView, present: NodeView) -> Sheet:
+    if node.ref:
+        return Sheet(_round(node, present), path=node.ref.path)
+    return Sheet(_round(node, present), split(_spelled(node.output)))
+
+
+def _spelled(output: Any) -> str:
+    if output is None or isinstance(output, str):
+        return output or ""
+    if isinstance(output, dict) and output.keys() == {"path", "size", "sha256", "summary"}:
+        return f"{output['summary']}\n(The whole is in {output['path']})"
+    short = json.dumps(output, ensure_ascii=False)
+    return short if len(short) <= 80 else json.dumps(output, indent=2, ensure_ascii=False)
+
+
+def _name(launch: Launch) -> str:
+    task = f"attempt {launch.attempt}" if launch.task == "work" else launch.task
+    name = f"round {launch.round} {task}" if launch.round > 1 else task
+    return f"{name} (replaced)" if launch.replaced else name
+
+
+def _round(node: NodeView, present: NodeView) -> str:
+    return f"round {node.round}" if node is present else f"round {node.round} (replaced)"
+
+
+def _heading(text: str) -> tuple[Line, Line]:
+    return "", Text(plain(text), "bold")
+
+
+def _fact(name: str, value: str) -> Text:
+    return Text.assemble((f"  {name:<9}", "dim"), plain(value))

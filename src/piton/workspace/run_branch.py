@@ -1,0 +1,323 @@
+"""`isolation: run`: the one worktree that a run's nodes share, and the branch that gets its work.
+
+The branch is in the user's repository, and only Piton moves it. Nodes see a copy of it in the
+worktree's own repository.
+"""
+
+import contextlib
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from piton.workspace import refs, submodules
+from piton.workspace.errors import WorkspaceError
+from piton.workspace.git import Entry, Repo, git, locked
+from piton.workspace.merging import Held
+from piton.workspace.snapshots import private_index, tree_with
+from piton.workspace.worktrees import Note, RunWorktrees, Worktree
+from piton.workspace.writing import Changed, Entries, stamps, write
+
+
+class RunBranch:
+    def __init__(self, main: Repo, run: RunWorktrees) -> None:
+        self.main = main
+        self.refs = run.refs
+        self.worktree = Worktree(main, run.run_path)
+        self.name = run.chosen_branch() or default_name(main, run.refs)
+        self.ref = f"refs/heads/{self.name}"
+        self._run = run
+        # The worktree's own git state, as the last node that may change it left it.
+        self._saved = self.worktree.repo.state_dir / "git"
+
+    def tip(self) -> str:
+        return self._required(self.ref)
+
+    @contextlib.contextmanager
+    def use(
+        self, links: Sequence[str], seed: Callable[[], str], setup: Callable[[], None]
+    ) -> Iterator[None]:
+        """Have the worktree ready while a launch runs. `seed` snapshots the user's checkout."""
+        with contextlib.ExitStack() as stack:
+            with self._lock():
+                note = self._recover(links) or self._create(links, seed, setup)
+                users = stack.enter_context(self.worktree.path.with_suffix(".users").open("a"))
+                try:
+                    fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    pass  # Another launch is at work there, and may be using git.
+                else:
+                    self._reset_git()
+                fcntl.flock(users, fcntl.LOCK_SH)
+                if note.needs_setup:
+                    tree = self.worktree.snapshot(links)
+                    setup()
+                    # The recorded files already hold what `setup` did the first time.
+                    self.put_back(tree, self.main.diff(tree, self.worktree.snapshot(links)))
+                    self.worktree.ready(replace(note, needs_setup=False))
+            yield
+
+    def recover(self, links: Sequence[str]) -> bool:
+        """Whether the run has a worktree. One that was lost is rebuilt."""
+        # The lock is held for as long as `workspace.setup` runs, so it is taken only if need be.
+        if note := self.worktree.note():
+            if note.workspace == str(self.main.workspace):
+                return True
+        elif not (self._run.has_work or self.main.resolve(self.refs.latest)):
+            return False
+        with self._lock():
+            return self._recover(links) is not None
+
+    def record(self, links: Iterable[str]) -> str:
+        """Snapshot the worktree, and keep that tree as the one to rebuild it from."""
+        with self._lock():
+            tree = self.worktree.snapshot(links)
+            self.main.set_refs({self.refs.latest: tree})
+            return tree
+
+    def put_back(self, tree: str, paths: Iterable[str]) -> None:
+        """Make these files of the worktree as they are in a snapshot."""
+        if not (paths := list(paths)):
+            return
+        repo = self.worktree.repo
+        with repo.lock("files"), private_index(repo) as index:
+            seen = stamps(repo.top, paths)
+            index.load(tree)
+            index.update(paths)
+            try:
+                write(index, repo.diff(index.tree(), tree), seen)
+            except Changed as changed:
+                raise WorkspaceError(
+                    f"{repo.shown(changed.path)} changed in {repo.top} while being put back. "
+                    "Stop what is writing there, and retry."
+                ) from None
+
+    def keep_git_state(self) -> None:
+        """Let the commits, tags and config that a node has made stand for the nodes after it."""
+        clone = self.worktree.clone
+        with self._lock():
+            if not clone.exists:
+                return
+            tip, made = self.tip(), clone.repo.resolve(self.ref)
+            # History from before the run is the user's, so a commit that rewrites it is dropped.
+            if made and made != tip and self._extends_base(made):
+                clone.hand_over(made, tip)
+                self._move(made)
+                self._refresh_index(made)
+            clone.save(self._saved)
+
+    def uncommitted(self, head: str, tree: str) -> dict[str, Entry | None]:
+        """What the run has changed in its worktree, which holds `tree`, and `head` lacks.
+
+        What the user had not committed when the run began is left out, unless the run changed it.
+        """
+        main, seed = self.main, self.refs.seed
+        # A rewind may have put a file back as it began, after a change to it was committed.
+        touched = {*main.diff(seed, tree), *main.diff(f"{seed}^", head)}
+        lacking = main.diff(head, tree)
+        inner = tuple(f"{at}/" for at, (old, _) in lacking.items() if submodules.is_submodule(old))
+        return {
+            path: new
+            for path, (_, new) in lacking.items()
+            if path in touched and not f"{path}/".startswith(inner)
+        }
+
+    def changed_in_submodules(self, tree: str) -> list[str]:
+        """The changed files that the branch cannot hold, because they are in a submodule."""
+        if not (self.worktree.path / ".gitmodules").exists():
+            return []
+        main, seed = self.main, self.refs.seed
+        then, now = submodules.in_commit(main, f"{seed}^"), submodules.in_commit(main, self.tip())
+        unmoved = tuple(f"{path}/" for path in now if then.get(path) == now[path])
+        # A submodule that was empty may be filled by `git submodule update`.
+        filled = tuple(path for path in unmoved if main.resolve(f"{seed}:{path}"))
+        return [path for path in main.diff(seed, tree) if path.startswith(filled)]
+
+    def commit_work(self, work: str, message: str) -> None:
+        """Commit the work under a ref, once. The worktree's files already have it."""
+        with self._lock():
+            if not self.main.resolve(refs.merged(work)):
+                commit = self._required(work)
+                changes = self.main.diff(f"{commit}^", commit)
+                head = self._commit({path: new for path, (_, new) in changes.items()}, message)
+                self.main.set_refs({refs.merged(work): head})
+
+    def commit(self, entries: Entries, message: str) -> None:
+        with self._lock():
+            self._commit(entries, message)
+
+    def _commit(self, entries: Entries, message: str) -> str:
+        head = self.tip()
+        tree = tree_with(self.main, head, entries)
+        # After a crash the branch may hold them already.
+        if self.main.diff(head, tree):
+            head = self.main.commit(tree, head, message, as_user=True)
+            self._move(head)
+        if self.worktree.clone.exists:
+            self._follow(head)
+        return head
+
+    def _move(self, commit: str) -> None:
+        if folder := checked_out_in(self.main, self.name, self.worktree):
+            why = f"the branch {self.name} is checked out in {folder}; switch to another there"
+            raise Held(why, begun=False)
+        self.main.set_refs({self.ref: commit})
+
+    def _lock(self) -> contextlib.AbstractContextManager[None]:
+        self._run.make_folder()
+        return locked(self.worktree.path.with_suffix(".lock"))
+
+    def _create(
+        self, links: Sequence[str], seed: Callable[[], str], setup: Callable[[], None]
+    ) -> Note:
+        """The branch starts at the user's HEAD, and their uncommitted changes stay uncommitted."""
+        main, run, worktree = self.main, self._run, self.worktree
+        if run.branch and not main.resolve(self.refs.start):
+            require_free(main, self.name)
+        elif not run.branch:
+            worktree.path.with_suffix(".branch").write_text(self.name)
+        head = run.base or main.resolve("HEAD") or _first_commit(main)
+        tree = f"{head}^{{tree}}" if run.base else seed()
+        start = main.commit(tree, head, "The files that the run was given")
+        main.set_refs({self.ref: head, self.refs.start: start})
+        self._check_out(head, start, links)
+        setup()
+        tree = worktree.snapshot(links)
+        ready = main.commit(tree, head, "The worktree before any node ran")
+        main.set_refs({self.refs.seed: ready, self.refs.latest: tree})
+        worktree.clone.save(self._saved)
+        return self._ready(links, needs_setup=False)
+
+    def _recover(self, links: Sequence[str]) -> Note | None:
+        worktree = self.worktree
+        if note := worktree.note():
+            if note.workspace == str(self.main.workspace):
+                return note
+            # The project has moved, or an earlier release made the worktree.
+            worktree.repo.state_dir.mkdir(exist_ok=True)
+            self._refresh_index(self.tip())
+            if worktree.clone.exists:
+                worktree.clone.connect()
+            return self._ready(note.links, needs_setup=note.needs_setup)
+        if tree := self.main.resolve(self.refs.latest):
+            self._check_out(self.tip(), tree, links)
+            return self._ready(links, needs_setup=True)
+        if self._run.has_work:
+            raise WorkspaceError(
+                f"the run's worktree, {worktree.path}, is gone, and the repository in "
+                f"{self.main.top} has no record of its files. Put it back, or start a new run "
+                "with --fresh."
+            )
+        return None
+
+    def _ready(self, links: Sequence[str], *, needs_setup: bool) -> Note:
+        note = Note(
+            list(links),
+            branch=self.name,
+            workspace=str(self.main.workspace),
+            latest=self.refs.latest,
+            needs_setup=needs_setup,
+        )
+        self.worktree.ready(note)
+        return note
+
+    def _check_out(self, head: str, tree: str, links: Sequence[str]) -> None:
+        self.worktree.create(head, tree, self.name)
+        self._follow(head)
+        submodules.check_out(self.main, self.worktree.repo, head)
+        self.worktree.link(links)
+
+    def _reset_git(self) -> None:
+        """Undo what earlier attempts did with git, and bring in what the user has done since."""
+        worktree, tip = self.worktree, self.tip()
+        if self._saved.is_dir():
+            worktree.clone.restore(self._saved)
+            worktree.clone.update()
+        elif not worktree.clone.exists:
+            worktree.unregister()
+            worktree.clone.create(tip, self.name)
+        self._follow(tip)
+        worktree.clone.forget_moves()
+        worktree.clone.save(self._saved)
+
+    def _follow(self, tip: str) -> None:
+        """Bring the worktree's copy of the branch, and its index, up to the branch."""
+        own = self.worktree.clone.repo
+        # Not `resolve`, which would also find the ref that `Clone.update` has just copied.
+        file = own.git_dir / self.ref
+        if not file.is_file() or file.read_text().strip() != tip:
+            self._refresh_index(tip)
+            self.worktree.share_index()
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft = own.git_dir / "piton-ref"
+            draft.write_text(f"{tip}\n")
+            draft.replace(file)
+
+    def _refresh_index(self, tip: str) -> None:
+        # The index is replaced whole, so that no kill of ours can leave it locked.
+        repo = self.worktree.repo
+        with private_index(repo) as index:
+            index.seed()
+            index.load(tip)
+            index.run("update-index", "-q", "--ignore-submodules", "--refresh")
+            draft = repo.index_file.with_suffix(".draft")
+            shutil.copy2(index.file, draft)
+            draft.replace(repo.index_file)
+
+    def _extends_base(self, commit: str) -> bool:
+        base = self._required(f"{self.refs.seed}^")
+        return not self.worktree.clone.repo.run("rev-list", "-1", base, "--not", commit, "--")
+
+    def _required(self, ref: str) -> str:
+        if commit := self.main.resolve(ref):
+            return commit
+        raise WorkspaceError(
+            f"{ref} is gone from {self.main.common_dir}. "
+            "Put it back, or start a new run with --fresh."
+        )
+
+
+def default_name(main: Repo, run: refs.RunRefs) -> str:
+    """`piton/RUN`, unless another branch is in the way."""
+    name = f"piton/{refs.plain(run.run)}"
+    return f"piton-{refs.slug(run.run, run.token)}" if _in_the_way(main, name) else name
+
+
+def require_free(main: Repo, name: str) -> None:
+    """Raise WorkspaceError unless a new branch can have this name."""
+    checked = git(main.top, "check-ref-format", f"refs/heads/{name}", codes=(0, 1))
+    if checked.returncode or name.startswith("-") or name == "HEAD":
+        raise WorkspaceError(
+            f'`workspace.branch` gives "{name}", which git does not allow as the name of a branch. '
+            "Use letters, digits, dashes and slashes."
+        )
+    if other := _in_the_way(main, name):
+        raise WorkspaceError(
+            f'the run cannot make its branch "{name}", because the branch "{other}" exists and is '
+            "not this run's. Rename or delete that one, or change `workspace.branch`."
+        )
+
+
+def checked_out_in(main: Repo, branch: str, own: Worktree) -> str | None:
+    """The checkout of the user's that is on a branch, if one is."""
+    listed = os.fsdecode(main.run("worktree", "list", "--porcelain"))
+    for lines in (each.split("\n") for each in listed.split("\n\n")):
+        if f"branch refs/heads/{branch}" in lines and not lines[0].endswith(f"/{own.path.name}"):
+            return lines[0].removeprefix("worktree ")
+    return None
+
+
+def _in_the_way(main: Repo, name: str) -> str | None:
+    """The branch that has this name, or that git cannot keep beside it, as `a` and `a/b`."""
+    for ref in main.refs(f"refs/heads/{name.split('/')[0]}"):
+        other = ref.removeprefix("refs/heads/")
+        if f"{other}/".startswith(f"{name}/") or name.startswith(f"{other}/"):
+            return other
+    return None
+
+
+def _first_commit(repo: Repo) -> str:
+    with private_index(repo) as index:
+        return repo.commit(index.tree(), None, "Start with no files", as_user=True)
