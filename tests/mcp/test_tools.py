@@ -227,7 +227,7 @@ def test_a_brief_is_agreed_and_a_graph_is_drafted_by_the_caller(project, talk):
 
 
 def test_a_project_is_set_up_and_tidied(project, talk):
-    old = str(Path(__file__).parents[1] / "formats/graphagent/nodes.yaml")
+    old = str(Path(__file__).parents[1] / "compat/graphagent/nodes.yaml")
     project.graph("nodes: {a: 'true'}")
 
     @talk

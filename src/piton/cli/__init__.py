@@ -70,8 +70,8 @@ VERBS: dict[str, dict[str, str]] = {
         "worker": "worker",
     },
     "Other systems' command lines": {
-        "graph": "omc",
-        "skillflow": "skillflow",
+        "graph": "..compat.omc.cli",
+        "skillflow": "..compat.skill_dag.cli",
     },
 }
 FAULT = 70
@@ -85,7 +85,12 @@ class _Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         for verbs in VERBS.values():
             if cmd_name in verbs:
-                module = vars(import_module(f"{__name__}.{verbs[cmd_name]}"))
+                module = vars(
+                    import_module(
+                        verbs[cmd_name] if "." in verbs[cmd_name] else f".{verbs[cmd_name]}",
+                        __name__,
+                    )
+                )
                 command: click.Command = module.get(f"{cmd_name}_") or module[cmd_name]
                 return command
         if ctx.resilient_parsing:

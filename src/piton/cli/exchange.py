@@ -9,7 +9,7 @@ import click
 from piton.cli.closing_lines import next_step
 from piton.cli.common import Session, run_argument, verb
 from piton.cli.text import say, warn
-from piton.control.foreign import exchange
+from piton.control import exchange
 
 
 @verb()

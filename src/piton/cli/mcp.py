@@ -30,7 +30,7 @@ def mcp(session: Session, workspace: Path, may_approve: bool, skillflow: bool) -
     runs_root = session.runs_root and session.runs_root.resolve()
     try:
         if skillflow:
-            from piton.mcp.skillflow import server
+            from piton.compat.skill_dag.mcp_server import server
         else:
             from piton.mcp.server import serve
     except ModuleNotFoundError as error:

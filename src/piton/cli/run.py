@@ -106,7 +106,7 @@ def run(
         return _rehearse(session, source, request, stub)
     started = start.start(project, source, request)
     if source.loaded.format == "omc":
-        from piton.cli import omc
+        from piton.compat.omc import cli as omc
 
         return omc.drive(session, *started, **flags)
     return drive(session, *started, **flags)

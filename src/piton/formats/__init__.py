@@ -106,7 +106,7 @@ def load_inline(
 
 def amendment(path: Path, graph: Graph, statuses: Mapping[str, str]) -> Amendment | None:
     """What a file of changes makes of a run's graph. None if the file holds a whole graph."""
-    from piton.formats import graphagent
+    from piton.compat import graphagent
     from piton.formats.document import read_document
 
     return graphagent.amendment(read_document(path), path, graph, statuses)
@@ -115,7 +115,7 @@ def amendment(path: Path, graph: Graph, statuses: Mapping[str, str]) -> Amendmen
 def front_end_for(document: Document) -> FrontEnd | None:
     """The front end of another system that takes this document for its own."""
     for name in FRONT_ENDS:
-        front_end = cast(FrontEnd, import_module(f"{__name__}.{name}"))
+        front_end = cast(FrontEnd, import_module(f"piton.compat.{name}"))
         if front_end.recognises(document):
             return front_end
     return None

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from piton.control import authoring
+from piton.control import authoring, exchange
 from piton.control.decisions.recording import Terms
-from piton.control.foreign import exchange
 from piton.control.library import briefs, catalog, sync
 from piton.control.library.auto import Draft, draft_graph
 from piton.control.project import Project

@@ -8,9 +8,8 @@ import msgspec
 from msgspec import Meta
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 
-from piton.control import authoring
+from piton.control import authoring, exchange
 from piton.control import report as reports
-from piton.control.foreign import exchange
 from piton.control.library import catalog
 from piton.control.project import DamagedRun
 from piton.control.run import Run

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from piton.control import authoring, verbs
-from piton.control.foreign import exchange
+from piton.control import authoring, exchange, verbs
 from piton.control.project import Project
 from piton.control.run import Run
 from piton.control.running.from_server import StartGraph, decide, file_or_inline, start_runner

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from piton.compat.graphagent.places import config_home
 from piton.control.library.trust import PROJECT_GRAPHS, require_trust
 from piton.formats.config import user_home
-from piton.formats.graphagent.places import config_home
 
 __all__ = ["find", "names", "require_trust"]
 

@@ -1,0 +1,199 @@
+"""Blocks, expanded to the nodes that they stand for."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from piton.compat.graphagent.ancestry import Ancestry, trace
+from piton.compat.graphagent.spec import (
+    FLAGS,
+    IDS,
+    STRING,
+    Findings,
+    Review,
+    Task,
+    model_of,
+    timeout_of,
+)
+from piton.compat.graphagent.wording import DUTIES
+from piton.compat.record_checks import TEXT, Fields, matching, one_of, optional, shown, subject_of
+from piton.formats.document import Where
+
+_STRING = {"type": "string"}
+_LIST = {"type": "array"}
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "required": list(properties), "properties": properties}
+
+
+def _choice(*words: str) -> dict[str, Any]:
+    return {"type": "string", "enum": list(words)}
+
+
+_CHANGE = _object(summary=_STRING, changed_files=_LIST | {"items": _STRING}, fingerprint=_STRING)
+_PROOF = _object(verdict=_choice("PASS", "FAIL"), summary=_STRING, evidence=_LIST)
+_REMARKS = {"summary": _STRING, "findings": _LIST, "required_actions": _LIST}
+_JUDGEMENT = _object(verdict=_choice("ACCEPT", "REVISE", "REJECT", "BLOCKED"), **_REMARKS)
+_DIFF_JUDGEMENT = _object(
+    verdict=_choice("ACCEPT", "REJECT"), implementation_fingerprint=_STRING, **_REMARKS
+)
+
+
+class Kind(NamedTuple):
+    worker: str
+    required: bool
+    reports: bool = False
+    schema: dict[str, Any] | None = None
+    # The optional nodes that come first: the suffix of each id -> its worker, if not the block's.
+    helpers: tuple[tuple[str, str | None], ...] = ()
+
+
+KINDS = {
+    "explore": Kind("explore", required=False),
+    "plan": Kind("plan", required=True),
+    "coding": Kind("build", required=False, schema=_CHANGE),
+    "prototype": Kind("build", required=False, schema=_CHANGE),
+    "debug": Kind("general", required=True, helpers=(("evidence", "explore"),)),
+    "verify": Kind("general", required=True, schema=_PROOF),
+    "review": Kind("general", True, True, _JUDGEMENT, (("standards", None), ("intent", None))),
+    "synthesize": Kind("general", required=True, reports=True),
+}
+_BLOCK: Fields = {
+    "id": matching(r"[A-Za-z0-9][A-Za-z0-9_-]*", "letters, digits, - and _, not led by - or _"),
+    "kind": one_of(*KINDS),
+    "depends_on": optional(IDS),
+    "instruction": optional(STRING),
+    "worker_type": optional(TEXT),
+    "skills": optional(IDS._replace(wanted="a list of names")),
+    **FLAGS,
+}
+
+
+def expand(
+    content: dict[str, Any], defaults: dict[str, Any], where: Where, findings: Findings
+) -> list[Task]:
+    mains, kinds = [], {}
+    for index, record in enumerate(content["blocks"]):
+        place = (*where, "blocks", index)
+        if findings.fits(record, _BLOCK, subject_of(record, "block", index), place):
+            mains.append(_main(record, content["objective"], defaults, place))
+            kinds[record["id"]] = record["kind"]
+    findings.stop_on_errors()
+    # A dependency that is no block may be a node of the run. That is checked later.
+    outside = {need: Task(need, ()) for task in mains for need in task.depends_on}
+    ancestry = trace(mains, outside, findings)
+    tasks = {task.id: _gated(task, kinds, findings) for task in mains}
+    aggregates = {}
+    for name in (name for name, kind in kinds.items() if kind == "review"):
+        if aggregate := _bind_to_diff(tasks[name], tasks, kinds, ancestry, findings):
+            aggregates[name] = [aggregate]
+    findings.stop_on_errors()
+    return [
+        part
+        for name, task in tasks.items()
+        for part in (*aggregates.get(name, ()), *_with_helpers(task, KINDS[kinds[name]]))
+    ]
+
+
+def _main(record: dict[str, Any], objective: str, defaults: dict[str, Any], where: Where) -> Task:
+    kind = KINDS[record["kind"]]
+    parts = [f"Objective: {objective.strip()}", record.get("instruction", "").strip()]
+    if skills := record.get("skills"):
+        parts.append(f"Use these skills, where you have them: {', '.join(skills)}.")
+    return Task(
+        record["id"],
+        tuple(dict.fromkeys(record.get("depends_on", ()))),
+        worker=record.get("worker_type", kind.worker),
+        # Passed as values, so that braces in the author's words stay as they are.
+        prompt="{{task}}\n\n{{duty}}",
+        static={"task": "\n\n".join(filter(None, parts)), "duty": DUTIES[record["kind"]]},
+        required=record.get("required", kind.required),
+        reports=record.get("report_to_parent", kind.reports),
+        timeout_ms=timeout_of(record, defaults),
+        schema=kind.schema,
+        model=model_of(defaults),
+        from_block=True,
+        where=where,
+    )
+
+
+def _gated(task: Task, kinds: dict[str, str], findings: Findings) -> Task:
+    """A block that follows a review runs only if the review accepts."""
+    reviews = [need for need in task.depends_on if kinds.get(need) == "review"]
+    if len(reviews) > 1:
+        message = (
+            f"block {shown(task.id)} depends on more than one review: {', '.join(reviews)}. "
+            "Put them in a row, or merge them into one."
+        )
+        findings.error(message, *task.where, "depends_on")
+    if not reviews:
+        return task
+    mapping = {reviews[0]: f"{reviews[0]}.output"} if kinds[task.id] == "synthesize" else None
+    return replace(task, conditions=(f'{reviews[0]}.output.verdict == "ACCEPT"',), mapping=mapping)
+
+
+def _bind_to_diff(
+    review: Task,
+    tasks: dict[str, Task],
+    kinds: dict[str, str],
+    ancestry: Ancestry,
+    findings: Findings,
+) -> Task | None:
+    """Tie a review that follows writers to their work. Gives the node that sums it up, if any."""
+    before = [name for name in kinds if ancestry.precedes(name, review.id)]
+    writers = [name for name in before if kinds[name] in ("coding", "prototype")]
+    proofs = [name for name in before if kinds[name] == "verify"]
+    if not writers:
+        return None
+    if len(proofs) != 1 or not all(ancestry.precedes(name, proofs[0]) for name in writers):
+        message = (
+            f"review {shown(review.id)} judges what {', '.join(writers)} wrote, so exactly one "
+            f"verify block must come before it and after every writer. It follows "
+            f"{', '.join(proofs) or 'none'}."
+        )
+        findings.error(message, *review.where)
+        return None
+    proof, aggregate = tasks[proofs[0]], None
+    source = max(writers, key=ancestry.order.index)
+    if not all(name == source or ancestry.precedes(name, source) for name in writers):
+        source = f"{review.id}--aggregate"
+        aggregate = replace(
+            _part(review, "aggregate", "explore"),
+            depends_on=tuple(writers),
+            required=True,
+            conditions=(),
+            schema=_CHANGE,
+        )
+        others = (need for need in proof.depends_on if need not in writers)
+        tasks[proof.id] = replace(proof, depends_on=(*others, source))
+    tasks[review.id] = replace(
+        review,
+        conditions=(*review.conditions, f'{proof.id}.output.verdict == "PASS"'),
+        mapping={
+            "changed_files": f"{source}.output.changed_files",
+            "fingerprint": f"{source}.output.fingerprint",
+            "verification": f"{proof.id}.output",
+        },
+        schema=_DIFF_JUDGEMENT,
+        review=Review("diff", source, proof.id),
+    )
+    return aggregate
+
+
+def _with_helpers(main: Task, kind: Kind) -> list[Task]:
+    helpers = [_part(main, suffix, worker) for suffix, worker in kind.helpers]
+    needs = (*(helper.id for helper in helpers), *main.depends_on)
+    return [*helpers, replace(main, depends_on=needs)]
+
+
+def _part(main: Task, suffix: str, worker: str | None) -> Task:
+    return replace(
+        main,
+        id=f"{main.id}--{suffix}",
+        worker=worker or main.worker,
+        static=main.static | {"duty": DUTIES[suffix]},
+        required=False,
+        reports=False,
+        schema=None,
+        review=None,
+    )

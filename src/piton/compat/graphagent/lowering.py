@@ -1,0 +1,283 @@
+"""Tasks as Piton nodes: prompts with their values, conditions, schemas, and the stop to replan."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from piton.compat.graphagent import values
+from piton.compat.graphagent.ancestry import trace
+from piton.compat.graphagent.places import prompt_folders
+from piton.compat.graphagent.reviews import (
+    check_reporting,
+    check_reviews,
+    echoed_node,
+    is_reviewer,
+)
+from piton.compat.graphagent.schemas import enforced, verdicts_of
+from piton.compat.graphagent.spec import Findings, Task
+from piton.compat.graphagent.values import Comparison, Source
+from piton.compat.graphagent.wording import REVIEW_CONTRACTS, TEMPLATES
+from piton.compat.node_ids import node_id
+from piton.compat.record_checks import shown
+from piton.errors import did_you_mean
+from piton.formats.config import load_config
+from piton.formats.document import Unreadable, read_text
+from piton.graph.expressions import literal
+from piton.graph.model import Node
+
+# GraphAgent does not stop a node at its timeout. It tells the parent, and gives up at the 20th.
+TIMEOUT_PERIODS = 20
+_LONGEST_TIMEOUT = 2.0**31 - 1
+READERS = ("explore", "plan")
+# Workers that need no role of their own: a block's or a template's words say what they do.
+_PLAIN_WORKERS = ("plan", "verify")
+_PLACEHOLDER = re.compile(r"\{\{([^{}]+)\}\}")
+# An object in a sample of code, such as style={{color: "red"}}.
+_CODE = re.compile(r"""["']?[\w-]+["']?\s*:.+""", re.DOTALL)
+
+
+def hold_of(node: str) -> str:
+    """The id of the turn that holds a node's dependents back while its parent replans."""
+    return f"{node}--replan"
+
+
+def timeout_for(task: Task) -> float:
+    return min(task.timeout_ms * TIMEOUT_PERIODS / 1000, _LONGEST_TIMEOUT)
+
+
+class Lowering:
+    """Checks a file's tasks among those that a run keeps, and compiles them."""
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        kept: Mapping[str, Task],
+        spec: Path,
+        findings: Findings,
+        *,
+        deep: bool,
+    ) -> None:
+        self._tasks, self._findings = tasks, findings
+        self._known = {**kept, **{task.id: task for task in tasks}}
+        self._ancestry = trace(tasks, kept, findings)
+        self._folders = prompt_folders(spec)
+        self._agents = load_config(Path.cwd()).agents
+        self._holding = {task.id for task in tasks if _may_replan(task)}
+        self._skippable: set[str] = set()
+        for task in map(self._known.__getitem__, self._ancestry.order):
+            needs = task.depends_on
+            if task.conditions or (needs and self._skippable.issuperset(needs)):
+                self._skippable.add(task.id)
+        check_reviews(tasks, self._known, self._ancestry, findings, deep=deep)
+        check_reporting(tasks, self._known, findings)
+
+    def nodes(self, holding: Sequence[str] = ()) -> list[Node]:
+        """`holding` names the kept nodes that may yet ask for a replan. Raises InvalidGraph."""
+        self._holding.update(holding)
+        nodes = []
+        for task in self._tasks:
+            nodes.append(self._agent(task))
+            if task.id in self._holding:
+                nodes.append(self._hold(task))
+        self._findings.stop_on_errors()
+        return nodes
+
+    def _agent(self, task: Task) -> Node:
+        holds = [hold_of(need) for need in task.depends_on if need in self._holding]
+        needs = tuple(map(node_id, (*task.depends_on, *holds)))
+        reader = task.worker in READERS
+        return Node(
+            node_id(task.id),
+            "agent",
+            self._prompt(task),
+            title="" if task.name == task.id else task.name,
+            needs=needs,
+            join="any" if len(needs) > 1 else "all",
+            condition=" and ".join(self._condition(task, c) for c in task.conditions) or None,
+            optional=not task.required,
+            timeout=timeout_for(task),
+            effect="once",
+            schema=self._schema(task),
+            shared=not reader,
+            use=self._role(task),
+            tier="high" if task.required or is_reviewer(task) else "medium",
+            tools=("shell",) if reader else None,
+            notify=task.reports,
+        )
+
+    def _hold(self, task: Task) -> Node:
+        asked = Comparison(Source(task.id, ("verdict",)), "==", "replan")
+        text = (
+            f"Node {shown(task.id)} asks for a replan. Write a replan file and apply it with "
+            "`piton amend`. To go on with the plan as it is, hand in your reason instead."
+        )
+        return Node(
+            node_id(hold_of(task.id)),
+            "turn",
+            literal(text),
+            needs=(node_id(task.id),),
+            condition=values.test(asked, task, may_be_absent=not task.required),
+        )
+
+    def _role(self, task: Task) -> str | None:
+        if task.worker in self._agents:
+            return task.worker
+        if task.worker not in _PLAIN_WORKERS and not is_reviewer(task):
+            message = (
+                f"no agent {shown(task.worker)} is configured, so the default agent stands in."
+                f"{did_you_mean(task.worker, self._agents)} To give it instructions, add it "
+                "under [agents] in .piton/config.toml."
+            )
+            self._findings.warn(message, *task.where, "worker_type")
+        return None
+
+    def _may_be_absent(self, source: Task, reader: Task) -> bool:
+        runs_without = reader.depends_on != (source.id,) and source.id in self._skippable
+        return runs_without or not source.required
+
+    def _condition(self, task: Task, text: str) -> str:
+        opening, where = f"the condition of {task.subject}", (*task.where, "condition")
+        comparison = values.read_condition(text, self._known)
+        if comparison is None:
+            fault = f'{opening} is not one comparison, such as a.output.verdict == "PASS"'
+            self._findings.warn(f"{fault}, so the node will fail.", *where)
+            return values.failure(f"{fault}.")
+        (name, path), _, value = comparison
+        if name not in task.depends_on and not task.from_block:
+            advice = did_you_mean(name, task.depends_on) or ' Add it to "depends_on".'
+            message = f"{opening} reads {shown(name)}, which is not one of its dependencies."
+            self._findings.error(message + advice, *where)
+            return "false"
+        if path is None:
+            message = f"{opening} finds nothing, since its path does not begin with {name}.output."
+            self._findings.warn(message, *where)
+        if isinstance(value, str) and re.search(r"&&|\|\||[=!]=", value):
+            message = f"{opening} is one comparison, so all of {shown(value)} counts as its value."
+            self._findings.warn(message, *where)
+        source = self._known[name]
+        return values.test(comparison, source, self._may_be_absent(source, task))
+
+    def _schema(self, task: Task) -> dict[str, Any] | None:
+        dropped: set[str] = set()
+        schema: dict[str, Any] | None = enforced(task.schema, dropped)
+        if dropped:
+            message = (
+                f"the schema of {task.subject} has keywords that GraphAgent does not enforce, "
+                f"so they are ignored: {', '.join(sorted(dropped))}."
+            )
+            self._findings.warn(message, *task.where, "output_schema")
+        if schema is None or not (maker := echoed_node(task, self._known)):
+            return schema
+        name, fingerprint = "implementation_fingerprint", ("fingerprint",)
+        fields, needed = schema.get("properties", {}), schema.get("required", [])
+        if not (isinstance(fields, dict) and isinstance(needed, list)):
+            return schema  # not a schema at all, which the check of the graph reports
+        echo = {"const": _filled(values.value_of(self._known[maker], fingerprint))}
+        needed = needed if name in needed else [*needed, name]
+        return schema | {"type": "object", "required": needed, "properties": fields | {name: echo}}
+
+    def _prompt(self, task: Task) -> str:
+        bound, used = self._bindings(task), set()
+        template = self._template(task)
+        if template is None:
+            return _filled(values.failure(f"there is no template {shown(task.prompt_id)}."))
+        written, text = list[str](), ""
+        # Text and placeholders alternate.
+        for index, piece in enumerate(_PLACEHOLDER.split(template)):
+            name = piece.strip()
+            if index % 2 == 0:
+                text += piece
+            elif task.static.get(name) is not None:
+                text += _spelled(task.static[name])
+            elif name not in bound and _CODE.fullmatch(name):
+                text += "{{" + piece + "}}"
+                message = f"{shown(name)} in the prompt of {task.subject} is no name, so it stays."
+                self._findings.warn(message, *task.where, "prompt_template")
+            else:
+                written += literal(text), _filled(self._placeholder(task, name, bound))
+                text = ""
+                used.add(name)
+        parts = ["".join((*written, literal(text))).strip()]
+        if task.review:
+            parts.append(REVIEW_CONTRACTS[task.review.phase])
+        # Piton shows every agent the results of its needs, which is all that the default binds.
+        for name in task.mapping or ():
+            if name in bound and name not in used:
+                label = literal(f"Input {json.dumps(name, ensure_ascii=False)}:")
+                parts.append(f"{label}\n{_filled(self._text(task, bound[name], None))}")
+        return "\n\n".join(parts)
+
+    def _placeholder(self, task: Task, name: str, bound: dict[str, Source]) -> str:
+        opening = f"the placeholder {shown(name)} of {task.subject}"
+        if name in bound and name not in task.static:
+            return self._text(task, bound[name], f"{opening} is null.")
+        names = [*task.static, *(task.depends_on if task.mapping is None else task.mapping)]
+        where = (*task.where, "prompt_template")
+        advice = did_you_mean(name, names) or ' Bind it in "input" or "input_mapping".'
+        if name in task.static:
+            self._findings.warn(f"{opening} is null, so the node will fail.", *where)
+        elif task.prompt_id:
+            self._findings.warn(f"{opening} has no value, so the node will fail.{advice}", *where)
+        elif name not in names:
+            self._findings.error(f"{opening} has no value.{advice}", *where)
+        return values.failure(f"{opening} has no value.")
+
+    def _text(self, task: Task, mapped: Source, on_null: str | None) -> str:
+        source = self._known[mapped.node]
+        return values.text_of(source, mapped.path or (), self._may_be_absent(source, task), on_null)
+
+    def _bindings(self, task: Task) -> dict[str, Source]:
+        if task.mapping is None:
+            return {need: Source(need, ()) for need in task.depends_on}
+        bound = {}
+        for name, text in task.mapping.items():
+            source = values.read_source(text, self._known)
+            if source.node not in self._known:
+                fault = f"there is no such node.{did_you_mean(source.node, self._known)}"
+            elif source.path is None:
+                fault = "a source is NODE, NODE.output or NODE.output.FIELD."
+            elif not self._ancestry.precedes(source.node, task.id):
+                fault = 'that node does not come before it. Add it to "depends_on".'
+            else:
+                bound[name] = source
+                continue
+            message = f"{task.subject} maps {shown(name)} to {shown(text)}, but {fault}"
+            self._findings.error(message, *task.where, "input_mapping", name)
+        return bound
+
+    def _template(self, task: Task) -> str | None:
+        """None if its file is missing, which GraphAgent finds out only when the node starts."""
+        name, where = task.prompt_id, (*task.where, "prompt_template", "id")
+        if name is None:
+            return task.prompt
+        try:
+            if re.search(r"[/\\\0]", name) or len(name.encode()) > 200:
+                raise Unreadable("an id is the name of a file, without its folder or .md.")
+            for file in (folder / f"{name}.md" for folder in self._folders):
+                if file.exists():
+                    return read_text(file)
+        except Unreadable as error:
+            message = f"{task.subject} cannot use the template {shown(name)}: {error.message}"
+            self._findings.error(message, *where)
+            return None
+        if name not in TEMPLATES:
+            message = (
+                f"there is no template {shown(name)}, so {task.subject} will fail."
+                f"{did_you_mean(name, TEMPLATES)} Write {self._folders[0] / name}.md."
+            )
+            self._findings.warn(message, *where)
+        return TEMPLATES.get(name)
+
+
+def _may_replan(task: Task) -> bool:
+    return task.reports and "replan" in verdicts_of(task.schema, if_free=["replan"])
+
+
+def _filled(expression: str) -> str:
+    return "${{ " + expression + " }}"
+
+
+def _spelled(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)

@@ -1,0 +1,172 @@
+"""What `piton graph` adds to the other verbs: approvals by activation id, and checkpoints."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from piton.compat import omc
+from piton.compat.omc.history import Decision, decision_file, read_decision, read_pending
+from piton.compat.omc.lowering import activation_id
+from piton.control.decisions.identity import Identity
+from piton.control.project import Project
+from piton.control.run import Run
+from piton.control.views.pending import Pending
+from piton.errors import NotFound, Refused, did_you_mean
+from piton.kernel import events as ev
+from piton.kernel.views import RunView
+
+POLL_SECONDS = 0.2
+
+
+class OpenApproval(NamedTuple):
+    """The fields of omc's pending file."""
+
+    run_id: str
+    node_id: str
+    activation_id: str
+    prompt_text: str
+    created_at: str
+
+
+def open_approvals(project: Project) -> list[OpenApproval]:
+    """Those of every descriptor's run, and of omc's runs that are not imported. Oldest first."""
+    found = [
+        approval
+        for summary in project.runs(limit=None)
+        if isinstance(summary, RunView) and summary.format == omc.FORMAT
+        if summary.counts.get("waiting")
+        for approval in _open_in(project.find(summary.run))
+    ]
+    for pending in _omc_root(project).glob("*/approvals/pending"):
+        folder = pending.parents[1]
+        if not project._nearest().holds(folder.name):
+            left = (OpenApproval(**fields) for fields in read_pending(folder))
+            found += [one for one in left if not read_decision(folder, one.activation_id)]
+    return sorted(found, key=lambda approval: (approval.created_at, approval.activation_id))
+
+
+def decide(project: Project, run_id: str, activation: str, approved: bool) -> Run:
+    """Answer an approval. One that is still to come is answered when remote mode reaches it."""
+    run = _run(project, run_id)
+    node, number = _approval_of(run, activation)
+    answers = _answers(run, node)
+    if number < len(answers):
+        # To repeat a decision is no error, so that `--rollback` can be tried again.
+        if answers[number].approved != approved:
+            said = "approved" if answers[number].approved else "denied"
+            raise Refused(f"{activation} has already been {said}, and the first answer stands.")
+    elif number == len(answers) and run.node(node).status == "waiting":
+        (run.approve if approved else run.deny)(node)
+    else:
+        _decide_ahead(run, activation, approved)
+    return run
+
+
+def await_decision(
+    project: Project,
+    run: Run,
+    timeout: float | None,
+    approve_on_timeout: bool,
+    question: Pending,
+    withdrawn: threading.Event,
+) -> None:
+    """Remote mode: wait until a question is answered by a verb, a decision file or the clock."""
+    activation = activation_id(question.node, len(_answers(run, question.node)) + 1)
+    folders, began = (run.path, _omc_root(project) / run.id), time.monotonic()
+    while not withdrawn.is_set():
+        decision = next(filter(None, (read_decision(one, activation) for one in folders)), None)
+        channel, reason = "decision file", ""
+        if not decision and timeout is not None and time.monotonic() - began >= timeout:
+            decision = Decision(approve_on_timeout, "piton")
+            channel, reason = "timeout", f"nobody answered in {timeout:g} seconds"
+        if decision:
+            theirs = Run(run._folder, run._here, Identity(channel, decision.by or None, True))
+            answer = theirs.approve if decision.approved else theirs.deny
+            # Someone else may have answered first.
+            with suppress(Refused):
+                answer(question.node, digest=question.digest, reason=reason)
+            return
+        withdrawn.wait(POLL_SECONDS)
+
+
+def checkpoint(project: Project, run_id: str) -> str:
+    """Save the work tree as a commit on no branch, and return its id."""
+    from piton.workspace import restore
+
+    return restore.checkpoint(project.workspace, f"Before graph run {run_id}")
+
+
+def roll_back(project: Project, run: Run, checkpoint: str, force: bool) -> str:
+    """Restore a checkpoint. Returns the one that holds the files as they were."""
+    from piton.workspace import files, restore
+    from piton.workspace.git import Repo
+
+    here = project.workspace
+    at_risk = set(files.changed_since(here, checkpoint, run.path))
+    if head := Repo.find(here).resolve("HEAD"):
+        at_risk &= set(files.changed_since(here, head, run.path))
+    if at_risk and not force:
+        raise Refused(
+            f"it would discard uncommitted changes to {len(at_risk)} file(s), such as "
+            f"{min(at_risk)}. Add --force to go ahead."
+        )
+    return restore.restore(here, checkpoint, run.path)[0]
+
+
+def _omc_root(project: Project) -> Path:
+    return project.runs_root if project._root_given else project.workspace / omc.RUNS_ROOT
+
+
+def _run(project: Project, run_id: str) -> Run:
+    stored = _omc_root(project) / run_id / omc.STORED
+    if not project._nearest().holds(run_id) and stored.is_file():
+        from piton.control.exchange import import_run
+
+        return import_run(project, stored)[0]
+    return project.find(run_id)
+
+
+def _open_in(run: Run) -> Iterator[OpenApproval]:
+    for node in run.nodes("waiting"):
+        if node.request and node.request.reason == "approval":
+            activation = activation_id(node.id, len(_answers(run, node.id)) + 1)
+            at = datetime.fromtimestamp(run.events(node=node.id)[-1].event.at, UTC)
+            created = at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+            yield OpenApproval(run.id, node.id, activation, node.request.text, created)
+
+
+def _answers(run: Run, node: str) -> list[ev.Answered]:
+    events = (entry.event for entry in run.events(node=node))
+    return [event for event in events if isinstance(event, ev.Answered)]
+
+
+def _approval_of(run: Run, activation: str) -> tuple[str, int]:
+    """The node that an activation id names, and how many answers come before this one."""
+    gates = [node.id for node in run.graph().nodes if node.kind == "approve"]
+    named = re.fullmatch(r"(.+)-act(0|[1-9][0-9]{0,8})", activation)
+    if named and named[1] in gates:
+        return named[1], int(named[2])
+    hint = did_you_mean(activation, (activation_id(gate, 1) for gate in gates))
+    raise NotFound(
+        f'run {run.id} has no approval "{activation}".{hint} '
+        "`piton graph approvals list` shows those that are open."
+    )
+
+
+def _decide_ahead(run: Run, activation: str, approved: bool) -> None:
+    with run._session() as journal:
+        by, ended = run._author(journal, "", grants=True), journal.state.ended
+    if ended:
+        raise Refused(f"run {run.id} has ended, and never came to {activation}.")
+    if approved and not by.person:
+        raise Refused(f"only a person may approve, and this came from {by.channel}.")
+    path = decision_file(run.path, activation)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    decision = {"decision": "approved" if approved else "denied", "decided_by": by.name}
+    path.write_text(json.dumps(decision))

@@ -1,0 +1,201 @@
+"""The fields of a descriptor, and the hash that seals it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from piton.compat.record_checks import (
+    ANYTHING,
+    OBJECT,
+    Breach,
+    Fields,
+    Shape,
+    check_fields,
+    integer,
+    list_of,
+    matching,
+    one_of,
+    optional,
+    refuse,
+    subject_of,
+)
+from piton.formats.document import Document, Where
+
+VERSION = 1
+HASH_KEY = "descriptor_hash"
+
+
+class Policy(msgspec.Struct, frozen=True):
+    policy: str = "side_effect_free"
+    idempotency_key_template: str | None = None
+
+
+class Step(msgspec.Struct, frozen=True):
+    """A node of any kind."""
+
+    id: str
+    kind: str
+    title: str
+    command: str = ""
+    instructions: str = ""
+    prompt: str = ""
+    timeout_ms: int = 0
+    max_attempts: int = 1
+    effect_policy: Policy = Policy()
+    fan_out_node_id: str = ""
+    input_branch_ids: tuple[str, ...] = ()
+
+    @property
+    def once(self) -> bool:
+        return self.effect_policy.policy == "reconcile"
+
+
+class Edge(msgspec.Struct, frozen=True):
+    """An edge of any kind."""
+
+    id: str
+    kind: str
+    source: str = msgspec.field(name="from")
+    to: str
+    branch_id: str = ""
+    owner_join_id: str = ""
+    route: str = ""
+    max_traversals: int = 0
+
+    @property
+    def back(self) -> bool:
+        return self.kind == "back_edge"
+
+
+class Descriptor(msgspec.Struct, frozen=True):
+    run_id: str
+    goal: str
+    nodes: tuple[Step, ...]
+    edges: tuple[Edge, ...]
+    entry_node_ids: tuple[str, ...]
+    concurrency_limit: int
+    terminal: str = msgspec.field(name="terminal_verification_node_id")
+    seal: str = msgspec.field(name=HASH_KEY)
+
+
+def _string(most: int) -> Shape:
+    """omc counts UTF-16 code units, so an emoji is two."""
+    return Shape(
+        lambda value: isinstance(value, str) and 0 < len(value.encode("utf-16-le")) <= most * 2,
+        f"text of 1 to {most} characters",
+    )
+
+
+_ID = matching(
+    r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}",
+    "an id of up to 128 letters, digits and . _ : - that starts with a letter or digit",
+)
+_TEXT = _string(32768)
+_TOP: Fields = {
+    "descriptor_version": Shape(integer(VERSION, VERSION).accepts, f"the number {VERSION}"),
+    "run_id": _ID,
+    "revision_id": _ID,
+    "goal": _TEXT,
+    "nodes": list_of(ANYTHING, "a list of 1 to 1000 nodes", 1, 1000),
+    "edges": list_of(ANYTHING, "a list of up to 5000 edges", 0, 5000),
+    "entry_node_ids": list_of(_ID, "a list of 1 to 64 node ids", 1, 64),
+    "concurrency_limit": integer(1, 64),
+    "terminal_verification_node_id": _ID,
+    HASH_KEY: optional(matching("[0-9a-f]{64}", "64 lower-case hexadecimal digits")),
+}
+_WORK: Fields = {
+    "timeout_ms": integer(100, 86_400_000),
+    "max_attempts": integer(1, 20),
+    "effect_policy": OBJECT,
+}
+_NODE: Fields = {"id": _ID, "title": _string(256)}
+_NODES: dict[str, Fields] = {
+    "command": {**_NODE, "command": _TEXT, **_WORK},
+    "agent": {**_NODE, "instructions": _TEXT, **_WORK},
+    "human-approval": {**_NODE, "prompt": _TEXT},
+    "join": {
+        **_NODE,
+        "fan_out_node_id": _ID,
+        "input_branch_ids": list_of(_ID, "a list of 2 to 64 branch ids", 2, 64),
+    },
+}
+_EDGE: Fields = {"id": _ID, "from": _ID, "to": _ID}
+_EDGES: dict[str, Fields] = {
+    "fixed": _EDGE,
+    "fan_out": {**_EDGE, "branch_id": _ID, "owner_join_id": _ID},
+    "conditional": {**_EDGE, "route": _ID},
+    "back_edge": {**_EDGE, "route": _ID, "max_traversals": integer(1, 100)},
+}
+_POLICIES: dict[str, Fields] = {
+    "side_effect_free": {},
+    "idempotent": {"idempotency_key_template": _string(512)},
+    "reconcile": {},
+}
+
+
+def read_descriptor(document: Document) -> Descriptor:
+    """A descriptor whose fields are sound, or InvalidGraph with all that are not."""
+    data = whole_numbers(document.data)
+    refuse(document, _check_shape(data), exit_code=1)
+    seal = seal_of(data)
+    if data.get(HASH_KEY, seal) != seal:
+        message = (
+            f'"{HASH_KEY}" is not the hash of this descriptor, which is {seal}. '
+            "Remove the key if you edited the file on purpose."
+        )
+        refuse(document, [Breach(message, (HASH_KEY,))], exit_code=1)
+    return msgspec.convert(data | {HASH_KEY: seal}, Descriptor)
+
+
+def seal_of(data: dict[str, Any]) -> str:
+    return digest({key: value for key, value in data.items() if key != HASH_KEY})
+
+
+def digest(value: Any) -> str:
+    """The SHA-256 of omc's canonical JSON, in which half of a surrogate pair is an escape."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+
+
+def whole_numbers(value: Any) -> Any:
+    """JavaScript has one kind of number, so `1.0` and `2e4` are integers."""
+    if isinstance(value, dict):
+        return {key: whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _check_shape(data: dict[str, Any]) -> Iterator[Breach]:
+    version = data.get("descriptor_version")
+    if integer(VERSION + 1).accepts(version):
+        yield Breach(
+            f"this omc descriptor has version {version}, which is newer than the version "
+            f"{VERSION} that Piton reads. Upgrade Piton.",
+            ("descriptor_version",),
+        )
+        return
+    yield from check_fields(data, _TOP, "the descriptor", closed=True)
+    for key, noun, kinds in (("nodes", "node", _NODES), ("edges", "edge", _EDGES)):
+        for index, record in enumerate(data[key] if _TOP[key].accepts(data.get(key)) else ()):
+            subject = subject_of(record, noun, index)
+            yield from _check_variant(record, "kind", kinds, subject, (key, index))
+            if isinstance(record, dict) and OBJECT.accepts(policy := record.get("effect_policy")):
+                where = (key, index, "effect_policy")
+                subject = f"the effect policy of {subject}"
+                yield from _check_variant(policy, "policy", _POLICIES, subject, where)
+
+
+def _check_variant(
+    record: Any, tag: str, variants: dict[str, Fields], subject: str, where: Where
+) -> Iterator[Breach]:
+    """Check a record whose `tag` says which other fields it has."""
+    tagged = {tag: one_of(*variants)}
+    if breaches := list(check_fields(record, tagged, subject, where)):
+        yield from breaches
+    else:
+        fields = {**tagged, **variants[record[tag]]}
+        yield from check_fields(record, fields, subject, where, closed=True)

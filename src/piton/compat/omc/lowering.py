@@ -1,0 +1,80 @@
+"""A sound descriptor as a Piton graph: each node with its body, and each edge as a need."""
+
+import re
+
+from piton.compat.omc.descriptor import Descriptor, Step
+from piton.compat.omc.wiring import wire
+from piton.graph.expressions import literal
+from piton.graph.model import Graph, Node
+
+ENVIRONMENT = (
+    *("PATH", "HOME", "USERPROFILE", "USER", "USERNAME", "LOGNAME", "TEMP", "TMP"),
+    *("LANG", "LC_ALL", "LC_CTYPE", "TZ"),
+)
+
+
+def lower(descriptor: Descriptor) -> Graph:
+    nodes = wire(descriptor, map(_node, descriptor.nodes))
+    return Graph(
+        # omc starts ready work in the byte order of activation ids.
+        nodes=tuple(sorted(nodes, key=lambda node: activation_id(node.id, 1))),
+        order="file",
+        name=descriptor.run_id,
+        goal=descriptor.goal,
+        jobs=descriptor.concurrency_limit,
+        base_env=ENVIRONMENT,
+        seal=descriptor.seal,
+    )
+
+
+def activation_id(node: str, visit: int) -> str:
+    """omc's name for one arrival at a node. It counts from 0, and visits from 1."""
+    return f"{node}-act{visit - 1}"
+
+
+def _node(step: Step) -> Node:
+    if step.kind == "join":
+        return Node(step.id, title=step.title)
+    if step.kind == "human-approval":
+        return Node(step.id, "approve", _text(step.prompt, step), title=step.title)
+    template = step.effect_policy.idempotency_key_template
+    return Node(
+        step.id,
+        "agent" if step.kind == "agent" else "run",
+        _text(step.instructions, step) if step.kind == "agent" else _command(step.command),
+        title=step.title,
+        inherit_env=() if step.kind == "agent" else ("GRAPH_*",),
+        timeout=step.timeout_ms / 1000,
+        attempts=step.max_attempts,
+        effect="once" if step.once else None,
+        key=_key(template, step.id) if template else None,
+    )
+
+
+def _text(text: str, step: Step) -> str:
+    """omc takes a blank prompt, and Piton does not."""
+    return literal(text if text.strip() else step.title.strip() or step.id)
+
+
+def _command(text: str) -> str | tuple[str, ...]:
+    if not text.strip():
+        return ":"
+    # Piton refuses `${{` in shell text, but an argument can hold it.
+    return ("/bin/sh", "-c", literal(text)) if "${{" in text else text
+
+
+def _key(template: str, node: str) -> str:
+    activation = f"'{node}-act' ~ (visit - 1)"
+    expressions = {
+        "run_id": "run.id",
+        "node_id": f"'{node}'",
+        "activation_id": activation,
+        "attempt_id": f"{activation} ~ '-t' ~ attempt",
+        "attempt_no": "attempt",
+    }
+    # Text and names alternate.
+    pieces = re.split(r"\{(" + "|".join(expressions) + r")\}", template)
+    return "".join(
+        "${{ " + expressions[piece] + " }}" if index % 2 else literal(piece)
+        for index, piece in enumerate(pieces)
+    )

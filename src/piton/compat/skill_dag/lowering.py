@@ -1,0 +1,98 @@
+"""A database's nodes as a Piton graph, listed in the order in which `skillflow` starts them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from piton.compat.node_ids import node_id
+from piton.compat.skill_dag.records import Edge, Step
+from piton.errors import Refused
+from piton.graph.expressions import OPEN, literal
+from piton.graph.model import Command, Graph, Node
+from piton.graph.validate.fields import LARGEST
+
+DEFAULT_TIMEOUT = 3600
+
+
+def lower(path: Path, steps: list[Step], edges: list[Edge], jobs: int = 1) -> Graph:
+    """The graph of these steps alone: an edge from any other is left out."""
+    needs: dict[str, list[str]] = {step.name: [] for step in steps}
+    for edge in edges:
+        if edge.from_name in needs and edge.to_name in needs:
+            needs[edge.to_name].append(node_id(edge.from_name))
+    return Graph(
+        tuple(_node(step, needs[step.name]) for step in steps),
+        name=node_id(path.stem) or "skillflow",
+        jobs=jobs,
+        order="file",
+        # With more jobs it would kill running nodes, which `skillflow` lets finish.
+        fail_fast=jobs == 1,
+        inherit_env=("*",),
+    )
+
+
+def serial_order(steps: list[Step], edges: list[Edge]) -> list[Step]:
+    """First in, first out; nodes that become ready together go in the order of their making."""
+    oldest_first = sorted(steps, key=lambda step: step.id)
+    by_name = {step.name: step for step in steps}
+    behind = Counter(edge.to_name for edge in edges)
+    after = _followers(edges)
+    order = [step for step in oldest_first if not behind[step.name]]
+    for step in order:
+        for later in sorted(map(by_name.__getitem__, after[step.name]), key=lambda step: step.id):
+            behind[later.name] -= 1
+            if not behind[later.name]:
+                order.append(later)
+    if len(order) < len(steps):
+        raise Refused("graph contains a cycle")
+    return order
+
+
+def levels(steps: list[Step], edges: list[Edge]) -> dict[str, int]:
+    """The longest path from a root to each node, by level and then by name."""
+    found: dict[str, int] = {}
+    after = _followers(edges)
+    for step in serial_order(steps, edges):
+        level = found.setdefault(step.name, 0)
+        for later in after[step.name]:
+            found[later] = max(found.get(later, 0), level + 1)
+    return dict(sorted(found.items(), key=lambda item: (item[1], item[0])))
+
+
+def downstream(names: Iterable[str], edges: list[Edge]) -> set[str]:
+    """These nodes and their descendants."""
+    after, found = _followers(edges), set(names)
+    rest = list(found)
+    while rest:
+        fresh = set(after[rest.pop()]) - found
+        found |= fresh
+        rest += fresh
+    return found
+
+
+def _followers(edges: list[Edge]) -> dict[str, list[str]]:
+    after = defaultdict(list)
+    for edge in edges:
+        after[edge.from_name].append(edge.to_name)
+    return after
+
+
+def _node(step: Step, needs: list[str]) -> Node:
+    name, timeout = node_id(step.name), step.timeout_s or DEFAULT_TIMEOUT
+    return Node(
+        name,
+        "run",
+        _command(step.cmd),
+        title="" if name == step.name else step.name,
+        needs=tuple(needs),
+        cwd=literal(step.cwd) if step.cwd else None,
+        env={key: literal(value) for key, value in (step.env or {}).items()},
+        timeout=float(timeout) if timeout <= LARGEST else None,
+    )
+
+
+def _command(text: str) -> Command:
+    """Piton refuses `${{` in shell text, but an argument can hold it."""
+    if OPEN in text:
+        return ("/bin/sh", "-c", literal(text))
+    return text if text.strip() else "true"

@@ -1,0 +1,179 @@
+"""`skillflow run`: which nodes it takes, and driving them as one new run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from piton.compat.node_ids import name_of, node_id
+from piton.compat.skill_dag import FORMAT
+from piton.compat.skill_dag.lowering import downstream, levels, lower, serial_order
+from piton.compat.skill_dag.verbs.ledger import Ledger, busy
+from piton.control.project import Project
+from piton.control.run import Run
+from piton.control.running.drive import Progress, Watch
+from piton.control.running.graph_source import Source
+from piton.control.running.origin import require_in_place
+from piton.control.views.run_list import is_id
+from piton.errors import JournalDamaged, NotFound, Refused
+from piton.formats import Loaded
+from piton.graph.config import Config
+from piton.graph.model import Node
+from piton.graph.validate.fields import command_misfit, environment_misfits
+from piton.kernel.events import Ended, Event, Started
+from piton.runner.lock import is_held
+
+if TYPE_CHECKING:
+    from piton.compat.skill_dag.verbs import Flow
+
+
+def run(flow: Flow, jobs: int, from_node: str | None, retry: bool) -> int:
+    """Returns the run's number."""
+    with _ledger(flow).locked():
+        ledger = _ledger(flow)
+        depth = levels(ledger.steps, ledger.edges)
+        if from_node is not None and not retry and from_node not in depth:
+            raise Refused(f"unknown node {from_node!r}")
+        if _settle_earlier(flow, ledger, finish=retry):
+            assert ledger.latest
+            return ledger.latest
+        if retry:
+            chosen = downstream(_unfinished(flow, ledger), ledger.edges)
+        else:
+            chosen = set(depth) if from_node is None else downstream([from_node], ledger.edges)
+        by_name = {step.name: step for step in ledger.steps}
+        steps = [by_name[name] for name in depth if name in chosen]
+        if jobs == 1 and from_node is None and not retry:
+            steps = serial_order(ledger.steps, ledger.edges)
+
+        project, db = _project(flow, Path()), Path(flow.db).resolve()
+        graph = lower(db, steps, ledger.edges, jobs)
+        for node in graph.nodes:
+            _require_startable(node)
+        inside = db.is_relative_to(project.workspace)
+        name = str(db.relative_to(project.workspace) if inside else db)
+        wanted = f"{db.stem}-{ledger.next_number}"
+        run_id = wanted if is_id(wanted) and not ledger.catalog.holds(wanted) else None
+        made = project.start(
+            Source(Loaded(graph, FORMAT), Config(), name), run_id=run_id, fresh=True
+        )
+        number = ledger.add(made.id)
+        ledger.save()
+        brake = _Brake(made, {node_id(step.name): depth[step.name] for step in steps})
+        if _drive(made, brake.watch if jobs > 1 else None) == "BLOCKED" and brake.applied:
+            made.cancel(reason="a node of an earlier level failed")
+            _drive(made)
+        return number
+
+
+def _require_startable(node: Node) -> None:
+    """The database takes any text, but no process can be given some."""
+    reasons = [command_misfit(node.body), *(reason for reason, _ in environment_misfits(node))]
+    reasons.append("has a NUL character in its folder." if "\0" in (node.cwd or "") else None)
+    for reason in filter(None, reasons):
+        raise Refused(f"node {name_of(node.id)!r} {reason}")
+
+
+class _Brake:
+    """After a failure, the rest of its level runs, and no more of a later one starts."""
+
+    def __init__(self, run: Run, depth: dict[str, int]) -> None:
+        self._run, self._depth = run, depth
+        self._unstarted = dict(depth)
+        self._left = Counter(depth.values())
+        self._failed_at: int | None = None
+        self.applied = False
+
+    def watch(self, events: list[Event], progress: Progress) -> None:
+        for event in events:
+            if isinstance(event, Started | Ended) and event.node in self._unstarted:
+                self._left[self._unstarted.pop(event.node)] -= 1
+            if isinstance(event, Ended) and event.status == "failed":
+                level = self._depth.get(event.node, 0)
+                self._failed_at = level if self._failed_at is None else min(level, self._failed_at)
+        if self._failed_at is None or self.applied or not self._unstarted:
+            return
+        if not any(self._left[level] for level in range(self._failed_at + 1)):
+            self.applied = True
+            with suppress(Refused):
+                self._run.pause(reason="a node has failed")
+
+
+def _settle_earlier(flow: Flow, ledger: Ledger, *, finish: bool) -> bool:
+    """End the latest run if its runner died, so that no node ever has two copies.
+
+    With `finish`, what it left running is waited for and counts. True if that completed the run.
+    """
+    entry = ledger.entries.get(max(ledger.entries, default=0))
+    if entry is None:
+        return False
+    try:
+        summary = _project(flow, Path()).find(entry.run).summary()
+    except JournalDamaged:
+        # A new run needs nothing from it, and a retry will report the damage.
+        if is_held(ledger.catalog.folder(entry.run).lock):
+            raise busy() from None
+        return False
+    if summary.ended:
+        return False
+    if summary.state == "RUNNING":
+        raise busy()
+    try:
+        earlier = _project(flow, Path(summary.workspace)).find(entry.run)
+        with earlier._session() as journal:
+            require_in_place(journal.state, earlier._folder, earlier._here)
+    except (NotFound, Refused):
+        # It was moved or copied here, so none of its processes is this database's.
+        return False
+    if finish:
+        with suppress(Refused):
+            earlier.pause(reason="a retry waits for the nodes that it left running")
+        if (state := _drive(earlier)) in ("COMPLETE", "FAILED"):
+            return state == "COMPLETE" and entry.number == ledger.latest
+    earlier.cancel(reason="a newer run takes its place")
+    _drive(earlier)
+    return False
+
+
+def _drive(run: Run, watch: Watch | None = None) -> str:
+    """The state in which the run is left. A signal ends the verb, as it ends `skillflow`."""
+    state = run.drive(watch=watch).state
+    if state == "INTERRUPTED":
+        raise KeyboardInterrupt
+    return state
+
+
+def _unfinished(flow: Flow, ledger: Ledger) -> set[str]:
+    """Every node that the latest run was to run and that did not pass in it."""
+    if ledger.latest is None:
+        raise Refused("nothing to retry: no runs yet")
+    present = {step.name for step in ledger.steps}
+    if entry := ledger.entries.get(ledger.latest):
+        status, statuses = ledger.head(entry).status, ledger.statuses(entry)
+        names = (name_of(view.id) for view in _project(flow, Path()).find(entry.run).nodes())
+        meant = {name for name in names if ledger.owns(entry, name)}
+    else:
+        record = flow.status(ledger.latest)
+        status, statuses = record.run.status, {row.name: row.status for row in record.nodes}
+        # `skillflow` kept no flags. A run that began below the roots was one with --from.
+        first = next(iter(statuses), None)
+        partial = any(edge.to_name == first for edge in ledger.edges)
+        meant = downstream(statuses, ledger.edges) if partial else present
+    if status == "ok":
+        raise Refused("latest run already ok; nothing to retry")
+    unfinished = {name for name in meant if statuses.get(name) != "ok"}
+    # The node that failed has been removed since, and nothing says what has taken its place.
+    if not unfinished or (status == "failed" and set(statuses.values()) <= {"ok"}):
+        raise Refused("latest run has no recorded nodes")
+    return unfinished
+
+
+def _ledger(flow: Flow) -> Ledger:
+    with flow.opened() as database:
+        return flow.ledger(database)
+
+
+def _project(flow: Flow, workspace: Path) -> Project:
+    return Project(workspace, runs_root=flow.runs_root, channel=flow.channel, person=flow.person)

@@ -1,0 +1,138 @@
+"""`piton import` and `piton export`: runs to and from other systems' own records."""
+
+import hashlib
+import os
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple, Protocol, cast
+
+from piton.compat.run_record import Story
+from piton.compat.run_replay import tell
+from piton.control.project import Project
+from piton.control.run import Run
+from piton.control.running import graph_source, start
+from piton.control.verbs import Outcome
+from piton.errors import NotFound, Refused
+from piton.kernel.commands import Tick
+from piton.workspace.errors import WorkspaceError
+from piton.workspace.git import NoRepository, Repo
+
+EXPORTS = {"graph-mode": "graph_mode", "hyper-mass": "hyper_mass"}
+# The file that holds the graph, in each system's folder for a run.
+DEFINITIONS = ("descriptor.json", "graph.json", "state.json")
+# In a run's folder: the digest of each export, by which it is told from someone's own file.
+WRITTEN = "exports.sha256"
+
+
+class Exporter(Protocol):
+    MUST_BE_IGNORED: bool
+    APPEND_ONLY: bool
+
+    def usual_place(self, story: Story) -> str: ...
+    def write(self, story: Story) -> str: ...
+
+
+class Export(NamedTuple):
+    format: str
+    text: str
+    # Where it was written, and where a file that was in its usual place now is.
+    path: Path | None = None
+    kept: Path | None = None
+
+
+def import_run(project: Project, path: Path, agent: str | None = None) -> tuple[Run, Outcome]:
+    """Take in another system's record of a run. Nothing runs, and the record stays as it is."""
+    source = graph_source.read(_definition(project.workspace / path), project.workspace, agent)
+    loaded, catalog = source.loaded, project._catalog
+    if loaded.run_id and catalog.holds(loaded.run_id):
+        return project.find(loaded.run_id), Outcome("The run is here already")
+    root = project.runs_root if project._root_given else None
+    history = loaded.history(root) if loaded.history else None
+    if loaded.format == "skill-dag":
+        raise Refused(
+            f"{path} needs no import: its runs are read where they are. "
+            f"`piton skillflow --db {path} runs` lists them, and `run --retry` goes on."
+        )
+    if history is None:
+        raise NotFound(
+            f"{path} has no record of a run to import. `piton run {source.name}` starts one."
+        )
+    source = source._replace(loaded=loaded._replace(history=lambda _: history))
+    run, outcome = start.start(project, source, start.Start())
+    with run._session() as journal:
+        # This ends a run that had nothing left to do.
+        run._commit(journal, [Tick(start=False)])
+    return run, outcome
+
+
+def render(run: Run, format: str | None = None) -> Export:
+    """A run in another system's form: by default the one that its graph was written in."""
+    story, format = _story(run, format)
+    return Export(format, _exporter(format).write(story))
+
+
+def export_run(run: Run, format: str | None = None, output: Path | None = None) -> Export:
+    """Write a run to `output`, or else to its format's usual place, where nothing is lost."""
+    story, format = _story(run, format)
+    exporter, kept = _exporter(format), None
+    text = exporter.write(story)
+    if output is None:
+        workspace, place = Path(run.summary().workspace), exporter.usual_place(story)
+        if exporter.MUST_BE_IGNORED:
+            _require_ignored(workspace, place)
+        output = workspace / place
+        if exporter.APPEND_ONLY and _foreign(run, output):
+            kept, output = output, output.with_stem(f"{output.stem}.piton")
+        if digest := _foreign(run, output):
+            kept = output.replace(output.with_stem(f"{output.stem}.{digest[:8]}"))
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(text, "utf-8")
+    with suppress(OSError), (run.path / WRITTEN).open("a") as written:
+        written.write(f"{hashlib.sha256(text.encode()).hexdigest()}\n")
+    return Export(format, text, output, kept)
+
+
+def _definition(path: Path) -> Path:
+    if not (os.path.isdir(path) or (path.suffix == ".jsonl" and os.path.isfile(path))):
+        return path
+    folder = path if path.is_dir() else path.parent
+    for name in DEFINITIONS:
+        if (folder / name).is_file():
+            return folder / name
+    raise NotFound(f"{folder} holds none of {', '.join(DEFINITIONS)}. Name the folder of one run.")
+
+
+def _story(run: Run, format: str | None) -> tuple[Story, str]:
+    run._verify()
+    story = tell((entry.event for entry in run.events()), run._folder)._replace(run=run.id)
+    if (format := format or story.format) not in EXPORTS:
+        raise Refused(f"say which form to write: --format {' or --format '.join(EXPORTS)}.")
+    return story, format
+
+
+def _exporter(format: str) -> Exporter:
+    return cast(Exporter, import_module(f"piton.compat.{EXPORTS[format]}.export"))
+
+
+def _foreign(run: Run, path: Path) -> str | None:
+    """The digest of a file that is not an export of this run as it was written."""
+    if not path.is_file():
+        return None
+    digest, written = hashlib.sha256(path.read_bytes()).hexdigest(), run.path / WRITTEN
+    return None if written.exists() and digest in written.read_text() else digest
+
+
+def _require_ignored(workspace: Path, place: str) -> None:
+    try:
+        repo = Repo.find(workspace)
+        ignored = repo.ignored([repo.prefix + place])
+    except NoRepository:
+        return
+    except WorkspaceError as error:
+        raise Refused(f"{error} Name a file with --output.") from None
+    if not ignored:
+        raise Refused(
+            f"git does not ignore {place}, so nothing was written. Name another file with "
+            "--output, or have git ignore that place: Piton never edits ignore files."
+        )

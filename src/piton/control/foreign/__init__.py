@@ -1,1 +1,0 @@
-"""The verbs that serve other systems' files, records and command lines."""
