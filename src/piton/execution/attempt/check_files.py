@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from piton.execution.attempt.context import Attempt
 from piton.execution.attempt.disk_full import with_room
-from piton.execution.attempt.isolation import Site
+from piton.execution.attempt.isolation import WatchedFolder
 from piton.graph.results import Result
 from piton.graph.scopes import covers
 from piton.workspace.changes import Watch
@@ -31,11 +31,11 @@ class Left(NamedTuple):
 class CheckFiles:
     """Made before the work begins, for an attempt whose changes git watches."""
 
-    def __init__(self, attempt: Attempt, site: Site, watch: Watch) -> None:
+    def __init__(self, attempt: Attempt, watched: WatchedFolder, watch: Watch) -> None:
         self._order = attempt.order
-        self._site = site
+        self._watched = watched
         self._watch = watch
-        self._list = None if site.is_private else attempt.folder.path / "left-by-checks.jsonl"
+        self._list = None if watched.is_private else attempt.folder.path / "left-by-checks.jsonl"
         self._start = watch.before or watch.index.snapshot()
         self._own: list[Left] = []
 
@@ -48,16 +48,16 @@ class CheckFiles:
             self._note(before)
 
     def disown(self) -> None:
-        """Tell the site which files to leave out of the node's changes."""
+        """Leave the checks' files out of the node's changes."""
         if not (known := [*self._own, *self._listed()]):
             return
         order, repo, now = self._order, self._watch.repo, self._look()[0]
         lines = (line.partition("\t") for line in unpack(repo.run("ls-tree", "-r", "-z", now)))
         blobs = {path: entry.split()[2] for entry, _, path in lines}
         # Another node's check cannot tell its own files from those that this node made meanwhile.
-        scope = self._site.scope(repo, Result("passed"))
+        scope = self._watched.scope(repo, Result("passed"))
         changed = repo.diff(order.tests_since or self._start, now)
-        self._site.left_by_checks |= {
+        self._watched.left_by_checks |= {
             path
             for node, path, blob in known
             if blobs.get(path) == blob
@@ -65,7 +65,7 @@ class CheckFiles:
         }
 
     def reported(self, result: Result) -> Result:
-        paths = sorted(self._site.left_by_checks.intersection(left.path for left in self._own))
+        paths = sorted(self._watched.left_by_checks.intersection(left.path for left in self._own))
         if not (paths and result.changes):
             return result
         shown = tuple(map(self._watch.repo.shown, paths))
@@ -73,14 +73,14 @@ class CheckFiles:
 
     def _look(self) -> tuple[str, set[str] | None]:
         """The files now. In a shared folder, also the paths that no merge accounts for."""
-        if self._site.is_private:
+        if self._watched.is_private:
             return self._watch.index.snapshot(), None
         now, changed = self._watch.look()
         return now, set(changed)
 
     def _note(self, before: str) -> None:
         repo, (after, unmerged) = self._watch.repo, self._look()
-        promised = self._site.promised()
+        promised = self._watched.promised()
         written = {
             path: (old, new)
             for path, (old, new) in repo.diff(before, after).items()
@@ -103,7 +103,7 @@ class CheckFiles:
         if not paths:
             return paths
         repo = self._watch.repo
-        scope, listed = self._site.scope(repo, Result("passed")), self._listed()
+        scope, listed = self._watched.scope(repo, Result("passed")), self._listed()
         tracked = unpack(Repo.find(Path(self._order.workspace)).run("ls-files", "-z"))
         paths = paths.difference(tracked, repo.diff(self._start, before))
         # An untracked file in scope may be earlier work, which a formatter has just tidied.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from piton.execution.attempt import evidence
 from piton.execution.attempt.context import Attempt, Failed
-from piton.execution.attempt.work_folder import Place
+from piton.execution.attempt.work_folder import WorkFolder
 from piton.graph.model import Node, Workspace
 from piton.graph.results import Evidence, Failure
 from piton.workspace.errors import WorkspaceError
@@ -39,7 +39,7 @@ class Trials:
     def _run(self, tree: str, title: str) -> Failures:
         attempt, failures = self._attempt, {}
         order = replace(attempt.order, agent=None, worktrees=self._worktrees())
-        with Place(order, attempt.folder, tree=tree) as place:
+        with WorkFolder(order, attempt.folder, tree=tree) as place:
             for number, judge in enumerate(self.judges, 1):
                 trial = self._as(judge, place)
                 try:
@@ -50,7 +50,7 @@ class Trials:
                     failures[judge.id] = (error.failure, ran)
         return failures
 
-    def _as(self, judge: Node, place: Place) -> Attempt:
+    def _as(self, judge: Node, place: WorkFolder) -> Attempt:
         """The attempt as it would be for that node in that place. It reports nothing back."""
         trial = copy.copy(self._attempt)
         trial.order = replace(trial.order, node=judge, env=judge.env)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from piton.execution.attempt.disk_full import with_room
 from piton.execution.attempt.launch_files import Progress, read_record, write_record
-from piton.execution.attempt.work_folder import Place
+from piton.execution.attempt.work_folder import WorkFolder
 from piton.execution.environment import environment, secret_values
 from piton.execution.masking import Masker
 from piton.execution.order import Order
@@ -96,7 +96,7 @@ class Attempt:
         self.folder = MaskedFolder(folder.path, self.secrets)
         self.files = folder.attempt(order.launch)
         self.output_file = output_file(folder, order.launch)
-        self.place = Place(order, self.folder)
+        self.place = WorkFolder(order, self.folder)
         # Each step adds what it learns, so a failure or a stop keeps all that came before it.
         self.result = Result("passed")
         # A turn's work was done before the launch that accepts it.

@@ -154,20 +154,22 @@ class _Work:
 
     def _changed_since(self, tree: str) -> dict[str, Change]:
         """Other nodes may have changed files too, but only outside this one's scope."""
-        repo, changes, site = self._repo, self._changes, self._attempt.place.site
-        assert site
+        repo, changes, watched = self._repo, self._changes, self._attempt.place.watched
+        assert watched
         changed = repo.diff(tree, changes.after)
         if tree == self._base:
             own = set(changes.files)
             return {path: change for path, change in changed.items() if repo.shown(path) in own}
-        scope = site.scope(repo, self._attempt.result)
+        scope = watched.scope(repo, self._attempt.result)
         return {path: change for path, change in changed.items() if scope.holds(path)}
 
     def _undoing(self, paths: Iterable[str], changed: dict[str, Change]) -> str:
         """The node's work, less what its checks left, with these paths as they were."""
-        site = self._attempt.place.site
-        assert site
-        entries = dict.fromkeys(site.left_by_checks) | {path: changed[path].old for path in paths}
+        watched = self._attempt.place.watched
+        assert watched
+        entries = dict.fromkeys(watched.left_by_checks) | {
+            path: changed[path].old for path in paths
+        }
         return tree_with(self._repo, self._changes.after, entries)
 
     def _is_test(self, path: str) -> bool:

@@ -22,14 +22,14 @@ from piton.workspace.scope import Scope, ignored_files, named
 from piton.workspace.snapshots import own_paths, private_index, tree_with
 
 
-def kind_of(order: Order) -> "type[Site | RunWorktree | NodeWorktree]":
+def folder_class(order: Order) -> "type[WatchedFolder | RunWorktree | NodeWorktree]":
     # The caller does a turn's work where the caller is.
     if order.node.kind != "turn":
         if order.isolation == "run":
             return RunWorktree
         if order.isolation == "node" and order.node.scope:
             return NodeWorktree
-    return Site
+    return WatchedFolder
 
 
 def worktrees_of(order: Order, folder: RunFolder) -> worktrees.RunWorktrees:
@@ -42,7 +42,7 @@ def worktrees_of(order: Order, folder: RunFolder) -> worktrees.RunWorktrees:
     )
 
 
-class Site:
+class WatchedFolder:
     """The user's folder, which other nodes may be changing too."""
 
     # Whether it was made for this launch alone.
@@ -128,7 +128,7 @@ class Site:
         return [each.name for each in result.evidence if each.kind != "check"]
 
 
-class _Isolated(Site):
+class _WatchedWorktree(WatchedFolder):
     """A worktree. The user's checkout is watched too, since an absolute path still reaches it."""
 
     worktree: worktrees.Worktree
@@ -163,7 +163,7 @@ class _Isolated(Site):
         return ref
 
 
-class RunWorktree(_Isolated):
+class RunWorktree(_WatchedWorktree):
     """The worktree that all of a run's nodes share."""
 
     def __init__(self, order: Order, folder: RunFolder, undo: contextlib.ExitStack) -> None:
@@ -261,7 +261,7 @@ class RunWorktree(_Isolated):
         return self.keep(tree_with(repo, head, entries), head)
 
 
-class TrialWorktree(_Isolated):
+class TrialWorktree(_WatchedWorktree):
     """A worktree with the files of one tree, in which to try a check. Nothing of it is kept."""
 
     is_private = True
@@ -286,7 +286,7 @@ class TrialWorktree(_Isolated):
         return None
 
 
-class NodeWorktree(_Isolated):
+class NodeWorktree(_WatchedWorktree):
     """A worktree for one attempt. Every change in it is that attempt's own."""
 
     is_private = True

@@ -10,7 +10,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from piton.execution.attempt.isolation import NodeWorktree, RunWorktree, Site, kind_of, worktrees_of
+from piton.execution.attempt.isolation import (
+    NodeWorktree,
+    RunWorktree,
+    WatchedFolder,
+    folder_class,
+    worktrees_of,
+)
 from piton.execution.attempt.launch_files import (
     PULSE,
     Progress,
@@ -37,7 +43,7 @@ def with_aftermath(folder: RunFolder, launch: int, result: Result) -> Result:
         return result
     # After a move, the order's workspace is gone, or is somebody else's.
     moved = Path(order.env.get("PITON_RUNS_ROOT", "")).resolve() != folder.path.resolve().parent
-    if moved or kind_of(order) is NodeWorktree:
+    if moved or folder_class(order) is NodeWorktree:
         return result
     # The attempt that follows will meet the same trouble, and report it.
     with contextlib.suppress(OSError, NoRepository, WorkspaceError):
@@ -52,16 +58,16 @@ def _look(order: Order, folder: RunFolder, before: str) -> Changes:
     died = record_path(folder, order.launch, Progress).stat().st_mtime + SLACK
     repo = Repo.find(Path(order.workspace))
     hidden = own_paths(repo, folder.path)
-    if kind_of(order) is RunWorktree:
+    if folder_class(order) is RunWorktree:
         hidden = worktrees.link_paths(repo, order.worktrees.link)
         repo = worktrees.Worktree(repo, worktrees_of(order, folder).run_path).repo
     with contextlib.ExitStack() as undo:
-        site = Site(order, folder, undo)
-        watch = site.watcher(repo, hidden)
+        watched = WatchedFolder(order, folder, undo)
+        watch = watched.watcher(repo, hidden)
         watch.resume(before, any_merge=True)
         after, changed = watch.look()
-    repo.set_refs(site.refs.trees(after))
-    scope = site.scope(repo, Result("lost"))
+    repo.set_refs(watched.refs.trees(after))
+    scope = watched.scope(repo, Result("lost"))
     later = {path for path in changed if _changed_at(repo.top, path) > died}
     own = changed.keys() - later
     return Changes(

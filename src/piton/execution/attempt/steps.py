@@ -89,12 +89,16 @@ def _masked(attempt: Attempt, failure: Failure | None) -> Failure | None:
 
 
 def _check_files(attempt: Attempt) -> CheckFiles | None:
-    site = attempt.place.site
-    if not (site and site.watch) or attempt.node.scope is None or attempt.order.purpose == "open":
+    watched = attempt.place.watched
+    if (
+        not (watched and watched.watch)
+        or attempt.node.scope is None
+        or attempt.order.purpose == "open"
+    ):
         return None
     from piton.execution.attempt.check_files import CheckFiles
 
-    return CheckFiles(attempt, site, site.watch)
+    return CheckFiles(attempt, watched, watched.watch)
 
 
 def _has_tests_to_guard(attempt: Attempt) -> bool:

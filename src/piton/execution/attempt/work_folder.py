@@ -1,6 +1,6 @@
 """Where an attempt works, and what it changed there.
 
-    with Place(order, folder) as place:       # may raise WorkspaceError
+    with WorkFolder(order, folder) as place:       # may raise WorkspaceError
         result = work(place.cwd, place.environment(env), place.wrap(argv))
         result = place.finish(result)         # once, last, whatever the outcome
 
@@ -31,14 +31,14 @@ from piton.workspace.errors import WorkspaceError
 
 # Many attempts need neither git nor a sandbox, and each is a process that pays for its imports.
 if TYPE_CHECKING:
-    from piton.execution.attempt.isolation import Site
+    from piton.execution.attempt.isolation import WatchedFolder
     from piton.workspace.sandbox import Sandbox
     from piton.workspace.worktrees import Worktree
 
-__all__ = ["Place", "WorkspaceError"]
+__all__ = ["WorkFolder", "WorkspaceError"]
 
 
-class Place:
+class WorkFolder:
     def __init__(self, order: Order, folder: RunFolder, tree: str | None = None) -> None:
         """With `tree`, the place is a throw-away worktree with those files. Do not `finish` it."""
         self._order = order
@@ -52,7 +52,7 @@ class Place:
         # What is known before the work, to be reported if the attempt is never seen to end.
         self.opened: Changes | None = None
         self._undo = contextlib.ExitStack()
-        self.site: Site | None = None
+        self.watched: WatchedFolder | None = None
         self._worktree: Worktree | None = None
         self._sandbox: Sandbox | None = None
 
@@ -76,12 +76,12 @@ class Place:
     @property
     def is_private(self) -> bool:
         """Whether its files were checked out for this launch alone."""
-        return bool(self.site and self.site.is_private)
+        return bool(self.watched and self.watched.is_private)
 
     def differing(self, old: str, new: str) -> list[str]:
         """The paths in which two of its snapshots differ."""
-        assert self.site and self.site.watch
-        repo = self.site.watch.repo
+        assert self.watched and self.watched.watch
+        repo = self.watched.watch.repo
         return [repo.shown(path) for path in repo.diff(old, new)]
 
     def locate(self, name: str) -> Path:
@@ -110,8 +110,8 @@ class Place:
         if self._order.purpose == "open":
             return result
         try:
-            if self.site:
-                result = self.site.compare(result)
+            if self.watched:
+                result = self.watched.compare(result)
             if self._order.node.reads:
                 from piton.workspace.reads import manifest
 
@@ -128,15 +128,15 @@ class Place:
         order, node = self._order, self._order.node
         with_room(lambda: self.scratch.mkdir(parents=True, exist_ok=True))
         if self._tree or node.scope is not None or order.proof or order.isolation == "run":
-            from piton.execution.attempt.isolation import TrialWorktree, kind_of
+            from piton.execution.attempt.isolation import TrialWorktree, folder_class
 
             if self._tree:
-                self.site = TrialWorktree(order, self._folder, self._undo, self._tree)
+                self.watched = TrialWorktree(order, self._folder, self._undo, self._tree)
             else:
-                self.site = kind_of(order)(order, self._folder, self._undo)
-            if worktree := self.site.worktree:
+                self.watched = folder_class(order)(order, self._folder, self._undo)
+            if worktree := self.watched.worktree:
                 self._worktree, self.root = worktree, worktree.repo.workspace
-            self.opened = self.site.open(self._set_up)
+            self.opened = self.watched.open(self._set_up)
         self._confine()
         if self._worktree:
             # Git holds no empty folders.

@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from piton.execution.attempt import collect
-from piton.execution.attempt.isolation import Site, worktrees_of
-from piton.execution.attempt.work_folder import Place
+from piton.execution.attempt.isolation import WatchedFolder, worktrees_of
+from piton.execution.attempt.work_folder import WorkFolder
 from piton.execution.order import Order
 from piton.execution.store import Store
 from piton.execution.temporal import packs
@@ -58,7 +58,7 @@ class Snapshots:
         hidden = [*own_paths(repo, self._folder.path), *links]
         if order.isolation == "run":
             repo, hidden = self._run_worktree(order, repo), links
-        named = [*order.node.reads, *order.node.writes, *_site(order, self._folder).promised()]
+        named = [*order.node.reads, *order.node.writes, *_watched(order, self._folder).promised()]
         expected = [repo.path(each.evidence.name) for each in order.expects]
         with private_index(repo, hidden) as index:
             return Watch(index).start([*ignored_files(repo, named, links), *inside(expected)])
@@ -68,7 +68,9 @@ class Snapshots:
         # That may run the user's `setup`, which must be as easy to stop as any command.
         was = signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         try:
-            with Place(replace(order, node=Node(order.node.id, "run"), proof=False), self._folder):
+            with WorkFolder(
+                replace(order, node=Node(order.node.id, "run"), proof=False), self._folder
+            ):
                 path = worktrees_of(order, self._folder).run_path
                 return worktrees.Worktree(repo, path).repo
         finally:
@@ -93,12 +95,12 @@ def with_work(
     scoped = order.node.scope is not None
     if not (work.pack or scoped or order.proof):
         return result
-    repo, site = Repo.find(Path(order.workspace)), _site(order, folder)
+    repo, watched = Repo.find(Path(order.workspace)), _watched(order, folder)
     if work.pack:
         packs.receive(repo, work.pack, store, "--strict")
-    refs, ref = site.refs.trees(work.base, work.after), None
+    refs, ref = watched.refs.trees(work.base, work.after), None
     if changed := repo.diff(work.base, work.after):
-        ref = site.refs.work(order.address, order.launch) + REMOTE
+        ref = watched.refs.work(order.address, order.launch) + REMOTE
         base = repo.commit(work.base, repo.resolve("HEAD"), "The workspace as it stood")
         message = f"{order.address}\n\nAttempt {order.attempt} in the Piton run {order.run}."
         refs[ref] = repo.commit(work.after, base, f"{message} It ran on {result.host}.")
@@ -106,7 +108,7 @@ def with_work(
 
     changes = None
     if scoped:
-        scope = site.scope(repo, result)
+        scope = watched.scope(repo, result)
         changes = Changes(
             before=work.base,
             after=work.after,
@@ -134,5 +136,5 @@ def _excludes(repo: Repo) -> bytes:
     return b"\n".join(file.read_bytes() for file in files if file.is_file())
 
 
-def _site(order: Order, folder: RunFolder) -> Site:
-    return Site(order, folder, ExitStack())
+def _watched(order: Order, folder: RunFolder) -> WatchedFolder:
+    return WatchedFolder(order, folder, ExitStack())

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from contextlib import ExitStack
 from pathlib import Path
 
-from piton.execution.attempt.isolation import Site
+from piton.execution.attempt.isolation import WatchedFolder
 from piton.execution.order import Order
 from piton.execution.store import Store
 from piton.execution.temporal import packs
@@ -75,10 +75,14 @@ class Checkout:
             self.base = tree_with(self.repo, self.base, entries)
 
     def work(self, order: Order, result: Result, folder: RunFolder, store: Store) -> Work:
-        repo, snapshot, site = self.repo, self._snapshot, Site(order, folder, ExitStack())
+        repo, snapshot, watched = (
+            self.repo,
+            self._snapshot,
+            WatchedFolder(order, folder, ExitStack()),
+        )
         # Files that git ignores travel too, if the node is there to write them.
-        ignored = ignored_files(repo, [*order.node.writes, *site.promised()], snapshot.links)
-        made = inside([repo.path(name) for name in site.made(result)])
+        ignored = ignored_files(repo, [*order.node.writes, *watched.promised()], snapshot.links)
+        made = inside([repo.path(name) for name in watched.made(result)])
         after = self._index.snapshot([*ignored, *made])
         if result.changes and result.changes.left_by_checks:
             left = map(repo.path, result.changes.left_by_checks)
