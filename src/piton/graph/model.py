@@ -11,7 +11,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET
 
-Kind = Literal["join", "run", "agent", "gate", "approve", "turn", "call", "graph"]
+from piton.graph.kinds import KINDS, Traits
+from piton.graph.kinds import Kind as Kind
+
 Access = Literal["read", "write", "external", "destructive"]
 Tier = Literal["low", "medium", "high"]
 Tool = Literal["shell", "web", "subagents"]
@@ -161,15 +163,24 @@ class Node(Frozen, frozen=True):
     queue: str | None = None
 
     @property
+    def traits(self) -> Traits:
+        return KINDS[self.kind]
+
+    @property
     def uses_model(self) -> bool:
-        return self.kind in ("agent", "gate")
+        return KINDS[self.kind].uses_model
+
+    @property
+    def needs_agent(self) -> bool:
+        """Whether a configured agent serves this node or its repair."""
+        return self.uses_model or (self.repair is not None and self.repair.kind == "agent")
 
     @property
     def authority(self) -> Access:
         """`access`, with its default filled in."""
         if self.access:
             return self.access
-        writer = self.writes or self.shared or self.kind in ("run", "call", "turn")
+        writer = self.writes or self.shared or self.traits.writes_by_default
         return "write" if writer else "read"
 
     @property
