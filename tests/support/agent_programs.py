@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tomlkit
 
-from support.project import need
+from support.project import TRIED_PROGRAMS, need
 
 KEY = "dummy-key-for-the-scripted-model"
 PROGRAMS = ("claude", "codex", "opencode")
@@ -14,7 +14,9 @@ TOOLS = Path(__file__).parents[2] / ".tools"
 
 
 def program_path(name):
-    if name == "opencode":
+    if TRIED_PROGRAMS and Path(TRIED_PROGRAMS, name).exists():
+        path = Path(TRIED_PROGRAMS, name)
+    elif name == "opencode":
         path = TOOLS / "opencode/node_modules/.bin/opencode"
     else:
         package, inside = {

@@ -14,6 +14,8 @@ import pytest
 
 BIN = Path(sys.executable).parent
 PITON = str(BIN / "piton")
+# `.ci/try-release` names a folder of programs that the tests use in place of the usual ones.
+TRIED_PROGRAMS = os.environ.get("TRIED_PROGRAMS")
 
 
 def until(condition, timeout=60):
@@ -51,7 +53,7 @@ class Project:
         self.path.mkdir()
         self.home.mkdir()
         self.env = {
-            "PATH": f"{BIN}:/usr/bin:/bin",
+            "PATH": ":".join(filter(None, (TRIED_PROGRAMS, str(BIN), "/usr/bin:/bin"))),
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
             "USER": "tester",
