@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
+from piton.control import graph_source
 from piton.control.project import DamagedRun, Project
 from piton.control.run import Run
-from piton.control.running import graph_source
 from piton.control.running.drive import Progress, Watch
 from piton.control.running.prompting import Ask
-from piton.control.upkeep.audit import Audit
+from piton.control.store.audit import Audit
 from piton.control.views.logs import Log
 from piton.control.views.pending import Pending
 from piton.control.views.run_reader import Entry, Status

@@ -6,8 +6,8 @@ from support.project import until
 import piton
 from piton.cli import piton as command_line
 from piton.control import verbs
-from piton.control.running.from_server import StartGraph
-from piton.control.views.inbox import inbox
+from piton.control.inbox import inbox
+from piton.control.servers import StartGraph
 from piton.mcp.server import TOOLS
 from piton.web.app import ENDPOINTS
 

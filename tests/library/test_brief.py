@@ -6,7 +6,7 @@ import pytest
 from support.stock_agent import asked, overrule, sample
 
 from piton import formats
-from piton.control.library import briefs
+from piton.control.library_runs import briefs
 from piton.control.project import Project
 from piton.errors import PitonError, Refused
 

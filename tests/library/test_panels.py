@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from piton.control.library import panels
 from piton.control.library.recall import GIVEN, related
+from piton.control.library_runs import panels
 from piton.errors import NotFound, PitonError, Refused
 
 SUBJECT = "Should we split the billing service? 청구 `$(touch injected)`"

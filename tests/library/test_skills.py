@@ -9,7 +9,8 @@ from support.stock_agent import sample
 
 from piton import formats
 from piton.control import library
-from piton.control.library import panels, skills
+from piton.control.library import skills
+from piton.control.library_runs import panels
 from piton.errors import PitonError
 
 pytestmark = pytest.mark.usefixtures("in_process")

@@ -10,7 +10,7 @@ import pytest
 # That release recorded no folder, branch or base when a run began.
 START = """
 import sys
-from piton.control.running import isolation
+from piton.control.store import isolation
 from piton.cli import main
 isolation.with_worktrees = lambda created: created
 sys.argv = ["piton", "run", "graph.yaml", "--run-id", "r"]

@@ -10,8 +10,8 @@ from piton.cli.common import Session, verb
 from piton.cli.driving import drive
 from piton.cli.opening_lines import opening
 from piton.cli.text import plain, say
-from piton.control.library.auto import Draft, draft_graph
-from piton.control.running import graph_source
+from piton.control import graph_source
+from piton.control.library_runs.auto import Draft, draft_graph
 from piton.control.running.start import Start, start
 from piton.control.views.outline import outline
 from piton.graph.expressions import as_text

@@ -11,8 +11,8 @@ from piton.cli.closing_lines import request_lines
 from piton.cli.common import Session, verb
 from piton.cli.driving import drive
 from piton.cli.text import plain, say
-from piton.control.library import briefs
-from piton.control.library.helper_runs import created
+from piton.control.library_runs import briefs
+from piton.control.library_runs.helper_runs import created
 from piton.control.run import Run
 from piton.control.verbs import Outcome
 

@@ -190,7 +190,7 @@ def take(flags: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
 
 
 def inputs_from(typed: Sequence[str], file: Path | None) -> dict[str, Any]:
-    from piton.control.running.graph_source import Typed, input_warnings, read_inputs
+    from piton.control.graph_source import Typed, input_warnings, read_inputs
 
     given = read_inputs(file) if file else {}
     for problem in input_warnings(file) if file else ():

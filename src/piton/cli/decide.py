@@ -23,9 +23,9 @@ from piton.cli.driving import drive, driving_options
 from piton.cli.opening_lines import effect_lines
 from piton.cli.run import apply, dry_run_option, restart_option, show_effect
 from piton.cli.text import first_line, plain, say, warn
-from piton.control.decisions.recording import require_drivable
 from piton.control.run import Run
 from piton.control.verbs import Outcome
+from piton.control.verbs.shared.recording import require_drivable
 from piton.errors import FilesChanged
 
 decision = options(
@@ -126,7 +126,7 @@ def rewind(session: Session, words: tuple[str, ...], **flags: Any) -> int:
 @decision
 def limit(session: Session, words: tuple[str, ...], **flags: Any) -> int:
     """Raise or lower a run's limits, as in cost_usd=20 or time=2h."""
-    from piton.control.running.graph_source import amount
+    from piton.control.graph_source import amount
 
     first = 1 if words and "=" not in words[0] else 0
     named, settings = words[:first], words[first:]

@@ -6,7 +6,7 @@ from typing import Any
 from piton.cli.common import Session, verb
 from piton.cli.driving import drive, driving_options
 from piton.cli.text import say
-from piton.control.running import graph_source
+from piton.control import graph_source
 from piton.control.running.start import Start, start
 
 DEMO = Path(__file__).parent.parent / "library" / "demo.yaml"

@@ -24,8 +24,8 @@ def gc(
 
     A RUN that is named is removed whatever its age. The exit is 1 if it has to be kept.
     """
-    from piton.control.running.graph_source import amount
-    from piton.control.upkeep import remove_runs
+    from piton.control import remove_runs
+    from piton.control.graph_source import amount
 
     if runs and older_than is not None:
         raise click.UsageError("name runs or give --older-than, not both.")

@@ -9,7 +9,8 @@ import click
 from piton.cli.closing_lines import request_lines
 from piton.cli.common import Session, verb
 from piton.cli.text import plain, say
-from piton.control.library import PANELS, panels, roster
+from piton.control.library import PANELS, roster
+from piton.control.library_runs import panels
 
 # A pause and a failed phase share this exit, and 2 is for bad arguments.
 PAUSED = 1

@@ -104,7 +104,7 @@ def next_(session: Session, run: str | None) -> None:
 @click.option("--timeout", metavar="DURATION", help="Give up after this long, with exit 124.")
 def wait(session: Session, run: str | None, cursor: int, timeout: str | None) -> int:
     """Block until a `notify` node ends, or the run needs attention or ends."""
-    from piton.control.running.graph_source import amount
+    from piton.control.graph_source import amount
 
     found = session.project.find(run, unended=True)
     wake = found.wait(cursor, None if timeout is None else amount("time", timeout))

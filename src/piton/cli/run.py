@@ -19,13 +19,13 @@ from piton.cli.common import (
 from piton.cli.driving import drive, driving_options
 from piton.cli.opening_lines import effect_lines, opening, say_who_pays
 from piton.cli.text import say, warn
-from piton.control import verbs
-from piton.control.decisions import recording
-from piton.control.decisions.recording import Terms
+from piton.control import graph_source, verbs
 from piton.control.run import Run
-from piton.control.running import billing, graph_source, start
+from piton.control.running import billing, start
 from piton.control.running.drive import prepare
 from piton.control.running.start import Start
+from piton.control.verbs.shared import recording
+from piton.control.verbs.shared.recording import Terms
 from piton.kernel.rerun import Effect
 
 allow_option = click.option(

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from piton import formats
-from piton.control import library
-from piton.control.running import graph_source
+from piton.control import graph_source, library
 from piton.control.user_files import write_whole
 from piton.errors import NotFound, Problem, Refused
 from piton.formats.drawing import Outline, outline

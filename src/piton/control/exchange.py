@@ -9,9 +9,10 @@ from typing import NamedTuple, Protocol, cast
 
 from piton.compat.run_record import Story
 from piton.compat.run_replay import tell
+from piton.control import graph_source
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.running import graph_source, start
+from piton.control.running import start
 from piton.control.verbs import Outcome
 from piton.errors import NotFound, Refused
 from piton.kernel.commands import Tick

@@ -8,15 +8,15 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from piton.control.decisions.identity import Identity
 from piton.control.run import Run, names
-from piton.control.views.run_list import LAST, Catalog
+from piton.control.store.identity import Identity
+from piton.control.store.run_list import LAST, Catalog
 from piton.errors import JournalDamaged, NotFound, Refused, did_you_mean
 from piton.graph.model import Frozen
 from piton.kernel.views import RunView
 
 if TYPE_CHECKING:
-    from piton.control.running.graph_source import GraphLike
+    from piton.control.graph_source import GraphLike
 
 RUNS = Path(".piton/runs")
 # How far back an unnamed run is looked for.
@@ -81,7 +81,7 @@ class Project:
     ) -> Run:
         """Find or make the run that `piton run` would. Nothing runs until it is driven."""
         # Imported here, since the verbs that only read a run need neither.
-        from piton.control.running import graph_source
+        from piton.control import graph_source
         from piton.control.running import start as starting
 
         source = graph_source.read(graph, self.workspace, agent)

@@ -9,15 +9,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from piton.control import verbs
-from piton.control.running import origin
-from piton.control.views.run_list import Catalog
+from piton.control.store import origin
+from piton.control.store.run_list import Catalog
 from piton.control.views.run_reader import Status, Views
 from piton.errors import RunBusy
 from piton.kernel.rerun import Effect
 
 if TYPE_CHECKING:
+    from piton.control.graph_source import GraphLike
     from piton.control.running.drive import Ask, Watch
-    from piton.control.running.graph_source import GraphLike
 
 
 def names(given: Sequence[str]) -> tuple[str, ...]:

@@ -82,7 +82,7 @@ def retarget(name: str, answer: dict[str, Any]) -> dict[str, Any]:
 
 def pull_request_body(summary: str, test: str, commit: str) -> str:
     """An agent's summary of a change, and under it the evidence from this run's own records."""
-    from piton.control.library.pull_request import evidence
+    from piton.control.library_runs.pull_request import evidence
     from piton.control.project import Project
 
     project = Project(runs_root=os.environ["PITON_RUNS_ROOT"])

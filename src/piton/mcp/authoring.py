@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from piton.control import authoring, exchange
-from piton.control.decisions.recording import Terms
-from piton.control.library import briefs, catalog, sync
-from piton.control.library.auto import Draft, draft_graph
+from piton.control import authoring, exchange, graph_source
+from piton.control.library import catalog, sync
+from piton.control.library_runs import briefs
+from piton.control.library_runs.auto import Draft, draft_graph
 from piton.control.project import Project
 from piton.control.running import dry_run as dry_runs
-from piton.control.running import graph_source
-from piton.control.running.from_server import file_or_inline
+from piton.control.servers import file_or_inline
 from piton.control.verbs import Count, File, Inline
+from piton.control.verbs.shared.recording import Terms
 from piton.control.views.pending import Pending
 from piton.formats.drawing import Style, draw, outline
 from piton.kernel.events import RunState, Status

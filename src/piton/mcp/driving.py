@@ -6,7 +6,7 @@ import msgspec
 
 from piton.control import verbs
 from piton.control.project import Project
-from piton.control.running.from_server import StartGraph, decide
+from piton.control.servers import StartGraph, decide
 from piton.mcp.run_status import WAIT, Standing, Wait, carry_on, standing
 from piton.mcp.tools import ADDS, RUNS, RunName, Tools
 

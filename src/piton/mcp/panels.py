@@ -6,8 +6,9 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from piton.control.library import PANELS, panels, roster, skills
-from piton.control.library.panels import Session
+from piton.control.library import PANELS, roster, skills
+from piton.control.library_runs import panels
+from piton.control.library_runs.panels import Session
 from piton.control.project import Project
 from piton.control.verbs import Count
 from piton.errors import Refused

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from piton.control import report as reports
 from piton.control.project import Project
-from piton.control.upkeep.audit import Audit
+from piton.control.store.audit import Audit
 from piton.control.verbs import Count, Outcome
 from piton.control.views import run_diff
 from piton.control.views.display import first_line, remarks

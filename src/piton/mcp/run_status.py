@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from piton.control.run import Run
-from piton.control.running.from_server import start_runner
+from piton.control.servers import start_runner
 from piton.control.verbs import Outcome
 from piton.control.views.pending import ANSWERS, Pending
 from piton.control.views.waiting import Mention, Wake

@@ -5,13 +5,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from piton.control import graph_source, remove_runs
 from piton.control.library import trust as trusting
 from piton.control.project import Project
-from piton.control.running import graph_source
 from piton.control.setup import config as configs
 from piton.control.setup import doctor as checks
 from piton.control.setup import init as first
-from piton.control.upkeep import remove_runs
 from piton.mcp.tools import ADDS, READS, REPLACES, Tools
 
 TOOLS = Tools()

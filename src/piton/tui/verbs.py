@@ -9,7 +9,7 @@ import msgspec
 
 from piton.control import verbs
 from piton.control.run import Run
-from piton.control.running.from_server import decide, start_runner
+from piton.control.servers import decide, start_runner
 from piton.control.views.display import plain
 from piton.control.views.pending import Pending
 from piton.errors import Refused, did_you_mean

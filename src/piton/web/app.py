@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from piton.control.running.from_server import Malformed
+from piton.control.servers import Malformed
 from piton.errors import PitonError
 from piton.web import openapi
 from piton.web.access import Guard

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from piton.control.running.from_server import Malformed
+from piton.control.servers import Malformed
 from piton.control.signatures import keywords
 from piton.control.verbs import Name
 

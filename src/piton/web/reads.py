@@ -8,14 +8,14 @@ import msgspec
 from msgspec import Meta
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 
-from piton.control import authoring, exchange
+from piton.control import authoring, exchange, inbox
 from piton.control import report as reports
 from piton.control.library import catalog
 from piton.control.project import DamagedRun
 from piton.control.run import Run
-from piton.control.upkeep.audit import Audit
+from piton.control.store.audit import Audit
 from piton.control.verbs import Count, Name
-from piton.control.views import diagram, inbox, run_diff
+from piton.control.views import diagram, run_diff
 from piton.control.views import node_detail as detail
 from piton.control.views.logs import Log
 from piton.control.views.pending import Pending

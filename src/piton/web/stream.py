@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response, StreamingResponse
 
 from piton.control.run import Run
-from piton.control.running.from_server import Malformed
+from piton.control.servers import Malformed
 from piton.control.verbs import Count
 from piton.control.views.run_reader import PAGE
 from piton.errors import PitonError, Refused

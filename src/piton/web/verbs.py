@@ -6,11 +6,10 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from piton.control import authoring, exchange, verbs
+from piton.control import authoring, exchange, remove_runs, verbs
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.running.from_server import StartGraph, decide, file_or_inline, start_runner
-from piton.control.upkeep import remove_runs
+from piton.control.servers import StartGraph, decide, file_or_inline, start_runner
 from piton.control.verbs import File, Inline, Name
 from piton.kernel.rerun import Effect
 from piton.kernel.views import RunView

@@ -6,8 +6,8 @@ import pytest
 from support.agent_programs import use_agent
 from support.model_server import Say, Shell, model  # noqa: F401
 
+from piton.control import graph_source
 from piton.control.library.trust import trust
-from piton.control.running import graph_source
 
 TIERS = '{// tiers\n"model": {"advanced": "anthropic/big", "standard": "anthropic/small",},}'
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from piton.control.running.graph_source import read_inputs
+from piton.control.graph_source import read_inputs
 from piton.errors import InvalidGraph
 from piton.formats import load_inline
 

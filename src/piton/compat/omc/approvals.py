@@ -13,9 +13,9 @@ from typing import NamedTuple
 from piton.compat import omc
 from piton.compat.omc.history import Decision, decision_file, read_decision, read_pending
 from piton.compat.omc.lowering import activation_id
-from piton.control.decisions.identity import Identity
 from piton.control.project import Project
 from piton.control.run import Run
+from piton.control.store.identity import Identity
 from piton.control.views.pending import Pending
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.kernel import events as ev

@@ -13,7 +13,8 @@ from piton.cli.common import Session, verb
 from piton.cli.text import first_line, plain, say, warn
 from piton.compat.omc import FORMAT
 from piton.compat.omc.progress import drive
-from piton.control.running import graph_source, start
+from piton.control import graph_source
+from piton.control.running import start
 from piton.errors import GraphChanged, JournalDamaged, PitonError, Refused, RunBusy
 
 __all__ = ["drive", "graph"]

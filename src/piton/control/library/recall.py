@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from piton.control.library.keywords import stems
-from piton.control.views.run_list import Catalog
+from piton.control.store.run_list import Catalog
 from piton.errors import PitonError
 from piton.graph.expressions import as_text
 from piton.journal.reader import Reader, reading

@@ -7,7 +7,7 @@ from pathlib import Path
 from piton.control.report.history import History
 from piton.control.report.model import Note
 from piton.control.report.translations import Words
-from piton.control.upkeep.audit import left_files
+from piton.control.store.audit import left_files
 from piton.control.views.pending import ANSWERS
 from piton.execution.attempt.answers import owes_change
 from piton.folder import RunFolder
@@ -154,7 +154,7 @@ def _untaken_branch(state: State, folder: RunFolder) -> str | None:
     """The branch of an isolated run, while it has commits that are nowhere else."""
     if state.root.plan.graph.isolation != "run":
         return None
-    from piton.control.running.isolation import worktrees_of
+    from piton.control.store.isolation import worktrees_of
     from piton.workspace.cleanup import Leftovers
     from piton.workspace.errors import WorkspaceError
 

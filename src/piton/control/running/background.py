@@ -6,10 +6,10 @@ import sys
 import threading
 from pathlib import Path
 
-from piton.control.decisions.identity import Identity
-from piton.control.handle import Handle
-from piton.control.running import origin, variables
 from piton.control.running.drive import Drive
+from piton.control.store import origin, variables
+from piton.control.store.handles import Handle
+from piton.control.store.identity import Identity
 from piton.errors import PitonError, RunBusy
 from piton.folder import RunFolder
 from piton.runner import lock

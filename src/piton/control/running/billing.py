@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from piton.control.handle import Handle
+from piton.control.store.handles import Handle
 from piton.errors import NotFound
 from piton.graph.config import Agent, Config
 from piton.graph.plan import Plan

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from piton.control.running import origin
+from piton.control.store import origin
 from piton.errors import RunBusy
 from piton.execution.connect import prepare
 from piton.journal.store import Journal
@@ -23,9 +23,9 @@ from piton.runner.loop import Runner
 from piton.workspace import git_clean
 
 if TYPE_CHECKING:
-    from piton.control.handle import Handle
-    from piton.control.running.hooks import Hooks
     from piton.control.running.prompting import Ask, Asker
+    from piton.control.store.handles import Handle
+    from piton.control.store.hooks import Hooks
 
 __all__ = ["Ask", "Drive", "Progress", "Watch", "first_active", "prepare"]
 
@@ -123,7 +123,7 @@ class Drive:
             if self._watch:
                 self._watch(news + own, progress)
             if state.config.hooks:
-                from piton.control.running.hooks import Hooks
+                from piton.control.store.hooks import Hooks
 
                 # Whoever appended the news has told the hooks of it.
                 hooks = hooks or stack.enter_context(Hooks(journal.folder))
@@ -146,7 +146,7 @@ class Drive:
     def _tidy(self, journal: Journal) -> None:
         git_clean.hide_again(journal.folder.path.parent)
         if journal.state.root.plan.graph.isolation != "none":
-            from piton.control.decisions.workspace_files import tidy
+            from piton.control.store.workspace_files import tidy
 
             tidy(journal.folder, journal.state)
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from piton.control.decisions.recording import Terms
+from piton.control.graph_source import Source
 from piton.control.running.drive import Progress, Watch
-from piton.control.running.graph_source import Source
+from piton.control.verbs.shared.recording import Terms
 from piton.control.views.run_reader import Status
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.execution.attempt import answers

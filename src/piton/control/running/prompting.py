@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from piton.control.handle import Handle
+from piton.control.store.handles import Handle
 from piton.control.views.pending import Pending, describe, diff_so_far
 from piton.errors import Refused
 from piton.journal.store import Journal

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from piton.control.decisions.identity import secret_values
-from piton.control.decisions.recording import Reworked, Terms, resume, rework
+from piton.control.graph_source import Source, bind_inputs, require_agents, require_bash
 from piton.control.run import Run
-from piton.control.running import variables
-from piton.control.running.graph_source import Source, bind_inputs, require_agents, require_bash
-from piton.control.running.origin import machine
+from piton.control.store import variables
+from piton.control.store.identity import secret_values
+from piton.control.store.origin import machine
+from piton.control.store.run_list import Card, card_of, chosen_inputs, inputs_key, new_id
 from piton.control.verbs import Allow, Jobs, Moved, Name, Outcome, Restart, Text, Until
-from piton.control.views.run_list import Card, card_of, chosen_inputs, inputs_key, new_id
+from piton.control.verbs.shared.recording import Reworked, Terms, resume, rework
 from piton.errors import GraphChanged, InvalidGraph, JournalDamaged, NotFound, Refused, RunFailed
 from piton.execution.environment import SHORTEST_KEY
 from piton.graph.fingerprint import differences, digest
@@ -110,7 +110,7 @@ def _create(
     require_agents(graph, source.config)
     require_bash(graph)
     if graph.sandbox or graph.isolation != "none":
-        from piton.control.decisions.workspace_files import preflight
+        from piton.control.store.workspace_files import preflight
 
         preflight(graph, project.workspace)
     history = None
@@ -137,7 +137,7 @@ def _create(
         variables=variables.at_start(graph, loaded.format, os.environ),
     )
     if graph.isolation != "none":
-        from piton.control.running.isolation import with_worktrees
+        from piton.control.store.isolation import with_worktrees
 
         created = with_worktrees(created)
     state = begin(created, folder)
@@ -286,7 +286,7 @@ def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Re
             "Start a new run with --fresh."
         )
     if graph.sandbox or graph.isolation != "none":
-        from piton.control.decisions.workspace_files import preflight
+        from piton.control.store.workspace_files import preflight
 
         preflight(graph, Path(state.workspace))
     # The name labels the run, and an edit kept in another file should not relabel it.

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 from piton import agents
 from piton.agents import versions
 from piton.agents.program import find
+from piton.control.graph_source import NATIVE, Source
 from piton.control.library.trust import trust_status
 from piton.control.project import Project
 from piton.control.running import billing
-from piton.control.running.graph_source import NATIVE, Source
 from piton.control.setup import system
 from piton.errors import InvalidGraph, PitonError, missing_extra
 from piton.formats import Loaded

@@ -3,11 +3,12 @@
 import os
 from typing import Any
 
-from piton.control.decisions.recording import rework
-from piton.control.running import graph_source, start
-from piton.control.running.from_server import file_or_inline
-from piton.control.running.replan import replan
+from piton.control import graph_source
+from piton.control.running import start
+from piton.control.servers import file_or_inline
 from piton.control.verbs import Agent, Count, File, Inline, Outcome, Restart, Text, Verb
+from piton.control.verbs.shared.recording import rework
+from piton.control.verbs.shared.replan import replan
 from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 from piton.kernel.rerun import Effect

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from piton.control.library import briefs
+from piton.control.library_runs import briefs
 from piton.control.verbs import Outcome, Verb
 from piton.control.views.run_reader import Views
 from piton.formats.brief import Terms

@@ -1,7 +1,7 @@
 """`piton pause`."""
 
-from piton.control.decisions.recording import record
 from piton.control.verbs import Outcome, Text, Verb
+from piton.control.verbs.shared.recording import record
 from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 

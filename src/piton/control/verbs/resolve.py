@@ -1,7 +1,7 @@
 """`piton resolve`."""
 
-from piton.control.decisions.recording import record
 from piton.control.verbs import Digest, Name, Outcome, Text, Verb
+from piton.control.verbs.shared.recording import record
 from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 

@@ -1,7 +1,7 @@
 """`piton resume`."""
 
-from piton.control.decisions.recording import Terms, resume
 from piton.control.verbs import Allow, Jobs, Moved, Name, Outcome, Text, Until, Verb
+from piton.control.verbs.shared.recording import Terms, resume
 from piton.control.views.run_reader import Views
 
 

@@ -1,7 +1,7 @@
 """`piton retry`."""
 
-from piton.control.decisions.recording import Terms, rework
 from piton.control.verbs import Allow, Moved, Name, Outcome, Text, Verb
+from piton.control.verbs.shared.recording import Terms, rework
 from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 

@@ -6,9 +6,9 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from piton.control.decisions.recording import rework
-from piton.control.decisions.workspace_files import snapshot_before, working_folder
+from piton.control.store.workspace_files import snapshot_before, working_folder
 from piton.control.verbs import Name, Outcome, Restart, Text, Verb
+from piton.control.verbs.shared.recording import rework
 from piton.control.views.run_reader import Views
 from piton.errors import Refused
 from piton.kernel import commands as cmd

@@ -1,6 +1,6 @@
 """`piton audit --salvage`."""
 
-from piton.control.upkeep.salvage import salvage
+from piton.control.store.salvage import salvage
 from piton.control.verbs import Outcome, Verb
 from piton.control.views.run_reader import Views
 

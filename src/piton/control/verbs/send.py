@@ -3,7 +3,7 @@
 import msgspec
 
 from piton.agents import can_steer
-from piton.control.decisions.identity import checked, masked
+from piton.control.store.identity import checked, masked
 from piton.control.verbs import Digest, Name, Outcome, Text, Verb
 from piton.control.views.run_reader import Views
 from piton.errors import Refused

@@ -1,7 +1,7 @@
 """`piton step`."""
 
-from piton.control.decisions.recording import commit_here
 from piton.control.verbs import Moved, Outcome, Text, Verb
+from piton.control.verbs.shared.recording import commit_here
 from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 

@@ -1,7 +1,7 @@
 """`piton submit`."""
 
-from piton.control.decisions import submissions
 from piton.control.verbs import Digest, Name, Outcome, Text, Verb
+from piton.control.verbs.shared import submissions
 from piton.control.views.run_reader import Views
 from piton.kernel.verbs import waiting_for
 

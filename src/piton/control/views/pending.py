@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from piton.control.running.file_changes import DIFF_BYTES, present_diff
+from piton.control.store.file_changes import DIFF_BYTES, present_diff
 from piton.control.views import logs
 from piton.errors import PitonError
 from piton.folder import RunFolder

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from piton.control.handle import Handle
+from piton.control.store.handles import Handle
 from piton.control.views.outline import Outline, outline
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.execution.connect import lock_file
@@ -23,7 +23,7 @@ from piton.kernel.views import NodeView, RunView, node_view
 from piton.runner import lock
 
 if TYPE_CHECKING:
-    from piton.control.upkeep.audit import Audit
+    from piton.control.store.audit import Audit
     from piton.control.views.logs import Log
     from piton.control.views.pending import Pending
     from piton.control.views.waiting import Wake
@@ -153,7 +153,7 @@ class Views(Handle):
 
     def audit(self, head: str | None = None) -> Audit:
         """Recheck the chain and the evidence. `head` is a hash that the journal must hold."""
-        from piton.control.upkeep.audit import audit
+        from piton.control.store.audit import audit
 
         return audit(self._folder, head)
 
@@ -195,7 +195,7 @@ def branch_of(run: Views) -> str | None:
         state = journal.state
     if state.root.plan.graph.isolation != "run" or not state.instances_started:
         return None
-    from piton.control.running.isolation import worktrees_of
+    from piton.control.store.isolation import worktrees_of
 
     return worktrees_of(run._folder, state).chosen_branch()
 

@@ -18,7 +18,7 @@ from piton.compat.node_ids import name_of
 from piton.compat.skill_dag.database import Database
 from piton.compat.skill_dag.records import Record, Run
 from piton.compat.skill_dag.verbs import rows
-from piton.control.views.run_list import Catalog
+from piton.control.store.run_list import Catalog
 from piton.errors import Refused, Unavailable
 
 

@@ -8,7 +8,8 @@ from piton.compat.skill_dag import panelists
 from piton.compat.skill_dag.database import opened
 from piton.compat.skill_dag.panelists import Panelist
 from piton.compat.skill_dag.sessions import Session, Stage, read_session, session_artifact
-from piton.control.library import panels, roster
+from piton.control.library import roster
+from piton.control.library_runs import panels
 from piton.control.project import Project
 from piton.errors import Refused
 

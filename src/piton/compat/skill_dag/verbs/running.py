@@ -11,12 +11,12 @@ from piton.compat.node_ids import name_of, node_id
 from piton.compat.skill_dag import FORMAT
 from piton.compat.skill_dag.lowering import downstream, levels, lower, serial_order
 from piton.compat.skill_dag.verbs.ledger import Ledger, busy
+from piton.control.graph_source import Source
 from piton.control.project import Project
 from piton.control.run import Run
 from piton.control.running.drive import Progress, Watch
-from piton.control.running.graph_source import Source
-from piton.control.running.origin import require_in_place
-from piton.control.views.run_list import is_id
+from piton.control.store.origin import require_in_place
+from piton.control.store.run_list import is_id
 from piton.errors import JournalDamaged, NotFound, Refused
 from piton.formats import Loaded
 from piton.graph.config import Config

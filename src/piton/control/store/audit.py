@@ -107,7 +107,7 @@ def _roots(folder: RunFolder, state: State) -> list[Path]:
     workspace = Path(state.workspace)
     if state.root.plan.graph.isolation != "run":
         return [workspace]
-    from piton.control.running.isolation import worktrees_of
+    from piton.control.store.isolation import worktrees_of
     from piton.workspace.files import existing_worktree
 
     worktree = existing_worktree(workspace, worktrees_of(folder, state))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from pathlib import Path
 
-from piton.control.running.isolation import worktrees_of
+from piton.control.store.isolation import worktrees_of
 from piton.errors import Refused
 from piton.folder import RunFolder
 from piton.graph.expressions import ExpressionError

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from piton.control.decisions.identity import checked
-from piton.control.running import origin
+from piton.control.store import origin
+from piton.control.store.identity import checked
+from piton.control.store.run_list import Catalog, inputs_key
 from piton.control.verbs import Outcome
-from piton.control.views.run_list import Catalog, inputs_key
 from piton.control.views.run_reader import Views, has_keeper
 from piton.errors import Refused, RunBusy
 from piton.journal.store import Journal
@@ -71,7 +71,7 @@ def resume(
         commands: list[cmd.Command] = []
         unfit: list[str] = []
         if not moved and (state.waiting or state.files):
-            from piton.control.decisions import submissions
+            from piton.control.verbs.shared import submissions
 
             origin.require_in_place(state, run._folder, run._here)
             submissions.require_unedited(run._folder, state)
@@ -99,7 +99,7 @@ def rework(
     dry_run: bool = False,
 ) -> Reworked:
     """Record a retry, rewind or amendment. With `terms`, the same commit resumes the run."""
-    from piton.control.decisions import submissions
+    from piton.control.verbs.shared import submissions
 
     with run._session() as journal:
         state = journal.state
@@ -108,7 +108,7 @@ def rework(
         if not moved:
             origin.require_in_place(state, run._folder, run._here)
         if any(i.result and i.result.reads for i in state.nodes.values()) and not moved:
-            from piton.control.decisions.workspace_files import stale_readers
+            from piton.control.store.workspace_files import stale_readers
 
             command = replace(command, stale=stale_readers(run._folder, state))
         plan = Rework(state, command)

@@ -6,7 +6,7 @@ import time
 
 from msgspec.structs import replace
 
-from piton.control.views.run_list import Catalog, card_of, new_id
+from piton.control.store.run_list import Catalog, card_of, new_id
 from piton.errors import JournalDamaged, Refused
 from piton.execution import receipts
 from piton.execution.connect import lock_file
@@ -82,7 +82,7 @@ def _ends_a_decision(event: ev.Event) -> bool:
 
 
 def _audits_well(folder: RunFolder) -> bool:
-    from piton.control.upkeep.audit import audit
+    from piton.control.store.audit import audit
 
     try:
         audit(folder, None)

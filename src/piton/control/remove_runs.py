@@ -8,8 +8,8 @@ from pathlib import Path
 
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.running.isolation import worktrees_of
-from piton.control.views.run_list import Card, Catalog
+from piton.control.store.isolation import worktrees_of
+from piton.control.store.run_list import Card, Catalog
 from piton.errors import JournalDamaged, RunBusy
 from piton.graph.model import Frozen
 from piton.kernel.state import State

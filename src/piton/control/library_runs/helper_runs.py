@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from piton.control import graph_source
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.running import graph_source
 from piton.errors import PitonError
 from piton.kernel.events import Created
 

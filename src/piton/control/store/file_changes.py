@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from piton.control.decisions.identity import secret_values
-from piton.control.decisions.workspace_files import working_folder
+from piton.control.store.identity import secret_values
+from piton.control.store.workspace_files import working_folder
 from piton.execution.masking import Masker
 from piton.folder import RunFolder
 from piton.graph.results import Ref

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import msgspec
 
-from piton.control.decisions.recording import record
-from piton.control.library.helper_runs import created, errand
+from piton.control.graph_source import read_mapping
+from piton.control.library_runs.helper_runs import created, errand
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.running.graph_source import read_mapping
+from piton.control.store.run_list import LAST
+from piton.control.verbs.shared.recording import record
 from piton.control.views.pending import Pending
-from piton.control.views.run_list import LAST
 from piton.control.views.run_reader import Views
 from piton.errors import NotFound, PitonError, Refused, RunFailed
 from piton.formats import brief

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from piton.control.decisions.identity import masked, secret_values
+from piton.control.store.identity import masked, secret_values
 from piton.errors import Refused
 from piton.execution.attempt.answers import problem_with
 from piton.execution.masking import Masker

@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 
 from piton.control.library.catalog import list_graphs
-from piton.control.library.helper_runs import errand
+from piton.control.library_runs.helper_runs import errand
 from piton.control.project import Project
+from piton.control.store.run_list import ignore_in_git
 from piton.control.views.pending import Pending
-from piton.control.views.run_list import ignore_in_git
 from piton.errors import RunFailed, Unavailable
 
 DRAFTS = ".piton/auto"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from piton.control.decisions.identity import Identity, masked
-from piton.control.running import variables
+from piton.control.store import variables
+from piton.control.store.identity import Identity, masked
 from piton.errors import FilesChanged
 from piton.execution import receipts
 from piton.folder import RunFolder
@@ -83,7 +83,7 @@ class Handle:
         """How the run's files differ from its record of them. None if they are not watched."""
         if not (state.tree.watched or depends_on_tree(state)):
             return None
-        from piton.control.running.file_changes import compare
+        from piton.control.store.file_changes import compare
 
         return compare(self._folder, state)
 
@@ -107,7 +107,7 @@ class Handle:
 
     def _announce(self, journal: Journal, events: list[Event]) -> None:
         if journal.state.config.hooks:
-            from piton.control.running.hooks import Hooks
+            from piton.control.store.hooks import Hooks
 
             with Hooks(self._folder) as hooks:
                 hooks.tell(journal.state, events)

@@ -9,15 +9,15 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from piton.control import library
-from piton.control.decisions.submissions import NotWritten
-from piton.control.library.helper_runs import created
+from piton.control import graph_source, library
 from piton.control.library.skills import find_skill
+from piton.control.library_runs.helper_runs import created
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.running import graph_source, origin
+from piton.control.store import origin
+from piton.control.store.run_list import Catalog
+from piton.control.verbs.shared.submissions import NotWritten
 from piton.control.views.pending import Pending
-from piton.control.views.run_list import Catalog
 from piton.control.views.run_reader import Status
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
 from piton.execution.attempt.evidence import measure

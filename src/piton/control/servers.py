@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from piton.control import graph_source
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.running import graph_source, start
+from piton.control.running import start
 from piton.control.verbs import (
     Agent,
     File,

@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from piton import formats
-from piton.control.decisions.recording import Terms, record, resume, rework
-from piton.control.running.graph_source import require_agents
+from piton.control.graph_source import require_agents
+from piton.control.verbs.shared.recording import Terms, record, resume, rework
 from piton.control.views.run_reader import Views
 from piton.errors import Problem, Refused
 from piton.graph.validate import validate

@@ -1,1 +1,0 @@
-"""What the verbs share when they record a decision in a run."""

@@ -1,0 +1,1 @@
+"""Commands that work by running a library graph, such as `piton auto` and `piton panel`."""

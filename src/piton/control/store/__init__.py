@@ -1,0 +1,1 @@
+"""Stored runs: finding one, opening its journal, and checking its files."""

@@ -1,0 +1,1 @@
+"""Code that several verbs and `piton run` use. No module here is a verb."""
