@@ -6,8 +6,7 @@ import sys
 import pytest
 from support import scripted_agent
 
-from piton.execution.attempt import collect
-from piton.execution.attempt.launch_files import write_record
+from piton.execution.attempt.launch_files import read_result, write_record
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.config import Agent
@@ -69,7 +68,7 @@ class Child:
 
     def wait(self):
         assert self.process.wait() in (0, -signal.SIGKILL), self.log
-        return collect(self.folder, self.launch)
+        return read_result(self.folder, self.launch)
 
     def __call__(self, *args, **fields):
         self.start(*args, **fields)

@@ -22,7 +22,7 @@ def test_output_is_stdout_less_one_newline(bench):
     result = bench.run("printf 'a\\n\\n'; echo noise >&2")
     assert (result.outcome, result.exit_code, result.output) == ("passed", 0, "a\n")
     assert bench.folder.stderr(1).read_text() == "noise\n"
-    assert receipts.ordered(bench.folder) == {1: "seal1"}
+    assert receipts.launch_hashes(bench.folder) == {1: "seal1"}
 
 
 def test_a_silent_command_leaves_no_log(bench):

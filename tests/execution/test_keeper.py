@@ -75,7 +75,7 @@ def test_a_result_outlives_its_keeper_and_a_torn_receipt(bench, project):
     assert bench.attach(1).exit_code == 7
     assert bench.attach(2).outcome == "unstarted"
     assert bench.run("true", 3).outcome == "passed"
-    assert receipts.ordered(bench.folder) == {1: "seal1", 3: "seal3"}
+    assert receipts.launch_hashes(bench.folder) == {1: "seal1", 3: "seal3"}
 
 
 def test_a_receipt_without_its_output_is_no_success(bench, project):

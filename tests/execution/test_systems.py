@@ -16,7 +16,7 @@ from support.keeper import Bench, keepers, kill_keeper, pid_in
 from support.project import alive, hold, need, until
 
 from piton.execution.keeper import processes
-from piton.execution.receipts import Receipts, ordered
+from piton.execution.receipts import Receipts, launch_hashes
 from piton.folder import RunFolder
 
 HELD = f"""
@@ -208,7 +208,7 @@ def test_a_share_that_refuses_a_full_sync_gets_a_plain_one(tmp_path, monkeypatch
     if refusal == errno.EIO:
         with pytest.raises(OSError, match="Input/output"):
             receipts.intend(1, "seal", sync=True)
-        assert not ordered(RunFolder(tmp_path))
+        assert not launch_hashes(RunFolder(tmp_path))
     else:
         receipts.intend(1, "seal", sync=True)
-        assert synced and ordered(RunFolder(tmp_path)) == {1: "seal"}
+        assert synced and launch_hashes(RunFolder(tmp_path)) == {1: "seal"}

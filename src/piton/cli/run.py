@@ -22,7 +22,7 @@ from piton.cli.text import say, warn
 from piton.control import graph_source, verbs
 from piton.control.run import Run
 from piton.control.running import billing, start
-from piton.control.running.drive import prepare
+from piton.control.running.drive import start_spare_keeper
 from piton.control.running.start import Start
 from piton.control.verbs.shared import recording
 from piton.control.verbs.shared.recording import Terms
@@ -94,7 +94,7 @@ def run(
         raise click.UsageError("--stub goes with --dry-run.")
     project = session.project
     if not (dry_run or flags["detach"]):
-        prepare(project.runs_root)
+        start_spare_keeper(project.runs_root)
     source = graph_source.read(file, project.workspace, agent)
     for problem in source.loaded.warnings:
         warn(problem)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shlex
 import signal
 
 from piton.graph.model import Command
@@ -20,10 +21,13 @@ def arguments(command: Command, shell: str | None = None) -> list[str]:
         return list(command)
     if not shell:
         return ["/bin/sh", "-c", command]
-    import shlex
-
     words = [shell] if os.path.isfile(shell) else shlex.split(shell)
     return [*words, command] if words[-1:] == ["-c"] else [*words, "-c", command]
+
+
+def command_text(command: Command) -> str:
+    """A command as a person would type it."""
+    return command if isinstance(command, str) else shlex.join(command)
 
 
 def exit_message(code: int) -> str:

@@ -30,7 +30,7 @@ class _Spare(NamedTuple):
 _spares: list[_Spare] = []
 
 
-def prepare(runs_root: Path) -> None:
+def start_spare_keeper(runs_root: Path) -> None:
     """Start a keeper ahead of need, so that it starts up while the graph is being read."""
     with suppress(Unavailable):
         _spares.append(_spawn(runs_root))

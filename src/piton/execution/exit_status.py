@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from piton.execution import attempt, outputs
+from piton.execution import outputs
+from piton.execution.attempt.launch_files import read_result
 from piton.execution.commands import exit_message, start_message
 from piton.folder import RunFolder, size_of
 from piton.graph.results import Failure, Result, failed
@@ -64,16 +65,16 @@ def _of_command(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> Resu
 
 
 def _of_attempt(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> Result:
-    result = attempt.collect(folder, launch) or Result("lost")
+    result = read_result(folder, launch) or Result("lost")
     finished = receipt["end"] == "exit" or "finished" in receipt
     # With its keeper dead, the child may have failed only because nobody read its output.
     trusted = receipt["end"] != "lost" or result.outcome in ("passed", "blocked")
     if finished and trusted and result.outcome != "lost":
         return replace(result, duration=receipt.get("seconds", result.duration))
     if result.changes and result.changes.before and not result.changes.after:
-        from piton.execution.attempt.killed_attempt import with_aftermath
+        from piton.execution.attempt.killed_attempt import with_killed_changes
 
-        result = with_aftermath(folder, launch, result)
+        result = with_killed_changes(folder, launch, result)
     spent = Result(
         "lost",
         evidence=result.evidence,

@@ -9,13 +9,12 @@ from msgspec.structs import replace
 
 from piton.errors import PitonError, Unavailable
 from piton.execution import environment, outputs
-from piton.execution.attempt import is_plain
 from piton.execution.attempt.launch_files import write_record
 from piton.execution.commands import arguments
 from piton.execution.connect import connect, last_error, lock_file, unwritable
 from piton.execution.exit_status import result_of
 from piton.execution.keeper.wire import Link
-from piton.execution.order import Order
+from piton.execution.order import Order, is_plain_command
 from piton.folder import RunFolder
 from piton.graph.config import Config
 from piton.graph.results import Result, failed
@@ -170,7 +169,7 @@ class LocalExecutor:
 
     def _prepare(self, order: Order) -> Awaited:
         """Raises ValueError, with a message for the user, if no process could be started."""
-        node, launch, plain = order.node, order.launch, is_plain(order)
+        node, launch, plain = order.node, order.launch, is_plain_command(order)
         if order.purpose != "merge" and (
             missing := environment.missing_secrets(order, self._environ)
         ):

@@ -105,6 +105,20 @@ class Order(Frozen, frozen=True, kw_only=True):
     has_work: bool = False
 
 
+def is_plain_command(order: Order) -> bool:
+    """Whether the order is only a command, which the keeper can start without `attempt/`."""
+    node = order.node
+    return (
+        node.kind == "run"
+        and order.purpose in ("work", "reconcile")
+        and node.schema is None
+        and node.scope is None
+        and order.isolation == "none"
+        and not (node.routes or node.check or node.produces or node.handoff or node.reads)
+        and not (order.expects or order.sandbox or order.proof)
+    )
+
+
 class Executor(Protocol):
     """Runs orders somewhere. One thread calls it, and no call waits for an attempt.
 

@@ -31,7 +31,7 @@ _UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL)
 NO_ROOM = b"[piton: the disk is full, so this node waits until space is freed]\n"
 
 
-def ordered(folder: RunFolder) -> dict[int, str]:
+def launch_hashes(folder: RunFolder) -> dict[int, str]:
     """Launch -> seal, for every intent on disk."""
     try:
         return _intents(folder.receipts.read_bytes())

@@ -22,7 +22,7 @@ def _decoder() -> msgspec.json.Decoder[AnyEvent]:
     return msgspec.json.Decoder(AnyEvent)
 
 
-def link(previous: str, body: bytes) -> str:
+def next_hash(previous: str, body: bytes) -> str:
     return sha256(previous.encode() + body).hexdigest()
 
 
@@ -53,7 +53,7 @@ def verified(
         seq += 1
         if number != seq:
             raise damaged(folder, f"event {seq} is missing")
-        head = link(head, body)
+        head = next_hash(head, body)
         if head.encode() != stored:
             raise damaged(folder, f"event {seq} was edited or moved")
         if receipts and receipts.get(seq, head) != head:

@@ -61,7 +61,7 @@ def require_present(folder: RunFolder) -> None:
 @contextmanager
 def snapshot(folder: RunFolder) -> Iterator[sqlite3.Connection]:
     """One consistent view of a journal. It is read-only, so a damaged file stays as it is."""
-    with explained(folder):
+    with translate_errors(folder):
         require_present(folder)
         db, version = _reader(folder)
         try:
@@ -92,7 +92,7 @@ def exists(folder: RunFolder) -> bool:
 
 
 @contextmanager
-def explained(folder: RunFolder) -> Iterator[None]:
+def translate_errors(folder: RunFolder) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:

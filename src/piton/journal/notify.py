@@ -1,7 +1,7 @@
 """Waking those who wait for a run's next commit.
 
-Each listener holds a named pipe in one folder, and whoever commits writes a byte to each. The
-bell only saves time: a listener that cannot be reached looks for itself every `PATIENCE` seconds.
+Each listener holds a named pipe in one folder, and whoever commits writes a byte to each. That
+only saves time: a listener also looks for itself every `POLL_SECONDS`.
 """
 
 import errno
@@ -11,10 +11,10 @@ from contextlib import suppress
 
 from piton.folder import RunFolder
 
-PATIENCE = 1.0
+POLL_SECONDS = 1.0
 
 
-class Bell:
+class Notifier:
     def __init__(self, folder: RunFolder) -> None:
         self._home = str(folder.channel("bells"))
         self._name = ""
@@ -22,17 +22,17 @@ class Bell:
         # The write end of an unnamed pipe, where no named one can be made.
         self._own = -1
 
-    def ring(self) -> None:
+    def notify_others(self) -> None:
         try:
             names = os.listdir(self._home)
         except OSError:
             return
         for name in names:
             if name != self._name and not name.startswith("."):
-                _ring(f"{self._home}/{name}")
+                _write_byte(f"{self._home}/{name}")
 
     def listen(self) -> int:
-        """Start to hear others ring. The descriptor is readable until `hush` is called."""
+        """A descriptor that a notification makes readable, until `drain` is called."""
         try:
             self._make_named_pipe()
         except OSError:
@@ -45,7 +45,7 @@ class Bell:
         name = os.urandom(8).hex()
         draft = f"{self._home}/.{name}"
         while True:
-            # The last listener to leave removes the folder, perhaps at this very moment.
+            # The last listener to close removes the folder, perhaps at this very moment.
             with suppress(FileExistsError):
                 os.mkdir(self._home)
             with suppress(FileNotFoundError):
@@ -56,25 +56,25 @@ class Bell:
         os.rename(draft, f"{self._home}/{name}")
         self._name = name
 
-    def nudge(self) -> None:
+    def wake(self) -> None:
         """Wake this listener. Safe in a signal handler and from any thread."""
         if self._name:
-            _ring(f"{self._home}/{self._name}")
+            _write_byte(f"{self._home}/{self._name}")
         elif self._own >= 0:
             with suppress(OSError):
                 os.write(self._own, b"!")
 
-    def hush(self) -> None:
+    def drain(self) -> None:
         with suppress(BlockingIOError):
             os.read(self._fd, 1 << 16)
 
-    def wait(self, timeout: float = PATIENCE) -> None:
+    def wait(self, timeout: float = POLL_SECONDS) -> None:
         poll = select.poll()
         poll.register(self._fd, select.POLLIN)
-        poll.poll(min(timeout, PATIENCE) * 1000)
-        self.hush()
+        poll.poll(min(timeout, POLL_SECONDS) * 1000)
+        self.drain()
 
-    def leave(self) -> None:
+    def close(self) -> None:
         name, self._name = self._name, ""
         own, self._own = self._own, -1
         if own >= 0:
@@ -87,7 +87,7 @@ class Bell:
             os.close(self._fd)
 
 
-def _ring(path: str) -> None:
+def _write_byte(path: str) -> None:
     with suppress(OSError):
         try:
             fd = os.open(path, os.O_WRONLY | os.O_NONBLOCK)

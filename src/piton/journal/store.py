@@ -9,7 +9,7 @@ from contextlib import suppress
 from piton.errors import Refused
 from piton.folder import RunFolder
 from piton.journal import chain, database
-from piton.journal.notify import Bell
+from piton.journal.notify import Notifier
 from piton.kernel.apply import apply, begin
 from piton.kernel.commands import Command
 from piton.kernel.decide import decide
@@ -32,11 +32,11 @@ class Journal:
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
-        self.bell = Bell(folder)
+        self.notifier = Notifier(folder)
         self.seq = 0
         self.head = ""
         # The hash of each `Started` in the last commit, by its sequence number.
-        self.seals: dict[int, str] = {}
+        self.start_hashes: dict[int, str] = {}
         # What other processes had appended before the last commit.
         self.news: list[Event] = []
         self._db: sqlite3.Connection | None = None
@@ -46,7 +46,7 @@ class Journal:
         """Make a journal, in one commit, of the events that led to `state`."""
         journal = cls(folder)
         journal.state = state
-        with database.explained(folder):
+        with database.translate_errors(folder):
             db = journal._db = database.writer(folder, new=True)
             db.execute("BEGIN IMMEDIATE")
             for statement in database.SCHEMA:
@@ -70,11 +70,11 @@ class Journal:
     def commit(self, commands: Iterable[Command], now: float) -> list[Event]:
         """Decide on the newest state and store the events durably: all of them, or none.
 
-        Ring the bell afterwards, once whatever is more urgent has been done.
+        Call `notifier.notify_others` afterwards, once whatever is more urgent has been done.
         """
         # SQLite would go on writing to a deleted file, and nodes would start with no record.
         database.require_present(self.folder)
-        with database.explained(self.folder):
+        with database.translate_errors(self.folder):
             db = self._db = self._db or database.writer(self.folder)
             db.execute("BEGIN IMMEDIATE")
             try:
@@ -92,7 +92,7 @@ class Journal:
         if self._db is None:
             with database.snapshot(self.folder) as db:
                 return self._catch_up(db)
-        with database.explained(self.folder):
+        with database.translate_errors(self.folder):
             self._db.execute("BEGIN")
             try:
                 return self._catch_up(self._db)
@@ -139,7 +139,7 @@ class Journal:
 
     def _write(self, db: sqlite3.Connection, events: Sequence[Event]) -> None:
         state, seq, head = self.state, self.seq, self.head
-        rows, seals = [], {}
+        rows, start_hashes = [], {}
         for event in events:
             try:
                 body = chain.encode(event)
@@ -148,10 +148,10 @@ class Journal:
                     f"{error.object[:200]!a} is not UTF-8 text, so it cannot be recorded. "
                     "Rename or retype it."
                 ) from None
-            seq, head = seq + 1, chain.link(head, body)
+            seq, head = seq + 1, chain.next_hash(head, body)
             rows.append((seq, body, head))
             if type(event) is Started:
-                seals[seq] = head
+                start_hashes[seq] = head
         db.executemany(_INSERT, rows)
         present = [state.nodes[address] for address in state.dirty if address in state.nodes]
         views = ((i.address, i.status, chain.encode(node_view(state, i))) for i in present)
@@ -162,4 +162,4 @@ class Journal:
         db.execute(_HEAD, (seq, head, chain.encode(run_view(state))))
         db.execute("COMMIT")
         state.dirty.clear()
-        self.seq, self.head, self.seals = seq, head, seals
+        self.seq, self.head, self.start_hashes = seq, head, start_hashes

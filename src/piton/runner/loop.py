@@ -11,7 +11,7 @@ from typing import Protocol
 from piton.errors import NotFound, Refused
 from piton.execution.order import Executor
 from piton.graph.results import Result
-from piton.journal.notify import PATIENCE
+from piton.journal.notify import POLL_SECONDS
 from piton.journal.store import Journal
 from piton.kernel.commands import Command, Comparison, Tick
 from piton.kernel.decide import next_alarm
@@ -51,18 +51,18 @@ class Runner:
     def interrupt(self) -> None:
         """Start nothing new and stop what runs; a second call kills. Safe in a signal handler."""
         self.interrupts += 1
-        self._journal.bell.nudge()
+        self._journal.notifier.wake()
 
     def post(self, command: Command | None = None) -> None:
         """From another thread: have a command decided, or just have the runner look again."""
         if command is not None:
             self._posted.append(command)
-        self._journal.bell.nudge()
+        self._journal.notifier.wake()
 
     def run(self, stays: Callable[[], bool]) -> None:
         """Until the run ends, is interrupted, or parks while `stays` is false."""
-        state, bell = self._journal.state, self._journal.bell
-        rung = bell.listen()
+        state, notifier = self._journal.state, self._journal.notifier
+        notified_fd = notifier.listen()
         try:
             self.turn((), time.time())
             while self._open or not (state.ended or self.interrupts):
@@ -70,9 +70,9 @@ class Runner:
                 # it stops waiting for one.
                 if not stays() and state.settled and not self._posted:
                     return
-                self.turn(self._wait(rung), time.time())
+                self.turn(self._wait(notified_fd), time.time())
         finally:
-            bell.leave()
+            notifier.close()
 
     def turn(self, results: Results, now: float) -> None:
         state = self._journal.state
@@ -95,23 +95,23 @@ class Runner:
     def _commit(self, command: Command, now: float) -> None:
         journal = self._journal
         events = journal.commit((command,), now)
-        self._act(journal.seals if events else {})
+        self._act(journal.start_hashes if events else {})
         if events:
             # The keeper is often woken on this very core, and its spawn matters more than the rest.
             os.sched_yield()
-            journal.bell.ring()
+            journal.notifier.notify_others()
         if events or journal.news:
             self._observe(journal.news, events)
 
-    def _act(self, seals: dict[int, str]) -> None:
+    def _act(self, start_hashes: dict[int, str]) -> None:
         state = self._journal.state
         if len(state.launches) > len(self._open):
             for number, launch in state.launches.items():
                 if number in self._open:
                     continue
                 executor = self._open[number] = self._executors.serving(launch.event.queue)
-                if number in seals and number not in state.doomed:
-                    executor.start(self._orders.make(state, number, seals[number]))
+                if number in start_hashes and number not in state.doomed:
+                    executor.start(self._orders.make(state, number, start_hashes[number]))
                 else:
                     executor.attach(number)
         if self.interrupts:
@@ -129,19 +129,19 @@ class Runner:
                 self._stopped[number] = force
                 self._open[number].stop(number, force=force)
 
-    def _wait(self, rung: int) -> Results:
+    def _wait(self, notified_fd: int) -> Results:
         now = time.time()
         alarm = next_alarm(self._journal.state, now)
-        seconds = PATIENCE if alarm is None else min(max(alarm - now, 0.0), PATIENCE)
+        seconds = POLL_SECONDS if alarm is None else min(max(alarm - now, 0.0), POLL_SECONDS)
         executors = {executor.fileno(): executor for executor in self._executors.all()}
         poll = select.poll()
-        for fd in (rung, *executors):
+        for fd in (notified_fd, *executors):
             poll.register(fd, select.POLLIN)
         results: list[tuple[int, Result]] = []
         # On macOS, `poll` misses that a named pipe's other end has closed, so silence is checked.
         for fd in dict(poll.poll(seconds * 1000)) or executors:
-            if fd == rung:
-                self._journal.bell.hush()
+            if fd == notified_fd:
+                self._journal.notifier.drain()
             else:
                 results += executors[fd].results()
         return tuple(results)

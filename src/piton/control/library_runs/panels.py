@@ -20,7 +20,7 @@ from piton.control.verbs.shared.submissions import NotWritten
 from piton.control.views.pending import Pending
 from piton.control.views.run_reader import Status
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
-from piton.execution.attempt.evidence import measure
+from piton.execution.attempt.evidence import size_and_digest
 from piton.kernel.events import RunState
 from piton.kernel.views import NodeView
 
@@ -271,7 +271,7 @@ def _phase(run: Run, view: NodeView, file: str) -> Phase:
     for evidence in view.evidence:
         if evidence.kind == "file" and evidence.ref:
             path, copy = run._here / evidence.name, str(run.path / evidence.ref.path)
-            same = path.is_file() and measure(path)[1] == evidence.sha256
+            same = path.is_file() and size_and_digest(path)[1] == evidence.sha256
             return Phase(view.id, file, "accepted" if same else "edited", copy)
     return Phase(view.id, file, "accepted")
 

@@ -10,7 +10,7 @@ from piton.control.report import model, notes
 from piton.control.report.history import History
 from piton.control.report.translations import Words
 from piton.execution.attempt.evidence import is_artifact
-from piton.execution.attempt.run_and_call import spelled
+from piton.execution.commands import command_text
 from piton.folder import RunFolder
 from piton.graph.expressions import as_text
 from piton.graph.results import Ref
@@ -130,7 +130,7 @@ def _facts(state: State, instance: Instance, folder: RunFolder) -> Iterator[mode
         yield model.Fact(
             node=address,
             kind="criterion" if instance.step.criterion else "verify",
-            name=spelled(node.body),
+            name=command_text(node.body),
             claim=node.title if instance.step.criterion else "",
             exit_code=result.exit_code,
             kept=next((str(log) for log in written if log.stat().st_size), None),

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.control.report.model import Action, Decision, Recovery, Spend
-from piton.execution.attempt.run_and_call import spelled
+from piton.execution.commands import command_text
 from piton.graph.expressions import ExpressionError
 from piton.graph.results import Result, Usage
 from piton.kernel import events as ev
@@ -134,7 +134,11 @@ class History:
         if not instance.retired:
             with suppress(ExpressionError):
                 node = rendered(self._state, instance)
-        command, targets, by = spelled(node.body), node.targets, self._allowed.get(instance.path)
+        command, targets, by = (
+            command_text(node.body),
+            node.targets,
+            self._allowed.get(instance.path),
+        )
         if approval := self._approved.pop(instance.address, None):
             command, targets, by = approval[0].text, approval[0].targets, approval[1]
         elif by is None and instance.address in self._acted:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from piton.control.store import origin
 from piton.errors import RunBusy
-from piton.execution.connect import prepare
+from piton.execution.connect import start_spare_keeper
 from piton.journal.store import Journal
 from piton.kernel.events import Event
 from piton.kernel.state import State
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from piton.control.store.handles import Handle
     from piton.control.store.hooks import Hooks
 
-__all__ = ["Ask", "Drive", "Progress", "Watch", "first_active", "prepare"]
+__all__ = ["Ask", "Drive", "Progress", "Watch", "first_active", "start_spare_keeper"]
 
 
 class Progress:
@@ -86,7 +86,7 @@ class Drive:
                 self._serve(journal, stack)
                 self._tidy(journal)
                 os.close(locks.pop())
-                journal.bell.ring()
+                journal.notifier.notify_others()
                 # A verb that came just now saw this runner alive, and left the rest to it.
                 news = journal.catch_up()
                 if news and self._watch:

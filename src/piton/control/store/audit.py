@@ -5,7 +5,7 @@ from pathlib import Path
 
 from piton.execution import receipts
 from piton.execution.attempt.context import Failed
-from piton.execution.attempt.evidence import measure
+from piton.execution.attempt.evidence import size_and_digest
 from piton.folder import RunFolder
 from piton.graph.model import Frozen
 from piton.graph.results import Ref
@@ -38,7 +38,7 @@ class Audit(Frozen, frozen=True, omit_defaults=False):
 
 def audit(folder: RunFolder, head: str | None) -> Audit:
     """Raises JournalDamaged if the journal itself is at fault."""
-    ordered = receipts.ordered(folder)
+    ordered = receipts.launch_hashes(folder)
     journal = Journal.open(folder, ordered)
     refs: dict[Ref, str] = {}
     known = head is None
@@ -117,7 +117,10 @@ def _roots(folder: RunFolder, state: State) -> list[Path]:
 def _fault(places: list[Path], sha256: str | None, size: int | None = None) -> str | None:
     present = [path for path in places if path.is_file()]
     try:
-        digests = [(measure(path) if size is None else measure(path, size))[1] for path in present]
+        digests = [
+            (size_and_digest(path) if size is None else size_and_digest(path, size))[1]
+            for path in present
+        ]
     except Failed:
         return "cannot be read"
     return None if sha256 in digests else "has changed" if present else "is missing"

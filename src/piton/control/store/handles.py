@@ -46,7 +46,7 @@ class Handle:
         try:
             journal = self._spare.pop()
         except IndexError:
-            journal = Journal.open(self._folder, receipts.ordered(self._folder))
+            journal = Journal.open(self._folder, receipts.launch_hashes(self._folder))
         else:
             journal.catch_up()
         try:
@@ -63,7 +63,7 @@ class Handle:
 
     def _verify(self) -> None:
         """Check the chain without replaying it."""
-        ordered = receipts.ordered(self._folder)
+        ordered = receipts.launch_hashes(self._folder)
         with reading(self._folder) as reader:
             for _ in reader.verified(ordered):
                 pass
@@ -75,7 +75,7 @@ class Handle:
 
     def _commit(self, journal: Journal, commands: Sequence[Command]) -> list[Event]:
         events = journal.commit(commands, time.time())
-        journal.bell.ring()
+        journal.notifier.notify_others()
         self._announce(journal, events)
         return events
 

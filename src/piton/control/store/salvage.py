@@ -52,7 +52,7 @@ def salvage(damaged: RunFolder) -> RunFolder:
 
 
 def _sound_events(folder: RunFolder) -> list[ev.Event]:
-    ordered = receipts.ordered(folder)
+    ordered = receipts.launch_hashes(folder)
     events: list[ev.Event] = []
     try:
         with reading(folder) as reader:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from piton.control.views import logs
 from piton.control.views.run_reader import Views
 from piton.errors import NotFound
-from piton.execution.attempt.run_and_call import spelled
+from piton.execution.commands import command_text
 from piton.folder import size_of
 from piton.graph.model import Frozen
 from piton.kernel.state import Instance
@@ -78,7 +78,7 @@ def detail(run: Views, node: str) -> Detail:
         started = run.logs(node, min(owners) - 1) if owners else []
         return Detail(
             run._located(node_view(state, present)),
-            spelled(present.node.body),
+            command_text(present.node.body),
             [
                 launch(owners[log.launch], log.launch, log.attempt, log.task)
                 for log in started

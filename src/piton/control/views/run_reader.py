@@ -14,7 +14,7 @@ from piton.errors import NotFound, Refused, did_you_mean
 from piton.execution.connect import lock_file
 from piton.graph.expressions import ExpressionError
 from piton.graph.model import Graph
-from piton.journal.notify import Bell
+from piton.journal.notify import Notifier
 from piton.journal.reader import Entry as Entry
 from piton.journal.reader import Reader, reading
 from piton.kernel import events as ev
@@ -115,14 +115,14 @@ class Views(Handle):
 
     def changes(self) -> Iterator[None]:
         """Yields at once, then after each commit, and at least every second. It never ends."""
-        bell = Bell(self._folder)
-        bell.listen()
+        notifier = Notifier(self._folder)
+        notifier.listen()
         try:
             while True:
                 yield
-                bell.wait()
+                notifier.wait()
         finally:
-            bell.leave()
+            notifier.close()
 
     def wait(self, cursor: int = 0, timeout: float | None = None) -> Wake:
         """Block until a `notify` node ends after `cursor`, or the run needs attention or ends."""

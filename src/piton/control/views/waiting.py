@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from piton.control.views.display import is_open
 from piton.graph.model import Frozen
 from piton.graph.results import FailureClass
-from piton.journal.notify import PATIENCE, Bell
+from piton.journal.notify import POLL_SECONDS, Notifier
 from piton.journal.reader import reading
 from piton.kernel import events as ev
 from piton.kernel.views import NodeView, RunView
@@ -49,8 +49,8 @@ class Wake(Frozen, frozen=True, omit_defaults=False):
 
 def wait(run: Views, cursor: int, timeout: float | None) -> Wake:
     deadline = float("inf") if timeout is None else time.monotonic() + timeout
-    bell = Bell(run._folder)
-    bell.listen()
+    notifier = Notifier(run._folder)
+    notifier.listen()
     # A runner that is about to start gets a moment to take the lock.
     adrift: float | None = None
     try:
@@ -66,17 +66,17 @@ def wait(run: Views, cursor: int, timeout: float | None) -> Wake:
                 why = "attention"
             elif notified:
                 why = "notify"
-            elif adrift is not None and now - adrift >= PATIENCE:
+            elif adrift is not None and now - adrift >= POLL_SECONDS:
                 why = "interrupted"
             elif now >= deadline:
                 why = "timeout"
             if why:
                 return _wake(run, summary, why, notified)
             seen = max(seen, summary.seq)
-            bell.wait(deadline - now)
+            notifier.wait(deadline - now)
             time.sleep(SETTLE_SECONDS)
     finally:
-        bell.leave()
+        notifier.close()
 
 
 def _news(run: Views, after: int, last: int) -> tuple[list[Mention], bool]:

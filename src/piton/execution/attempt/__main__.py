@@ -9,7 +9,7 @@ from piton.startup import run_lean
 
 def main(run_folder: str, number: str) -> None:
     from piton.execution.attempt.context import Stop
-    from piton.execution.attempt.disk_full import with_room
+    from piton.execution.attempt.disk_full import retry_if_disk_full
     from piton.execution.attempt.launch_files import read_record, write_record
     from piton.execution.attempt.steps import perform
     from piton.execution.order import Order
@@ -24,7 +24,7 @@ def main(run_folder: str, number: str) -> None:
         sys.exit(f"{folder.attempt(launch)} holds no order.")
     result = perform(order, folder, stop)
     try:
-        with_room(lambda: write_record(folder, launch, result))
+        retry_if_disk_full(lambda: write_record(folder, launch, result))
     except OSError as error:
         sys.exit(f"the result cannot be written to {folder.attempt(launch)}: {error.strerror}.")
 

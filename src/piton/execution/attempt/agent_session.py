@@ -14,7 +14,7 @@ from piton import agents
 from piton.agents.protocol import Agent, AgentError, Answer, Progress, Request, Resume
 from piton.execution.attempt import answers, evidence, prompts
 from piton.execution.attempt.context import Attempt, Failed
-from piton.execution.attempt.disk_full import with_room
+from piton.execution.attempt.disk_full import retry_if_disk_full
 from piton.execution.attempt.process import STDOUT, Echo
 from piton.graph.ansi import without_colour
 from piton.graph.model import Tool
@@ -81,7 +81,7 @@ def _question(attempt: Attempt, answer: Answer) -> str | None:
 
 
 def _request(attempt: Attempt, agent: Agent, scratch: Path, *, resumes: bool) -> Request:
-    order, node, place = attempt.order, attempt.node, attempt.place
+    order, node, workdir = attempt.order, attempt.node, attempt.workdir
     maker = node.kind != "gate"
     # A reader that owes a file must be able to write it. The scope check holds it to that file.
     writer = maker and (node.scope != () or node.handoff or node.produces)
@@ -89,17 +89,17 @@ def _request(attempt: Attempt, agent: Agent, scratch: Path, *, resumes: bool) ->
     conversation = attempt.progress.conversation if resumes else None
 
     def sandbox(argv: Sequence[str], state: Sequence[Path]) -> Sequence[str]:
-        return place.wrap(argv, [*state, scratch])
+        return workdir.wrap(argv, [*state, scratch])
 
     return Request(
-        prompt=with_room(lambda: prompts.save_prompt(attempt)),
+        prompt=retry_if_disk_full(lambda: prompts.save_prompt(attempt)),
         agent=agent,
-        root=place.root,
-        cwd=place.cwd,
+        root=workdir.root,
+        cwd=workdir.cwd,
         env=attempt.environment(order),
         secrets=node.secrets,
         scratch=scratch,
-        writable=(place.root,) if writer else (),
+        writable=(workdir.root,) if writer else (),
         readable=(attempt.folder.path,),
         tools=next(tools for tools in (node.tools, agent.tools, usual) if tools is not None),
         schema=answers.schema_for(node),

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from piton.execution.attempt.context import Attempt
-from piton.execution.attempt.disk_full import with_room
+from piton.execution.attempt.disk_full import retry_if_disk_full
 from piton.execution.attempt.isolation import WatchedFolder
 from piton.graph.results import Result
 from piton.graph.scopes import covers
@@ -96,7 +96,7 @@ class CheckFiles:
         if self._own and self._list:
             # Names need not be UTF-8, and `json` alone can write those.
             lines, file = "".join(f"\n{json.dumps(left)}" for left in self._own), self._list
-            with_room(lambda: _append(file, lines))
+            retry_if_disk_full(lambda: _append(file, lines))
 
     def _left_earlier(self, paths: set[str], before: str) -> set[str]:
         """Those of the rewritten files that look like the checks' own, from an earlier time."""

@@ -39,9 +39,9 @@ class Trials:
     def _run(self, tree: str, title: str) -> Failures:
         attempt, failures = self._attempt, {}
         order = replace(attempt.order, agent=None, worktrees=self._worktrees())
-        with WorkFolder(order, attempt.folder, tree=tree) as place:
+        with WorkFolder(order, attempt.folder, tree=tree) as workdir:
             for number, judge in enumerate(self.judges, 1):
-                trial = self._as(judge, place)
+                trial = self._as(judge, workdir)
                 try:
                     log = f"trial-{len(self._done) + 1}-{number}"
                     evidence.run_checks(trial, log, f"check on {title}")
@@ -50,12 +50,12 @@ class Trials:
                     failures[judge.id] = (error.failure, ran)
         return failures
 
-    def _as(self, judge: Node, place: WorkFolder) -> Attempt:
-        """The attempt as it would be for that node in that place. It reports nothing back."""
+    def _as(self, judge: Node, workdir: WorkFolder) -> Attempt:
+        """The attempt as it would be for that node in that folder. It reports nothing back."""
         trial = copy.copy(self._attempt)
         trial.order = replace(trial.order, node=judge, env=judge.env)
-        trial.node, trial.place = judge, place
-        trial.output_file = place.scratch / "output.json"
+        trial.node, trial.workdir = judge, workdir
+        trial.output_file = workdir.scratch / "output.json"
         return trial
 
     def _worktrees(self) -> Workspace:

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from piton.execution.attempt.disk_full import with_room
+from piton.execution.attempt.disk_full import retry_if_disk_full
 from piton.execution.attempt.launch_files import Progress, read_record, write_record
 from piton.execution.attempt.work_folder import WorkFolder
 from piton.execution.environment import environment, secret_values
@@ -74,7 +74,7 @@ class MaskedFolder(RunFolder):
             masker = Masker(self.secrets)
             data = masker.feed(data) + masker.flush()
         store = super().store
-        return with_room(lambda: store(data, json=json))
+        return retry_if_disk_full(lambda: store(data, json=json))
 
     def keep(self, value: Any) -> tuple[Any, Ref | None]:
         return super().keep(Masker(self.secrets).value(value))
@@ -96,7 +96,7 @@ class Attempt:
         self.folder = MaskedFolder(folder.path, self.secrets)
         self.files = folder.attempt(order.launch)
         self.output_file = output_file(folder, order.launch)
-        self.place = WorkFolder(order, self.folder)
+        self.workdir = WorkFolder(order, self.folder)
         # Each step adds what it learns, so a failure or a stop keeps all that came before it.
         self.result = Result("passed")
         # A turn's work was done before the launch that accepts it.
@@ -116,7 +116,7 @@ class Attempt:
 
     def save(self, **fields: Any) -> None:
         self.progress = replace(self.progress, **fields)
-        with_room(lambda: write_record(self.folder, self.order.launch, self.progress))
+        retry_if_disk_full(lambda: write_record(self.folder, self.order.launch, self.progress))
 
     def verb(self, name: str, *arguments: str) -> str:
         """The command line of a verb on this run, for the user to type."""
@@ -137,4 +137,4 @@ class Attempt:
         variables = environment(order, os.environ)
         if order.agent is None:
             variables["PITON_OUTPUT"] = str(self.output_file)
-        return self.place.environment(variables)
+        return self.workdir.environment(variables)

@@ -13,7 +13,7 @@ RETRY = 0.5
 T = TypeVar("T")
 
 
-def with_room(write: Callable[[], T]) -> T:
+def retry_if_disk_full(write: Callable[[], T]) -> T:
     """Call `write` until the disk takes it. A timeout or a stop still ends the attempt."""
     notice = NO_ROOM
     while True:

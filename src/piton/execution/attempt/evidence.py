@@ -8,9 +8,9 @@ from pathlib import Path
 
 from piton.execution.attempt import process
 from piton.execution.attempt.context import Attempt, Failed
-from piton.execution.attempt.disk_full import with_room
-from piton.execution.attempt.run_and_call import spelled, withheld_hint
-from piton.execution.commands import arguments, exit_message
+from piton.execution.attempt.disk_full import retry_if_disk_full
+from piton.execution.attempt.run_and_call import withheld_hint
+from piton.execution.commands import arguments, command_text, exit_message
 from piton.execution.masking import Masker
 from piton.execution.outputs import tail
 from piton.folder import SUMMARY_CHARS
@@ -25,11 +25,11 @@ def recheck(attempt: Attempt) -> None:
     """Fail if a file that an earlier node left as evidence is no longer what it was."""
     order = attempt.order
     # Turns work in the user's folder even when other nodes have worktrees.
-    roots = dict.fromkeys([attempt.place.root, Path(order.workspace)])
+    roots = dict.fromkeys([attempt.workdir.root, Path(order.workspace)])
     for expected in order.expects:
         was = expected.evidence
         present = [root / was.name for root in roots if (root / was.name).is_file()]
-        if not any(measure(path)[1] == was.sha256 for path in present):
+        if not any(size_and_digest(path)[1] == was.sha256 for path in present):
             raise Failed(
                 "evidence",
                 f'{was.name}, which node "{expected.node}" left as evidence, '
@@ -41,11 +41,11 @@ def recheck(attempt: Attempt) -> None:
 def run_checks(attempt: Attempt, logs: str = "check", title: str = "check") -> None:
     """Run the checks in order, up to the first that fails. `logs` begins their logs' names."""
     for number, command in enumerate(attempt.node.check, 1):
-        name, log = spelled(command), attempt.files / f"{logs}-{number}.log"
+        name, log = command_text(command), attempt.files / f"{logs}-{number}.log"
         heading = process.Echo(process.STDERR, attempt.secrets)
         heading.write(f"[{title}] {name}\n".encode())
         heading.end()
-        with_room(log.touch)
+        retry_if_disk_full(log.touch)
         code = process.run(attempt, arguments(command, attempt.node.shell), log)
         attempt.stop.check()
         attempt.observe(Evidence("check", attempt.mask(name), code, ref=_refer(attempt, log)))
@@ -73,8 +73,8 @@ def record_products(attempt: Attempt) -> None:
     found: dict[Path, None] = {}
     missing = []
     for pattern in attempt.node.produces:
-        located = _name(attempt, attempt.place.locate(pattern))
-        files = _matches(attempt.place.root, located) or _matches(attempt.place.cwd, pattern)
+        located = _name(attempt, attempt.workdir.locate(pattern))
+        files = _matches(attempt.workdir.root, located) or _matches(attempt.workdir.cwd, pattern)
         found |= dict.fromkeys(files)
         if not files:
             missing.append(pattern)
@@ -124,14 +124,14 @@ def record_handoff(attempt: Attempt) -> None:
         )
     if _is_blank(path):
         raise Failed("evidence", f"the handoff {name} is empty.")
-    copy = with_room(lambda: _copy(attempt, path, attempt.files / "handoff" / path.name))
-    size, digest = measure(path)
+    copy = retry_if_disk_full(lambda: _copy(attempt, path, attempt.files / "handoff" / path.name))
+    size, digest = size_and_digest(path)
     attempt.observe(Evidence("handoff", _name(attempt, path), None, size, digest, copy))
 
 
 def _handoff(attempt: Attempt) -> Path:
     name = attempt.node.handoff or ""
-    first, second = attempt.place.locate(name), attempt.place.cwd / name
+    first, second = attempt.workdir.locate(name), attempt.workdir.cwd / name
     return second if second.is_file() and not first.is_file() else first
 
 
@@ -149,7 +149,7 @@ def referenced_file(attempt: Attempt, answer: str) -> Path | None:
     if not name.startswith("/") or "\n" in name or not os.path.isfile(name):
         return None
     path = Path(name).resolve()
-    own = (attempt.place.root, Path(attempt.order.workspace), attempt.files)
+    own = (attempt.workdir.root, Path(attempt.order.workspace), attempt.files)
     if any(path.is_relative_to(folder.resolve()) for folder in own):
         return path
     temporary = path.is_relative_to(Path(tempfile.gettempdir()).resolve())
@@ -158,7 +158,7 @@ def referenced_file(attempt: Attempt, answer: str) -> Path | None:
 
 def keep_artifact(attempt: Attempt, path: Path) -> Ref:
     target = attempt.files / ARTIFACTS / attempt.mask(path.name)
-    return with_room(lambda: _copy(attempt, path, target))
+    return retry_if_disk_full(lambda: _copy(attempt, path, target))
 
 
 def is_artifact(ref: Ref) -> bool:
@@ -166,11 +166,11 @@ def is_artifact(ref: Ref) -> bool:
 
 
 def file_evidence(attempt: Attempt, path: Path, copy: Ref | None = None) -> Evidence:
-    size, digest = measure(path)
+    size, digest = size_and_digest(path)
     return Evidence("file", _name(attempt, path), None, size, digest, copy)
 
 
-def measure(path: Path, most: int = sys.maxsize) -> tuple[int, str]:
+def size_and_digest(path: Path, most: int = sys.maxsize) -> tuple[int, str]:
     """The size and SHA-256 of a file, or of its first bytes."""
     digest = hashlib.sha256()
     try:
@@ -183,7 +183,7 @@ def measure(path: Path, most: int = sys.maxsize) -> tuple[int, str]:
 
 
 def _name(attempt: Attempt, path: Path) -> str:
-    path, root = Path(os.path.normpath(path)), attempt.place.root
+    path, root = Path(os.path.normpath(path)), attempt.workdir.root
     name = path.relative_to(root) if path.is_relative_to(root) else path
     return os.fsencode(name).decode(errors="replace")
 
@@ -204,4 +204,4 @@ def _refer(attempt: Attempt, path: Path) -> Ref:
     with path.open("rb") as file:
         summary = file.read(SUMMARY_CHARS * 4).decode(errors="replace")[:SUMMARY_CHARS]
         os.fsync(file.fileno())
-    return Ref(str(path.relative_to(attempt.folder.path)), *measure(path), summary)
+    return Ref(str(path.relative_to(attempt.folder.path)), *size_and_digest(path), summary)

@@ -58,7 +58,7 @@ class _Work:
         self._trials = Trials(attempt, repo)
         # The trees before the changes in `changes.files`, and before the node's failed rounds.
         self._base = self._since = changes.before
-        if not attempt.place.is_private:
+        if not attempt.workdir.is_private:
             self._base = attempt.order.since or changes.before
             self._since = attempt.order.tests_since or self._base
         self._changed = self._changed_since(self._since)
@@ -154,7 +154,7 @@ class _Work:
 
     def _changed_since(self, tree: str) -> dict[str, Change]:
         """Other nodes may have changed files too, but only outside this one's scope."""
-        repo, changes, watched = self._repo, self._changes, self._attempt.place.watched
+        repo, changes, watched = self._repo, self._changes, self._attempt.workdir.watched
         assert watched
         changed = repo.diff(tree, changes.after)
         if tree == self._base:
@@ -165,7 +165,7 @@ class _Work:
 
     def _undoing(self, paths: Iterable[str], changed: dict[str, Change]) -> str:
         """The node's work, less what its checks left, with these paths as they were."""
-        watched = self._attempt.place.watched
+        watched = self._attempt.workdir.watched
         assert watched
         entries = dict.fromkeys(watched.left_by_checks) | {
             path: changed[path].old for path in paths

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from piton.execution.attempt import collect
+from piton.execution.attempt.launch_files import read_result
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.results import Changes, Failure, Result
@@ -399,7 +399,7 @@ class NodeWorktree(_WatchedWorktree):
             return None
         from piton.agents import can_resume
 
-        earlier = collect(self.folder, order.continues)
+        earlier = read_result(self.folder, order.continues)
         outcome = earlier.outcome if earlier else "lost"
         if outcome == "blocked" or (outcome != "passed" and can_resume(order.agent)):
             return self.repo.resolve(self.refs.work(order.address, order.continues))

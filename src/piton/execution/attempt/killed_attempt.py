@@ -36,7 +36,7 @@ from piton.workspace.snapshots import own_paths, parents
 SLACK = 4 * PULSE
 
 
-def with_aftermath(folder: RunFolder, launch: int, result: Result) -> Result:
+def with_killed_changes(folder: RunFolder, launch: int, result: Result) -> Result:
     """`result` with the changes that its launch left. Nothing of that launch may still run."""
     order, progress = read_record(folder, launch, Order), read_record(folder, launch, Progress)
     if not (order and progress and progress.changes) or order.purpose != "work":

@@ -9,6 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from piton.execution.order import Order
+from piton.execution.outputs import output_file
 from piton.folder import RunFolder
 from piton.graph.model import Frozen
 from piton.graph.results import Changes, Result, Usage
@@ -44,6 +45,20 @@ def read_record(folder: RunFolder, launch: int, kind: type[Record]) -> Record | 
         return msgspec.json.decode(record_path(folder, launch, kind).read_bytes(), type=kind)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
+
+
+def read_result(folder: RunFolder, launch: int) -> Result | None:
+    """The child's result. If it was killed first, a `lost` one that holds what it had spent."""
+    if result := read_record(folder, launch, Result):
+        return result
+    import shutil  # Slow to import, and every runner imports this module.
+
+    # The child did not live to clear or mask these, so they may hold secrets.
+    shutil.rmtree(folder.attempt(launch) / "scratch", ignore_errors=True)
+    output_file(folder, launch).unlink(missing_ok=True)
+    if progress := read_record(folder, launch, Progress):
+        return Result("lost", changes=progress.changes, usage=progress.usage, model=progress.model)
+    return None
 
 
 def keep_pulse(folder: RunFolder, launch: int) -> None:

@@ -33,9 +33,9 @@ def require_change(attempt: Attempt) -> None:
 
 def _has_rewritten(attempt: Attempt) -> bool:
     """Git sees neither an ignored file nor one that was written again as it was."""
-    order, root = attempt.order, attempt.place.root
+    order, root = attempt.order, attempt.workdir.root
     # A worktree that was made for this launch is newer than an earlier launch's prompt.
-    began = order.launch if attempt.place.is_private else order.continues or order.launch
+    began = order.launch if attempt.workdir.is_private else order.continues or order.launch
     asked = attempt.folder.prompt(began)
     if not asked.exists():
         return False
@@ -49,7 +49,7 @@ def _was_done(attempt: Attempt, now: Changes) -> bool:
     earlier = list(_earlier_changes(attempt))
     written = {path for changes in earlier for path in changes.files}
     return bool(written) and not written.isdisjoint(
-        attempt.place.differing(earlier[0].before, now.after)
+        attempt.workdir.differing(earlier[0].before, now.after)
     )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from piton.execution.attempt.context import Attempt, Failed
-from piton.execution.attempt.disk_full import with_room
+from piton.execution.attempt.disk_full import retry_if_disk_full
 from piton.execution.capture import Log
 from piton.execution.commands import start_message
 from piton.execution.masking import Masker
@@ -56,8 +56,8 @@ def run(attempt: Attempt, argv: Sequence[str], copy: Path, errors: Path | None =
     env = attempt.environment(attempt.as_command)
     try:
         process = subprocess.Popen(
-            attempt.place.wrap(argv),
-            cwd=attempt.place.locate(attempt.node.cwd or ""),
+            attempt.workdir.wrap(argv),
+            cwd=attempt.workdir.locate(attempt.node.cwd or ""),
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -103,7 +103,7 @@ class _Pipe:
         try:
             self._copy.write(chunk)
         except OSError:
-            with_room(self._copy.flush)
+            retry_if_disk_full(self._copy.flush)
         self._echo.write(chunk)
         return len(chunk)
 
@@ -113,7 +113,7 @@ class _Pipe:
         with suppress(BlockingIOError):
             while taken <= PIPE_BYTES and (size := self.take()):
                 taken += size
-        with_room(self._copy.end)
+        retry_if_disk_full(self._copy.end)
         self._copy.close()
         if size == 0:
             self._echo.end()

@@ -11,7 +11,7 @@ from typing import Any
 
 from piton.execution.attempt.answers import BLOCKED, UNCHANGED, owes_change
 from piton.execution.attempt.context import Attempt, Failed, owes_handoff
-from piton.execution.attempt.evidence import is_artifact, measure
+from piton.execution.attempt.evidence import is_artifact, size_and_digest
 from piton.execution.capture import was_cut
 from piton.execution.order import Order, Upstream
 from piton.folder import RunFolder
@@ -229,7 +229,7 @@ class Quotes:
 
 def _require_intact(path: Path, ref: Ref, source: str) -> None:
     # A log may go on past the part that is its output.
-    if not path.is_file() or measure(path, ref.size) != (ref.size, ref.sha256):
+    if not path.is_file() or size_and_digest(path, ref.size) != (ref.size, ref.sha256):
         raise Failed(
             "evidence",
             f"{path}, which holds {source}, is missing or has changed since it was recorded. "

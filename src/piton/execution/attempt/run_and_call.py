@@ -10,8 +10,8 @@ import msgspec
 
 from piton.execution.attempt import answers, process
 from piton.execution.attempt.context import Attempt, Failed
-from piton.execution.attempt.disk_full import with_room
-from piton.execution.commands import arguments, exit_message
+from piton.execution.attempt.disk_full import retry_if_disk_full
+from piton.execution.commands import arguments, command_text, exit_message
 from piton.execution.environment import withheld
 from piton.execution.outputs import BadOutput, command_output, tail
 from piton.graph.model import Command
@@ -28,11 +28,13 @@ def run_command(attempt: Attempt) -> None:
 
 
 def call_function(attempt: Attempt) -> None:
-    node, place = attempt.node, attempt.place
-    request, fault = place.scratch / "call.json", place.scratch / "fault"
+    node, workdir = attempt.node, attempt.workdir
+    request, fault = workdir.scratch / "call.json", workdir.scratch / "fault"
     # Built-in graphs run before a repository is trusted, so none of its modules may stand in.
-    folders = [] if str(node.body).startswith("piton.") else [str(place.cwd), str(place.root)]
-    with_room(lambda: request.write_bytes(msgspec.json.encode([node.body, node.args, folders])))
+    folders = [] if str(node.body).startswith("piton.") else [str(workdir.cwd), str(workdir.root)]
+    retry_if_disk_full(
+        lambda: request.write_bytes(msgspec.json.encode([node.body, node.args, folders]))
+    )
     script = Path(__file__).with_name("call.py")
     # -B, because a __pycache__ folder would be a change outside the node's scope.
     argv = [sys.executable, "-P", "-B", "-u", str(script), str(request), str(fault)]
@@ -47,14 +49,7 @@ def call_function(attempt: Attempt) -> None:
 
 
 def withheld_hint(attempt: Attempt, command: Command, last_lines: str) -> str:
-    return withheld(attempt.as_command, os.environ, f"{spelled(command)}\n{last_lines}")
-
-
-def spelled(command: Command) -> str:
-    """A command as a person would type it."""
-    import shlex
-
-    return command if isinstance(command, str) else shlex.join(command)
+    return withheld(attempt.as_command, os.environ, f"{command_text(command)}\n{last_lines}")
 
 
 def _execute(attempt: Attempt, argv: Sequence[str]) -> tuple[int, str]:

@@ -35,14 +35,14 @@ def perform(order: Order, folder: RunFolder, stop: Stop) -> Result:
 
         attempt.result = merge(order, attempt.folder)
     else:
-        with _recorded(attempt), attempt.place as place:
+        with _recorded(attempt), attempt.workdir as workdir:
             left = _check_files(attempt)
             with _recorded(attempt):
                 _prepare(attempt)
                 _work_and_check(attempt, left)
             if left:
                 left.disown()
-            result = place.finish(attempt.result)
+            result = workdir.finish(attempt.result)
             attempt.result = left.reported(result) if left else result
             if answers.owes_change(order.node) and order.purpose in ("work", "accept"):
                 from piton.execution.attempt.no_change import require_change
@@ -56,7 +56,7 @@ def perform(order: Order, folder: RunFolder, stop: Stop) -> Result:
                 _withdraw_if_failed(attempt)
         _note_progress(attempt)
         # The work had a free hand in these two, so they may hold secrets.
-        shutil.rmtree(attempt.place.scratch, ignore_errors=True)
+        shutil.rmtree(attempt.workdir.scratch, ignore_errors=True)
         Masker(attempt.secrets).file(attempt.output_file)
 
     result, progress = attempt.result, attempt.progress
@@ -89,7 +89,7 @@ def _masked(attempt: Attempt, failure: Failure | None) -> Failure | None:
 
 
 def _check_files(attempt: Attempt) -> CheckFiles | None:
-    watched = attempt.place.watched
+    watched = attempt.workdir.watched
     if (
         not (watched and watched.watch)
         or attempt.node.scope is None
@@ -112,16 +112,16 @@ def _has_tests_to_guard(attempt: Attempt) -> bool:
 def _withdraw_if_failed(attempt: Attempt) -> None:
     """In the run's worktree, only work that has passed is offered to the branch."""
     result = attempt.result
-    if result.outcome != "passed" and result.changes and not attempt.place.is_private:
+    if result.outcome != "passed" and result.changes and not attempt.workdir.is_private:
         attempt.note(changes=replace(result.changes, unmerged=None))
 
 
 def _prepare(attempt: Attempt) -> None:
     order, node = attempt.order, attempt.node
-    if attempt.place.opened:
-        attempt.save(changes=attempt.place.opened)
+    if attempt.workdir.opened:
+        attempt.save(changes=attempt.workdir.opened)
         keep_pulse(attempt.folder, order.launch)
-    if not attempt.place.cwd.is_dir():
+    if not attempt.workdir.cwd.is_dir():
         raise Failed("start", f'the folder "{node.cwd}" does not exist. Correct `cwd`.')
     attempt.output_file.parent.mkdir(exist_ok=True)
     # By `accept`, the caller has had every right to edit those files.

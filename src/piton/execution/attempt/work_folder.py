@@ -1,11 +1,11 @@
 """Where an attempt works, and what it changed there.
 
-    with WorkFolder(order, folder) as place:       # may raise WorkspaceError
-        result = work(place.cwd, place.environment(env), place.wrap(argv))
-        result = place.finish(result)         # once, last, whatever the outcome
+    with WorkFolder(order, folder) as workdir:       # may raise WorkspaceError
+        result = work(workdir.cwd, workdir.environment(env), workdir.wrap(argv))
+        result = workdir.finish(result)         # once, last, whatever the outcome
 
 A turn's `open` launch finishes with the snapshot in `changes.before`, and its `accept` launch
-compares with that. A launch whose purpose is `merge` needs no place: see `merge.merge`.
+compares with that. A launch whose purpose is `merge` needs no folder: see `merge.merge`.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.execution import commands, outputs
-from piton.execution.attempt.disk_full import with_room
+from piton.execution.attempt.disk_full import retry_if_disk_full
 from piton.execution.capture import Log
 from piton.execution.environment import environment, secret_values
 from piton.execution.order import Order
@@ -91,7 +91,7 @@ class WorkFolder:
         return self.root / (path.relative_to(self._workspace) if inside else path)
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
-        """`env`, corrected for this place. For the work and for its checks."""
+        """`env`, corrected for this folder. For the work and for its checks."""
         fixed = self._worktree.environment(env, self.scratch) if self._worktree else dict(env)
         if self._sandbox:
             fixed["TMPDIR"] = str(self.scratch / "tmp")
@@ -126,7 +126,7 @@ class WorkFolder:
 
     def _open(self) -> None:
         order, node = self._order, self._order.node
-        with_room(lambda: self.scratch.mkdir(parents=True, exist_ok=True))
+        retry_if_disk_full(lambda: self.scratch.mkdir(parents=True, exist_ok=True))
         if self._tree or node.scope is not None or order.proof or order.isolation == "run":
             from piton.execution.attempt.isolation import TrialWorktree, folder_class
 

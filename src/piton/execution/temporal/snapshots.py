@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from piton.execution.attempt import collect
 from piton.execution.attempt.isolation import WatchedFolder, worktrees_of
+from piton.execution.attempt.launch_files import read_result
 from piton.execution.attempt.work_folder import WorkFolder
 from piton.execution.order import Order
 from piton.execution.store import Store
@@ -80,7 +80,7 @@ class Snapshots:
         """The files of an agent that stopped to ask a question, and those that it began with."""
         if order.continues is None:
             return None
-        earlier = collect(self._folder, order.continues)
+        earlier = read_result(self._folder, order.continues)
         if not earlier or earlier.outcome != "blocked":
             return None
         ref = RunRefs(order.run, order.token).work(order.address, order.continues) + REMOTE
