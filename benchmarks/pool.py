@@ -43,7 +43,7 @@ def running(command: list[str], folder: Path, ready: str, **env: str) -> Iterato
 def server_command(port: int, *, in_memory: bool) -> list[str]:
     program = shutil.which("temporal", path=TOOLS / "temporal/bin") or shutil.which("temporal")
     if not program:
-        raise SystemExit("This needs the `temporal` program. See docs/workers.md.")
+        raise SystemExit("This needs the `temporal` program. See docs/guide/workers.md.")
     return [
         *(program, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)),
         *(() if in_memory else ("--db-filename", "temporal.db")),

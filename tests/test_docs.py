@@ -13,7 +13,7 @@ import piton
 from piton.cli import piton as command_line
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -22,7 +22,7 @@ def blocks(page, language):
 
 
 def test_the_first_graph_goes_as_it_is_told(project):
-    page = ROOT / "docs/first-graph.md"
+    page = ROOT / "docs/guide/first-graph.md"
     project.write("site.yaml", blocks(page, "yaml")[0])
     for line in "".join(blocks(page, "sh")).splitlines():
         done = subprocess.run(
