@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lowest lint simulate campaign tools
+.PHONY: docs demo test lowest lint simulate campaign tools
 
 demo: .venv/.core
 	$(BIN)/piton demo
@@ -20,6 +20,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites the manual's generated tables and its examples' output. ARGS may name pages.
+docs: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m manual $(ARGS)
 
 simulate: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m simulation $(ARGS)

@@ -4,33 +4,40 @@ import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import click
 import pytest
+from manual import PAGES, ROOT, examples, regions
 
 import piton
 from piton.cli import piton as command_line
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
-def test_the_first_graph_goes_as_it_is_told(project):
-    page = ROOT / "docs/guide/first-graph.md"
-    project.write("site.yaml", blocks(page, "yaml")[0])
-    for line in "".join(blocks(page, "sh")).splitlines():
-        done = subprocess.run(
-            line, shell=True, cwd=project.path, env=project.env, capture_output=True, text=True
-        )
-        assert done.returncode == int(line.partition("# exit ")[2] or 0), (line, done)
-    assert project.lines("published.txt") == ["Hello, world"]
-    assert project.status()["state"] == "COMPLETE"
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name
+)
+def test_examples_print_what_the_page_shows(page, project):
+    text = page.read_text()
+    assert examples.refreshed(text, project) == text, "If the new output is right, run `make docs`."
+
+
+def test_a_changed_line_or_exit_code_is_noticed_and_a_changed_id_is_not():
+    shown = ["[run] site-3f9c01ab", "...", "[ok] build 0.1s"]
+    real = ["[run] site-00c0ffee", "[node] build", "[ok] build 12ms"]
+    assert examples.updated(shown, real) == shown
+    assert examples.updated(shown, [*real, "(exit code 1)"])[-1] == "(exit code 1)"
+    assert examples.updated(shown, [*real[:2], "[fail] build"])[-1] == "[fail] build"
+
+
+@pages
+def test_generated_tables_are_current(page):
+    assert regions.refreshed(page.read_text()) == page.read_text(), "Run `make docs`."
 
 
 @pages
@@ -74,3 +81,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    linked = {index.parent / target for target in re.findall(r"\]\(([^)#]+)", index.read_text())}
+    assert set(PAGES) - linked == {ROOT / "README.md", index}

@@ -52,7 +52,7 @@ _ADVICE = {
     RPCStatusCode.UNAUTHENTICATED: _CREDENTIALS,
     RPCStatusCode.PERMISSION_DENIED: _CREDENTIALS,
     RPCStatusCode.NOT_FOUND: "Check TEMPORAL_NAMESPACE.",
-    RPCStatusCode.UNIMPLEMENTED: "Piton needs standalone activities: see docs/reference/workers.md.",
+    RPCStatusCode.UNIMPLEMENTED: "Piton needs standalone activities: see docs/guide/workers.md.",
 }
 
 

@@ -1,0 +1,6 @@
+"""Runs the examples of the manual and generates its tables. docs/README.md has the syntax."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

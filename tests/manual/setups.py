@@ -1,0 +1,37 @@
+"""What a page's reader already has. `<!-- setup: NAME -->` in a page calls the function NAME."""
+
+from support.scripted_agent import script
+
+FIX = "sed -i 's/a - b/a + b/' src/calc.py"
+ACCEPT = {"verdict": "accept", "reasons": ["The fix is correct and minimal."]}
+
+
+def calculator(project):
+    """A git repository with a bug in src/calc.py, and a test that fails because of it."""
+    project.write("src/calc.py", "def add(a, b):\n    return a - b\n")
+    test = "from src.calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
+    project.write("tests/test_calc.py", test)
+    project.write("pytest.ini", "[pytest]\npythonpath = .\naddopts = --tb=line\n")
+    project.write(".gitignore", "__pycache__/\n.pytest_cache/\n.piton/\n")
+    # A fix within the same second and of the same size would leave stale bytecode in use.
+    project.env |= {"PYTHONDONTWRITEBYTECODE": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    project.git("init", "-q", "-b", "main")
+    project.git("config", "user.name", "Tester")
+    project.git("config", "user.email", "tester@example.com")
+    project.git("add", ".")
+    project.git("commit", "-qm", "Add a calculator")
+
+
+def agent_that_is_wrong_once(project):
+    wrong = {"sh": "sed -i 's/a - b/abs(a - b)/' src/calc.py", "say": "Fixed. All tests pass."}
+    right = {"sh": "sed -i 's/abs(a - b)/a + b/' src/calc.py", "say": "Fixed."}
+    script(project, fix=[wrong, right], review=[ACCEPT])
+
+
+def agent_that_weakens_the_test(project):
+    project.git("checkout", "-q", ".")
+    script(project, fix=[{"sh": "sed -i 's/== 5/!= 0/' tests/test_calc.py"}], review=[ACCEPT])
+
+
+def agent_that_fixes(project):
+    script(project, fix=[{"sh": FIX, "say": "Fixed."}], review=[ACCEPT])
