@@ -32,7 +32,8 @@ def described(name, command, parent):
     for paragraph in filter(None, inspect.cleandoc(command.help or "").split("\n\n")):
         # click keeps the layout of a paragraph that starts with \b.
         yield f"```text{paragraph[1:]}\n```" if paragraph[0] == "\b" else escaped(paragraph)
-    options = [one for one in command.params if not COMMON.intersection(one.opts)]
+    options = [one for one in command.params if isinstance(one, click.Option)]
+    options = [one for one in options if not COMMON.intersection(one.opts)]
     records = filter(None, (one.get_help_record(context) for one in options))
     if rows := [f"| `{flags}` | {escaped(text)} |" for flags, text in cells(records)]:
         yield "\n".join(["| Option | Meaning |", "|---|---|", *rows])
