@@ -8,11 +8,8 @@ from typing import Any
 import msgspec
 
 from piton.errors import Unavailable
-from piton.graph.results import INLINE_BYTES, Ref
+from piton.graph.results import INLINE_BYTES, Ref, encoded, ref_to
 
-# How the summary of an output begins if its log outgrew the limit.
-CUT_SUMMARY = "[cut: past 256 MiB only the head and tail are kept] "
-SUMMARY_CHARS = 200
 # Ends the name of a run's folder where another program's folder has the run's own name.
 BESIDE = ".piton"
 
@@ -64,8 +61,8 @@ class RunFolder:
 
     def store(self, data: bytes, *, json: bool = False) -> Ref:
         """Keep bytes durably, so that the journal can point at them."""
-        digest = hashlib.sha256(data).hexdigest()
-        target = self.path / "content" / digest
+        ref = ref_to(data, json=json)
+        target = self.path / ref.path
         target.parent.mkdir(exist_ok=True)
         draft = target.with_suffix(f".{os.getpid()}")
         with draft.open("wb") as file:
@@ -73,19 +70,18 @@ class RunFolder:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
-        summary = data[: SUMMARY_CHARS * 4].decode(errors="replace")[:SUMMARY_CHARS]
-        return Ref(f"content/{digest}", len(data), digest, summary, json)
+        return ref
 
     def keep(self, value: Any) -> tuple[Any, Ref | None]:
         """An output as the journal holds it: itself if it is small, else a reference."""
-        data = _encode(value)
+        data = encoded(value)
         if len(data) <= INLINE_BYTES:
             return value, None
         return None, self.store(data, json=not isinstance(value, str))
 
     def load(self, ref: Ref) -> Any:
         """The whole output behind a reference. Raises ValueError if it is not what was kept."""
-        _require_whole(ref)
+        ref.require_whole()
         try:
             with (self.path / ref.path).open("rb") as file:
                 data = file.read(ref.size)
@@ -94,12 +90,6 @@ class RunFolder:
         if hashlib.sha256(data).hexdigest() != ref.sha256:
             raise ValueError(f"{self.path / ref.path} has changed since it was recorded")
         return msgspec.json.decode(data) if ref.json else data.decode(errors="replace")
-
-    def file(self, value: Any, ref: Ref | None) -> str:
-        """The path of a file that holds a whole output."""
-        ref = ref or self.store(_encode(value))
-        _require_whole(ref)
-        return str(self.path / ref.path)
 
 
 def shared_channels() -> Path:
@@ -150,16 +140,3 @@ def read_end(log: Path, most: int) -> tuple[int, bytes]:
             return offset, file.read(most)
     except FileNotFoundError:
         return 0, b""
-
-
-def _require_whole(ref: Ref) -> None:
-    # Older journals mark a cut log in its summary alone.
-    if ref.cut or ref.summary.startswith(CUT_SUMMARY):
-        raise ValueError(
-            "the output passed 256 MiB, so only its head and tail were kept. "
-            "Write it to a file and pass the path."
-        )
-
-
-def _encode(value: Any) -> bytes:
-    return value.encode() if isinstance(value, str) else msgspec.json.encode(value)

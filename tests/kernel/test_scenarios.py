@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 
 import pytest
-
 from support.scenario import play
 
 SCENARIOS = sorted(Path(__file__).with_name("scenarios").glob("*.txt"))

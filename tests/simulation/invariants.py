@@ -19,7 +19,13 @@ def top(address):
 def facts(state):
     """All that a replay must give back."""
     views = {address: node_view(state, one) for address, one in state.nodes.items()}
-    held = (+state.tally, state.fired, set(state.launches), state.doomed, +state.pools)
+    held = (
+        +state.counters,
+        state.effects.started,
+        set(state.launches),
+        state.launches_to_stop,
+        +state.claims.pools,
+    )
     return run_view(state), views, held, [(one.address, one.take) for one in state.history]
 
 

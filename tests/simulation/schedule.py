@@ -59,7 +59,7 @@ class Schedule:
     def play(self):
         """Returns how the run and each of its nodes ended."""
         created = Created("run", "token", self.scenario.graphs[0], CONFIG, "/work", at=self.now)
-        Journal.create(self.folder, begin(created, self.folder), [created]).close()
+        Journal.create(self.folder, begin(created, str(self.folder.path)), [created]).close()
         self._restart()
         resume = cmd.Resume(fail_fast=self.scenario.fail_fast)
         self._unless_killed(lambda: self._say(resume))
@@ -173,7 +173,7 @@ class Schedule:
             self._say(command, lambda _: watch.asked([top(address)]))
         elif how == "edit":
             # Beside a running command, nobody could tell whose edit it is.
-            if state.settled and state.settled.state == "NEEDS_APPROVAL" and not state.claims:
+            if state.settled and state.settled.state == "NEEDS_APPROVAL" and not state.claims.held:
                 self.world.edits += 1
                 watch.edited(state.tree.watched)
         elif how == "^C":

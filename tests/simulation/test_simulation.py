@@ -4,9 +4,12 @@ from msgspec.structs import replace
 from piton.graph.results import Result
 from piton.journal import database
 from piton.journal.store import Journal
-from piton.kernel import approvals, flow, instances, loops, outcomes, proofs, schedule
-from piton.kernel.joins import Weighed
+from piton.kernel import flow, loops, outcomes, proofs, schedule
+from piton.kernel.apply import instances
+from piton.kernel.joins import JoinResult
 from piton.kernel.state import State
+from piton.kernel.state.effects import Effects
+from piton.kernel.state.grants import Grants
 from piton.runner.loop import Runner
 from simulation.schedule import Scenario, Schedule, explore
 from simulation.world import World
@@ -36,7 +39,7 @@ def _forget_replayed_counts(monkeypatch):
 
     def forgetful(cls, *args):
         journal = replayed(cls, *args)
-        journal.state.tally.clear()
+        journal.state.counters.clear()
         return journal
 
     monkeypatch.setattr(Journal, "open", classmethod(forgetful))
@@ -60,7 +63,7 @@ def _replacing(owner, name, fault):
     return lambda monkeypatch: monkeypatch.setattr(owner, name, fault)
 
 
-def _signal_twice(signal=instances.signal):
+def _signal_twice(signal=instances.notify_dependents):
     return lambda state, instance, change: signal(state, instance, change * 2)
 
 
@@ -74,26 +77,35 @@ def _sees_no_edit(compare=World.compare):
 
 
 FAULTS = {
-    "once is forgotten": (_replacing(State, "may_have_fired", lambda *_: False), "effect twice"),
+    "once is forgotten": (
+        _replacing(Effects, "may_have_happened", lambda *_: False),
+        "effect twice",
+    ),
     "nobody is asked": (_ask_nobody, "no approval"),
     "an approval outlives its files": (
         _replacing(World, "compare", _sees_no_edit()),
         "for other files|of other files",
     ),
     "an approval covers every attempt": (
-        _replacing(approvals, "_is_allowed", lambda _, instance, __: bool(instance.granted)),
+        _replacing(Grants, "is_approved", lambda grants, action: action.node in grants._approved),
         "for another command",
     ),
     "a stale proof counts": (_replacing(proofs, "is_stale", lambda *_: False), "of other files"),
     "loops have no cap": (_replacing(loops, "has_rounds", lambda *_: True), "past its cap"),
     "scopes are ignored": (_replacing(schedule, "_scope_lane", lambda *_: None), "shares files"),
-    "one need is enough": (_replacing(instances, "signal", _signal_twice()), "before|left over"),
+    "one need is enough": (
+        _replacing(instances, "notify_dependents", _signal_twice()),
+        "before|left over",
+    ),
     "jobs is ignored": (_replacing(State, "jobs", 99), "than `jobs`"),
     "a pass is not kept": (
         _replacing(outcomes, "finish", lambda decision, one, *_, **__: flow.proceed(decision, one)),
         "ran again unasked|past its attempts|never ended",
     ),
-    "a failure is a pass": (_replacing(flow, "weigh", lambda *_: Weighed(True)), "started after"),
+    "a failure is a pass": (
+        _replacing(flow, "check_join", lambda *_: JoinResult(True)),
+        "started after",
+    ),
     "a replay forgets": (_forget_replayed_counts, "replay differs"),
     "a restart reruns": (_rerun_what_was_running, "two live|than `jobs`|ran again|replay differs"),
 }

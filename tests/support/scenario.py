@@ -59,7 +59,7 @@ class Player:
 
     def run(self, data, **options):
         created = ev.Created("r", "token", _graph(data), CONFIG, "/work", at=self.now)
-        self.state, self.events = begin(created, None), [created]
+        self.state, self.events = begin(created, "/run"), [created]
         self._decide(cmd.Resume(**options))
         self._decide(cmd.Tick(seen=self._compare()))
 
@@ -115,7 +115,7 @@ class Player:
         self._decide(getattr(cmd, name.title())(by=ANN, **fields))
 
     def assert_replay_agrees(self):
-        replayed = begin(self.events[0], None)
+        replayed = begin(self.events[0], "/run")
         for event in self.events[1:]:
             apply(replayed, event)
         live, again = (
@@ -186,7 +186,11 @@ def _describe(event):
         case ev.Resolved():
             return f"{event.node} {'had' if event.done else 'did not have'} its effect"
         case ev.Ended():
-            why = event.failure.message if event.failure else event.cause
+            why = (
+                event.failure.message
+                if event.failure
+                else event.status == "skipped" and event.cause
+            )
             return f"{event.node} {event.status}" + (f" ({why.splitlines()[0]})" if why else "")
         case ev.Retired():
             return f"to run again ({event.why}): {', '.join(event.nodes)}"

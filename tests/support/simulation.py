@@ -1,6 +1,5 @@
 """Run a graph through the kernel alone, with scripted results in place of processes."""
 
-from piton.folder import RunFolder
 from piton.graph.config import Agent, Config
 from piton.kernel import commands, events
 from piton.kernel.apply import begin
@@ -11,7 +10,7 @@ CONFIG = Config("mine", agents={"mine": Agent("command", ("true",))})
 
 def simulate(graph, folder, result_of, past=()):
     """The state at the end. `result_of(state, instance)` ends each launch and approval."""
-    state = begin(events.Created("trial", "", graph, CONFIG, str(folder)), RunFolder(folder))
+    state = begin(events.Created("trial", "", graph, CONFIG, str(folder)), str(folder))
     if past:
         decide(state, commands.Recall(tuple(past), "elsewhere"), 1.0)
     results = ()

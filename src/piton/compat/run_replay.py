@@ -5,17 +5,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from piton.compat.run_record import Moment, Story, Take
+from piton.folder import RunFolder
 from piton.kernel import events as ev
 from piton.kernel.apply import apply, begin
-from piton.kernel.state import ENDED, Content, Instance, State
+from piton.kernel.state import ENDED, Instance, State
 
 _WORK = ("work", "open")
 
 
-def tell(events: Iterable[ev.Event], content: Content) -> Story:
+def tell(events: Iterable[ev.Event], folder: RunFolder) -> Story:
     created, *later = events
     assert isinstance(created, ev.Created)
-    teller = _Teller(begin(created, content))
+    teller = _Teller(begin(created, str(folder.path)))
     for event in later:
         teller.follow(event)
     state, settled = teller.state, teller.state.settled

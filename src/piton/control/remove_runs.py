@@ -104,7 +104,7 @@ def _survey(project: Project, catalog: Catalog, cutoff: float) -> Iterator[tuple
                     needed = "the next run of its graph reads its outputs. Name it to remove it"
             elif summary.state == "FAILED" and (*graph, card.inputs) not in started:
                 with run._session() as journal:
-                    if once := next(iter(journal.state.fired), None):
+                    if once := next(iter(journal.state.effects.started), None):
                         needed = (
                             f'without it, a new run would repeat "{once}". Name it to remove it'
                         )

@@ -11,8 +11,8 @@ import msgspec
 
 from piton.execution import capture
 from piton.execution.masking import Masker
-from piton.folder import CUT_SUMMARY, SUMMARY_CHARS, RunFolder, read_end
-from piton.graph.results import INLINE_BYTES, Ref
+from piton.folder import RunFolder, read_end
+from piton.graph.results import CUT_SUMMARY, INLINE_BYTES, SUMMARY_CHARS, Ref
 
 TAIL_BYTES = 4 << 10
 TAIL_LINES = 40

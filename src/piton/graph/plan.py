@@ -8,12 +8,14 @@ passes a failure on, but a skip by condition is no reason not to run.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from piton.graph.model import Back, Graph, Node
+from piton.graph.render import outputs_read
 
 
 class WaitCycle(Exception):
@@ -66,6 +68,7 @@ class Step:
 class Plan:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self._leading_to: dict[str, set[Step]] = {}
         self.steps = {n.id: Step(_settled(n, graph), i) for i, n in enumerate(graph.nodes)}
         for step in self.steps.values():
             for name in dict.fromkeys(step.node.needs):
@@ -79,6 +82,17 @@ class Plan:
             self._add_criteria()
         if senders or graph.criteria:
             self._measure()
+
+    @cached_property
+    def outputs_read(self) -> set[str]:
+        return outputs_read(self.graph)
+
+    def leading_to(self, name: str) -> set[Step]:
+        """A step and all that must end before it starts. Empty if there is no such step."""
+        if name not in self._leading_to:
+            last = [self.steps[name]] if name in self.steps else []
+            self._leading_to[name] = reach(last, lambda step: step.needs + step.waits)
+        return self._leading_to[name]
 
     def _measure(self) -> None:
         behind = {step: len(step.needs) + len(step.waits) for step in self.steps.values()}

@@ -15,17 +15,20 @@ from piton.graph.expressions import (
     ExpressionError,
     as_text,
     evaluate,
+    reads,
     render,
     render_value,
     template_reads,
 )
 from piton.graph.expressions.values import describe
-from piton.graph.model import MAX_INSTANCES, RESERVED_IN_IDS, Command, Node
+from piton.graph.model import MAX_INSTANCES, RESERVED_IN_IDS, Command, Graph, Node
 
 _PROMPTS = ("agent", "gate", "turn")
 _TEXTS = ("cwd", "key", "handoff")
 _LISTS = ("targets", "produces", "reads", "writes")
 _LONGEST_LABEL = 64
+# Stands for a node whose id is only known at run time, as in `nodes[item].output`.
+ANY_NODE = "#any"
 
 
 def templates(node: Node) -> Iterator[tuple[str, str]]:
@@ -55,6 +58,27 @@ def templates_in(value: Any) -> Iterator[str]:
 def node_reads(node: Node) -> frozenset[tuple[str, ...]]:
     """All that `render_node` would read."""
     return frozenset().union(*(template_reads(text) for _, text in templates(node)))
+
+
+def outputs_read(graph: Graph) -> set[str]:
+    """The ids of the nodes whose `output` some expression reads, in a graph or its inner graphs."""
+    paths: set[tuple[str, ...]] = set()
+    for text in templates_in([graph.outputs, graph.env]):
+        paths |= template_reads(text)
+    found: set[str] = set()
+    for node in graph.nodes:
+        axes = node.for_each.values() if isinstance(node.for_each, dict) else [node.for_each]
+        for source in (node.condition, *(back.condition for back in node.back), *axes):
+            if isinstance(source, str):
+                paths |= reads(source)
+            else:
+                paths.update(*map(template_reads, templates_in(source)))
+        paths |= node_reads(node)
+        if node.repair:
+            paths.update(*map(template_reads, templates_in(node.repair.body)))
+        found |= outputs_read(node.inner) if node.inner else set()
+    whole = (path for path in paths if path[0] == "nodes" and path[2:3] in ((), ("output",)))
+    return found | {path[1] if len(path) > 1 else ANY_NODE for path in whole}
 
 
 def render_node(node: Node, names: Mapping[str, Any]) -> Node:

@@ -1,11 +1,17 @@
 """What an attempt leaves behind. Executors make these values and the journal stores them."""
 
+import hashlib
 import re
 from typing import Any, Literal
+
+import msgspec
 
 from piton.graph.model import Frozen
 
 INLINE_BYTES = 64 << 10
+SUMMARY_CHARS = 200
+# How the summary of an output begins if its log outgrew the limit.
+CUT_SUMMARY = "[cut: past 256 MiB only the head and tail are kept] "
 # What differs between two failures that are the same: times, ids and temporary paths.
 _NOISE = (
     r"\d{4}-\d\d-\d\d\S*|\d+:\d\d(:\d\d)?(\.\d+)?|\d+(\.\d+)? ?(ms|s|sec|seconds)\b"
@@ -55,6 +61,14 @@ class Ref(Frozen, frozen=True):
     json: bool = False
     # It is a log that outgrew its limit, so its middle is missing.
     cut: bool = False
+
+    def require_whole(self) -> None:
+        # Older journals mark a cut log in its summary alone.
+        if self.cut or self.summary.startswith(CUT_SUMMARY):
+            raise ValueError(
+                "the output passed 256 MiB, so only its head and tail were kept. "
+                "Write it to a file and pass the path."
+            )
 
 
 class Failure(Frozen, frozen=True):
@@ -177,3 +191,14 @@ def failed(kind: FailureClass, message: str, tail: str = "") -> Result:
 def without_noise(text: str) -> str:
     """`text` less its times, ids and temporary paths, so that two like failures compare equal."""
     return re.sub(_NOISE, "", text)
+
+
+def encoded(output: Any) -> bytes:
+    return output.encode() if isinstance(output, str) else msgspec.json.encode(output)
+
+
+def ref_to(data: bytes, *, json: bool = False) -> Ref:
+    """The reference that `data` has once it is stored in a run's folder."""
+    digest = hashlib.sha256(data).hexdigest()
+    summary = data[: SUMMARY_CHARS * 4].decode(errors="replace")[:SUMMARY_CHARS]
+    return Ref(f"content/{digest}", len(data), digest, summary, json)

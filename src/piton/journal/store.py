@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from piton.errors import Refused
 from piton.folder import RunFolder
-from piton.journal import chain, database
+from piton.journal import chain, database, large_outputs
 from piton.journal.notify import Notifier
 from piton.kernel.apply import apply, begin
 from piton.kernel.commands import Command
@@ -79,7 +79,10 @@ class Journal:
             db.execute("BEGIN IMMEDIATE")
             try:
                 self.news = self._catch_up(db)
-                events = [e for command in commands for e in decide(self.state, command, now)]
+                events = []
+                for command in commands:
+                    large_outputs.load(self.folder, self.state, command)
+                    events += decide(self.state, command, now)
                 if events:
                     self._write(db, events)
             finally:
@@ -136,9 +139,11 @@ class Journal:
         if not self.seq:
             raise database.damaged(folder, "it holds no events")
         self.state.dirty.clear()
+        large_outputs.load(folder, self.state)
 
     def _write(self, db: sqlite3.Connection, events: Sequence[Event]) -> None:
         state, seq, head = self.state, self.seq, self.head
+        large_outputs.save(self.folder, state)
         rows, start_hashes = [], {}
         for event in events:
             try:

@@ -7,13 +7,12 @@ from piton.graph.model import Limits, Node
 from piton.graph.plan import Plan, reach
 from piton.graph.render import node_reads
 from piton.kernel.state import State
+from piton.kernel.state.budget import BUDGETS
 
-_BUDGETS = ("nodes", "high_tier", "cost_usd", "tokens", "time")
 
-
-def sees(node: Node, inputs: set[str]) -> bool:
+def reads_inputs(node: Node, inputs: set[str]) -> bool:
     """Whether a node can tell that one of these inputs has changed. Any command can."""
-    if node.kind in ("run", "call") or node.check:
+    if node.traits.runs_code or node.check:
         return True
     sources = [node.condition, *(back.condition for back in node.back)]
     paths = node_reads(node).union(*(reads(source) for source in sources if source))
@@ -28,7 +27,7 @@ def mentions(node: Node, variables: list[str]) -> bool:
 
 def amended_limits(now: Limits, old: Limits, new: Limits) -> Limits:
     """An edit may change a budget, but can only tighten the caps on retries and amendments."""
-    edits = {n: getattr(new, n) for n in _BUDGETS if getattr(new, n) != getattr(old, n)}
+    edits = {n: getattr(new, n) for n in BUDGETS if getattr(new, n) != getattr(old, n)}
     for name in ("retries", "amends"):
         caps = [cap for cap in (getattr(now, name), getattr(new, name)) if cap is not None]
         if getattr(new, name) != getattr(old, name):
@@ -36,10 +35,10 @@ def amended_limits(now: Limits, old: Limits, new: Limits) -> Limits:
     return replace(now, **edits)
 
 
-def gained(state: State, new: Plan, limits: Limits) -> str | None:
+def gained_authority(state: State, new: Plan, limits: Limits) -> str | None:
     """The authority that an amendment would take for itself."""
     old = state.root.plan
-    for name in _BUDGETS:
+    for name in BUDGETS:
         before, after = getattr(state.limits, name), getattr(limits, name)
         if before is not None and (after is None or after > before):
             return f"raises limits.{name}"
@@ -70,14 +69,17 @@ def renamed_effects(state: State, old: dict[str, Node], new: dict[str, Node]) ->
 
     An effect is remembered by address, and a new name or a `for_each` changes the address.
     """
-    if not state.fired:
+    if not state.effects.started:
         return ()
     instances = (*state.history, *state.nodes.values())
-    started = {one.path: one.node.body for one in instances if one.address in state.fired}
-    started |= {path: old[path].body for path in state.doubted if path in old}
+    started = {one.path: one.node.body for one in instances if state.effects.has_started(one)}
+    started |= {path: old[path].body for path in state.effects.renamed if path in old}
     moved = [body for path, body in started.items() if path not in new or new[path].body != body]
     # A node that is renamed and edited at once cannot be told from a new one.
-    dropped = any(path in old and (path not in new or new[path].inner) for path in started)
+    # Other formats are amended by a list of additions and removals, which renames nothing.
+    dropped = state.created.format == "piton" and any(
+        path in old and (path not in new or new[path].inner) for path in started
+    )
 
     def is_in_doubt(path: str, node: Node) -> bool:
         if path in started:
@@ -86,7 +88,7 @@ def renamed_effects(state: State, old: dict[str, Node], new: dict[str, Node]) ->
             return False
         return node.body in moved or (dropped and node.once and path not in old)
 
-    work = (path for path, node in new.items() if node.kind not in ("join", "approve", "graph"))
+    work = (path for path, node in new.items() if node.traits.does_work)
     return tuple(path for path in work if is_in_doubt(path, new[path]))
 
 

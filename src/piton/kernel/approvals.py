@@ -26,14 +26,14 @@ TESTS = "#tests"
 
 def needs_approval(state: State, instance: Instance) -> bool:
     node = instance.node
-    guarded = bool(state.guarded) and instance.path in state.guarded
+    guarded = bool(state.grants.guarded) and instance.path in state.grants.guarded
     return node.kind == "approve" or node.risky or guarded
 
 
 def request_about_tests(state: State, instance: Instance) -> Request | None:
     """The approval that a writer needs if its code fails the tests as they were before it."""
     edits = instance.result.tests if instance.result else None
-    if not (edits and edits.failure) or instance.tests_approved or TESTS in state.allowed:
+    if not (edits and edits.failure) or instance.tests_approved or TESTS in state.grants.allowed:
         return None
     text = (
         f'"{instance.address}" changed the tests, and its code fails them as they were. '
@@ -98,14 +98,11 @@ def all_nodes(plan: Plan, prefix: str = "") -> dict[str, Node]:
 
 
 def _is_allowed(state: State, instance: Instance, action: Action) -> bool:
-    if instance.granted == action.digest:
-        return True
-    approver, covered = state.covered.get(instance.address, (None, None))
-    if approver and not approver.retired and covered == action.digest:
+    if state.grants.is_approved(action):
         return True
     holders = [o for o in state.around(instance) if o.role == "node" and o.path != instance.path]
     definition = _definition(instance.node, [holder.node for holder in reversed(holders)])
-    return state.allowed.get(instance.path) == definition
+    return state.grants.allowed.get(instance.path) == definition
 
 
 def _definition(node: Node, holders: list[Node]) -> str:
@@ -142,7 +139,7 @@ def _action(
     given = {variable(name): value for name, value in inputs.items()}
     given |= {} if item is UNSET else {"ITEM": item}
     name = digest([fingerprint(replace(node, for_each=None)), given])
-    shown = {k: _shortened(as_text(v)) for k, v in given.items() if node.kind in ("run", "call")}
+    shown = {k: _shortened(as_text(v)) for k, v in given.items() if node.traits.runs_code}
     env, inherited = shown | node.env, _inherited(state, node)
     inherited = {k: _shortened(value) for k, value in inherited.items() if k not in env}
     return Action(address, name, node.authority, text, node.targets, env, node.cwd, inherited)
@@ -150,7 +147,7 @@ def _action(
 
 def _inherited(state: State, node: Node) -> dict[str, str]:
     """What a node gets from the shell that began the run. A worker uses its own variables."""
-    if state.variables is None or node.queue or state.terms.queue:
+    if state.variables is None or node.queue or state.options.queue:
         return {}
     allowed = state.root.plan.graph.base_env
     if allowed is None:

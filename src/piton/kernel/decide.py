@@ -1,4 +1,4 @@
-"""The kernel's front door."""
+"""`decide`: from a command to the events that follow from it."""
 
 from piton.graph.results import Failure, Past, Result
 from piton.kernel import commands as cmd
@@ -7,7 +7,7 @@ from piton.kernel import proofs, schedule, verbs
 from piton.kernel.decision import Decision
 from piton.kernel.flow import advance
 from piton.kernel.outcomes import is_repeat, take_result
-from piton.kernel.run_outcome import culprits, standing, wake_at
+from piton.kernel.run_outcome import failing_nodes, settled_state, wake_at
 from piton.kernel.state import ENDED, Instance, State
 
 
@@ -26,7 +26,7 @@ def decide(state: State, command: cmd.Command, now: float) -> list[ev.Event]:
         if not state.ended:
             proofs.take_comparison(decision, command)
     elif isinstance(command, cmd.Recall):
-        _recall(decision, command)
+        _import_history(decision, command)
     elif isinstance(command, cmd.Salvage):
         _salvage(decision, command)
     else:
@@ -38,7 +38,7 @@ def decide(state: State, command: cmd.Command, now: float) -> list[ev.Event]:
         proofs.open_requests(decision)
         # A verb may park a run, but only a runner ends one. Else `piton approve` followed by
         # `piton run` could find the run over, and start it again from the top.
-        settled = standing(state, now)
+        settled = settled_state(state, now)
         if settled and settled.state not in ("COMPLETE", "FAILED"):
             decision.emit(settled)
     return decision.events
@@ -61,19 +61,19 @@ def _tick(decision: Decision, tick: cmd.Tick) -> None:
     proofs.open_requests(decision)
     if tick.start:
         schedule.fill(decision)
-    if state.tree.watched and state.tree.dirty and any(map(_asks_approval, state.waiting.values())):
+    if state.tree.watched and state.tree.dirty and _awaits_approval(state):
         # So that the open request shows the diff as it is now.
         proofs.is_compared(state)
     if state.launches or state.tree.wanted:
         return
-    at_end = not (state.counts["ready"] or state.counts["waiting"] or culprits(state))
+    at_end = not (state.counts["ready"] or state.counts["waiting"] or failing_nodes(state))
     # Once the run has parked, every change to the files is someone else's.
     if (at_end or state.tree.dirty) and not proofs.is_compared(state):
         return
     if at_end and proofs.prove_again(decision, criteria=True) and tick.start:
         proofs.open_requests(decision)
         schedule.fill(decision)
-    settled = standing(state, decision.now)
+    settled = settled_state(state, decision.now)
     before = state.settled
     if settled and not (
         before and (before.state, before.reason) == (settled.state, settled.reason)
@@ -81,12 +81,12 @@ def _tick(decision: Decision, tick: cmd.Tick) -> None:
         decision.emit(settled)
 
 
-def _asks_approval(instance: Instance) -> bool:
-    return instance.request is not None and instance.request.reason == "approval"
+def _awaits_approval(state: State) -> bool:
+    return any(one.waits_for("approval") for one in state.waiting.values())
 
 
-def _recall(decision: Decision, recall: cmd.Recall) -> None:
-    """Live through another system's record. What does not fit this graph's state is passed over."""
+def _import_history(decision: Decision, recall: cmd.Recall) -> None:
+    """Replay another system's record of the run. Results that do not fit this graph are ignored."""
     spent: dict[str, tuple[Failure, ...]] = {}
     advance(decision)
     for past in recall.past:
@@ -94,7 +94,7 @@ def _recall(decision: Decision, recall: cmd.Recall) -> None:
         if past.regardless and failure and instance and instance.status == "pending":
             _spend(decision, instance, failure, spent)
         else:
-            _relive(decision, past, recall.source)
+            _import_result(decision, past, recall.source)
         advance(decision)
     decision.emit(ev.Imported(recall.source, recall.notes, spent=spent, at=decision.now))
 
@@ -112,14 +112,14 @@ def _spend(
         spent[instance.address] = (*earlier, failure)
 
 
-def _relive(decision: Decision, past: Past, source: str) -> None:
+def _import_result(decision: Decision, past: Past, source: str) -> None:
     state = decision.state
     instance = state.nodes.get(past.node)
     if instance is None:
         return
     result = past.result
     denied = result.failure is not None and result.failure.kind == "denied"
-    if instance.request and instance.request.reason == "approval":
+    if instance.waits_for("approval"):
         approved = result.outcome == "passed" if instance.node.kind == "approve" else not denied
         verbs.answer(decision, instance, approved, ev.Author(past.by, "import", source))
     if instance.status == "ready" and instance.task in ("work", "open"):

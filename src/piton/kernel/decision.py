@@ -99,13 +99,15 @@ class Decision:
         )
         self.emit(ev.Halted(why, stopping, by, at=self.now))
         for node in list(state.nodes.values()):
-            idle = node.status == "ready" or (node.status == "waiting" and not node.open)
+            idle = node.status == "ready" or (
+                node.status == "waiting" and not node.unfinished_children
+            )
             if idle and not node.cleanup:
                 self.end(node, "cancelled")
 
 
 def _fails_fast(state: State, node: Instance) -> bool:
-    if not (state.terms.fail_fast or state.root.plan.graph.fail_fast) or node.role == "repair":
+    if not (state.options.fail_fast or state.root.plan.graph.fail_fast) or node.role == "repair":
         return False
     # Something may yet deal with the failure: a loop around it, or a dependent on its verdict.
     holders = list(state.around(node))

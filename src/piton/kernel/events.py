@@ -20,7 +20,7 @@ Status = Literal[
 RunState = Literal["COMPLETE", "FAILED", "NEEDS_APPROVAL", "BLOCKED", "RUNNING", "INTERRUPTED"]
 HaltReason = Literal["cancelled", "failed", "unproven"]
 WaitReason = Literal["approval", "turn", "question", "verdict", "reconcile", "conflict", "repair"]
-# Besides launches: `confirm` checks the evidence of an effect that is known to have happened,
+# Besides launches: `confirm` checks the evidence of an effect that is known to have skip_work,
 # or of merged work; `enter` opens an inner graph; and `ask` opens a request for approval.
 Task = Purpose | Literal["confirm", "enter", "ask"]
 
@@ -269,7 +269,7 @@ class Answered(NodeEvent, frozen=True, kw_only=True):
 
 
 class Resolved(NodeEvent, frozen=True, kw_only=True):
-    """It is now known whether an effect happened, or a conflict was merged."""
+    """It is now known whether an effect skip_work, or a conflict was merged."""
 
     done: bool
     by: Author

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import UNSET
 
 from piton.graph.expressions import ExpressionError
-from piton.graph.model import Node
-from piton.graph.render import render_node
+from piton.graph.model import Graph, Node
+from piton.graph.render import ANY_NODE, outputs_read, render_node
 from piton.graph.results import Result
 from piton.kernel.state import Frame, Instance, State
 
@@ -21,15 +21,23 @@ def whole_output(state: State, instance: Instance, result: Result | None = None)
     if result.ref is None or result.output is not None:
         return result.output
     try:
-        return state.content.load(result.ref)
+        return state.large_outputs.get(result.ref)
     except ValueError as error:
         raise ExpressionError(
             f'the output of "{instance.address}" cannot be used: {error}'
         ) from None
 
 
-def said_by(state: State, instance: Instance, result: Result | None = None) -> Any:
-    """The whole output where it only adds detail, so that one that cannot be read is no error."""
+def is_output_read(state: State, instance: Instance, amended: Graph | None = None) -> bool:
+    """Whether the kernel may come to read an instance's output, in this or the amended graph."""
+    if instance.role == "item" or instance.node.kind == "gate" or instance.step.loops:
+        return True
+    read = state.root.plan.outputs_read | (outputs_read(amended) if amended else set())
+    return instance.node.id in read or ANY_NODE in read
+
+
+def output_if_readable(state: State, instance: Instance, result: Result | None = None) -> Any:
+    """The whole output, or None if it is cut or damaged. For where it only adds detail."""
     try:
         return whole_output(state, instance, result)
     except ExpressionError:
@@ -55,7 +63,7 @@ class Outcome(Mapping[str, Any]):
             return whole_output(self._state, self._instance, result)
         if field == "file":
             try:
-                return self._state.content.file(result.output, result.ref)
+                return self._state.large_outputs.file(result.output, result.ref)
             except ValueError as error:
                 raise ExpressionError(f'"{self._instance.address}": {error}') from None
         return getattr(result, field)
@@ -109,8 +117,8 @@ def names(state: State, instance: Instance, own: Outcome | None = None) -> dict[
 
 def visit(state: State, instance: Instance) -> int:
     """The number of rounds in which this node has started, this one included."""
-    counted = state.tally["visited", instance.address] == instance.round
-    return state.tally["visits", instance.address] + (not counted)
+    counted = state.counters["visited", instance.address] == instance.round
+    return state.counters["visits", instance.address] + (not counted)
 
 
 def rendered(state: State, instance: Instance) -> Node:

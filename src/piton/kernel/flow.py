@@ -1,4 +1,4 @@
-"""An instance's way from pending to ended, apart from its launches."""
+"""How an instance becomes ready, and how it ends. Its launches are in `outcomes`."""
 
 from typing import Any
 
@@ -12,8 +12,14 @@ from piton.kernel import events as ev
 from piton.kernel import loops
 from piton.kernel.approvals import needs_approval, request_about_tests, request_for
 from piton.kernel.decision import Decision
-from piton.kernel.expression_values import frame_names, names, rendered, said_by, whole_output
-from piton.kernel.joins import handlers, weigh
+from piton.kernel.expression_values import (
+    frame_names,
+    names,
+    output_if_readable,
+    rendered,
+    whole_output,
+)
+from piton.kernel.joins import check_join, handlers
 from piton.kernel.state import Frame, Instance, State
 
 # Failures that are their own reason for a run to fail.
@@ -32,17 +38,17 @@ def advance(decision: Decision) -> None:
             continue
         try:
             if instance.status == "pending":
-                free = not instance.behind and not state.waits_for_proof(instance)
+                free = not instance.unfinished_needs and not state.waits_for_proof(instance)
                 if free and _is_reachable(state, instance):
                     _admit(decision, instance)
-            elif not instance.open and instance.address in state.children:
+            elif not instance.unfinished_children and instance.address in state.children:
                 _close(decision, instance)
         except ExpressionError as error:
-            slip(decision, instance, error)
+            fail_on_expression(decision, instance, error)
 
 
-def slip(decision: Decision, instance: Instance, error: ExpressionError) -> None:
-    """An error in an expression fails the node outright: a slip must never pick a route."""
+def fail_on_expression(decision: Decision, instance: Instance, error: ExpressionError) -> None:
+    """An error in an expression fails the node at once, so that a typo never chooses a branch."""
     decision.end(instance, "failed", Failure("expression", str(error)), reason="node_failed")
 
 
@@ -54,17 +60,17 @@ def proceed(
     *,
     compared: bool = False,
 ) -> None:
-    """Make an instance ready for its work, unless something has to be settled first.
+    """Make an instance ready for its work, unless it first needs an approval or is in doubt.
 
     `compared` says that the files and their proofs have just been checked, so a request may open.
     """
     state = decision.state
     if state.is_halted(instance):
         decision.end(instance, "cancelled")
-    elif instance.address in state.done:
-        happened(decision, instance)
-    elif state.may_have_fired(instance):
-        doubt(decision, instance, attempt, not_before)
+    elif instance.address in state.effects.confirmed:
+        skip_work(decision, instance)
+    elif state.effects.may_have_happened(instance):
+        settle_doubt(decision, instance, attempt, not_before)
     elif not needs_approval(state, instance):
         decision.ready(instance, first_task(state, instance), attempt, not_before)
     else:
@@ -79,7 +85,7 @@ def _ask(decision: Decision, instance: Instance, not_before: float, *, may_open:
     try:
         request = request_for(state, instance, decision.now)
     except ExpressionError as error:
-        slip(decision, instance, error)
+        fail_on_expression(decision, instance, error)
         return
     if request is None:
         decision.ready(instance, first_task(state, instance), not_before=not_before)
@@ -90,7 +96,7 @@ def _ask(decision: Decision, instance: Instance, not_before: float, *, may_open:
 
 
 def deliver(decision: Decision, instance: Instance) -> None:
-    """What still stands between work that has passed its checks and the node's end."""
+    """After work has passed its checks: ask about its tests, merge it, check the merge, and end."""
     state, result = decision.state, instance.result
     if request := request_about_tests(state, instance):
         if state.is_halted(instance):
@@ -111,27 +117,19 @@ def first_task(state: State, instance: Instance) -> ev.Task:
     return "open" if state.is_turn(instance) else "work"
 
 
-def doubt(
+def settle_doubt(
     decision: Decision, instance: Instance, attempt: int | None = None, not_before: float = 0.0
 ) -> None:
-    """A `once` node never runs again on a guess."""
+    """Find out whether a `once` node had its effect: from its `reconcile`, or else a person."""
     if instance.node.reconcile:
         decision.ready(instance, "reconcile", attempt, not_before)
     else:
-        text = "It has started before and may have had its effect, and it has no `reconcile`."
-        state = decision.state
-        if instance.alias and instance.address in state.fired and instance.alias not in state.fired:
-            text = "Its item is new, but the one that it replaces in the list has already started."
-        elif instance.path in state.doubted and instance.address not in state.fired:
-            text = (
-                "An amendment renamed or reshaped a `once` node that had already started, and "
-                "this may be that node, so it may have had its effect."
-            )
+        text = decision.state.effects.explain_doubt(instance)
         decision.wait(instance, ev.Request("reconcile", text))
 
 
-def happened(decision: Decision, instance: Instance) -> None:
-    """A `once` node has had its effect. That is no evidence yet that its checks hold."""
+def skip_work(decision: Decision, instance: Instance) -> None:
+    """A `once` node is known to have had its effect. Its checks must still pass."""
     node = instance.node
     if node.check or node.produces:
         decision.ready(instance, "confirm")
@@ -143,7 +141,7 @@ def enter(decision: Decision, instance: Instance) -> None:
     """Open an inner graph. Raises ExpressionError."""
     state, node, outer = decision.state, rendered(decision.state, instance), instance.frame
     assert node.inner
-    _make_room(state, len(node.inner.nodes))
+    _require_room(state, len(node.inner.nodes))
     try:
         inputs = bind(node.inner.inputs, node.args)
     except InvalidGraph as error:
@@ -173,18 +171,22 @@ def finish(
     reason: str | None = None,
     result: Result | None = None,
 ) -> None:
-    """An instance has used its attempts and its repair. It sends work back, or it ends."""
+    """An instance has passed, or has used its attempts and repair. It loops back, or it ends."""
     state, outcome = decision.state, result or instance.result
     verdict = outcome.verdict if outcome else None
     if failure is None and instance.node.kind == "gate" and not instance.is_map:
-        failure = None if verdict == "accept" else _veto(verdict, said_by(state, instance, outcome))
+        failure = (
+            None
+            if verdict == "accept"
+            else _rejection(verdict, output_if_readable(state, instance, outcome))
+        )
 
     may_loop = not state.is_halted(instance) and not (failure and failure.kind == "auth")
     if instance.role == "node" and instance.step.loops and may_loop:
         try:
-            wanted = loops.wanting(state, instance, failure, outcome)
+            wanted = loops.triggered(state, instance, failure, outcome)
         except ExpressionError as error:
-            slip(decision, instance, ExpressionError(f"back.if: {error}"))
+            fail_on_expression(decision, instance, ExpressionError(f"back.if: {error}"))
             return
         for index, loop in wanted:
             if loops.has_rounds(state, instance, index, loop):
@@ -221,26 +223,27 @@ def unverified(state: State, frame: Frame) -> str | None:
 
 
 def _is_reachable(state: State, instance: Instance) -> bool:
-    """A child kept from an earlier take waits until its map or graph is opened again."""
+    """After a retry, a kept item stays pending until its parent map is expanded again."""
     return all(owner.status in ("running", "waiting") for owner in state.around(instance))
 
 
 def _admit(decision: Decision, instance: Instance) -> None:
+    """All of an instance's needs have ended. Decide whether it runs."""
     state, node = decision.state, instance.node
     if state.halt and not (instance.cleanup and _has_work_to_undo(state, instance)):
         decision.end(instance, "cancelled")
         return
-    weighed = weigh(state, instance)
-    if weighed is None:
+    joined = check_join(state, instance)
+    if joined is None:
         return
-    if not weighed.runs:
-        decision.end(instance, "skipped", cause=weighed.cause, tainted=weighed.tainted)
+    if not joined.runs:
+        decision.end(instance, "skipped", cause=joined.cause, tainted=joined.tainted)
     elif not _condition_holds(state, instance):
-        cause = weighed.cause or instance.address
-        decision.end(instance, "skipped", cause=cause, tainted=weighed.tainted)
+        cause = joined.cause or instance.address
+        decision.end(instance, "skipped", cause=cause, tainted=joined.tainted)
     elif instance.is_map:
         items = tuple(items_of(node, names(state, instance)))
-        _make_room(state, len(items))
+        _require_room(state, len(items))
         decision.emit(ev.Opened(instance.address, instance.take, items=items, at=decision.now))
     elif node.kind == "join":
         finish(decision, instance, None)
@@ -269,7 +272,7 @@ def _condition_holds(state: State, instance: Instance) -> bool:
         raise ExpressionError(f"if: {error}") from None
 
 
-def _make_room(state: State, more: int) -> None:
+def _require_room(state: State, more: int) -> None:
     if len(state.nodes) + more > MAX_INSTANCES:
         raise ExpressionError(
             f"{more:,} more would pass the limit of {MAX_INSTANCES:,} node instances in a run. "
@@ -279,7 +282,7 @@ def _make_room(state: State, more: int) -> None:
 
 def _pass(decision: Decision, instance: Instance, result: Result | None) -> None:
     state, node = decision.state, instance.node
-    carried = weigh(state, instance) if node.join == "always" else None
+    carried = check_join(state, instance) if node.join == "always" else None
     cause, tainted = (carried.cause, carried.tainted) if carried else (None, False)
     decision.end(instance, "passed", result=result, cause=cause, tainted=tainted)
     for name, verdicts in node.on.items() if instance.role == "node" else ():
@@ -298,7 +301,7 @@ def _parks(state: State, gate: Instance) -> bool:
     return not handlers(whole, "blocked")
 
 
-def _veto(verdict: str | None, output: Any) -> Failure:
+def _rejection(verdict: str | None, output: Any) -> Failure:
     said = [output.get(k) for k in ("reasons", "findings")] if isinstance(output, dict) else []
     lines = [line for part in said if part for line in (part if isinstance(part, list) else [part])]
     quoted = (as_text(line)[:REASON_CHARS] for line in lines[:REASONS_QUOTED])
@@ -314,7 +317,7 @@ def _reason(state: State, instance: Instance, failure: Failure) -> str:
 def _close(decision: Decision, owner: Instance) -> None:
     """The last child of a map, an inner graph or a node under repair has ended."""
     state = decision.state
-    under_repair = owner.request is not None and owner.request.reason == "repair"
+    under_repair = owner.waits_for("repair")
     if not (under_repair or (owner.status == "running" and owner.is_container)):
         return
     children = state.inside(owner.address)
@@ -335,7 +338,7 @@ def _close(decision: Decision, owner: Instance) -> None:
     elif problem := unverified(state, frame := state.frames[owner.address]):
         finish(decision, owner, Failure("evidence", problem), reason="unproven")
     else:
-        output, ref = state.content.keep(outputs_of(state, frame))
+        output, ref = state.large_outputs.keep(outputs_of(state, frame))
         finish(decision, owner, None, result=Result("passed", output=output, ref=ref))
 
 
@@ -345,7 +348,7 @@ def _collected(state: State, owner: Instance, items: list[Instance], outcome: An
         whole_output(state, item) if item.status == "passed" or item.verdict else None
         for item in items
     ]
-    output, ref = state.content.keep(outputs)
+    output, ref = state.large_outputs.keep(outputs)
     verdicts = [item.verdict for item in items if item.status != "skipped"]
     verdict = None
     if owner.node.kind == "gate" and None not in verdicts:

@@ -5,50 +5,51 @@ from typing import Literal, NamedTuple
 from piton.graph.plan import Step, followers, reach
 from piton.kernel.state import ENDED, Instance, State
 
-# `veto` rules a node out whatever its join, without being a failure. `open` is not known yet.
-Standing = Literal["pass", "skip", "veto", "fail", "open"]
+# How a need counts for a node. `veto`: a gate did not accept and another branch handled that, so
+# the node is skipped whatever its `join`. `open`: that other branch has not ended yet.
+NeedOutcome = Literal["pass", "skip", "veto", "fail", "open"]
 
 
-class Weighed(NamedTuple):
+class JoinResult(NamedTuple):
     runs: bool
     # The root cause, and whether it is a failure, which the node passes on even if it runs.
     cause: str | None = None
     tainted: bool = False
 
 
-_RUNS = Weighed(True)
+_RUNS = JoinResult(True)
 
 
-def weigh(state: State, instance: Instance) -> Weighed | None:
+def check_join(state: State, instance: Instance) -> JoinResult | None:
     """None while it is not known whether a gate's verdict will be handled."""
     if instance.role != "node" or instance.forced:
         return _RUNS
     step, node = instance.step, instance.node
-    first: dict[Standing, Instance] = {}
+    first: dict[NeedOutcome, Instance] = {}
     for earlier in step.needs:
         need = state.at(instance.frame, earlier)
-        first.setdefault(_standing(state, instance, need), need)
+        first.setdefault(_need_outcome(state, instance, need), need)
     for earlier in step.waits:
         sender = state.at(instance.frame, earlier)
-        if (standing := _standing(state, instance, sender)) not in ("pass", "skip"):
-            first.setdefault(standing, sender)
+        if (outcome := _need_outcome(state, instance, sender)) not in ("pass", "skip"):
+            first.setdefault(outcome, sender)
 
     if node.join == "always":
         for name, verdicts in node.on.items():
             need = state.nodes[instance.frame.prefix + name]
             if need.verdict not in verdicts:
                 blamed = first.get("fail")
-                return Weighed(False, _root(blamed or need), blamed is not None)
+                return JoinResult(False, _root(blamed or need), blamed is not None)
     if "open" in first and ("fail" not in first or node.join == "always"):
         return None
     if "fail" in first:
-        return Weighed(node.join == "always", _root(first["fail"]), tainted=True)
+        return JoinResult(node.join == "always", _root(first["fail"]), tainted=True)
     if node.join == "always":
         return _RUNS
     if "veto" in first:
-        return Weighed(False, _root(first["veto"]))
+        return JoinResult(False, _root(first["veto"]))
     if "skip" in first and (node.join == "all" or "pass" not in first):
-        return Weighed(False, _root(first["skip"]))
+        return JoinResult(False, _root(first["skip"]))
     return _RUNS
 
 
@@ -59,7 +60,7 @@ def handlers(gate: Instance, verdict: str | None) -> list[Step]:
     return [s for s in gate.step.dependents if verdict in s.node.on.get(gate.node.id, ())]
 
 
-def _standing(state: State, instance: Instance, need: Instance) -> Standing:
+def _need_outcome(state: State, instance: Instance, need: Instance) -> NeedOutcome:
     if need.status == "passed" and not need.tainted and not instance.node.on:
         return "pass"
     wanted = instance.node.on.get(need.node.id)
@@ -80,7 +81,7 @@ def _standing(state: State, instance: Instance, need: Instance) -> Standing:
     return "pass" if wanted is None or need.verdict in wanted else "skip"
 
 
-def _after_veto(state: State, instance: Instance, gate: Instance, declared: bool) -> Standing:
+def _after_veto(state: State, instance: Instance, gate: Instance, declared: bool) -> NeedOutcome:
     if gate.handled:
         return "skip" if declared else "veto"
     undecided = [

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 
-from piton.graph.expressions import condition
+from piton.graph.expressions import as_text, condition
 from piton.graph.plan import Loop
 from piton.graph.results import Failure, Result
 from piton.kernel import events as ev
 from piton.kernel.apply import describe
 from piton.kernel.decision import Decision
-from piton.kernel.expression_values import Outcome, names, said_by
+from piton.kernel.expression_values import Outcome, names, output_if_readable
 from piton.kernel.retire import Retirement
 from piton.kernel.state import Instance, State
 
 OUTPUT_CHARS = 4000
 
 
-def wanting(
+def triggered(
     state: State, sender: Instance, failure: Failure | None, result: Result | None
 ) -> list[tuple[int, Loop]]:
     """The loops whose conditions hold, caps apart. Raises ExpressionError."""
@@ -36,7 +36,7 @@ def wanting(
 
 
 def has_rounds(state: State, sender: Instance, index: int, loop: Loop) -> bool:
-    return state.tally[f"loop {index}", sender.address] < loop.back.max
+    return state.counters[f"loop {index}", sender.address] < loop.back.max
 
 
 def send_back(decision: Decision, sender: Instance, index: int, loop: Loop) -> None:
@@ -46,7 +46,7 @@ def send_back(decision: Decision, sender: Instance, index: int, loop: Loop) -> N
     target = state.nodes[sender.frame.prefix + loop.back.to]
     labels = _named_items(state, sender)
     retirement = Retirement(state)
-    # A name that fits no item may be a slip for one, so then everything goes back.
+    # A name that fits no item may be a typo, so then everything goes back.
     if labels and len(_items(state, target, labels)) == len(labels):
         for member in list(body):
             if items := _items(state, member, labels):
@@ -64,7 +64,7 @@ def send_back(decision: Decision, sender: Instance, index: int, loop: Loop) -> N
             index,
             target.address,
             tuple(member.address for member in body),
-            _findings(sender),
+            _findings(state, sender),
             resets=tuple(_inner_caps(state, loop, body)),
             at=decision.now,
         )
@@ -104,15 +104,18 @@ def _inner_caps(state: State, loop: Loop, body: list[Instance]) -> Iterator[tupl
             ]
             if one.node.repair and one.node.repair.per_round:
                 caps.append("repairs")
-            yield from ((cap, one.address) for cap in caps if state.tally[cap, one.address])
+            yield from ((cap, one.address) for cap in caps if state.counters[cap, one.address])
 
 
-def _findings(sender: Instance) -> str:
+def _findings(state: State, sender: Instance) -> str:
     said = f'"{sender.address}" sent the work back'
     if sender.failure:
         return f"{said}: {describe(sender.failure)}"
-    output = sender.result.output if sender.result else None
-    return f"{said}." if output in (None, "") else f"{said}: {str(output)[-OUTPUT_CHARS:]}"
+    output = output_if_readable(state, sender)
+    text = "" if output is None else as_text(output)
+    if len(text) > OUTPUT_CHARS:
+        text = f"({len(text) - OUTPUT_CHARS:,} characters left out) {text[-OUTPUT_CHARS:]}"
+    return f"{said}: {text}" if text else f"{said}."
 
 
 def _named_items(state: State, sender: Instance) -> list[str]:
@@ -120,7 +123,7 @@ def _named_items(state: State, sender: Instance) -> list[str]:
     if sender.is_map:
         items = [item for item in state.inside(sender.address) if item.failing and item.verdict]
         return [item.address[len(sender.address) + 1 : -1] for item in items]
-    output = said_by(state, sender) if sender.verdict else None
+    output = output_if_readable(state, sender) if sender.verdict else None
     named = output.get("items") if isinstance(output, dict) else None
     return [str(label) for label in named] if isinstance(named, list) else []
 

@@ -8,8 +8,9 @@ from piton.graph.scopes import covers
 from piton.kernel import events as ev
 from piton.kernel.apply import describe
 from piton.kernel.decision import Decision
-from piton.kernel.flow import deliver, doubt, finish, happened, proceed
-from piton.kernel.state import Claim, Instance, Launch
+from piton.kernel.flow import deliver, finish, proceed, settle_doubt, skip_work
+from piton.kernel.state import Instance, Launch
+from piton.kernel.state.claims import Claim
 
 MAX_LOSSES = 3
 MAX_BACKOFF = 600.0
@@ -29,7 +30,7 @@ def take_result(decision: Decision, number: int, result: Result) -> None:
         return
     instance, started = launch.instance, launch.event
     if result.changes and result.changes.outside:
-        result = _attributed(result, state.claims.get(instance))
+        result = _blame_changes(result, state.claims.held.get(instance))
     decision.emit(
         ev.Finished(
             started.node,
@@ -44,7 +45,7 @@ def take_result(decision: Decision, number: int, result: Result) -> None:
     if instance.retired:
         return
     if result.outcome in ("interrupted", "lost", "unstarted"):
-        _cut_short(decision, launch, result)
+        _interrupted(decision, launch, result)
     elif started.task == "reconcile":
         _reconciled(decision, instance, result)
     elif result.outcome == "blocked":
@@ -61,18 +62,22 @@ def recover(decision: Decision, instance: Instance, failure: Failure) -> None:
     if state.is_halted(instance) or failure.kind == "auth":
         finish(decision, instance, failure)
         return
-    cap, used = state.limits.retries, state.tally["retries", instance.address]
+    cap, used = state.limits.retries, state.counters["retries", instance.address]
     again = instance.attempt < node.attempts
     exhausted = cap is not None and used >= cap and (again or used > 0)
     if again and node.uses_model and is_repeat(failure, instance.failures):
         failure = replace(failure, message=f"{failure.message} (the same failure twice)")
-    elif again and not exhausted and (node.reconcile or not state.may_have_fired(instance)):
+    elif (
+        again
+        and not exhausted
+        and (node.reconcile or not state.effects.may_have_happened(instance))
+    ):
         delay = min(node.backoff * 2 ** min(instance.attempt - 1, 20), MAX_BACKOFF)
         not_before = decision.now + max(delay, node.backoff) if node.backoff else 0.0
         proceed(decision, instance, instance.attempt + 1, not_before)
         return
     if node.repair:
-        if state.tally["repairs", instance.address] < node.repair.max:
+        if state.counters["repairs", instance.address] < node.repair.max:
             ran = f" (it runs: {as_text(node.body)[:COMMAND_CHARS]})" if node.kind == "run" else ""
             text = f'"{instance.address}"{ran} failed: {describe(failure)}'
             decision.wait(instance, ev.Request("repair", text))
@@ -81,11 +86,11 @@ def recover(decision: Decision, instance: Instance, failure: Failure) -> None:
     finish(decision, instance, failure, reason="exhausted" if exhausted else None)
 
 
-def _cut_short(decision: Decision, launch: Launch, result: Result) -> None:
+def _interrupted(decision: Decision, launch: Launch, result: Result) -> None:
     state, instance, task = decision.state, launch.instance, launch.event.task
-    if result.outcome == "unstarted" and task == "work" and instance.address in state.fired:
+    if result.outcome == "unstarted" and task == "work" and state.effects.has_started(instance):
         decision.resolve(instance, False, replace(_PITON, reason="no process was started"))
-    uncertain = task == "work" and state.may_have_fired(instance)
+    uncertain = task == "work" and state.effects.may_have_happened(instance)
     if state.is_halted(instance):
         decision.end(instance, "cancelled")
     elif instance.losses >= MAX_LOSSES and not uncertain:
@@ -100,7 +105,7 @@ def _cut_short(decision: Decision, launch: Launch, result: Result) -> None:
 def _reconciled(decision: Decision, instance: Instance, result: Result) -> None:
     if result.exit_code == 0 and result.outcome == "passed":
         decision.resolve(instance, True, _RECONCILE)
-        happened(decision, instance)
+        skip_work(decision, instance)
     elif result.exit_code == NOT_HAPPENED:
         decision.resolve(instance, False, _RECONCILE)
         if instance.failure:
@@ -133,12 +138,12 @@ def _failed(decision: Decision, launch: Launch, failure: Failure) -> None:
         decision.wait(instance, ev.Request("conflict", failure.message))
     elif task in ("merge", "confirm"):
         finish(decision, instance, failure)
-    elif failure.kind == "timeout" and state.may_have_fired(instance) and not halted:
-        doubt(decision, instance)
+    elif failure.kind == "timeout" and state.effects.may_have_happened(instance) and not halted:
+        settle_doubt(decision, instance)
     else:
         if failure.kind == "auth":
             _clear_if_unspent(decision, instance)
-        elif task == "work" and instance.address in state.fired and _never_ran(instance.result):
+        elif task == "work" and state.effects.has_started(instance) and _never_ran(instance.result):
             decision.resolve(instance, False, replace(_PITON, reason="it could not be started"))
         recover(decision, instance, failure)
 
@@ -153,10 +158,10 @@ def _never_ran(result: Result | None) -> bool:
 
 
 def _throttle(decision: Decision, instance: Instance, provider: str, failure: Failure) -> None:
-    """The provider waits, for longer each time that it names no reset, and no attempt is used."""
+    """Wait for a provider's quota, using no attempt. With no reset time, the wait doubles."""
     state = decision.state
-    if state.throttled.get(provider, 0.0) <= decision.now or failure.retry_at:
-        guess = FIRST_QUOTA_WAIT * 2 ** min(state.throttles[provider], 11)
+    if not state.providers.is_throttled(provider, decision.now) or failure.retry_at:
+        guess = FIRST_QUOTA_WAIT * 2 ** min(state.providers.throttles[provider], 11)
         until = failure.retry_at or 0.0
         until = until if until > decision.now else decision.now + guess
         decision.emit(ev.Throttled(provider, until, at=decision.now))
@@ -165,8 +170,8 @@ def _throttle(decision: Decision, instance: Instance, provider: str, failure: Fa
 
 
 def _clear_if_unspent(decision: Decision, instance: Instance) -> None:
-    """An agent that its provider turned away at the door has had no effect."""
-    if instance.address in decision.state.fired and not instance.tokens:
+    """An agent whose provider refused its very first call has had no effect."""
+    if decision.state.effects.has_started(instance) and not instance.tokens:
         decision.resolve(instance, False, replace(_PITON, reason="its provider refused it"))
 
 
@@ -179,7 +184,7 @@ def is_repeat(failure: Failure, earlier: tuple[Failure, ...]) -> bool:
     return signature(failure) in map(signature, earlier)
 
 
-def _attributed(result: Result, claim: Claim | None) -> Result:
+def _blame_changes(result: Result, claim: Claim | None) -> Result:
     """Decide whose the changes outside a node's scope are, and fail it for its own."""
     changes = result.changes
     assert changes
@@ -208,5 +213,5 @@ def _attributed(result: Result, claim: Claim | None) -> Result:
     message = f"it changed files {what}: {paths}. {advice}"
     if result.failure:
         message += f"\nIt also failed: {result.failure.message}"
-    tail = result.failure.tail if result.failure else ""
-    return replace(result, outcome="failed", failure=Failure("scope", message, tail), verdict=None)
+    failure = replace(result.failure or Failure("scope", ""), kind="scope", message=message)
+    return replace(result, outcome="failed", failure=failure, verdict=None)

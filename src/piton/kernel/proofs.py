@@ -43,7 +43,7 @@ def take_comparison(decision: Decision, seen: Comparison) -> None:
     if tree.watched and seen.tree == tree.known and not (tree.dirty or seen.changed):
         return
     outside = () if tree.unscoped else seen.changed
-    changed = outside or _spoiling(state, seen)
+    changed = outside or _spoils_proof(state, seen)
     decision.emit(
         ev.Compared(
             seen.tree,
@@ -91,9 +91,10 @@ def stale_proofs(state: State) -> list[Instance]:
 def is_stale(state: State, instance: Instance) -> bool:
     """Whether the files have changed since a check, proof or verdict was made."""
     # A writer's checks run after its own changes, and those are recorded when it ends.
-    parts = (one for one in (instance, *state.within(instance)) if one.launches)
-    made = min((one.finished if one.wrote else one.began for one in parts), default=instance.began)
-    return made < state.tree.changed_at
+    parts = (instance, *state.within(instance))
+    made = [one.finished if one.wrote else one.began for one in parts if one.launches]
+    made += [at for one in parts if (at := state.effects.ran_at(one)) is not None]
+    return min(made, default=instance.began) < state.tree.changed_at
 
 
 def prove_again(decision: Decision, *, criteria: bool) -> bool:
@@ -110,7 +111,7 @@ def prove_again(decision: Decision, *, criteria: bool) -> bool:
     return True
 
 
-def _spoiling(state: State, seen: Comparison) -> tuple[str, ...]:
+def _spoils_proof(state: State, seen: Comparison) -> tuple[str, ...]:
     """Those changes by the run's own commands that make a proof stale.
 
     A by-product, such as a log or a pid file, does not if a second proof could do harm: after
@@ -163,7 +164,7 @@ def _ask_again(decision: Decision) -> None:
     for one in list(state.waiting.values()):
         if one.request and one.request.about_tests:
             decision.wait(one, replace(one.request, digest=""))
-        elif one.request and one.request.reason == "approval":
+        elif one.waits_for("approval"):
             decision.ready(one, "ask")
     retirement = Retirement(state)
     for one in state.nodes.values() if not state.halt else ():

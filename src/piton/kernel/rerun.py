@@ -1,4 +1,4 @@
-"""Retry, rewind and amend: choosing the instances that the invalidation rule starts from."""
+"""Retry, rewind and amend: which instances run again, and why."""
 
 from typing import Any
 
@@ -12,7 +12,13 @@ from piton.graph.model import Frozen, Graph, Node
 from piton.graph.plan import Plan
 from piton.graph.render import items_of
 from piton.kernel import events as ev
-from piton.kernel.amendments import amended_limits, gained, mentions, renamed_effects, sees
+from piton.kernel.amendments import (
+    amended_limits,
+    gained_authority,
+    mentions,
+    reads_inputs,
+    renamed_effects,
+)
 from piton.kernel.approvals import all_nodes
 from piton.kernel.commands import Rerun
 from piton.kernel.decision import Decision
@@ -38,7 +44,7 @@ class Effect(Frozen, frozen=True, omit_defaults=False):
     deleted: tuple[str, ...] = ()
 
 
-class Rework:
+class RerunPlan:
     """Works out a `Rerun` without changing anything, and refuses one that is not allowed."""
 
     def __init__(self, state: State, command: Rerun) -> None:
@@ -99,8 +105,8 @@ class Rework:
         state, command = self.state, self.command
         for address in command.rewind:
             instance = _retirable(state, address)
-            if _is_spent(state, instance):
-                raise _spent(state, instance)
+            if is_out_of_retries(state, instance):
+                raise _out_of_retries(state, instance)
             self.retirement.add(instance, "you asked for it")
         named = [_retirable(state, address) for address in command.retry]
         for instance in named:
@@ -128,13 +134,13 @@ class Rework:
 
     def _retry(self, failing: list[Instance]) -> None:
         state = self.state
-        spent = [instance for instance in failing if _is_spent(state, instance)]
+        spent = [instance for instance in failing if is_out_of_retries(state, instance)]
         leaves = [i for i in failing if not state.children.get(i.address) or not i.is_container]
         other_work = self.amended or self.command.rewind
         if spent and (self.command.retry or (len(spent) == len(leaves) and not other_work)):
-            raise _spent(state, spent[0])
+            raise _out_of_retries(state, spent[0])
         for instance in failing:
-            if not _is_spent(state, instance):
+            if not is_out_of_retries(state, instance):
                 why = "it was cancelled" if instance.status == "cancelled" else "it failed"
                 self.retirement.add(instance, why, partly=instance.is_container)
 
@@ -164,7 +170,7 @@ class Rework:
                 f"or have a person raise it: `piton limit {state.created.run} amends={cap + 1}`."
             )
         limits = amended_limits(state.limits, old.graph.limits, graph.limits)
-        if not command.by.person and (gain := gained(state, new, limits)):
+        if not command.by.person and (gain := gained_authority(state, new, limits)):
             raise Refused(f"this amendment {gain}, which only a person may do.")
         edited = {k for k, v in state.root.inputs.items() if digest(inputs.get(k, v)) != digest(v)}
         self._compare(state.root, new, edited)
@@ -190,9 +196,9 @@ class Rework:
                 continue
             node, inner = new.steps[name].node, new.steps[name].inner
             fields = changed_fields(step.node, node)
-            if regoaled and (node.uses_model or node.kind == "turn"):
+            if regoaled and node.traits.has_prompt:
                 fields.append("the goal")
-            if (inputs and sees(node, inputs)) or mentions(node, declared):
+            if (inputs and reads_inputs(node, inputs)) or mentions(node, declared):
                 fields.append("an input")
             if instance.status == "failed" and node.optional != step.node.optional:
                 fields.append("optional")
@@ -248,13 +254,13 @@ def _needs_retry(instance: Instance) -> bool:
     return instance.status in ("failed", "cancelled") and not instance.handled
 
 
-def _is_spent(state: State, instance: Instance) -> bool:
+def is_out_of_retries(state: State, instance: Instance) -> bool:
     cap = state.limits.retries
     ran_and_failed = instance.status == "failed" and bool(instance.launches)
-    return ran_and_failed and cap is not None and state.tally["retries", instance.address] >= cap
+    return ran_and_failed and cap is not None and state.counters["retries", instance.address] >= cap
 
 
-def _spent(state: State, instance: Instance) -> Refused:
+def _out_of_retries(state: State, instance: Instance) -> Refused:
     cap = state.limits.retries or 0
     return Refused(
         f'"{instance.address}" has exhausted limits.retries ({cap}). Amend the node, or have a '

@@ -1,4 +1,4 @@
-"""The one invalidation rule: which instances stop counting when some are to run again."""
+"""Which instances must be replaced when some are to run again. Every kind of rerun uses this."""
 
 from collections import deque
 from collections.abc import Iterable

@@ -4,7 +4,7 @@ from piton.graph.expressions import ExpressionError
 from piton.kernel import events as ev
 from piton.kernel.flow import outputs_of, unverified
 from piton.kernel.proofs import stale_proofs
-from piton.kernel.schedule import is_closed, next_ready, used
+from piton.kernel.schedule import is_closed, next_ready
 from piton.kernel.state import Instance, State
 
 # When a run waits for several things, it is named after the first of these.
@@ -15,7 +15,7 @@ _KEEPS_CHANGING = (
 )
 
 
-def standing(state: State, now: float) -> ev.Settled | None:
+def settled_state(state: State, now: float) -> ev.Settled | None:
     """None while something runs, can start, or will be able to without anybody's help."""
     if state.launches or any(not state.waits_for_proof(one) for one in state.tree.asking):
         return None
@@ -36,11 +36,11 @@ def wake_at(state: State, now: float) -> float | None:
     times = [state.queue.next_timer()] if state.counts["ready"] else []
     for kind, what in state.queue.lanes():
         if kind in ("quota", "backoff"):
-            times.append(state.throttled[what] if kind == "quota" else what)
+            times.append(state.providers.throttled[what] if kind == "quota" else what)
     return min((time for time in times if time is not None and time > now), default=None)
 
 
-def culprits(state: State) -> list[Instance]:
+def failing_nodes(state: State) -> list[Instance]:
     """The top-level instances that fail the run, in the order in which they ended."""
     if not state.counts["failed"] and not state.counts["cancelled"]:
         return []
@@ -61,7 +61,7 @@ def _held(state: State, now: float) -> tuple[str, str] | None:
         name = lanes["budget"]
         cap = getattr(state.limits, name)
         amount = {"time": "{:g}s", "cost_usd": "${:g}"}.get(name, "{:,.0f}").format
-        spent = amount(round(used(state)[name], 1 if name == "time" else 4))
+        spent = amount(round(state.budget.used()[name], 1 if name == "time" else 4))
         return "budget", f"limits.{name} is {amount(cap)}, and {spent} is spent"
     if "quota" in lanes and soon is not None and soon - now > state.config.quota_wait:
         return (
@@ -69,8 +69,8 @@ def _held(state: State, now: float) -> tuple[str, str] | None:
             f"{lanes['quota']} is over its quota for {(soon - now) / 60:.0f} more minutes",
         )
     if "until" in lanes and soon is None and not state.waiting:
-        failed = "".join(f', and "{one.address}" failed' for one in culprits(state)[:1])
-        return "paused", f'it was run until "{state.terms.until}"{failed}'
+        failed = "".join(f', and "{one.address}" failed' for one in failing_nodes(state)[:1])
+        return "paused", f'it was run until "{state.options.until}"{failed}'
     return None
 
 
@@ -88,9 +88,9 @@ def _parked(state: State, now: float) -> ev.Settled:
 
 
 def _ended(state: State, now: float) -> ev.Settled:
-    failing = culprits(state)
+    failing = failing_nodes(state)
     if state.halt == "unproven" and not any(one.status == "failed" for one in failing):
-        return ev.Settled("FAILED", "unproven", _KEEPS_CHANGING, at=now)
+        return ev.Settled("FAILED", "unproven", _why_unproven(state), at=now)
     if state.halt == "cancelled" or (failing and failing[0].status == "cancelled"):
         return ev.Settled("FAILED", "cancelled", "it was cancelled", at=now)
     if failing:
@@ -104,9 +104,19 @@ def _ended(state: State, now: float) -> ev.Settled:
     if problem := unverified(state, state.root):
         return ev.Settled("FAILED", "unproven", problem, at=now)
     if stale_proofs(state):
-        return ev.Settled("FAILED", "unproven", _KEEPS_CHANGING, at=now)
+        return ev.Settled("FAILED", "unproven", _why_unproven(state), at=now)
     try:
         outputs = outputs_of(state, state.root) if state.root.plan.graph.outputs else None
     except ExpressionError as error:
         return ev.Settled("FAILED", "node_failed", f"outputs: {error}", at=now)
     return ev.Settled("COMPLETE", outputs=outputs, at=now)
+
+
+def _why_unproven(state: State) -> str:
+    for proof in stale_proofs(state):
+        for one in filter(state.effects.has_started, (proof, *state.within(proof))):
+            return (
+                f'the files changed after "{one.address}" verified them, and it is a `once` node. '
+                f"If it may run again: piton resolve {state.created.run} {one.address} --redo"
+            )
+    return _KEEPS_CHANGING

@@ -2,17 +2,17 @@
 
 from piton.graph.expressions import ExpressionError
 from piton.graph.model import Limits
-from piton.graph.plan import reach
 from piton.graph.results import Failure
 from piton.graph.scopes import overlap
 from piton.kernel import events as ev
 from piton.kernel.approvals import needs_approval, request_for
 from piton.kernel.decision import Decision
 from piton.kernel.expression_values import rendered
-from piton.kernel.flow import advance, doubt, enter, finish, slip
+from piton.kernel.flow import advance, enter, fail_on_expression, finish, settle_doubt
 from piton.kernel.proofs import is_compared, open_requests, prove_again
-from piton.kernel.ready_queue import Lane
-from piton.kernel.state import HANDED, RISKY, Instance, State
+from piton.kernel.state import Instance, State
+from piton.kernel.state.claims import HANDED, RISKY
+from piton.kernel.state.ready_queue import Lane
 
 # These finish work that has already been done, so no pause or budget holds them up.
 _FOLLOW_UPS = ("merge", "accept", "confirm")
@@ -22,7 +22,7 @@ _NO_LIMITS = Limits()
 def fill(decision: Decision) -> None:
     """Start all that can start."""
     state = decision.state
-    while state.counts["ready"] and not state.doomed and len(state.launches) < state.jobs:
+    while state.counts["ready"] and not state.launches_to_stop and len(state.launches) < state.jobs:
         instance = next_ready(state, decision.now)
         if instance is None:
             return
@@ -34,7 +34,7 @@ def fill(decision: Decision) -> None:
         try:
             start(decision, instance)
         except ExpressionError as error:
-            slip(decision, instance, error)
+            fail_on_expression(decision, instance, error)
         advance(decision)
         open_requests(decision)
 
@@ -46,7 +46,7 @@ def _relies_on_files(state: State, instance: Instance) -> bool:
     if needs_approval(state, instance):
         return True
     # Beside another proof, a comparison would take that one's by-products for a change.
-    return state.proves(instance) and not any(map(state.proves, state.at_work()))
+    return state.proves(instance) and not any(map(state.proves, state.claims.at_work()))
 
 
 def next_ready(state: State, now: float) -> Instance | None:
@@ -64,24 +64,28 @@ def start(decision: Decision, instance: Instance) -> None:
     if task == "enter":
         enter(decision, instance)
         return
-    in_doubt = task in ("work", "open") and state.doubt and state.may_have_fired(instance)
+    in_doubt = (
+        task in ("work", "open")
+        and state.effects.all_in_doubt
+        and state.effects.may_have_happened(instance)
+    )
     # An amendment may have taken the `reconcile` command away since the instance became ready.
     if in_doubt or (task == "reconcile" and not instance.node.reconcile):
-        doubt(decision, instance)
+        settle_doubt(decision, instance)
         return
     # What was approved may have changed, or become void, while the instance waited for a slot.
     if task in ("work", "open") and (request := request_for(state, instance, decision.now)):
         decision.wait(instance, request)
         return
     node, provider = rendered(state, instance), _provider(state, instance)
-    if provider in state.locked_out:
-        refusal = state.locked_out[provider].message
+    if provider in state.providers.locked_out:
+        refusal = state.providers.locked_out[provider].message
         finish(
             decision, instance, Failure("auth", f"not started, since {provider} said: {refusal}")
         )
         return
     graph = state.root.plan.graph
-    queue = (node.queue or state.terms.queue) if task == "work" else None
+    queue = (node.queue or state.options.queue) if task == "work" else None
     decision.emit(
         ev.Started(
             instance.address,
@@ -99,41 +103,26 @@ def start(decision: Decision, instance: Instance) -> None:
     )
 
 
-def spent(state: State, name: str) -> bool:
-    """Whether the budget of this name allows no more."""
-    cap: float | None = getattr(state.limits, name)
-    return cap is not None and used(state)[name] >= cap
-
-
-def used(state: State) -> dict[str, float]:
-    return {
-        "cost_usd": state.cost_usd,
-        "tokens": state.tokens,
-        "time": state.busy.seconds,
-        "nodes": state.instances_started,
-        "high_tier": len(state.high_tier),
-    }
-
-
 def is_closed(state: State, lane: Lane, now: float) -> bool:
+    """Whether the thing that holds up the instances in this lane still does."""
     kind, what = lane
     match kind:
         case "paused":
-            return state.paused and not state.steps and state.halt is None
+            return state.steps_left == 0 and state.halt is None
         case "until":
-            return bool(what == (state.terms.until, state.revision)) and state.halt is None
+            return bool(what == (state.options.until, state.revision)) and state.halt is None
         case "brief":
             return state.brief is not None and state.brief.verdict in ("wanted", "not_ready")
         case "budget":
-            return spent(state, what) and state.halt is None
+            return state.budget.is_spent(what) and state.halt is None
         case "proof":
             return bool(state.tree.reproving)
         case "quota":
-            return state.throttled.get(what, 0.0) > now
+            return state.providers.is_throttled(what, now)
         case "pool":
-            return state.pools[what] >= _size(state, what)
+            return state.claims.pools[what] >= _size(state, what)
         case "scope":
-            return any(what in (claim.scope or ()) for claim in state.scoped.values())
+            return any(what in (claim.scope or ()) for claim in state.claims.scoped.values())
         case _:
             return bool(what > now)
 
@@ -144,7 +133,7 @@ def _held_by(state: State, instance: Instance, now: float) -> Lane | None:
     for lane in _lanes(state, instance):
         if is_closed(state, lane, now):
             return lane
-    if state.scoped and instance.task != "enter":
+    if state.claims.scoped and instance.task != "enter":
         return _scope_lane(state, instance)
     return None
 
@@ -157,8 +146,8 @@ def _lanes(state: State, instance: Instance) -> list[Lane]:
         lanes.append(("brief", None))
     if state.paused:
         lanes.append(("paused", None))
-    if state.terms.until and not _is_wanted(state, instance):
-        lanes.append(("until", (state.terms.until, state.revision)))
+    if state.options.until and not _is_wanted(state, instance):
+        lanes.append(("until", (state.options.until, state.revision)))
     if state.waits_for_proof(instance):
         lanes.append(("proof", None))
     if instance.not_before:
@@ -167,7 +156,7 @@ def _lanes(state: State, instance: Instance) -> list[Lane]:
         budgets = ["cost_usd", "tokens", "time"]
         if not instance.launches:
             budgets.append("nodes")
-        if node.tier == "high" and instance.address not in state.high_tier:
+        if node.tier == "high" and instance.address not in state.budget.high_tier:
             budgets.append("high_tier")
         lanes += [("budget", name) for name in budgets]
     if provider := _provider(state, instance):
@@ -188,7 +177,7 @@ def _scope_lane(state: State, instance: Instance) -> Lane | None:
         node = rendered(state, instance)
     except ExpressionError:
         return None  # starting it reports the error
-    for claim in state.scoped.values() if node.scope else ():
+    for claim in state.claims.scoped.values() if node.scope else ():
         if node.scope and claim.scope and overlap(node.scope, claim.scope):
             # By the one glob, so that writers which share a file also share a lane.
             return ("scope", next(glob for glob in claim.scope if overlap(node.scope, (glob,))))
@@ -215,9 +204,5 @@ def _is_wanted(state: State, instance: Instance) -> bool:
     """Whether `--until` lets this instance start."""
     if state.is_reproof(instance):
         return True
-    key = (state.terms.until, state.revision)
-    if state.wanted[0] != key:
-        last = state.root.plan.steps.get(state.terms.until or "")
-        state.wanted = (key, reach([last] if last else [], lambda step: step.needs + step.waits))
     *_, outermost = (instance, *state.around(instance))
-    return outermost.step in state.wanted[1]
+    return outermost.step in state.root.plan.leading_to(state.options.until or "")

@@ -11,9 +11,10 @@ from piton.kernel import commands as cmd
 from piton.kernel import events as ev
 from piton.kernel.approvals import TESTS, grants
 from piton.kernel.decision import Decision
-from piton.kernel.flow import deliver, finish, first_task, happened, proceed
-from piton.kernel.rerun import Rework
+from piton.kernel.flow import deliver, finish, first_task, proceed, skip_work
+from piton.kernel.rerun import RerunPlan
 from piton.kernel.state import Instance, State
+from piton.kernel.state.effects import effect_names
 
 _TIMEOUT = ev.Author("piton", "timeout", "nobody answered in time")
 _FOR_PEOPLE = {
@@ -36,21 +37,21 @@ def carry_out(decision: Decision, verb: cmd.Verb) -> None:
         isinstance(verb, cmd.Answer | cmd.Resolve | cmd.Submit | cmd.Send)
         and verb.digest is not None
     ):
-        _require_current(state.find(verb.node), verb.digest)
+        require_current(state.find(verb.node), verb.digest)
     match verb:
         case cmd.Rerun():
-            Rework(state, verb).carry_out(decision)
+            RerunPlan(state, verb).carry_out(decision)
         case cmd.Move():
             decision.emit(ev.Moved(verb.workspace, verb.machine, verb.home, by, at=now))
         case cmd.Limit():
             decision.emit(ev.Limited(_limits(state.limits, verb.limits), by, at=now))
         case cmd.Allow():
             decision.emit(ev.Allowed(grants(state, verb.nodes), by, at=now))
-            _reconsider(decision)
+            _start_allowed(decision)
         case cmd.Resolve():
             _resolve(decision, verb)
         case _:
-            _steer(decision, verb)
+            _apply_to_open_run(decision, verb)
 
 
 def deny_overdue(decision: Decision) -> None:
@@ -91,7 +92,7 @@ def answer(decision: Decision, instance: Instance, approved: bool, by: ev.Author
         proceed(decision, instance)
 
 
-def _steer(decision: Decision, verb: cmd.Verb) -> None:
+def _apply_to_open_run(decision: Decision, verb: cmd.Verb) -> None:
     """The verbs that need a run that has not ended."""
     state, by, now = decision.state, verb.by, decision.now
     run = state.created.run
@@ -110,12 +111,12 @@ def _steer(decision: Decision, verb: cmd.Verb) -> None:
                 raise NotFound(f"--until {verb.until}: the graph has no such top-level node.{hint}")
             decision.emit(ev.Resumed(verb.jobs, verb.until, verb.fail_fast, verb.queue, by, at=now))
         case cmd.Pause():
-            if state.paused and not state.steps:
+            if state.steps_left == 0:
                 raise Refused(f"run {run} is already paused. `piton resume {run}` continues it.")
             decision.emit(ev.Paused(by, at=now))
         case cmd.Step():
-            if state.terms.until:
-                decision.emit(replace(state.terms, until=None, by=by, at=now))
+            if state.options.until:
+                decision.emit(replace(state.options, until=None, by=by, at=now))
             decision.emit(ev.Paused(by, steps=1, at=now))
         case cmd.Cancel():
             if state.halt != "cancelled":
@@ -134,15 +135,15 @@ def _steer(decision: Decision, verb: cmd.Verb) -> None:
 
 def waiting_for(state: State, address: str, *reasons: ev.WaitReason) -> Instance:
     instance = state.find(address)
-    if instance.request and instance.request.reason in reasons:
+    if instance.waits_for(*reasons):
         return instance
     now = f"waiting ({instance.request.reason})" if instance.request else instance.status
-    others = [a for a, i in state.waiting.items() if i.request and i.request.reason in reasons]
+    others = [a for a, i in state.waiting.items() if i.waits_for(*reasons)]
     hint = f"These are: {', '.join(others[:10])}." if others else "No node is."
     raise Refused(f'"{address}" is not waiting for that ({reasons[0]}): it is {now}. {hint}')
 
 
-def _require_current(instance: Instance, digest: str) -> None:
+def require_current(instance: Instance, digest: str) -> None:
     """Refuse an answer to any request but the one that is open."""
     request, name = instance.request, instance.address
     if request is None and digest:
@@ -169,9 +170,9 @@ def _open_approval(state: State, verb: cmd.Answer, now: float) -> Instance:
     return instance
 
 
-def _reconsider(decision: Decision) -> None:
+def _start_allowed(decision: Decision) -> None:
     for instance in list(decision.state.waiting.values()):
-        request, allowed = instance.request, decision.state.allowed
+        request, allowed = instance.request, decision.state.grants.allowed
         if request and request.about_tests:
             if TESTS in allowed:
                 deliver(decision, instance)
@@ -182,22 +183,27 @@ def _reconsider(decision: Decision) -> None:
 def _resolve(decision: Decision, verb: cmd.Resolve) -> None:
     state = decision.state
     instance = state.find(verb.node)
-    replaced = (state.launches[number].instance for number in state.doomed)
-    lingers = any(one.retired and set(one.marks) & set(instance.marks) for one in replaced)
+    replaced = (state.launches[number].instance for number in state.launches_to_stop)
+    names = set(effect_names(instance))
+    lingers = any(one.retired and names.intersection(effect_names(one)) for one in replaced)
     if lingers and not verb.regardless:
         raise Refused(
             f'the earlier process of "{verb.node}" is still being stopped, so it may yet have its '
             "effect. Wait for that, with `piton resume` if no runner lives, and look again."
         )
-    if instance.status in ("failed", "cancelled", "passed") and state.may_have_fired(instance):
+    if instance.status in ("failed", "cancelled", "passed") and state.effects.may_have_happened(
+        instance
+    ):
         # It has ended, so this is a retry that is told what became of the effect.
         if verb.done and instance.status == "passed":
             raise Refused(f'"{verb.node}" has already passed. Nothing is in doubt.')
-        Rework(state, cmd.Rerun(rewind=(verb.node,), required=True, by=verb.by)).carry_out(decision)
+        RerunPlan(state, cmd.Rerun(rewind=(verb.node,), required=True, by=verb.by)).carry_out(
+            decision
+        )
         decision.resolve(state.nodes[verb.node], verb.done, verb.by)
         return
     instance = waiting_for(state, verb.node, "reconcile", "conflict")
-    conflict = instance.request is not None and instance.request.reason == "conflict"
+    conflict = instance.waits_for("conflict")
     decision.resolve(instance, verb.done, verb.by)
     if not verb.done:
         proceed(decision, instance)
@@ -205,7 +211,7 @@ def _resolve(decision: Decision, verb: cmd.Resolve) -> None:
         # The paths in conflict are settled. The rest of its work has still to arrive.
         decision.ready(instance, "merge")
     else:
-        happened(decision, instance)
+        skip_work(decision, instance)
 
 
 def _send(decision: Decision, instance: Instance, verb: cmd.Send) -> None:

@@ -85,6 +85,8 @@ class RunView(Frozen, frozen=True, omit_defaults=False):
     seq: int
     # Of a failed run: a `once` node that failed, and that no retry runs again until it is resolved.
     in_doubt: str | None = None
+    # It was cancelled, and is still stopping its nodes or cleaning up.
+    cancelling: bool = False
 
     @property
     def parked(self) -> bool:
@@ -173,17 +175,20 @@ def run_view(state: State) -> RunView:
         created.at,
         state.updated_at,
         {status: count for status, count in state.counts.items() if count},
-        state.tokens,
-        state.cost_usd,
-        state.cost_known,
-        state.busy.seconds,
+        state.budget.tokens,
+        state.budget.cost_usd,
+        state.budget.cost_known,
+        state.budget.seconds,
         state.limits,
         settled.outputs if settled else None,
         state.seq,
-        _in_doubt(state) if settled and settled.state == "FAILED" and state.fired else None,
+        _in_doubt(state)
+        if settled and settled.state == "FAILED" and state.effects.started
+        else None,
+        cancelling=state.halt == "cancelled" and not settled,
     )
 
 
 def _in_doubt(state: State) -> str | None:
     failing = (one for one in state.nodes.values() if one.failing and not one.node.reconcile)
-    return next((one.address for one in failing if state.may_have_fired(one)), None)
+    return next((one.address for one in failing if state.effects.may_have_happened(one)), None)

@@ -110,7 +110,7 @@ class Runner:
                 if number in self._open:
                     continue
                 executor = self._open[number] = self._executors.serving(launch.event.queue)
-                if number in start_hashes and number not in state.doomed:
+                if number in start_hashes and number not in state.launches_to_stop:
                     executor.start(self._orders.make(state, number, start_hashes[number]))
                 else:
                     executor.attach(number)
@@ -121,7 +121,7 @@ class Runner:
                 (n for n, one in state.launches.items() if force or one.event.task != "merge"),
                 force,
             )
-        self._stop(state.doomed, False)
+        self._stop(state.launches_to_stop, False)
 
     def _stop(self, launches: Iterable[int], force: bool) -> None:
         for number in launches:

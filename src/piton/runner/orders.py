@@ -65,7 +65,7 @@ class Orders:
             has_work=has_work(state),
             sandbox=graph.sandbox,
             proof=task != "reconcile" and state.proves(instance),
-            strays=state.strays.get(instance.address, {}),
+            strays=state.claims.strays.get(instance.address, {}),
             since=instance.since,
             tests_since=instance.before_failure or instance.since,
             feedback=instance.feedback,
@@ -112,7 +112,7 @@ class Orders:
             upstream=upstream(self._folder, state, instance),
             messages=instance.messages,
             continues=instance.continues,
-            budget_usd=None if cap is None else max(cap - state.cost_usd, 0.0),
+            budget_usd=None if cap is None else max(cap - state.budget.cost_usd, 0.0),
             file=turn_file(self._folder, state, instance) if turn else None,
             submitted=instance.submitted if order.purpose == "accept" else None,
         )

@@ -98,7 +98,9 @@ def expected(state: State, instance: Instance) -> tuple[Expected, ...]:
         *_sources(state, instance),
         *(state.nodes[instance.frame.prefix + name] for name in sorted(named)),
     ]
-    at_work = [c.paths for other, c in state.scoped.items() if other is not instance and c.paths]
+    at_work = [
+        c.paths for other, c in state.claims.scoped.items() if other is not instance and c.paths
+    ]
     found = {
         evidence.name: Expected(maker.address, evidence)
         for source in sources

@@ -18,7 +18,7 @@ from piton.formats.document import parse_document
 from piton.formats.native.sources import Sources
 from piton.graph.model import Back, Graph, Node, Repair
 from piton.graph.plan import Plan, WaitCycle
-from piton.graph.results import Result, failed
+from piton.graph.results import Result, failed, ref_to
 from piton.kernel import commands as cmd
 from piton.kernel.apply import begin
 from piton.kernel.decide import decide
@@ -70,7 +70,13 @@ def random_command(rng, state):
         return cmd.Tick(tuple(ended), start=rng.random() < 0.9)
     if state.waiting and rng.random() < 0.8:
         answers = cmd.Answer(name, rng.random() < 0.7), cmd.Resolve(name, rng.random() < 0.5)
-        return rng.choice([*answers, answers[0], cmd.Submit(name, state.content.store(b"done"))])
+        return rng.choice(
+            [
+                *answers,
+                answers[0],
+                cmd.Submit(name, ref_to(b"done")),
+            ]
+        )
     reworks = cmd.Rerun(failed=True), cmd.Rerun(rewind=(name,), restart=True)
     amend = cmd.Rerun(graph=random_graph(rng), config=CONFIG, inputs={}, restart=True)
     return rng.choice([*reworks, amend, cmd.Cancel(), cmd.Pause(), cmd.Resume(), cmd.Resume()])
@@ -81,7 +87,7 @@ def test_every_moment_of_random_runs_is_a_valid_checkpoint(tmp_path):
     for seed in range(120):
         rng = random.Random(seed)
         events = [Created("trial", "", random_graph(rng), CONFIG, str(tmp_path))]
-        state = begin(events[0], folder)
+        state = begin(events[0], str(folder.path))
         for _ in range(30):
             with suppress(PitonError):
                 if not (new := decide(state, random_command(rng, state), 1.0)):

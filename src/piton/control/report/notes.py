@@ -14,15 +14,14 @@ from piton.folder import RunFolder
 from piton.graph.plan import reach
 from piton.graph.results import Changes
 from piton.kernel.proofs import stale_proofs
-from piton.kernel.run_outcome import culprits
-from piton.kernel.schedule import spent
+from piton.kernel.run_outcome import failing_nodes
 from piton.kernel.state import Instance, State
+from piton.kernel.state.budget import BUDGETS
 from piton.kernel.views import RunView
 
 NAMED = 10
 # What would end a name's code span early.
 _IN_CODE = {ord("`"): r"\x60", ord("\n"): r"\n"}
-_BUDGETS = ("cost_usd", "tokens", "time", "nodes", "high_tier")
 
 
 def doubts(
@@ -129,7 +128,7 @@ def next_steps(
     elif view.reason == "brief":
         yield note("brief", command("brief", *drive))
     elif view.reason == "budget":
-        raised = [f"{name}=MORE" for name in _BUDGETS if spent(state, name)]
+        raised = [f"{name}=MORE" for name in BUDGETS if state.budget.is_spent(name)]
         yield note("budget", command("limit", *raised, *drive))
     elif view.state == "COMPLETE" and (name := _untaken_branch(state, folder)):
         yield note("branch", shlex.join(["git", "merge", name]))
@@ -137,7 +136,7 @@ def next_steps(
         either = (command(verb, view.in_doubt, how, *drive) for verb, how in ANSWERS["reconcile"])
         yield note("reconcile", *either, about=[state.find(view.in_doubt)])
     elif view.state == "FAILED" or (view.reason == "verdict" and not state.waiting):
-        failing = [one for one in culprits(state) if one.status == "failed"]
+        failing = [one for one in failing_nodes(state) if one.status == "failed"]
         locked_out = any(one.failure and one.failure.kind == "auth" for one in failing)
         kind = "login" if locked_out else "mend" if failing else "retry"
         amend = command("amend", view.source or "FILE", "--resume")
@@ -188,4 +187,6 @@ def _changed_nothing(instance: Instance, changes: Changes) -> bool:
 
 
 def _may_have_acted(state: State, instance: Instance) -> bool:
-    return instance.status not in ("passed", "running") and state.may_have_fired(instance)
+    return instance.status not in ("passed", "running") and state.effects.may_have_happened(
+        instance
+    )

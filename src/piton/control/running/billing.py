@@ -26,7 +26,7 @@ def of_run(run: Handle) -> list[Payer]:
     with run._session() as journal:
         state = journal.state
     shell = state.variables.over(os.environ) if state.variables else os.environ
-    return of_plan(state.root.plan, state.config, Path(state.workspace), state.terms.queue, shell)
+    return of_plan(state.root.plan, state.config, Path(state.workspace), state.options.queue, shell)
 
 
 def of_plan(

@@ -17,13 +17,13 @@ from piton.execution.commands import exit_message
 from piton.graph.config import Agent
 from piton.graph.expressions import as_text
 from piton.graph.model import Node
-from piton.graph.results import Failure, Ref, Result, Usage, failed
+from piton.graph.results import Failure, Result, Usage, failed
 from piton.kernel import commands as cmd
 from piton.kernel.apply import begin
+from piton.kernel.apply.instances import repair_of
 from piton.kernel.approvals import all_nodes
 from piton.kernel.decide import decide, next_alarm
 from piton.kernel.events import Author, Created
-from piton.kernel.instances import repair_of
 from piton.kernel.state import Instance, State
 from piton.kernel.views import node_view, run_view
 
@@ -33,19 +33,6 @@ _NOTHING = object()
 _ITEM = re.compile(r"\[[^\]]*\]")
 _ANSWERS = dict.fromkeys(("yes", "true", "approve", "approved"), True)
 _ANSWERS |= dict.fromkeys(("no", "false", "deny", "denied"), False)
-
-
-class _Memory:
-    """Content for a run that has no folder."""
-
-    def keep(self, value: Any) -> tuple[Any, Ref | None]:
-        return value, None
-
-    def load(self, ref: Ref) -> Any:
-        raise ValueError("a dry run stores nothing")
-
-    def file(self, value: Any, ref: Ref | None) -> str:
-        return "/dev/null"
 
 
 class Stubs:
@@ -106,7 +93,7 @@ def _begun(source: Source, inputs: dict[str, Any], now: float) -> State:
     created = Created(
         "dry-run", "", source.graph, config, "", inputs=inputs, source=source.name, at=now
     )
-    return begin(created, _Memory())
+    return begin(created, "")
 
 
 def walk(
@@ -138,7 +125,7 @@ def _replies(state: State, stubs: Stubs) -> list[cmd.Command]:
         results = []
         for number, launch in state.launches.items():
             instance, task = launch.instance, launch.event.task
-            if number in state.doomed:
+            if number in state.launches_to_stop:
                 results.append((number, Result("interrupted")))
             elif task == "reconcile":
                 results.append((number, _result(instance.node, {"exit_code": 10})))

@@ -140,7 +140,7 @@ def _create(
         from piton.control.store.isolation import with_worktrees
 
         created = with_worktrees(created)
-    state = begin(created, folder)
+    state = begin(created, str(folder.path))
     refuse_secrets(state, inputs)
     # Decided before anything is on disk, so that a refusal leaves nothing behind.
     events: list[Event] = [created]
@@ -205,11 +205,12 @@ def _may_start_over(run: Run) -> bool:
         and instance.launches
         and (instance.node.uses_model or instance.node.kind == "turn")
     ]
-    if state.ended and (costly or state.fired):
+    if state.ended and (costly or state.effects.started):
         assert state.settled
         raise RunFailed(
             f"the latest run, {run.id}, failed: {state.settled.detail.splitlines()[0]}\n"
-            f'A new run would repeat "{[*costly, *state.fired][0]}", which is costly or not safe '
+            f'A new run would repeat "{[*costly, *state.effects.started][0]}", '
+            "which is costly or not safe "
             "to repeat. Add --retry to continue that run (--amend after an edit), "
             "or --fresh to start over."
         )
@@ -274,7 +275,7 @@ def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Re
     require_agents(graph, config)
     require_bash(graph)
     refuse_secrets(state, inputs)
-    if graph.isolation != state.root.plan.graph.isolation and state.instances_started:
+    if graph.isolation != state.root.plan.graph.isolation and state.budget.nodes_started:
         raise Refused(
             "`isolation` cannot change once a node has run, since its work is where the old "
             "setting put it. Start a new run with --fresh."

@@ -11,7 +11,7 @@ from piton.errors import JournalDamaged, Refused
 from piton.execution import receipts
 from piton.execution.connect import lock_file
 from piton.folder import RunFolder
-from piton.journal import chain
+from piton.journal import chain, large_outputs
 from piton.journal.reader import reading
 from piton.journal.store import Journal
 from piton.kernel import events as ev
@@ -36,7 +36,7 @@ def salvage(damaged: RunFolder) -> RunFolder:
             first, run=folder.run, token=os.urandom(16).hex(), home=str(folder.path), at=time.time()
         )
         events: list[ev.Event] = [created]
-        state = begin(created, folder)
+        state = begin(created, str(folder.path))
         # Launches are named by their events' numbers, so every event keeps its place.
         events += (replace(e, home=created.home) if isinstance(e, ev.Moved) else e for e in rest)
         for event in events[1:]:
@@ -46,6 +46,7 @@ def salvage(damaged: RunFolder) -> RunFolder:
             if (damaged.path / name).is_dir():
                 shutil.copytree(damaged.path / name, folder.path / name, symlinks=True)
         _forget_later_launches(folder, len(events))
+        large_outputs.load(folder, state)
         events += decide(state, Salvage(damaged.run), created.at)
         Journal.create(folder, state, events).close()
     return folder

@@ -74,7 +74,7 @@ def warnings(state: State, shell: Mapping[str, str]) -> Iterator[str]:
     lacking = {
         name: one.address
         for one in reversed(state.nodes.values())
-        if one.status not in ("passed", "skipped") and not (one.node.queue or state.terms.queue)
+        if one.status not in ("passed", "skipped") and not (one.node.queue or state.options.queue)
         if one.node.secrets or one.node.inner or one.node.inherit_env or one.node.uses_model
         for name in _secrets_of(state, one.node)
         if name not in shell and name not in one.frame.env

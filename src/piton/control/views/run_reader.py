@@ -193,7 +193,7 @@ def branch_of(run: Views) -> str | None:
     """Where the work of a run with `isolation: run` is."""
     with run._session() as journal:
         state = journal.state
-    if state.root.plan.graph.isolation != "run" or not state.instances_started:
+    if state.root.plan.graph.isolation != "run" or not state.budget.nodes_started:
         return None
     from piton.control.store.isolation import worktrees_of
 

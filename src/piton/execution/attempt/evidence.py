@@ -13,8 +13,7 @@ from piton.execution.attempt.run_and_call import withheld_hint
 from piton.execution.commands import arguments, command_text, exit_message
 from piton.execution.masking import Masker
 from piton.execution.outputs import tail
-from piton.folder import SUMMARY_CHARS
-from piton.graph.results import Evidence, Ref, without_noise
+from piton.graph.results import SUMMARY_CHARS, Evidence, Ref, without_noise
 
 # The folder of a launch that holds the file to which an agent's answer pointed.
 ARTIFACTS = "artifacts"

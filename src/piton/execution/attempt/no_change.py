@@ -7,9 +7,8 @@ from piton.execution.attempt.answers import UNCHANGED
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.launch_files import Progress, read_record
 from piton.execution.order import Order
-from piton.folder import SUMMARY_CHARS
 from piton.graph.expressions import as_text
-from piton.graph.results import Changes, Result
+from piton.graph.results import SUMMARY_CHARS, Changes, Result
 from piton.workspace.reads import manifest
 
 # As it was asked for, or as models put it: "**No changes** are needed, since ...".

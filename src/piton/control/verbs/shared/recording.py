@@ -13,7 +13,7 @@ from piton.errors import Refused, RunBusy
 from piton.journal.store import Journal
 from piton.kernel import commands as cmd
 from piton.kernel.events import Author
-from piton.kernel.rerun import Effect, Rework
+from piton.kernel.rerun import Effect, RerunPlan
 from piton.kernel.state import State
 
 
@@ -27,7 +27,7 @@ class Terms(NamedTuple):
     queue: str | None = None
 
     def commands(self, state: State, by: Author) -> list[cmd.Command]:
-        was = state.terms
+        was = state.options
         fail_fast, queue = self.fail_fast or was.fail_fast, self.queue or was.queue
         jobs = was.jobs if self.jobs is None else self.jobs
         resume = checked(cmd.Resume(jobs, self.until, fail_fast, queue, by=by))
@@ -79,7 +79,7 @@ def resume(
             commands += taken
         # A runner on its way to `--until` is at work. One that waits there can be sent on.
         arrived = state.settled is not None and state.settled.reason == "paused"
-        lifts = state.paused or (arrived and terms.until != state.terms.until)
+        lifts = state.paused or (arrived and terms.until != state.options.until)
         has_work = bool(commands or lifts)
         if alone and run.live and not has_work:
             raise RunBusy.of(run.id)
@@ -111,7 +111,7 @@ def rework(
             from piton.control.store.workspace_files import stale_readers
 
             command = replace(command, stale=stale_readers(run._folder, state))
-        plan = Rework(state, command)
+        plan = RerunPlan(state, command)
         effect = plan.effect()
         idle = plan.idle
         if dry_run or (idle and state.ended and not moved):

@@ -5,29 +5,26 @@ from msgspec.structs import replace
 from piton.graph.results import Changes, Result
 from piton.graph.scopes import covers
 from piton.kernel import events as ev
-from piton.kernel import instances
+from piton.kernel.apply import instances
 from piton.kernel.state import Instance, Launch, State
 
 
 def started(state: State, instance: Instance, event: ev.Started) -> None:
     instances.move(state, instance, "running")
     if event.task in ("work", "open"):
-        if not instance.launches:
-            state.instances_started += 1
-            if state.tally["visited", instance.address] != instance.round:
-                state.tally["visited", instance.address] = instance.round
-                state.tally["visits", instance.address] += 1
-        if instance.node.tier == "high":
-            state.high_tier.add(instance.address)
-        if state.paused:
-            state.steps = max(state.steps - 1, 0)
+        state.budget.note_start(instance)
+        if not instance.launches and state.counters["visited", instance.address] != instance.round:
+            state.counters["visited", instance.address] = instance.round
+            state.counters["visits", instance.address] += 1
+        if state.steps_left:
+            state.steps_left -= 1
         instance.failure, instance.apart, instance.scope = None, event.apart, event.scope
         instance.tests_approved = instance.unconfirmed = False
     unchecked = event.scope is None or event.task in ("confirm", "reconcile")
     state.tree.unscoped |= unchecked and not event.apart
     state.tree.cleaned |= instance.cleanup
     if event.task == "work" and instance.node.once:
-        note_fired(state, instance, None)
+        state.effects.note_work(instance, None, state.seq)
     instance.begun, instance.began = True, state.seq
     instance.launches += (state.seq,)
     instance.started_at = instance.started_at or event.at
@@ -35,25 +32,21 @@ def started(state: State, instance: Instance, event: ev.Started) -> None:
     instances.claim(state, instance, event)
 
 
-def note_fired(state: State, instance: Instance, result: Result | None) -> None:
-    state.fired.update(dict.fromkeys(instance.marks, result))
-    state.fired_as[instance.address] = instance.alias
-
-
 def finished(state: State, event: ev.Finished) -> None:
     launch = state.launches.pop(event.launch)
     instance, result = launch.instance, event.result
-    state.doomed.discard(event.launch)
-    _spend(state, launch, event)
+    state.launches_to_stop.discard(event.launch)
+    state.budget.note_result(launch, event, others_running=bool(state.launches))
     changes, instance.finished = result.changes, state.seq
     _note_tree(state, launch, result)
     # Work that was done apart has changed nothing until it is merged.
     if changes and event.task != "merge" and not (changes.unmerged and launch.event.apart):
         _note_changes(state, instance, launch.event.scope, changes, result.outcome == "passed")
-    if event.task == "work" and instance.address in state.fired:
-        note_fired(state, instance, result)
+    if event.task == "work" and state.effects.has_started(instance):
+        # A writer's checks ran after its own changes, so they saw the files as they are now.
+        state.effects.note_work(instance, result, state.seq if instance.wrote else None)
     if instance.retired:
-        instances.release(state, instance)
+        state.claims.release(instance)
         return
 
     state.dirty[instance.address] = None
@@ -80,7 +73,9 @@ def _note_tree(state: State, launch: Launch, result: Result) -> None:
     if started.apart:
         return
     if proof and result.tree:
-        tree.note_proof(result.tree, unscoped=any(not state.proves(o) for o in state.at_work()))
+        tree.note_proof(
+            result.tree, unscoped=any(not state.proves(o) for o in state.claims.at_work())
+        )
     elif started.task == "merge":
         tree.unscoped |= result.outcome != "passed" and not (changes and changes.conflicts)
     elif started.task != "open":
@@ -97,10 +92,10 @@ def _worked(state: State, instance: Instance, launch: Launch, event: ev.Finished
         instance.messages = ()
     if event.task in ("work", "open") and (result.outcome != "failed" or throttled):
         instance.continues = event.launch
-    if provider and failure and failure.kind == "auth":
-        state.locked_out[provider] = failure
-    if provider and result.outcome == "passed":
-        del state.throttles[provider]
+    if provider:
+        state.providers.note_result(provider, result)
+    if result.ref:
+        state.large_outputs.new.append(instance)
 
 
 def _merged(state: State, instance: Instance, result: Result) -> None:
@@ -122,24 +117,6 @@ def _merged(state: State, instance: Instance, result: Result) -> None:
     instance.result = replace(instance.result, changes=changes)
 
 
-def _spend(state: State, launch: Launch, event: ev.Finished) -> None:
-    state.busy.add(launch.event.at, launch.event.at + event.result.duration)
-    if not state.launches:
-        state.busy.forget()
-    instance, usage = launch.instance, event.result.usage
-    if usage is None:
-        unseen = event.result.outcome in ("passed", "lost")
-        state.cost_known &= not (launch.event.provider and event.task == "work" and unseen)
-        return
-    state.tokens += usage.tokens
-    instance.tokens += usage.tokens
-    if usage.cost_usd is None:
-        state.cost_known = False
-    else:
-        state.cost_usd += usage.cost_usd
-        instance.cost_usd = (instance.cost_usd or 0.0) + usage.cost_usd
-
-
 def _note_changes(
     state: State, instance: Instance, scope: tuple[str, ...] | None, changes: Changes, passed: bool
 ) -> None:
@@ -155,8 +132,8 @@ def _note_changes(
     for path in rewritten:
         state.files.pop(path, None)
     if changes.after:
-        known = state.strays.pop(instance.address, {})
+        known = state.claims.strays.pop(instance.address, {})
         if changes.outside:
-            state.strays[instance.address] = {
+            state.claims.strays[instance.address] = {
                 path: known.get(path, changes.before) for path in changes.outside
             }

@@ -4,15 +4,9 @@ The kernel cannot look at files. When a decision depends on them, it sets `Tree.
 then compares the files with this record and hands the result in as a `Comparison`.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from piton.graph.results import Changes, Ref
-
-if TYPE_CHECKING:
-    from piton.kernel.events import Compared
-    from piton.kernel.state import Instance
+from piton.kernel.events import Compared
+from piton.kernel.state.instance import Instance
 
 
 class Tree:

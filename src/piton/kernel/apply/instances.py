@@ -7,12 +7,14 @@ from msgspec.structs import replace
 from piton.graph.model import Command, Node
 from piton.graph.plan import Step, followers
 from piton.kernel.events import Started, Status
-from piton.kernel.ready_queue import ReadyQueue
-from piton.kernel.state import ENDED, HANDED, MOVES, RISKY, Claim, Frame, Instance, State
+from piton.kernel.state import ENDED, Frame, Instance, State
+from piton.kernel.state.claims import HANDED, RISKY
+from piton.kernel.state.instance import MOVES
+from piton.kernel.state.ready_queue import ReadyQueue
 
 
 def add(state: State, instance: Instance) -> Instance:
-    instance.take += state.tally["takes", instance.address]
+    instance.take += state.counters["takes", instance.address]
     state.nodes[instance.address] = instance
     state.counts["pending"] += 1
     state.dirty[instance.address] = None
@@ -122,17 +124,20 @@ def adopt(state: State, owner: Instance, members: list[Instance]) -> None:
     for address in set(state.children.get(owner.address, ())).difference(addresses):
         drop(state, state.nodes[address])
     state.children[owner.address] = addresses
-    owner.open = sum(member.status not in ENDED for member in members)
+    owner.unfinished_children = sum(member.status not in ENDED for member in members)
     state.agenda.append(owner)
 
 
 def recount(state: State, instance: Instance) -> None:
+    """Count a pending instance's unfinished needs afresh."""
     if instance.status != "pending":
         return
     if instance.role == "node":
         earlier = instance.step.needs + instance.step.waits
-        instance.behind = sum(state.at(instance.frame, s).status not in ENDED for s in earlier)
-    if not instance.behind:
+        instance.unfinished_needs = sum(
+            state.at(instance.frame, s).status not in ENDED for s in earlier
+        )
+    if not instance.unfinished_needs:
         state.agenda.append(instance)
 
 
@@ -149,18 +154,18 @@ def move(state: State, instance: Instance, status: Status) -> None:
     instance.status = status
 
 
-def signal(state: State, instance: Instance, change: int) -> None:
+def notify_dependents(state: State, instance: Instance, change: int) -> None:
     """Tell those who wait on an instance that it has ended (-1), or has been replaced (+1)."""
     if instance.role == "node":
         for step in followers(instance.step):
             later = state.at(instance.frame, step)
-            later.behind += change
-            if not later.behind:
+            later.unfinished_needs += change
+            if not later.unfinished_needs:
                 state.agenda.append(later)
     if instance.parent is not None:
         owner = state.nodes[instance.parent]
-        owner.open += change
-        if not owner.open:
+        owner.unfinished_children += change
+        if not owner.unfinished_children:
             state.agenda.append(owner)
 
 
@@ -175,36 +180,20 @@ def enqueue(state: State, instance: Instance) -> None:
 
 def claim(state: State, instance: Instance, started: Started | None) -> None:
     """Take an attempt's share of the pools and the workspace. `started` is None for a graph."""
-    if instance in state.claims:
+    if instance in state.claims.held:
         return
     pools = [instance.parent] if instance.role == "item" and instance.parent else []
-    if started is None:
-        made = Claim(tuple(pools))
-    else:
+    if started:
         pools += [o.address for o in state.around(instance) if o.address in state.frames]
-        if instance.node.risky:
-            pools.append(RISKY)
-        if started.handed:
-            pools.append(HANDED)
-        paths = None if started.scope is None else started.scope + started.leaves
-        strays = frozenset(state.strays.get(instance.address, ()))
-        made = Claim(tuple(pools), started.scope, paths, started.apart, strays)
-        _meet(state, instance, made)
-    state.claims[instance] = made
-    state.pools.update(made.pools)
-
-
-def release(state: State, instance: Instance) -> None:
-    if (held := state.claims.pop(instance, None)) is not None:
-        state.scoped.pop(instance, None)
-        state.pools.subtract(held.pools)
+        pools += [RISKY] * instance.node.risky + [HANDED] * started.handed
+    state.claims.take(instance, pools, started)
 
 
 def archive(state: State, instance: Instance) -> None:
     """Take an instance out of the run. It stays readable, and its process is to be stopped."""
     instance.retired = True
     state.counts[instance.status] -= 1
-    state.tally["takes", instance.address] = instance.take
+    state.counters["takes", instance.address] = instance.take
     state.waiting.pop(instance.address, None)
     state.tree.asking.pop(instance, None)
     if instance in state.tree.reproving:
@@ -221,9 +210,9 @@ def archive(state: State, instance: Instance) -> None:
     launch = instance.launches[-1] if instance.launches else None
     if launch in state.launches:
         assert launch is not None
-        state.doomed.add(launch)
+        state.launches_to_stop.add(launch)
     else:
-        release(state, instance)
+        state.claims.release(instance)
 
 
 def drop(state: State, instance: Instance) -> None:
@@ -239,6 +228,7 @@ def drop_children(state: State, instance: Instance) -> None:
 
 
 def renew(state: State, old: Instance) -> Instance:
+    """Replace an instance with a pending one at the same address."""
     archive(state, old)
     made = Instance(
         old.address,
@@ -309,18 +299,3 @@ def _place(instance: Instance, owner: Instance | None) -> None:
     instance.position = (*owner.position, step.index) if owner else (step.index,)
     instance.ahead = step.ahead + (owner.ahead if owner else 0)
     instance.cleanup = step.node.join == "always" or bool(owner and owner.cleanup)
-
-
-def _meet(state: State, instance: Instance, made: Claim) -> None:
-    """Git cannot say who changed a shared folder, so note who else was at work in it."""
-    # Work done apart is no excuse, except for a turn, which cannot tell a merge from a change.
-    for observer, other in state.scoped.items():
-        if not made.apart or observer.task != "work":
-            other.beside.add(made.paths)
-    if made.scope is not None:
-        made.beside = {
-            other.paths
-            for worker, other in state.claims.items()
-            if not worker.is_container and (not other.apart or instance.task != "work")
-        }
-        state.scoped[instance] = made

@@ -1,4 +1,4 @@
-"""How each event changes the state. Nothing here decides: it only takes note."""
+"""How each event changes the state. Nothing here decides anything, so a replay is exact."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from typing import Any
 
 from piton.graph.fingerprint import digest
 from piton.graph.plan import Plan
-from piton.graph.results import Failure, Result
+from piton.graph.results import Failure
 from piton.kernel import events as ev
-from piton.kernel import instances, launches
-from piton.kernel.state import ENDED, Content, Frame, Instance, State, path_of
+from piton.kernel.apply import instances, launches
+from piton.kernel.state import ENDED, Frame, Instance, State
 
 ALIAS_CHARS = 16
 # A prompt has no room for more.
@@ -18,8 +18,9 @@ REVIEWS_KEPT = 20
 _LEAVE_IT_ENDED = (ev.Moved, ev.Limited, ev.Allowed)
 
 
-def begin(created: ev.Created, content: Content) -> State:
-    state = State(created, content)
+def begin(created: ev.Created, folder: str) -> State:
+    """The state after a run's first event. `folder` is only used to spell out paths."""
+    state = State(created, folder)
     state.seq = 1
     instances.fill(state, state.root, None)
     return state
@@ -49,30 +50,29 @@ def _on_run(state: State, event: ev.Event) -> None:
         case ev.Settled():
             state.settled = event
         case ev.Resumed():
-            state.terms = event
-            state.paused = False
-            state.locked_out.clear()
+            state.options = event
+            state.steps_left = None
+            state.providers.locked_out.clear()
             state.tree.reproved = False
         case ev.Compared():
             _compared(state, event)
         case ev.Paused():
-            state.paused, state.steps = True, event.steps
+            state.steps_left = event.steps
         case ev.Halted():
             state.halt = event.why
-            state.doomed.update(event.launches)
+            state.launches_to_stop.update(event.launches)
         case ev.Allowed():
-            state.allowed.update(event.nodes)
+            state.grants.allowed.update(event.nodes)
         case ev.Moved():
             state.workspace, state.machine = event.workspace, event.machine
             state.home = event.home
             state.dirty.update(dict.fromkeys(state.nodes))
         case ev.Limited():
-            state.limits = event.limits
+            state.budget.limits = event.limits
         case ev.Briefed():
             state.brief = event.brief
         case ev.Throttled():
-            state.throttled[event.provider] = event.until
-            state.throttles[event.provider] += 1
+            state.providers.note_throttle(event.provider, event.until)
         case ev.Imported():
             _imported(state, event)
         case ev.Retired():
@@ -82,11 +82,9 @@ def _on_run(state: State, event: ev.Event) -> None:
 
 
 def _compared(state: State, event: ev.Compared) -> None:
-    state.tree.note_comparison(event, state.seq, unscoped=any(state.at_work()))
+    state.tree.note_comparison(event, state.seq, unscoped=any(state.claims.at_work()))
     if event.outside:
-        state.covered.clear()
-        for instance in state.nodes.values():
-            instance.granted = None
+        state.grants.void_approvals()
         for instance in state.waiting.values():
             if instance.request and instance.request.about_tests:
                 instance.unconfirmed = True
@@ -95,12 +93,12 @@ def _compared(state: State, event: ev.Compared) -> None:
 
 
 def _imported(state: State, event: ev.Imported) -> None:
-    state.doubt |= event.doubt
+    state.effects.all_in_doubt |= event.doubt
     for address, failures in event.spent.items():
         instance = state.nodes[address]
         instance.attempt += len(failures)
         instance.failures, instance.feedback = failures, describe(failures[-1])
-        state.tally["retries", address] += len(failures)
+        state.counters["retries", address] += len(failures)
 
 
 def _retired(state: State, event: ev.Retired) -> None:
@@ -116,7 +114,7 @@ def _retired(state: State, event: ev.Retired) -> None:
         new = instances.renew(state, old)
         made.append(new)
         if event.sender is None and old.status == "failed" and old.launches:
-            state.tally["retries", old.address] += 1
+            state.counters["retries", old.address] += 1
         if old.failure:
             new.feedback = describe(old.failure)
         if old.address in body:
@@ -125,19 +123,22 @@ def _retired(state: State, event: ev.Retired) -> None:
             new.feedback = event.feedback
             if event.why == "loop":
                 new.reviews = (*old.reviews, event.feedback)[-REVIEWS_KEPT:]
+    state.large_outputs.changed |= any(old.result and old.result.ref for old in olds)
     for counter in event.resets:
-        del state.tally[counter]
+        del state.counters[counter]
     for old in olds:
         if old.status in ENDED:
-            instances.signal(state, old, +1)
+            instances.notify_dependents(state, old, +1)
     for new in made:
         instances.recount(state, new)
 
     if event.sender is not None:
-        state.tally[f"loop {event.loop}" if event.why == "loop" else "repairs", event.sender] += 1
+        state.counters[
+            f"loop {event.loop}" if event.why == "loop" else "repairs", event.sender
+        ] += 1
     elif event.why not in ("proof", "files"):
         state.halt = None
-        state.locked_out.clear()
+        state.providers.locked_out.clear()
     state.tree.reproved = event.why == "proof"
     if event.why in ("proof", "repair"):
         state.tree.reproving.update(state.nodes[address] for address in reproving)
@@ -146,7 +147,7 @@ def _retired(state: State, event: ev.Retired) -> None:
 
 
 def _stop_holding(state: State) -> None:
-    """A proof that is running again may now need nodes that it was holding up."""
+    """Let other nodes start beside a repeated proof, which may now need them to run first."""
     for instance in [one for one in state.tree.reproving if one.role != "recheck"]:
         instances.end_reproof(state, instance)
 
@@ -154,16 +155,16 @@ def _stop_holding(state: State) -> None:
 def _amended(state: State, event: ev.Amended) -> None:
     old = state.root
     if any(event.inputs.get(name, value) != value for name, value in old.inputs.items()):
-        state.allowed.clear()
+        state.grants.allowed.clear()
     if event.graph.brief != old.plan.graph.brief:
         state.brief = event.graph.brief
     state.revision += 1
     state.halt = None
-    state.config, state.limits = event.config, event.limits
-    state.guarded.update(event.guarded)
+    state.config, state.budget.limits = event.config, event.limits
+    state.grants.guarded.update(event.guarded)
     state.variables = event.variables or state.variables
-    state.doubted.update(event.doubted)
-    state.cleared -= {one for one in state.cleared if path_of(one) in event.doubted}
+    state.effects.note_renamed(event.doubted)
+    state.large_outputs.changed = True
     _stop_holding(state)
     old.plan, old.inputs = Plan(event.graph), event.inputs
     instances.rebind(state)
@@ -172,7 +173,7 @@ def _amended(state: State, event: ev.Amended) -> None:
 def _ready(state: State, instance: Instance, event: ev.Ready) -> None:
     instances.move(state, instance, "ready")
     if event.attempt != instance.attempt:
-        state.tally["retries", instance.address] += 1
+        state.counters["retries", instance.address] += 1
         if instance.failure:
             instance.feedback = describe(instance.failure)
             instance.failures += (instance.failure,)
@@ -183,7 +184,7 @@ def _ready(state: State, instance: Instance, event: ev.Ready) -> None:
         # A proof that it quotes may run again before the request opens.
         instance.rendered = None
     if event.task not in ("merge", "accept"):
-        instances.release(state, instance)
+        state.claims.release(instance)
     instances.enqueue(state, instance)
 
 
@@ -203,8 +204,8 @@ def _opened(state: State, instance: Instance, event: ev.Opened) -> None:
         twins: Counter[str] = Counter()
         for member in members:
             twins[value := digest(member.item)[:ALIAS_CHARS]] += 1
-            member.alias = f"{instance.marks[-1]}[#{value}.{twins[value]}]"
-        state.listed[instance.marks[-1]] = {member.alias for member in members}
+            member.alias = f"{instance.alias or instance.address}[#{value}.{twins[value]}]"
+        state.effects.note_items(instance, members)
     instances.adopt(state, instance, members)
     if instance.feedback and instance.round > 1:
         for member in members:
@@ -229,7 +230,7 @@ def _waiting(state: State, instance: Instance, event: ev.Waiting) -> None:
     state.tree.reproved = False
     # The files of a turn, and of work that is not yet merged, stay closed to other writers.
     if request.reason != "turn" and not request.about_tests:
-        instances.release(state, instance)
+        state.claims.release(instance)
     if request.deadline is not None:
         heappush(state.deadlines, (request.deadline, instance.address))
     if request.reason == "repair":
@@ -246,27 +247,17 @@ def _answered(state: State, instance: Instance, event: ev.Answered) -> None:
     if event.approved:
         state.tree.outside = []
         instance.tests_approved |= instance.request.about_tests
-        for action in instance.request.actions:
-            if action.node == instance.address:
-                instance.granted = action.digest
-            else:
-                state.covered[action.node] = (instance, action.digest)
+        state.grants.note_approval(instance, instance.request)
 
 
 def _resolved(state: State, instance: Instance, event: ev.Resolved) -> None:
-    if instance.request and instance.request.reason == "conflict":
+    if instance.waits_for("conflict"):
         instance.failure = None
     elif event.done:
-        last = state.fired.get(instance.marks[-1])
-        launches.note_fired(state, instance, last)
-        instance.result = last if last and last.outcome == "passed" else Result("passed")
-        instance.failure = None
-        if instance.status == "pending":
-            state.done.add(instance.address)
+        instance.result, instance.failure = state.effects.note_happened(instance), None
+        state.large_outputs.new.append(instance)
     else:
-        for mark in instance.marks:
-            state.fired.pop(mark, None)
-        state.cleared.add(instance.address)
+        state.effects.note_did_not_happen(instance)
 
 
 def _submitted(state: State, instance: Instance, event: ev.Submitted) -> None:
@@ -283,15 +274,17 @@ def _handled(state: State, instance: Instance, event: ev.Handled) -> None:
 
 def _ended(state: State, instance: Instance, event: ev.Ended) -> None:
     if instance.status == "pending":
-        # It was never opened again, so what an earlier take left inside it counts for nothing.
+        # A retried map or inner graph was skipped, so the children that it had kept are dropped.
         instances.drop_children(state, instance)
     instances.move(state, instance, event.status)
-    instances.release(state, instance)
+    state.claims.release(instance)
     instance.failure, instance.reason = event.failure, event.reason
     instance.cause, instance.tainted = event.cause, event.tainted
     instance.result = event.result or instance.result
+    if event.result and event.result.ref:
+        state.large_outputs.new.append(instance)
     instance.ended_at, instance.rendered = event.at, None
-    state.done.discard(instance.address)
+    state.effects.confirmed.discard(instance.address)
     if event.final and instance in state.tree.reproving:
         instances.end_reproof(state, instance)
     if not instance.begun:
@@ -303,7 +296,7 @@ def _ended(state: State, instance: Instance, event: ev.Ended) -> None:
         for evidence in instance.result.evidence:
             if evidence.kind != "check":
                 state.files[evidence.name] = (instance, evidence)
-    instances.signal(state, instance, -1)
+    instances.notify_dependents(state, instance, -1)
     if instance.role == "node":
         # The gate's other dependents have been waiting to hear whether its verdict is handled.
         for name in instance.node.on:
