@@ -12,13 +12,11 @@ from piton.control.store.handles import Handle
 from piton.control.views.outline import Outline, outline
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.execution.connect import lock_file
-from piton.graph.expressions import ExpressionError
 from piton.graph.model import Graph
 from piton.journal.notify import Notifier
 from piton.journal.reader import Entry as Entry
 from piton.journal.reader import Reader, reading
 from piton.kernel import events as ev
-from piton.kernel.expression_values import whole_output
 from piton.kernel.views import NodeView, RunView, node_view
 from piton.runner import lock
 
@@ -87,10 +85,13 @@ class Views(Handle):
     def output(self, node: str) -> Any:
         """A node's whole output, however large."""
         with self._session() as journal:
-            try:
-                return whole_output(journal.state, journal.state.find(node))
-            except ExpressionError as error:
-                raise Refused(str(error)) from None
+            result = journal.state.find(node).result
+        if result is None or result.ref is None or result.output is not None:
+            return result and result.output
+        try:
+            return self._folder.load(result.ref)
+        except ValueError as error:
+            raise Refused(f'the output of "{node}" cannot be used: {error}') from None
 
     def head(self) -> str:
         """The hash of the last event. It stands for the whole journal."""

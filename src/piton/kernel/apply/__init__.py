@@ -227,7 +227,7 @@ def _waiting(state: State, instance: Instance, event: ev.Waiting) -> None:
     instances.move(state, instance, "waiting")
     request = instance.request = event.request
     state.waiting[instance.address] = instance
-    state.tree.reproved = False
+    state.tree.reproved &= state.is_reproof(instance)
     # The files of a turn, and of work that is not yet merged, stay closed to other writers.
     if request.reason != "turn" and not request.about_tests:
         state.claims.release(instance)
