@@ -4,9 +4,11 @@ import io
 import os
 import sys
 from importlib import import_module
+from typing import cast
 
 import click
 
+from piton import other_systems
 from piton.cli.text import plain
 from piton.errors import InvalidGraph, PitonError, did_you_mean
 
@@ -69,30 +71,30 @@ VERBS: dict[str, dict[str, str]] = {
         "mcp": "mcp",
         "worker": "worker",
     },
-    "Other systems' command lines": {
-        "graph": "..compat.omc.cli",
-        "skillflow": "..compat.skill_dag.cli",
-    },
 }
 FAULT = 70
 CLOSED_PIPE = 141
 
 
+def _verbs_by_heading() -> dict[str, list[str]]:
+    own = {heading: list(verbs) for heading, verbs in VERBS.items()}
+    others = [system.verb for system in other_systems.with_module("cli")]
+    return own | ({"Other systems' command lines": others} if others else {})
+
+
 class _Verbs(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [verb for verbs in VERBS.values() for verb in verbs]
+        return [verb for verbs in _verbs_by_heading().values() for verb in verbs]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         for verbs in VERBS.values():
             if cmd_name in verbs:
-                module = vars(
-                    import_module(
-                        verbs[cmd_name] if "." in verbs[cmd_name] else f".{verbs[cmd_name]}",
-                        __name__,
-                    )
-                )
+                module = vars(import_module(f"{__name__}.{verbs[cmd_name]}"))
                 command: click.Command = module.get(f"{cmd_name}_") or module[cmd_name]
                 return command
+        for system in other_systems.with_module("cli"):
+            if cmd_name == system.verb:
+                return cast(click.Command, vars(other_systems.load(system.name, "cli"))[cmd_name])
         if ctx.resilient_parsing:
             return None
         hint = did_you_mean(cmd_name, self.list_commands(ctx))
@@ -101,7 +103,7 @@ class _Verbs(click.Group):
         raise click.UsageError(f'there is no verb "{cmd_name}".{hint}', ctx)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, verbs in VERBS.items():
+        for heading, verbs in _verbs_by_heading().items():
             commands = {verb: self.get_command(ctx, verb) for verb in verbs}
             with formatter.section(heading):
                 formatter.write_dl(

@@ -8,6 +8,7 @@ from typing import cast
 import click
 from msgspec.structs import asdict
 
+from piton import other_systems
 from piton.cli.common import Session, verb
 from piton.cli.text import counted, say, warn
 from piton.control import authoring
@@ -30,8 +31,10 @@ def validate(session: Session, file: str, quiet: bool) -> None:
     label = f'run "{found.run}"' if found.run else f'graph "{found.name}"'
     nodes = counted(found.nodes, "node")
     say(f"{file} is valid: {label}, {nodes}, {found.format} format")
-    # Graph Mode's validator prints one line, and scripts read it.
-    if found.in_turn and found.format != "graph-mode":
+    if found.in_turn and not any(
+        system.validates_in_one_line and system.name == found.format
+        for system in other_systems.systems()
+    ):
         say("These writers will run in turn, because their scopes may overlap:")
         say(*(f"  the items of {a}" if a == b else f"  {a} and {b}" for a, b in found.in_turn))
         if found.more_in_turn:

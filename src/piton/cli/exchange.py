@@ -39,7 +39,7 @@ def import_(session: Session, path: Path, agent: str | None) -> None:
 @run_argument
 @click.option(
     "--format",
-    type=click.Choice(list(exchange.EXPORTS)),
+    type=click.Choice(exchange.export_formats()),
     help="The form to write (default: the one that the graph came in).",
 )
 @click.option(
@@ -50,7 +50,7 @@ def import_(session: Session, path: Path, agent: str | None) -> None:
     help="Where to write it, or - for standard output (default: its usual place).",
 )
 def export(session: Session, run: str | None, format: str | None, output: str | None) -> None:
-    """Write a run as a Graph Mode checkpoint or a Hyper Mass journal."""
+    """Write a run as another system's checkpoint or journal."""
     found = session.project.find(run)
     if output == "-":
         sys.stdout.buffer.write(exchange.render(found, format).text.encode())

@@ -5,8 +5,11 @@ from pathlib import Path
 
 import click
 
-from piton.cli.common import Session, verb
+from piton import other_systems
+from piton.cli.common import Session, options, verb
 from piton.errors import missing_extra
+
+_OTHER_SERVERS = {system.verb: system for system in other_systems.with_module("mcp_server")}
 
 
 @verb()
@@ -22,15 +25,21 @@ from piton.errors import missing_extra
     is_flag=True,
     help="Let the client do what only a person may: approve, resolve, allow, raise limits, trust.",
 )
-@click.option("--skillflow", is_flag=True, help="Serve Skill DAG's tools instead.")
-def mcp(session: Session, workspace: Path, may_approve: bool, skillflow: bool) -> None:
+@options(
+    *(
+        click.option(f"--{verb}", is_flag=True, help=f"Serve {system.title}'s tools instead.")
+        for verb, system in _OTHER_SERVERS.items()
+    )
+)
+def mcp(session: Session, workspace: Path, may_approve: bool, **instead: bool) -> None:
     """Serve Piton's verbs to an agent, over MCP on standard input and output."""
-    if may_approve and skillflow:
-        raise click.UsageError("Skill DAG's tools have no approvals. Leave out --may-approve.")
+    other = next((_OTHER_SERVERS[verb] for verb, chosen in instead.items() if chosen), None)
+    if may_approve and other:
+        raise click.UsageError(f"{other.title}'s tools have no approvals. Leave out --may-approve.")
     runs_root = session.runs_root and session.runs_root.resolve()
     try:
-        if skillflow:
-            from piton.compat.skill_dag.mcp_server import server
+        if other:
+            server = other_systems.load(other.name, "mcp_server").server
         else:
             from piton.mcp.server import serve
     except ModuleNotFoundError as error:
@@ -38,7 +47,7 @@ def mcp(session: Session, workspace: Path, may_approve: bool, skillflow: bool) -
             raise missing_extra("mcp") from None
         raise
     os.chdir(workspace)
-    if skillflow:
+    if other:
         server(runs_root).run()
     else:
         serve(runs_root, may_approve=may_approve)

@@ -1,4 +1,4 @@
-"""`piton panel`, with the arguments and exit codes of Skill DAG's launcher."""
+"""`piton panel`. Skills depend on its arguments and exit codes: see docs/panels.md."""
 
 import shlex
 from collections.abc import Sequence

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from piton import other_systems
 from piton.cli.common import (
     Session,
     authored,
@@ -105,10 +106,9 @@ def run(
     if dry_run:
         return _rehearse(session, source, request, stub)
     started = start.start(project, source, request)
-    if source.loaded.format == "omc":
-        from piton.compat.omc import cli as omc
-
-        return omc.drive(session, *started, **flags)
+    if other_systems.has_module(source.loaded.format, "progress"):
+        progress = other_systems.load(source.loaded.format, "progress")
+        return int(progress.drive(session, *started, **flags))
     return drive(session, *started, **flags)
 
 

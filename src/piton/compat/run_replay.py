@@ -5,12 +5,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from piton.compat.run_record import Moment, Story, Take
+from piton.control.run import Run
 from piton.folder import RunFolder
 from piton.kernel import events as ev
 from piton.kernel.apply import apply, begin
 from piton.kernel.state import ENDED, Instance, State
 
 _WORK = ("work", "open")
+
+
+def record_of(run: Run) -> Story:
+    return tell((entry.event for entry in run.events()), run._folder)._replace(run=run.id)
 
 
 def tell(events: Iterable[ev.Event], folder: RunFolder) -> Story:

@@ -3,12 +3,10 @@
 import hashlib
 import os
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple, Protocol, cast
 
-from piton.compat.run_record import Story
-from piton.compat.run_replay import tell
+from piton import other_systems
 from piton.control import graph_source
 from piton.control.project import Project
 from piton.control.run import Run
@@ -19,19 +17,20 @@ from piton.kernel.commands import Tick
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
 
-EXPORTS = {"graph-mode": "graph_mode", "hyper-mass": "hyper_mass"}
-# The file that holds the graph, in each system's folder for a run.
-DEFINITIONS = ("descriptor.json", "graph.json", "state.json")
 # In a run's folder: the digest of each export, by which it is told from someone's own file.
 WRITTEN = "exports.sha256"
 
 
 class Exporter(Protocol):
+    """The `export` module of a system."""
+
+    # Whether the usual path may be written only where git ignores it.
     MUST_BE_IGNORED: bool
+    # Whether the other system's own file stays at the usual path, with the export beside it.
     APPEND_ONLY: bool
 
-    def usual_place(self, story: Story) -> str: ...
-    def write(self, story: Story) -> str: ...
+    def render(self, run: Run) -> tuple[str, str]:
+        """The text of the export, and its usual path from the top of the workspace."""
 
 
 class Export(NamedTuple):
@@ -42,19 +41,21 @@ class Export(NamedTuple):
     kept: Path | None = None
 
 
+def export_formats() -> list[str]:
+    return sorted(system.name for system in other_systems.with_module("export"))
+
+
 def import_run(project: Project, path: Path, agent: str | None = None) -> tuple[Run, Outcome]:
     """Take in another system's record of a run. Nothing runs, and the record stays as it is."""
-    source = graph_source.read(_definition(project.workspace / path), project.workspace, agent)
+    source = graph_source.read(_graph_file(project.workspace / path), project.workspace, agent)
     loaded, catalog = source.loaded, project._catalog
     if loaded.run_id and catalog.holds(loaded.run_id):
         return project.find(loaded.run_id), Outcome("The run is here already")
     root = project.runs_root if project._root_given else None
     history = loaded.history(root) if loaded.history else None
-    if loaded.format == "skill-dag":
-        raise Refused(
-            f"{path} needs no import: its runs are read where they are. "
-            f"`piton skillflow --db {path} runs` lists them, and `run --retry` goes on."
-        )
+    for system in other_systems.systems():
+        if system.name == loaded.format and system.no_import:
+            raise Refused(system.no_import.format(path=path))
     if history is None:
         raise NotFound(
             f"{path} has no record of a run to import. `piton run {source.name}` starts one."
@@ -69,23 +70,23 @@ def import_run(project: Project, path: Path, agent: str | None = None) -> tuple[
 
 def render(run: Run, format: str | None = None) -> Export:
     """A run in another system's form: by default the one that its graph was written in."""
-    story, format = _story(run, format)
-    return Export(format, _exporter(format).write(story))
+    exporter, format = _exporter(run, format)
+    return Export(format, exporter.render(run)[0])
 
 
 def export_run(run: Run, format: str | None = None, output: Path | None = None) -> Export:
     """Write a run to `output`, or else to its format's usual place, where nothing is lost."""
-    story, format = _story(run, format)
-    exporter, kept = _exporter(format), None
-    text = exporter.write(story)
+    exporter, format = _exporter(run, format)
+    text, place = exporter.render(run)
+    kept = None
     if output is None:
-        workspace, place = Path(run.summary().workspace), exporter.usual_place(story)
+        workspace = Path(run.summary().workspace)
         if exporter.MUST_BE_IGNORED:
             _require_ignored(workspace, place)
         output = workspace / place
-        if exporter.APPEND_ONLY and _foreign(run, output):
+        if exporter.APPEND_ONLY and _digest_unless_exported(run, output):
             kept, output = output, output.with_stem(f"{output.stem}.piton")
-        if digest := _foreign(run, output):
+        if digest := _digest_unless_exported(run, output):
             kept = output.replace(output.with_stem(f"{output.stem}.{digest[:8]}"))
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(text, "utf-8")
@@ -94,29 +95,26 @@ def export_run(run: Run, format: str | None = None, output: Path | None = None) 
     return Export(format, text, output, kept)
 
 
-def _definition(path: Path) -> Path:
+def _graph_file(path: Path) -> Path:
     if not (os.path.isdir(path) or (path.suffix == ".jsonl" and os.path.isfile(path))):
         return path
     folder = path if path.is_dir() else path.parent
-    for name in DEFINITIONS:
+    names = [system.run_file for system in other_systems.systems() if system.run_file]
+    for name in names:
         if (folder / name).is_file():
             return folder / name
-    raise NotFound(f"{folder} holds none of {', '.join(DEFINITIONS)}. Name the folder of one run.")
+    raise NotFound(f"{folder} holds none of {', '.join(names)}. Name the folder of one run.")
 
 
-def _story(run: Run, format: str | None) -> tuple[Story, str]:
+def _exporter(run: Run, format: str | None) -> tuple[Exporter, str]:
     run._verify()
-    story = tell((entry.event for entry in run.events()), run._folder)._replace(run=run.id)
-    if (format := format or story.format) not in EXPORTS:
-        raise Refused(f"say which form to write: --format {' or --format '.join(EXPORTS)}.")
-    return story, format
+    if (format := format or run.summary().format) not in export_formats():
+        choices = " or ".join(f"--format {name}" for name in export_formats())
+        raise Refused(f"say which form to write: {choices}.")
+    return cast(Exporter, other_systems.load(format, "export")), format
 
 
-def _exporter(format: str) -> Exporter:
-    return cast(Exporter, import_module(f"piton.compat.{EXPORTS[format]}.export"))
-
-
-def _foreign(run: Run, path: Path) -> str | None:
+def _digest_unless_exported(run: Run, path: Path) -> str | None:
     """The digest of a file that is not an export of this run as it was written."""
     if not path.is_file():
         return None

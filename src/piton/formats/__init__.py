@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from piton import other_systems
 from piton.errors import Problem
 from piton.graph.model import Graph
 
@@ -16,16 +16,6 @@ if TYPE_CHECKING:
     from piton.formats.document import Document
     from piton.graph.config import Config
     from piton.graph.results import Past
-
-# Modules of this package, asked in this order. None is imported for a file in Piton's own format.
-FRONT_ENDS: tuple[str, ...] = (
-    # One line for each front end.
-    "omc",
-    "hyper_mass",
-    "graph_mode",
-    "graphagent",
-    "skill_dag",
-)
 
 # Gives the file of a library name, or None.
 Find = Callable[[str], Path | None]
@@ -70,12 +60,6 @@ class Loaded(NamedTuple):
     adapt: Callable[[Config, Path, Callable[[Path], bool]], Adapted] | None = None
 
 
-class FrontEnd(Protocol):
-    def recognises(self, document: Document) -> bool: ...
-
-    def compile(self, document: Document, path: Path) -> Loaded: ...
-
-
 def load(path: Path, *, find: Find | None = None, config: Config | None = None) -> Loaded:
     """Read and check a graph in any known format, or raise InvalidGraph with every problem.
 
@@ -106,31 +90,33 @@ def load_inline(
 
 def amendment(path: Path, graph: Graph, statuses: Mapping[str, str]) -> Amendment | None:
     """What a file of changes makes of a run's graph. None if the file holds a whole graph."""
-    from piton.compat import graphagent
     from piton.formats.document import read_document
 
-    return graphagent.amendment(read_document(path), path, graph, statuses)
+    document = read_document(path)
+    for system in other_systems.with_module("amendments"):
+        if other_systems.load(system.name).is_amendment(document):
+            reader = other_systems.load(system.name, "amendments")
+            return cast(Amendment, reader.read(document, graph, statuses))
+    return None
 
 
-def front_end_for(document: Document) -> FrontEnd | None:
-    """The front end of another system that takes this document for its own."""
-    for name in FRONT_ENDS:
-        front_end = cast(FrontEnd, import_module(f"piton.compat.{name}"))
-        if front_end.recognises(document):
-            return front_end
+def read_other_system(document: Document) -> Loaded | None:
+    """The graph in a file that another system recognises as its own, else None."""
+    for system in other_systems.systems():
+        if other_systems.load(system.name).recognises(document):
+            return cast(Loaded, other_systems.load(system.name, "reader").read(document))
     return None
 
 
 def exit_code_if_unreadable(path: Path) -> int:
-    """omc and Graph Mode exit 1 on malformed JSON, which only its name or its start gives away."""
+    """Some systems exit 1 on a malformed file, which only its name or its start gives away."""
     start = b""
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
             start = file.read(1 << 16)
-    theirs = (
-        b'"descriptor_version"',
-        b'"entry_node_ids"',
-        b'"status_history"',
-        b'"schema_version"',
-    )
-    return 1 if path.name == "state.json" or any(mark in start for mark in theirs) else 2
+    for system in other_systems.systems():
+        if path.name in system.exit_1_names or any(
+            t.encode() in start for t in system.exit_1_texts
+        ):
+            return 1
+    return 2

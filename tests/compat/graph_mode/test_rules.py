@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 from support.ledgers import entry, ledger
 
-from piton.compat.graph_mode.lowering import ACCESS
+from piton.compat.graph_mode.reader import ACCESS
 from piton.compat.graph_mode.rules import check_state
 from piton.formats import load
 

@@ -8,9 +8,11 @@ import json
 from typing import Any
 
 from piton.compat.graph_mode import FILE_NAME, FORMAT
-from piton.compat.graph_mode.lowering import ACCESS, described
+from piton.compat.graph_mode.reader import ACCESS, described
 from piton.compat.graph_mode.rules import ACTIVE, RESOLVED, STOPPED, VERSION
 from piton.compat.run_record import Story, Take, evidence_of
+from piton.compat.run_replay import record_of
+from piton.control.run import Run
 from piton.graph.expressions import as_text
 from piton.graph.model import Node
 
@@ -25,8 +27,9 @@ _KINDS = {"gate": "review", "approve": "approve", "join": "synthesize"}
 _RAN = ["READY", "RUNNING"]
 
 
-def usual_place(story: Story) -> str:
-    return f".codex/graph-runs/{story.run}/{FILE_NAME}"
+def render(run: Run) -> tuple[str, str]:
+    story = record_of(run)
+    return write(story), f".codex/graph-runs/{story.run}/{FILE_NAME}"
 
 
 def write(story: Story) -> str:

@@ -1,49 +1,23 @@
-"""The front end for GraphAgent's spec files. Written from a description of them, not its code."""
+"""GraphAgent: its workflow, replan and extend files, and its settings."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from piton.formats import Amendment, Loaded
-    from piton.formats.document import Document
-    from piton.graph.model import Graph
+from piton.formats.document import Document
 
 FORMAT = "graphagent"
 
 
 def recognises(document: Document) -> bool:
-    if not document.keys:
-        return False
-    config = document.tree.get("config")
+    config = document.tree["config"] if "config" in document.keys else None
     starts = isinstance(config, dict) and bool(config.keys() & {"name", "nodes", "blocks"})
-    return starts or _amends(document)
+    return starts or _lists_work(document)
 
 
-def compile(document: Document, path: Path) -> Loaded:
-    from piton.compat.graphagent.workflow import read_workflow
-
-    return read_workflow(document, path)
-
-
-def amendment(
-    document: Document, path: Path, graph: Graph, statuses: Mapping[str, str]
-) -> Amendment | None:
-    """A run's graph as a replan or extend file changes it. None for any other file."""
-    if "config" in document.keys or not _amends(document):
-        return None
-    from piton.compat.graphagent.amendments import read_amendment
-
-    return read_amendment(document, path, graph, statuses)
+def is_amendment(document: Document) -> bool:
+    """Whether this is a replan or an extend file."""
+    return "config" not in document.keys and _lists_work(document)
 
 
-def _amends(document: Document) -> bool:
-    if document.keys & {"fragment", "blocks"}:
-        return True
+def _lists_work(document: Document) -> bool:
     nodes = document.tree["nodes"] if "nodes" in document.keys else None
-    return isinstance(nodes, list) and any(
-        isinstance(node, dict) and node.keys() & {"worker_type", "prompt_template"}
-        for node in nodes
-    )
+    records = [node for node in nodes if isinstance(node, dict)] if isinstance(nodes, list) else []
+    has_workers = any(node.keys() & {"worker_type", "prompt_template"} for node in records)
+    return has_workers or bool(document.keys & {"fragment", "blocks"})

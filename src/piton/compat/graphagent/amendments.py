@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from piton.compat.graphagent.lowering import Lowering, hold_of, timeout_for
 from piton.compat.graphagent.outcome import UNRESOLVED, outputs_of
+from piton.compat.graphagent.reader import budgeted, carrying, check_count, opened
 from piton.compat.graphagent.settings import pin, pins_of
 from piton.compat.graphagent.spec import CONFIG, CONTENT, Findings, Task, read_tasks
-from piton.compat.graphagent.workflow import budgeted, carrying, check_count, opened
 from piton.compat.node_ids import name_of, node_id
 from piton.compat.record_checks import OBJECT
 from piton.formats import Amendment
@@ -22,10 +21,8 @@ _UNSTARTED = ("pending", "ready")
 _LIVE = ("running", "waiting")
 
 
-def read_amendment(
-    document: Document, path: Path, graph: Graph, statuses: Mapping[str, str]
-) -> Amendment:
-    findings, root = opened(document), document.data
+def read(document: Document, graph: Graph, statuses: Mapping[str, str]) -> Amendment:
+    findings, root, path = opened(document), document.data, document.path
     replan = "fragment" in root
     where: Where = ("fragment",) if replan else ()
     if findings.fits(root, {"fragment": OBJECT} if replan else CONTENT, "the file", ()) and replan:

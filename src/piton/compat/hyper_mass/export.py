@@ -14,6 +14,8 @@ from piton.compat.hyper_mass import FORMAT
 from piton.compat.hyper_mass.definition import JUSTIFICATION, run_folder
 from piton.compat.hyper_mass.lowering import APPROVAL, VERDICT
 from piton.compat.run_record import Moment, Story, evidence_of
+from piton.compat.run_replay import record_of
+from piton.control.run import Run
 
 MUST_BE_IGNORED = False
 # A journal that a leader wrote is never replaced.
@@ -22,8 +24,9 @@ APPEND_ONLY = True
 Event = dict[str, Any]
 
 
-def usual_place(story: Story) -> str:
-    return f"{run_folder(_key(story))}/run.jsonl"
+def render(run: Run) -> tuple[str, str]:
+    story = record_of(run)
+    return write(story), f"{run_folder(_key(story))}/run.jsonl"
 
 
 def write(story: Story) -> str:

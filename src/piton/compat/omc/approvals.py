@@ -10,9 +10,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from piton.compat import omc
-from piton.compat.omc.history import Decision, decision_file, read_decision, read_pending
-from piton.compat.omc.lowering import activation_id
+from piton.compat.omc import FORMAT
+from piton.compat.omc.history import (
+    RUNS_ROOT,
+    STORED,
+    Decision,
+    decision_file,
+    read_decision,
+    read_pending,
+)
+from piton.compat.omc.reader import activation_id
 from piton.control.project import Project
 from piton.control.run import Run
 from piton.control.store.identity import Identity
@@ -39,7 +46,7 @@ def open_approvals(project: Project) -> list[OpenApproval]:
     found = [
         approval
         for summary in project.runs(limit=None)
-        if isinstance(summary, RunView) and summary.format == omc.FORMAT
+        if isinstance(summary, RunView) and summary.format == FORMAT
         if summary.counts.get("waiting")
         for approval in _open_in(project.find(summary.run))
     ]
@@ -120,11 +127,11 @@ def roll_back(project: Project, run: Run, checkpoint: str, force: bool) -> str:
 
 
 def _omc_root(project: Project) -> Path:
-    return project.runs_root if project._root_given else project.workspace / omc.RUNS_ROOT
+    return project.runs_root if project._root_given else project.workspace / RUNS_ROOT
 
 
 def _run(project: Project, run_id: str) -> Run:
-    stored = _omc_root(project) / run_id / omc.STORED
+    stored = _omc_root(project) / run_id / STORED
     if not project._nearest().holds(run_id) and stored.is_file():
         from piton.control.exchange import import_run
 

@@ -17,8 +17,6 @@ from piton.control import graph_source
 from piton.control.running import start
 from piton.errors import GraphChanged, JournalDamaged, PitonError, Refused, RunBusy
 
-__all__ = ["drive", "graph"]
-
 # omc has one exit code for a failed run, a bad file and a bad flag.
 FAILED = 1
 USAGE = 2

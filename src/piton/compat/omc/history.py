@@ -8,12 +8,13 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from piton.compat.omc import STORED
 from piton.compat.omc.descriptor import HASH_KEY, Descriptor, Step, digest, seal_of, whole_numbers
 from piton.errors import GraphChanged, JournalDamaged, RunBusy, Unavailable
 from piton.formats import History
 from piton.graph.results import Failure, Past, Result, failed
 
+RUNS_ROOT = Path(".omc/graph-runs")
+STORED = "descriptor.json"
 NEW_RUN = "or give the descriptor a new run_id."
 # How far a process's start time, which is derived from the boot time, may be off.
 CLOCK_SLACK = 2.0

@@ -200,7 +200,8 @@ def demo(_: Flow, session: Session) -> int:
 @store_option
 def init_skills(_: Flow, session: Session, store: str) -> int:
     """Install Piton's skills into a folder, and check all that are there."""
-    from piton.control.library.skills import check_store, install_skills
+    from piton.compat.skill_dag.skill_store import check_store
+    from piton.control.library.skills import install_skills
 
     folder = Path(os.path.expanduser(store))
     done = install_skills([folder])
@@ -223,11 +224,12 @@ def new_skill(
     _: Flow, session: Session, name: str, store: str, shape: Any, description: str
 ) -> None:
     """Make a new skill."""
+    from piton.compat.skill_dag.skill_store import id_problem
     from piton.control.library import skills
 
     shape = shape or ("prose" if session.json else _ask_shape())
     folder = Path(os.path.abspath(os.path.expanduser(store)))
-    path = skills.new_skill(name, folder, shape, description, in_store=True)
+    path = skills.new_skill(name, folder, shape, description, name_rule=id_problem)
     for problem in skills.check_skill(path):
         warn(f"coding agents may pass over {problem}")
     _tell(session, f"created {path}", path=str(path), shape=shape)

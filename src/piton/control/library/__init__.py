@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from piton.compat.graphagent.places import config_home
-from piton.control.library.trust import PROJECT_GRAPHS, require_trust
+from piton import other_systems
+from piton.control.library.trust import project_graphs, require_trust
 from piton.formats.config import user_home
 
 __all__ = ["find", "names", "require_trust"]
@@ -16,10 +16,6 @@ SUFFIXES = (".yaml", ".yml", ".json")
 BUILT_IN = Path(__file__).parents[2] / "library"
 GROUPS = ("patterns", "routes", "panels", "parts")
 PANELS = ("debate", "brainstorm", "review", "reframe", "add-skill", "skill-intake")
-# What may follow `piton panel`, and so cannot be the name of a skill that it starts.
-PANEL_WORDS = (*PANELS, "skill-dag", "resume", "status", "rewind", "chain", "room", "lenses")
-# Where a synced repository may keep its graphs. The first that exists is the one.
-_SYNCED_GRAPHS = (*PROJECT_GRAPHS, "graphs", "workflows", ".")
 
 
 class Shelf(NamedTuple):
@@ -43,12 +39,22 @@ def is_name(name: str) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]{0,63}", name)) and not name.endswith(SUFFIXES)
 
 
+def panel_aliases() -> dict[str, str]:
+    return {a: b for system in other_systems.systems() for a, b in system.panel_aliases.items()}
+
+
+def panel_words() -> tuple[str, ...]:
+    """What may follow `piton panel`, and so cannot be the name of a skill that it starts."""
+    return (*PANELS, *panel_aliases(), "resume", "status", "rewind", "chain", "room", "lenses")
+
+
 def shelves(workspace: Path) -> list[Shelf]:
     """Every folder that holds graphs, the one that wins first."""
+    others = (system.user_graph_folder() for system in other_systems.systems())
     return [
-        *(Shelf("project", workspace / folder) for folder in PROJECT_GRAPHS),
+        *(Shelf("project", workspace / folder) for folder in project_graphs()),
         Shelf("user", user_home() / "graphs"),
-        Shelf("user", config_home() / "workflows"),
+        *(Shelf("user", folder) for folder in others if folder),
         *map(synced_shelf, clones()),
         *(Shelf("built-in", BUILT_IN / group) for group in GROUPS),
     ]
@@ -59,7 +65,8 @@ def clones() -> list[Path]:
 
 
 def synced_shelf(clone: Path) -> Shelf:
-    folders = (clone / name for name in _SYNCED_GRAPHS)
+    """The first folder that exists, of those in which a synced repository may keep graphs."""
+    folders = (clone / name for name in (*project_graphs(), "graphs", "workflows", "."))
     return Shelf("synced", next((folder for folder in folders if folder.is_dir()), clone))
 
 

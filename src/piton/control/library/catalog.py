@@ -10,7 +10,7 @@ import msgspec
 from piton import formats
 from piton.control import library
 from piton.control.library import Scope, Shelf
-from piton.control.library.trust import PROJECT_GRAPHS, own_edit, require_trust
+from piton.control.library.trust import OWN_GRAPHS, own_edit, require_trust
 from piton.control.user_files import write_whole
 from piton.errors import InvalidGraph, NotFound, PitonError, Refused, did_you_mean
 from piton.formats.config import user_home
@@ -72,7 +72,7 @@ def save_graph(
             '"-", "_" and ".", with no file ending.'
         )
     graph = _load(source, workspace)
-    folder = user_home() / "graphs" if user else workspace / PROJECT_GRAPHS[0]
+    folder = user_home() / "graphs" if user else workspace / OWN_GRAPHS
     taken = [file for suffix in library.SUFFIXES if (file := folder / (name + suffix)).exists()]
     if taken and not force:
         raise Refused(

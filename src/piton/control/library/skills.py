@@ -4,12 +4,13 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
+from piton import other_systems
 from piton.control.library import BUILT_IN
 from piton.control.user_files import write_whole
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
@@ -83,14 +84,14 @@ def new_skill(
     shape: Shape = "prose",
     description: str = "",
     *,
-    in_store: bool = False,
+    name_rule: Callable[[str], str | None] | None = None,
 ) -> Path:
-    """Write `folder`/`name`/SKILL.md. With `in_store`, names follow the rule of a skill store."""
-    from piton.control.library import PANEL_WORDS
+    """Write `folder`/`name`/SKILL.md. A `name_rule` replaces the usual one for names."""
+    from piton.control.library import panel_words
 
-    if problem := (_id_problem if in_store else _name_problem)(name):
+    if problem := (name_rule or _name_problem)(name):
         raise PitonError(problem)
-    if shape != "prose" and name in PANEL_WORDS:
+    if shape != "prose" and name in panel_words():
         raise Refused(f"`piton panel {name}` means something already. Choose another name.")
     description = " ".join(description.split())
     if len(description) > _LONGEST_DESCRIPTION:
@@ -122,7 +123,7 @@ def check_skill(path: Path) -> list[str]:
     from piton.formats.document import inline_document
 
     file = path if path.name == SKILL else path / SKILL
-    header = _front_matter(file)
+    header = front_matter(file)
     if header is None:
         return [f"{file}: it must open with front matter, between two lines of ---."]
     fields = inline_document(f"\n{header}", file).data
@@ -130,23 +131,17 @@ def check_skill(path: Path) -> list[str]:
     return [f"{file}: {problem}" for problem in _problems(fields, name)]
 
 
-def check_store(store: Path) -> list[str]:
-    """What is wrong with the skills of a store of Skill DAG's, whose rules are looser."""
-    folders = (path for path in sorted(store.iterdir()) if path.is_dir())
-    found = ((path, _store_problem(path)) for path in folders if path.name[0] not in "_.")
-    return [f"{path}: {problem}" for path, problem in found if problem]
-
-
 def find_skill(name: str, workspace: Path) -> tuple[Path, Shape] | None:
     """The SKILL.md of a skill in any usual folder, and its shape."""
-    store = [Path(root) for root in [os.environ.get("SKILLFLOW_SKILLS_ROOT")] if root]
+    variables = (name for system in other_systems.systems() for name in system.skill_variables)
+    store = [Path(root) for root in map(os.environ.get, variables) if root]
     project, user = (skill_folders(workspace, ["all"], user=user) for user in (False, True))
     files = (folder / name / SKILL for folder in (*store, workspace / "skills", *project, *user))
     file = next(filter(Path.is_file, files), None)
     if file is None:
         return None
     # By line, so that `shape` is found under `metadata` and in older skills that are not YAML.
-    said = re.search(r"""(?m)^\s*shape:\s*["']?([\w-]+)""", _front_matter(file) or "")
+    said = re.search(r"""(?m)^\s*shape:\s*["']?([\w-]+)""", front_matter(file) or "")
     for shape in SHAPES:
         if shape == (said[1] if said else "prose"):
             return file, shape
@@ -206,7 +201,7 @@ def _replace(path: Path, content: bytes, mode: int) -> None:
     write_whole(path, content, mode & 0o777 | 0o200)
 
 
-def _front_matter(file: Path) -> str | None:
+def front_matter(file: Path) -> str | None:
     from piton.formats.document import Unreadable, read_text
 
     try:
@@ -236,24 +231,6 @@ def _problems(fields: object, folder: str) -> Iterator[str]:
         yield "its metadata must be a mapping."
     elif metadata.get("shape", "prose") not in SHAPES:
         yield f"its shape must be one of {', '.join(SHAPES)}."
-
-
-def _store_problem(folder: Path) -> str | None:
-    if not (folder / SKILL).is_file():
-        return f"it has no {SKILL}. Write one, or begin the folder's name with _."
-    lines = re.findall(r"(?m)^[ \t]*(\w+):(.*)", _front_matter(folder / SKILL) or "")
-    fields = {key: value.strip().strip("\"'") for key, value in lines}
-    if fields.get("name") != folder.name or not fields.get("description"):
-        return f"its front matter needs `name: {folder.name}` and a description."
-    if fields.get("shape", "prose") not in SHAPES:
-        return f"its shape must be one of {', '.join(SHAPES)}."
-    return _id_problem(folder.name)
-
-
-def _id_problem(name: str) -> str | None:
-    if re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
-        return None
-    return f"bad skill id {name!r}: use a to z, digits, - and _, and begin with a letter or digit."
 
 
 def _name_problem(name: str) -> str | None:

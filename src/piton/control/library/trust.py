@@ -14,16 +14,12 @@ from pathlib import Path
 
 import msgspec
 
+from piton import other_systems
 from piton.control.user_files import write_whole
 from piton.errors import Refused, Unavailable
 from piton.folder import digest_of
 
-# Relative to the workspace. A library name is looked up in these folders, in this order.
-PROJECT_GRAPHS = (".piton/graphs", ".opencode/workflows")
-PROJECT_CONFIGS = (
-    ".piton/config.toml",
-    *(f".opencode/{name}" for name in ("dag.jsonc", "dag.json", "hooks.json")),
-)
+OWN_GRAPHS = ".piton/graphs"
 _NAMED = 3
 
 
@@ -40,6 +36,11 @@ class _Record(msgspec.Struct):
     files: dict[str, str]
 
 
+def project_graphs() -> list[str]:
+    """The folders in which a library name is looked up, in order, relative to the workspace."""
+    return [OWN_GRAPHS, *(path for one in other_systems.systems() for path in one.project_graphs)]
+
+
 def require_trust(workspace: Path) -> None:
     """Raise Refused unless the workspace's config and graphs are as this user trusted them."""
     known = _recorded(workspace)
@@ -54,7 +55,7 @@ def require_trust(workspace: Path) -> None:
 
 
 def is_trusted(config: Path) -> bool:
-    """Whether one of PROJECT_CONFIGS is as this user trusted it, in the workspace that holds it."""
+    """Whether a config file is as this user trusted it, in the workspace that holds it."""
     workspace = config.parent.parent
     return str(config.relative_to(workspace)) in trust_status(workspace).trusted
 
@@ -104,8 +105,9 @@ def _digests(workspace: Path) -> Iterator[tuple[str, str]]:
 
 
 def _files(workspace: Path) -> Iterator[Path]:
-    yield from filter(Path.is_file, (workspace / name for name in PROJECT_CONFIGS))
-    for top in PROJECT_GRAPHS:
+    others = (path for system in other_systems.systems() for path in system.project_configs)
+    yield from filter(Path.is_file, (workspace / name for name in (".piton/config.toml", *others)))
+    for top in project_graphs():
         for folder, _, names in os.walk(workspace / top):
             # Hidden files cannot be run by name, and editors leave them beside an open graph.
             paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))

@@ -28,7 +28,6 @@ PhaseState = Literal["accepted", "edited", "waiting", "pending", "skipped", "fai
 
 MARKER = ".piton-session.json"
 PRIOR = "prior-final.md"
-_ALIASES = {"skill-dag": "skill-intake"}
 _STATES: dict[str, PhaseState] = {"waiting": "waiting", "skipped": "skipped", "failed": "failed"}
 
 
@@ -83,7 +82,7 @@ class _Marker(msgspec.Struct, frozen=True):
 
 def find_panel(project: Project, name: str) -> Panel:
     """A library graph that takes `subject` and `dir`, or else a skill of some shape."""
-    name, workspace = _ALIASES.get(name, name), project.workspace
+    name, workspace = library.panel_aliases().get(name, name), project.workspace
     source = graph_source.read(name, workspace) if library.find(name, workspace) else None
     if source and {"subject", "dir"} <= source.graph.inputs.keys():
         return Panel(source)
@@ -96,7 +95,7 @@ def find_panel(project: Project, name: str) -> Panel:
         raise Refused(
             f'"{name}" is no panel: it has no inputs "subject" and "dir". Use `piton run {name}`.'
         )
-    hint = did_you_mean(name, library.PANEL_WORDS) or f" Try {', '.join(library.PANELS)}."
+    hint = did_you_mean(name, library.panel_words()) or f" Try {', '.join(library.PANELS)}."
     raise NotFound(f"there is no panel or skill {name!r}.{hint}")
 
 
@@ -212,7 +211,7 @@ def _open(project: Project, folder: Path) -> tuple[Run, Path]:
         marker = msgspec.json.decode((home / MARKER).read_bytes(), type=_Marker)
     except (OSError, ValueError):
         if (home / "checkpoints.json").exists():
-            raise NotFound(f"{home} is a session of Skill DAG's own. Finish it there.") from None
+            raise NotFound(f"{home} is another program's session. Finish it there.") from None
         raise NotFound(
             f"{home} holds no panel session. Start one with `piton panel debate SUBJECT`."
         ) from None
@@ -277,7 +276,7 @@ def _phase(run: Run, view: NodeView, file: str) -> Phase:
 
 
 def _why(refusal: Refused, order: Pending) -> str:
-    """In the words that skills written for Skill DAG's launcher look for."""
+    """Skills look for these exact words."""
     file = Path(order.file or "")
     if not isinstance(refusal, NotWritten):
         return f"invalid decision: {refusal}" if file.suffix == ".json" else str(refusal)

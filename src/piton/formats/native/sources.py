@@ -9,8 +9,9 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from piton import other_systems
 from piton.errors import InvalidGraph, Problem
-from piton.formats import Find, Loaded, exit_code_if_unreadable, front_end_for
+from piton.formats import Find, Loaded, exit_code_if_unreadable, read_other_system
 from piton.formats.document import Document, Unreadable, read_document, read_text
 from piton.formats.native.fields import GRAPH
 from piton.formats.native.reader import Abandoned, Reader, is_annotation
@@ -112,9 +113,7 @@ class Sources:
         return loaded.graph, size
 
     def _compile(self, document: Document, depth: int = 0) -> Loaded:
-        front_end = None if _is_plainly_native(document) else front_end_for(document)
-        if front_end is not None:
-            loaded = front_end.compile(document, document.path)
+        if not _is_plainly_native(document) and (loaded := read_other_system(document)):
             # Where Piton's own file would spell a fault says nothing of this one's lines.
             if found := first_of(faults(loaded.graph, self._config)):
                 raise InvalidGraph(Problem(fault.message, str(document.path)) for fault in found)
@@ -173,9 +172,10 @@ def _is_plainly_native(document: Document) -> bool:
 def _no_graph(document: Document) -> str:
     if is_null(document.tree) or document.tree == {}:
         return "the file is empty. A graph needs `nodes:`, and under it `hello: echo hello`."
+    titles = ", ".join(system.title for system in other_systems.systems())
+    others = f", and the files of these systems: {titles}" if titles else ""
     return (
-        "this file is in no known format. Piton reads its own graphs, which have `nodes:`, and "
-        "the files of omc, GraphAgent, Hyper Mass, Graph Mode and Skill DAG."
+        f"this file is in no known format. Piton reads its own graphs, which have `nodes:`{others}."
     )
 
 

@@ -74,7 +74,7 @@ class Flow:
             return dict(zip(("nodes", "edges"), database.graph(), strict=True))
 
     def plan(self) -> list[dict[str, Any]]:
-        from piton.compat.skill_dag.lowering import levels
+        from piton.compat.skill_dag.reader import levels
 
         plan: dict[int, list[str]] = {}
         with self.opened() as database:

@@ -5,7 +5,7 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
-from piton.compat.skill_dag.lowering import DEFAULT_TIMEOUT
+from piton.compat.skill_dag.reader import DEFAULT_TIMEOUT
 from piton.compat.skill_dag.records import Row, Run, Step
 from piton.execution.commands import exit_message
 from piton.execution.outputs import tail

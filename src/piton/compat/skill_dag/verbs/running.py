@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from piton.compat.node_ids import name_of, node_id
 from piton.compat.skill_dag import FORMAT
-from piton.compat.skill_dag.lowering import downstream, levels, lower, serial_order
+from piton.compat.skill_dag.reader import downstream, levels, lower, serial_order
 from piton.compat.skill_dag.verbs.ledger import Ledger, busy
 from piton.control.graph_source import Source
 from piton.control.project import Project

@@ -1,7 +1,6 @@
 """A start file as a graph."""
 
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -34,8 +33,8 @@ _START: Fields = {
 _DEFAULTS = Graph((), jobs=5, limits=Limits(nodes=100, retries=5))
 
 
-def read_workflow(document: Document, path: Path) -> Loaded:
-    findings, root = opened(document), document.data
+def read(document: Document) -> Loaded:
+    findings, root, path = opened(document), document.data, document.path
     if "config" not in root:
         kind = "a replan" if "fragment" in root else "an extend"
         findings.error(

@@ -1,9 +1,16 @@
-"""A sound descriptor as a Piton graph: each node with its body, and each edge as a need."""
+"""Reads a descriptor as a Piton graph: each node with its body, and each edge as a need."""
 
 import re
+from pathlib import Path
 
-from piton.compat.omc.descriptor import Descriptor, Step
+from piton.compat.omc import FORMAT
+from piton.compat.omc.descriptor import HASH_KEY, Descriptor, Step, read_descriptor
+from piton.compat.omc.history import RUNS_ROOT, STORED, read_history
+from piton.compat.omc.structure import check_structure, doubts
 from piton.compat.omc.wiring import wire
+from piton.compat.record_checks import refuse
+from piton.formats import History, Loaded
+from piton.formats.document import Document
 from piton.graph.expressions import literal
 from piton.graph.model import Graph, Node
 
@@ -11,6 +18,22 @@ ENVIRONMENT = (
     *("PATH", "HOME", "USERPROFILE", "USER", "USERNAME", "LOGNAME", "TEMP", "TMP"),
     *("LANG", "LC_ALL", "LC_CTYPE", "TZ"),
 )
+
+
+def read(document: Document) -> Loaded:
+    descriptor = read_descriptor(document)
+    refuse(document, check_structure(descriptor), exit_code=1)
+
+    def history(runs_root: Path | None) -> History | None:
+        folder = (runs_root or RUNS_ROOT) / descriptor.run_id
+        # The copy that omc stored lies in its run's folder, wherever that is.
+        stored = document.path.resolve().match(f"{descriptor.run_id}/{STORED}")
+        if stored and HASH_KEY in document.keys:
+            folder = document.path.parent
+        return read_history(descriptor, folder) if folder.is_dir() else None
+
+    warnings = document.problems(doubts(descriptor))
+    return Loaded(lower(descriptor), FORMAT, warnings, descriptor.run_id, history)
 
 
 def lower(descriptor: Descriptor) -> Graph:

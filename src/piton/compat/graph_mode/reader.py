@@ -1,6 +1,6 @@
-"""A valid ledger as a Piton graph and its history.
+"""Reads a checkpoint as a Piton graph and the results so far.
 
-A ledger holds no prompts or commands, so each node is a turn, described by its title and its
+A checkpoint holds no prompts or commands, so each node is a turn, described by its title and its
 expected output.
 """
 
@@ -11,8 +11,11 @@ from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
-from piton.compat.graph_mode.rules import GATED
-from piton.formats import History
+from piton.compat.graph_mode import FORMAT
+from piton.compat.graph_mode.rules import GATED, check_state
+from piton.compat.record_checks import refuse
+from piton.formats import History, Loaded
+from piton.formats.document import Document
 from piton.graph.expressions import literal
 from piton.graph.model import EVERYWHERE, Access, Graph, Node
 from piton.graph.results import Past, Result, failed
@@ -27,6 +30,12 @@ WORKERS = 3
 MOST_ATTEMPTS = 2**31 - 1
 
 Entry = dict[str, Any]
+
+
+def read(document: Document) -> Loaded:
+    refuse(document, check_state(document.data), exit_code=1)
+    state = Checkpoint(document.data)
+    return Loaded(state.graph(), FORMAT, (), state.run_id, lambda _: state.history(document.path))
 
 
 class Checkpoint:

@@ -1,17 +1,35 @@
-"""A database's nodes as a Piton graph, listed in the order in which `skillflow` starts them."""
+"""Reads a database as a Piton graph, with nodes in the order in which `skillflow` starts them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from piton.compat.node_ids import node_id
+from piton.compat.skill_dag import FORMAT
+from piton.compat.skill_dag.database import TABLES, opened
 from piton.compat.skill_dag.records import Edge, Step
-from piton.errors import Refused
+from piton.errors import InvalidGraph, Problem, Refused
+from piton.formats import Loaded
+from piton.formats.document import Document
 from piton.graph.expressions import OPEN, literal
 from piton.graph.model import Command, Graph, Node
 from piton.graph.validate.fields import LARGEST
 
 DEFAULT_TIMEOUT = 3600
+
+
+def read(document: Document) -> Loaded:
+    path = document.path
+    try:
+        with opened(path) as database:
+            if missing := ", ".join(sorted(TABLES.keys() - database.tables())):
+                raise Refused(f"this database is in no known format: it has no table {missing}.")
+            nodes, edges = database.graph()
+        if not nodes:
+            raise Refused("the graph has no nodes. Add one with `piton skillflow add-node`.")
+        return Loaded(lower(path, serial_order(nodes, edges), edges), FORMAT)
+    except Refused as error:
+        raise InvalidGraph([Problem(str(error), str(path))]) from None
 
 
 def lower(path: Path, steps: list[Step], edges: list[Edge], jobs: int = 1) -> Graph:
