@@ -277,5 +277,5 @@ def test_a_plain_graph_loads_nothing_that_it_does_not_use(tmp_path):
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", script, path], text=True).split())
     assert "piton.formats.native.reader" in loaded
-    heavy = {"jsonschema_rs", "minijinja", "wcmatch", "difflib", "piton.compat.omc"}
+    heavy = {"jsonschema_rs", "minijinja", "wcmatch", "difflib", "piton.compat"}
     assert not loaded & {*heavy, "piton.graph.expressions.syntax"}
