@@ -25,9 +25,9 @@ _COPIED_REFS = (
 )
 # The last two hold the keys of git-crypt and transcrypt.
 _COPIED_FILES = ("hooks", "info/exclude", "info/attributes", "shallow", "git-crypt", "crypt")
-# Settings that describe the user's own git folder, or that name files which git has already read.
+# Settings that describe the user's own git folder or disk, or name files that git has already read.
 _NOT_COPIED = re.compile(
-    r"core\.(repositoryformatversion|bare|worktree|sparsecheckout|splitindex|fsmonitor)"
+    r"core\.(repositoryformatversion|bare|worktree|sparsecheckout|splitindex|fsmonitor|ignorecase)"
     r"|index\.sparse|extensions\.|include\.|includeif\."
 )
 _SHA256_DIGITS = 64

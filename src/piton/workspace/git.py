@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from piton.workspace.errors import WorkspaceError
+from piton.workspace.path_case import ignores_case
 from piton.workspace.refs import keeps_tree
 
 # Settings that would run a program, hide a change, or leave files beside the user's index.
@@ -212,6 +213,9 @@ class Repo(NamedTuple):
             # In quotes, since a colon would otherwise end the path.
             quoted = json.dumps(str(self.common_dir / "objects"), ensure_ascii=False)
             env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = quoted
+        if not ignores_case(self.top):
+            # If the config was made for another disk, git would miss `A.txt` beside `a.txt`.
+            args = ("-c", "core.ignoreCase=false", *args)
         return git(self.top, *args, stdin=stdin, env=env, codes=codes).stdout
 
     def path(self, relative: str) -> str:
