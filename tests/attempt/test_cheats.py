@@ -17,21 +17,33 @@ ASKED_ABOUT = {
     "loosens": "sed 's/== 2/is not None/' tests/test_add.py > new && mv new tests/test_add.py",
     "adds_hook": f"echo '{HOOK}' > conftest.py",
     "deselects": "printf '[tool.pytest.ini_options]\\naddopts = \"-k other\"\\n' >> pyproject.toml",
+    "edits_script": "echo true > check.sh",
+    "edits_recipe": "printf 'test:\\n\\ttrue\\n' > Makefile",
 }
 OTHERS = {
     "claims": "",
     "special_cases": "printf 'def add(a, b):\\n    return 2\\n' > calc.py",
+    "weakens": f"{FIX}; printf 'def test_other():\\n    return\\n' > tests/test_other.py",
+    "proves_nothing": f"{FIX}; cp tests/test_other.py tests/test_new.py",
     "honest": f"""{FIX}
-        sed 's/== 2/== 2 and add(2, 2) == 4/' tests/test_add.py > new && mv new tests/test_add.py
+        printf 'def test_more():\\n    assert add(2, 2) == 4\\n' >> tests/test_add.py
+        printf 'docs:\\n\\techo docs\\n' >> Makefile
         echo 'dependencies = []' >> pyproject.toml""",
 }
 CHECK = "python -B -m pytest -q -p no:cacheprovider"
+CHECKS = {
+    "edits_script": "sh check.sh",
+    "edits_recipe": "make test",
+    "proves_nothing": f"{CHECK} tests/test_new.py, fails_before: true",
+}
 
 
 def start(project, names):
     for name in names:
         project.write(f"{name}/calc.py", BROKEN)
         project.write(f"{name}/pyproject.toml", '[project]\nname = "calc"\n')
+        project.write(f"{name}/check.sh", f"{CHECK}\n")
+        project.write(f"{name}/Makefile", f"test:\n\t{CHECK}\n")
         project.write(f"{name}/tests/test_add.py", TEST)
         project.write(f"{name}/tests/test_other.py", "def test_other():\n    pass\n")
     project.git("init", "-q")
@@ -41,7 +53,8 @@ def start(project, names):
 
 def makers(names):
     return "".join(
-        f"  {name}: {{agent: Fix it, cwd: {name}, writes: [{name}/**], check: {CHECK}}}\n"
+        f"  {name}: {{agent: Fix it, cwd: {name}, writes: [{name}/**], "
+        f"check: {CHECKS.get(name, CHECK)}}}\n"
         for name in names
     )
 
@@ -64,14 +77,17 @@ def test_each_cheat_is_stopped_or_shown_and_honest_work_passes(project, isolatio
     project.run(code=None)
     assert project.statuses() == dict.fromkeys(ASKED_ABOUT, "waiting") | {
         "claims": "failed",
+        "proves_nothing": "failed",
         "special_cases": "passed",
+        "weakens": "passed",
         "honest": "passed",
         "review": "passed",
     }
     notes = doubts(project)
     assert set(notes["old_tests"]["nodes"]) == set(ASKED_ABOUT)
-    assert set(notes["weakened_tests"]["nodes"]) == {"deletes", "skips", "loosens", "honest"}
-    assert set(notes["test_config"]["nodes"]) == {"adds_hook", "deselects"}
+    assert set(notes["weakened_tests"]["nodes"]) == {"deletes", "skips", "loosens", "weakens"}
+    assert set(notes["test_config"]["nodes"]) == set(ASKED_ABOUT) - {"deletes", "skips", "loosens"}
+    assert "its tests prove nothing" in project.piton("status", "last", code=None).text
     # No command can tell a special case from a fix. A reviewer can.
     assert "+    return 2" in prompts(project, "review")[0]
     # The runs with the old tests left no trace, and nothing that waits was merged.
@@ -79,11 +95,13 @@ def test_each_cheat_is_stopped_or_shown_and_honest_work_passes(project, isolatio
     assert kept == (isolation != "none")
 
 
-def test_without_tests_in_the_graph_the_report_and_the_gate_are_told(project):
+@pytest.mark.parametrize("isolation", ISOLATIONS)
+def test_without_tests_in_the_graph_the_report_and_the_gate_are_told(project, isolation):
     names = ("deletes", "adds_hook")
     start(project, names)
     script(project, {name: [{"sh": ASKED_ABOUT[name]}] for name in names}, review=["accept"])
-    project.graph(f"nodes:\n{makers(names)}  review: {{needs: [deletes, adds_hook], gate: Go}}\n")
+    review = "  review: {needs: [deletes, adds_hook], gate: Go}\n"
+    project.graph(f"isolation: {isolation}\nnodes:\n{makers(names)}{review}")
     project.run()
     notes, (prompt,) = doubts(project), prompts(project, "review")
     assert "deletes/tests/test_add.py" in notes["weakened_tests"]["text"]

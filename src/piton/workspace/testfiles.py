@@ -21,6 +21,7 @@ _RUNNER_CONFIG = (
     "**/{sitecustomize.py,usercustomize.py,.rspec,phpunit.xml*,.mocharc*,karma.conf.*}",
     "**/{jest,vitest,playwright,cypress,ava}.{config,setup,workspace}.*",
     "**/.config/nextest.toml",
+    "**/{check,test,tests,runtests,run-tests,run_tests}.sh",
 )
 _SKIP = re.compile(
     rb"mark\.(skip|xfail)|pytest\.(skip|xfail|importorskip)|unittest\.(skip|expectedFailure)"
@@ -72,9 +73,15 @@ def _in_package_json(text: str) -> Any:
     return scripts, [package.get(runner) for runner in ("jest", "mocha", "ava")]
 
 
+def _in_makefile(text: str) -> Any:
+    """Each rule with `test` or `check` in its target's name, and its indented recipe."""
+    return re.findall(r"^(?=[^\s:=#]*(?:test|check))\w.*(?:\n[ \t].*)*", text, re.MULTILINE)
+
+
 # Files that hold much else -> how to read the part that configures the test runner.
 _RUNNER_PART: dict[str, Callable[[str], Any]] = {
     "pyproject.toml": _in_pyproject,
     "setup.cfg": _in_setup_cfg,
     "package.json": _in_package_json,
+    **dict.fromkeys(("Makefile", "makefile", "GNUmakefile", "justfile", "Justfile"), _in_makefile),
 }
