@@ -49,6 +49,9 @@ def test_python_examples_run(page, project):
 @pages
 def test_whole_graphs_are_valid(page, project, monkeypatch):
     monkeypatch.setenv("HOME", str(project.home))
+    for step in examples.STEP.finditer(page.read_text()):
+        if step["file"]:
+            project.write(step["file"], step["content"])
     for text in blocks(page, "yaml"):
         if re.search(r"^nodes:", text, re.M):
             assert piton.build(text, workspace=project.path).nodes
