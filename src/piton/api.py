@@ -1,8 +1,8 @@
 """The Python API. Import these names from `piton`."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Mapping
+from typing import Any
 
 from piton.control import graph_source
 from piton.control.project import DamagedRun, Project
@@ -66,25 +66,6 @@ __all__ = [
 _Path = str | os.PathLike[str]
 
 
-class _Start(TypedDict, total=False):
-    """The keywords of `Project.start`."""
-
-    run_id: str | None
-    fresh: bool
-    retry: bool
-    rerun: Sequence[str]
-    amend: bool
-    restart: bool
-    allow: Sequence[str]
-    agent: str | None
-    jobs: int | None
-    until: str | None
-    fail_fast: bool
-    queue: str | None
-    moved: bool
-    reason: str
-
-
 def load(file: _Path, *, workspace: _Path = ".") -> Graph:
     """Read and check a file in any known format, or a library graph. Raises InvalidGraph."""
     return graph_source.read(file, Project(workspace).workspace).graph
@@ -104,9 +85,12 @@ def run(
     wait: bool = False,
     watch: Watch | None = None,
     ask: Ask | None = None,
-    **start: Unpack[_Start],
+    **start: Any,
 ) -> Status:
-    """As `piton run`. A run that fails or parks raises nothing: its status says so."""
+    """As `piton run`, with the keywords of `Project.start`.
+
+    A run that fails or waits for someone raises nothing: the status that is returned says so.
+    """
     started = Project(workspace, runs_root=runs_root).start(graph, inputs, **start)
     return started.drive(wait=wait, watch=watch, ask=ask)
 
@@ -120,7 +104,7 @@ async def run_async(
     wait: bool = False,
     watch: Watch | None = None,
     ask: Ask | None = None,
-    **start: Unpack[_Start],
+    **start: Any,
 ) -> Status:
     """`run` without blocking the event loop. To cancel the task is to interrupt the run."""
     import asyncio

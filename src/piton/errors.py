@@ -31,6 +31,10 @@ class InvalidGraph(PitonError):
         super().__init__("\n".join(map(str, self.problems)))
 
 
+class Malformed(PitonError):
+    """A request whose arguments do not fit."""
+
+
 class NotFound(PitonError):
     """No run, node or file has that name."""
 

@@ -7,7 +7,7 @@ import pytest
 from support.project import PITON, hold, until
 
 import piton
-from piton.control.views.run_reader import has_keeper
+from piton.control.views.run_reader import handle_of
 
 
 @pytest.mark.parametrize("index_lost", [False, True])
@@ -68,7 +68,7 @@ def test_a_node_that_ended_with_no_runner_is_amended_without_restart(project):
     assert "--restart" in project.run("--amend", code=2).stderr
     project.touch("go")
     run = piton.Project(project.path).find()
-    until(lambda: not has_keeper(run))
+    until(lambda: not handle_of(run).has_keeper)
     project.run("--amend")
     assert project.lines() == ["old", "new"]
 

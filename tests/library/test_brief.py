@@ -8,6 +8,8 @@ from support.stock_agent import asked, overrule, sample
 from piton import formats
 from piton.control.library_runs import briefs
 from piton.control.project import Project
+from piton.control.verbs.shared import agreements
+from piton.control.views.run_reader import handle_of
 from piton.errors import PitonError, Refused
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -68,7 +70,7 @@ def test_the_questions_are_bounded_and_a_person_can_waive_them(api, project):
 
     run = Project(person=False).start("graph.yaml")
     with pytest.raises(Refused, match="only a person"):
-        briefs.agree(run, briefs.read_brief(project.path / "b.json"))
+        agreements.agree(handle_of(run), agreements.read_brief(project.path / "b.json"))
     project.piton("brief", run.id, "--file", "b.json", "--resume")
     assert "Wrong prices" in asked(project, "work")[0]
 
@@ -80,7 +82,7 @@ def test_a_files_own_verdict_is_not_believed(project):
         "waiver": {"reason": "r", "risks": ["r"]},
     }
     path = project.write("b.json", json.dumps(claims | ASKING))
-    assert briefs.read_brief(path).verdict == "not_ready"
+    assert agreements.read_brief(path).verdict == "not_ready"
     project.write("b.json", "\ufeff" + json.dumps(LEAST | {"risks": [" "]}))
     found = project.json("brief", "--file", "b.json")
     assert (found["verdict"], found["fingerprint"]) == ("ready", FINGERPRINT)
@@ -96,13 +98,13 @@ def test_a_files_own_verdict_is_not_believed(project):
 )
 def test_a_faulty_brief_is_named(project, terms, message):
     with pytest.raises(PitonError, match=message):
-        briefs.read_brief(project.write("b.json", json.dumps(terms)))
+        agreements.read_brief(project.write("b.json", json.dumps(terms)))
 
 
 def test_out_replaces_no_other_file(project):
-    agreement = briefs.read_brief(project.write("b.json", json.dumps(LEAST)))
+    agreement = agreements.read_brief(project.write("b.json", json.dumps(LEAST)))
     with pytest.raises(Refused, match="holds no brief"):
-        briefs.write_brief(agreement, project.path / "graph.yaml")
+        agreements.write_brief(agreement, project.path / "graph.yaml")
 
 
 def test_only_a_run_that_demands_a_brief_is_taken_for_one(api, project):

@@ -12,7 +12,8 @@ from piton.cli.opening_lines import opening
 from piton.cli.text import plain, say
 from piton.control import graph_source
 from piton.control.library_runs.auto import Draft, draft_graph
-from piton.control.running.start import Start, start
+from piton.control.project import start_run
+from piton.control.running.start import Start
 from piton.control.views.outline import outline
 from piton.graph.expressions import as_text
 from piton.graph.model import Graph
@@ -47,7 +48,7 @@ def auto(
         say(*_lines(draft, source.graph))
     can_ask = not session.json and sys.stdin.isatty() and sys.stdout.isatty()
     if not dry_run and (yes or (can_ask and click.confirm("Run it?"))):
-        return drive(session, *start(project, source, Start()))
+        return drive(session, *start_run(project, source, Start()))
     if session.json:
         session.emit(draft)
     else:

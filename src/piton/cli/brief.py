@@ -15,6 +15,8 @@ from piton.control.library_runs import briefs
 from piton.control.library_runs.helper_runs import created
 from piton.control.run import Run
 from piton.control.verbs import Outcome
+from piton.control.verbs.shared import agreements
+from piton.control.views.run_reader import handle_of
 
 BLOCKED = 4
 
@@ -66,7 +68,7 @@ def brief(
     )
     asked = None
     if file:
-        agreement = briefs.read_brief(file)
+        agreement = agreements.read_brief(file)
     else:
         can_ask = waive is None and not session.json and sys.stdin.isatty() and sys.stdout.isatty()
         asked = briefs.interview(
@@ -82,11 +84,11 @@ def brief(
             return _waiting(session, asked)
         agreement = asked.agreement
     if waive is not None:
-        agreement = briefs.waive(agreement, waive, risks)
+        agreement = agreements.waive(agreement, waive, risks)
     if out:
-        briefs.write_brief(agreement, out)
+        agreements.write_brief(agreement, out)
     if run:
-        briefs.agree(run, agreement)
+        agreements.agree(handle_of(run), agreement)
     ready, answerable = agreement.verdict != "not_ready", bool(asked and asked.answerable)
     if not session.json:
         say(*_lines(agreement))
@@ -116,7 +118,7 @@ def _waiting(session: Session, asked: briefs.Interview) -> int:
     return BLOCKED
 
 
-def _lines(agreement: briefs.Agreement) -> list[str]:
+def _lines(agreement: agreements.Agreement) -> list[str]:
     fields = msgspec.to_builtins(agreement.terms)
     goal, scope = fields.pop("goal"), fields.pop("scope")
     lists = {"in scope": scope["in"], "out of scope": scope["out"], **fields}

@@ -26,6 +26,7 @@ from piton.cli.text import first_line, plain, say, warn
 from piton.control.run import Run
 from piton.control.verbs import Outcome
 from piton.control.verbs.shared.recording import require_drivable
+from piton.control.views.run_reader import handle_of
 from piton.errors import FilesChanged
 
 decision = options(
@@ -192,7 +193,7 @@ def _run_and(
 ) -> tuple[Run, list[str]]:
     run, rest = session.run_and(words, *names)
     if _drives(flags):
-        require_drivable(run)
+        require_drivable(handle_of(run))
     return run, rest
 
 

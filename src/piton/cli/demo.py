@@ -7,7 +7,8 @@ from piton.cli.common import Session, verb
 from piton.cli.driving import drive, driving_options
 from piton.cli.text import say
 from piton.control import graph_source
-from piton.control.running.start import Start, start
+from piton.control.project import start_run
+from piton.control.running.start import Start
 
 DEMO = Path(__file__).parent.parent / "library" / "demo.yaml"
 
@@ -19,4 +20,4 @@ def demo(session: Session, **flags: Any) -> int:
     if not (session.json or flags["quiet"]):
         say(f"[run] The graph is {DEMO}. Copy it to begin one of your own.")
     source = graph_source.read(DEMO, session.project.workspace)
-    return drive(session, *start(session.project, source, Start(fresh=True)), **flags)
+    return drive(session, *start_run(session.project, source, Start(fresh=True)), **flags)

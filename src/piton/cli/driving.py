@@ -17,7 +17,7 @@ from piton.control.run import Run
 from piton.control.running import billing
 from piton.control.running.drive import Drive, Watch
 from piton.control.verbs import Outcome
-from piton.control.views.run_reader import has_ended, outline_of, runner_warnings
+from piton.control.views.run_reader import handle_of, has_ended, outline_of, runner_warnings
 from piton.errors import RunBusy
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def drive(
         return _left_running(session, run)
     try:
         with ExitStack() as stack:
-            driver = Drive(run, wait, *_display(stack, session, run, silent))
+            driver = Drive(handle_of(run), wait, *_display(stack, session, run, silent))
             driver.run()
     except RunBusy:
         if not outcome.has_work:

@@ -11,7 +11,7 @@ from piton.cli.text import plain
 from piton.control.run import Run
 from piton.control.views import logs as files
 from piton.control.views.logs import Log
-from piton.control.views.run_reader import has_keeper
+from piton.control.views.run_reader import handle_of
 from piton.folder import size_of
 
 # A process writes to its log with no commit, so there is nothing to be woken by.
@@ -60,7 +60,7 @@ def logs(
 def _is_going(run: Run, node: str | None) -> bool:
     if node is not None and run.node(node).ended_at:
         return False
-    return run.live or has_keeper(run)
+    return run.live or handle_of(run).has_keeper
 
 
 def _streams(log: Log, prompt: bool) -> dict[str, str]:

@@ -21,12 +21,14 @@ from piton.cli.driving import drive, driving_options
 from piton.cli.opening_lines import effect_lines, opening, say_who_pays
 from piton.cli.text import say, warn
 from piton.control import graph_source, verbs
+from piton.control.project import project_handle, start_run
 from piton.control.run import Run
 from piton.control.running import billing, start
 from piton.control.running.drive import start_spare_keeper
 from piton.control.running.start import Start
 from piton.control.verbs.shared import recording
-from piton.control.verbs.shared.recording import Terms
+from piton.control.verbs.shared.recording import RunOptions
+from piton.control.views.run_reader import handle_of
 from piton.kernel.rerun import Effect
 
 allow_option = click.option(
@@ -40,7 +42,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would h
 restart_option = click.option(
     "--restart", is_flag=True, help="Stop running nodes that this replaces."
 )
-terms_options = options(
+run_options = options(
     click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Attempts at once."),
     click.option("--until", metavar="NODE", help="Run this node and what it needs, then pause."),
     click.option("--fail-fast", is_flag=True, help="After a failure, stop all but clean-up."),
@@ -70,7 +72,7 @@ terms_options = options(
 )
 @restart_option
 @click.option("--agent", metavar="NAME", help="Use this agent for every node; `host` is you.")
-@terms_options
+@run_options
 @dry_run_option
 @click.option(
     "--stub",
@@ -102,10 +104,10 @@ def run(
     flags["inputs"] = inputs_from(typed, inputs_file)
     request = Start(**take(flags, Start.__struct_fields__))
     if dry_run and request.reworks:
-        return show_effect(session, start.foresee(project, source, request))
+        return show_effect(session, start.foresee(project_handle(project), source, request))
     if dry_run:
         return _rehearse(session, source, request, stub)
-    started = start.start(project, source, request)
+    started = start_run(project, source, request)
     if other_systems.has_module(source.loaded.format, "progress"):
         progress = other_systems.load(source.loaded.format, "progress")
         return int(progress.drive(session, *started, **flags))
@@ -114,14 +116,14 @@ def run(
 
 @verb()
 @run_argument
-@terms_options
+@run_options
 @driving_options
 @authored
 def resume(session: Session, run: str | None, moved: bool, reason: str, **flags: Any) -> int:
     """Drive a run from its own sealed graph."""
     found = session.project.find(run, unended=True)
-    terms = Terms(**take(flags, Terms._fields))
-    outcome = recording.resume(found, terms, moved=moved, reason=reason, alone=True)
+    given = RunOptions(**take(flags, RunOptions.__struct_fields__))
+    outcome = recording.resume(handle_of(found), given, moved=moved, reason=reason, alone=True)
     return drive(session, found, outcome, **flags)
 
 
@@ -156,7 +158,7 @@ def step(session: Session, run: str | None, **flags: Any) -> int:
 def apply(name: str, run: Run, flags: dict[str, Any], **given: Any) -> verbs.Outcome:
     """Apply a verb, taking out of `flags` each one that has the name of one of its fields."""
     kind = verbs.named(name)
-    return kind(**take(flags, flags.keys() & kind.__struct_fields__), **given).apply(run)
+    return kind(**take(flags, flags.keys() & kind.__struct_fields__), **given).apply(handle_of(run))
 
 
 def show_effect(session: Session, effect: Effect) -> int:
@@ -172,14 +174,14 @@ def _rehearse(
 ) -> int:
     from piton.cli.closing_lines import standing
     from piton.cli.event_lines import Lines
-    from piton.control.running.dry_run import require_terms, walk
+    from piton.control.running.dry_run import check_options, walk
     from piton.control.views.outline import outline
     from piton.graph.plan import Plan
 
-    inputs, terms = graph_source.bind_inputs(source.graph, request.inputs or {}), request.terms
-    require_terms(source, inputs, terms)
+    inputs = graph_source.bind_inputs(source.graph, request.inputs or {})
+    check_options(source, inputs, request)
     route = outline(plan := Plan(source.graph))
-    payers = billing.of_plan(plan, source.config, session.project.workspace, terms.queue)
+    payers = billing.of_plan(plan, source.config, session.project.workspace, request.queue)
     if not session.json:
         say(*opening(source.graph.name, "as a dry run", route))
     say_who_pays(payers, silent=session.json)
@@ -194,7 +196,7 @@ def _rehearse(
         source,
         inputs,
         graph_source.read_mapping(stub, "nodes to their outputs"),
-        terms,
+        request,
         None if session.json else lambda events, progress: say(*lines.of(events, progress)),
     )
     if session.json:

@@ -6,6 +6,7 @@ from typing import Any
 
 from piton.compat.run_record import Moment, Story, Take
 from piton.control.run import Run
+from piton.control.views.run_reader import handle_of
 from piton.folder import RunFolder
 from piton.kernel import events as ev
 from piton.kernel.apply import apply, begin
@@ -15,7 +16,7 @@ _WORK = ("work", "open")
 
 
 def record_of(run: Run) -> Story:
-    return tell((entry.event for entry in run.events()), run._folder)._replace(run=run.id)
+    return tell((entry.event for entry in run.events()), handle_of(run).folder)._replace(run=run.id)
 
 
 def tell(events: Iterable[ev.Event], folder: RunFolder) -> Story:

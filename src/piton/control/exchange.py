@@ -8,10 +8,11 @@ from typing import NamedTuple, Protocol, cast
 
 from piton import other_systems
 from piton.control import graph_source
-from piton.control.project import Project
+from piton.control.project import Project, project_handle, start_run
 from piton.control.run import Run
 from piton.control.running import start
 from piton.control.verbs import Outcome
+from piton.control.views.run_reader import handle_of
 from piton.errors import NotFound, Refused
 from piton.kernel.commands import Tick
 from piton.workspace.errors import WorkspaceError
@@ -48,10 +49,10 @@ def export_formats() -> list[str]:
 def import_run(project: Project, path: Path, agent: str | None = None) -> tuple[Run, Outcome]:
     """Take in another system's record of a run. Nothing runs, and the record stays as it is."""
     source = graph_source.read(_graph_file(project.workspace / path), project.workspace, agent)
-    loaded, catalog = source.loaded, project._catalog
+    loaded, catalog = source.loaded, project_handle(project).catalog
     if loaded.run_id and catalog.holds(loaded.run_id):
         return project.find(loaded.run_id), Outcome("The run is here already")
-    root = project.runs_root if project._root_given else None
+    root = project.runs_root if project_handle(project).root_given else None
     history = loaded.history(root) if loaded.history else None
     for system in other_systems.systems():
         if system.name == loaded.format and system.no_import:
@@ -61,10 +62,10 @@ def import_run(project: Project, path: Path, agent: str | None = None) -> tuple[
             f"{path} has no record of a run to import. `piton run {source.name}` starts one."
         )
     source = source._replace(loaded=loaded._replace(history=lambda _: history))
-    run, outcome = start.start(project, source, start.Start())
-    with run._session() as journal:
+    run, outcome = start_run(project, source, start.Start())
+    with handle_of(run).journal() as journal:
         # This ends a run that had nothing left to do.
-        run._commit(journal, [Tick(start=False)])
+        handle_of(run).commit(journal, [Tick(start=False)])
     return run, outcome
 
 
@@ -107,7 +108,7 @@ def _graph_file(path: Path) -> Path:
 
 
 def _exporter(run: Run, format: str | None) -> tuple[Exporter, str]:
-    run._verify()
+    handle_of(run).verify()
     if (format := format or run.summary().format) not in export_formats():
         choices = " or ".join(f"--format {name}" for name in export_formats())
         raise Refused(f"say which form to write: {choices}.")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from piton import formats
-from piton.errors import InvalidGraph, NotFound, Problem, Refused, did_you_mean
+from piton.errors import InvalidGraph, Malformed, NotFound, Problem, Refused, did_you_mean
 from piton.formats import Loaded
 from piton.formats.config import load_config
 from piton.graph.config import Config
@@ -71,6 +71,19 @@ def read_inline(
         graph, folder=workspace, find=lambda inner: _shelved(inner, workspace), config=config
     )
     return Source(loaded, config)
+
+
+def file_or_inline(
+    file: str | None,
+    graph: str | Mapping[str, Any] | None,
+    workspace: Path,
+    agent: str | None = None,
+) -> GraphLike:
+    if graph is not None and file is None:
+        return read_inline(graph, workspace, agent)
+    if file is not None and graph is None:
+        return file
+    raise Malformed("give either `file`, a path or library name, or `graph`, its text or data.")
 
 
 def locate(what: str | os.PathLike[str], workspace: Path) -> tuple[Path, str]:

@@ -3,34 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from piton.control.run import Run, names
+from piton.control.store.handles import DamagedRun as DamagedRun
+from piton.control.store.handles import ProjectHandle
 from piton.control.store.identity import Identity
-from piton.control.store.run_list import LAST, Catalog
-from piton.errors import JournalDamaged, NotFound, Refused, did_you_mean
-from piton.graph.model import Frozen
 from piton.kernel.views import RunView
 
 if TYPE_CHECKING:
-    from piton.control.graph_source import GraphLike
-
-RUNS = Path(".piton/runs")
-# How far back an unnamed run is looked for.
-RECENT = 50
-
-
-class DamagedRun(Frozen, frozen=True, omit_defaults=False):
-    """In a list of runs, one whose journal cannot be read."""
-
-    run: str
-    name: str
-    detail: str
-    created_at: float
-    state: str = "DAMAGED"
+    from piton.control.graph_source import GraphLike, Source
+    from piton.control.running.start import Start
+    from piton.control.verbs import Outcome
 
 
 class Project:
@@ -49,15 +35,11 @@ class Project:
         person: bool = True,
         caller: str | None = None,
     ) -> None:
-        try:
-            self.workspace = Path(workspace).resolve(strict=True)
-        except OSError as error:
-            raise NotFound(f"cannot work in {workspace}: {error.strerror}.") from None
-        self.runs_root = Path(runs_root or self.workspace / RUNS).resolve()
-        self.caller = str(caller or os.environ.get("PITON_CALLER") or channel)
-        self._root_given = runs_root is not None
-        self._identity = Identity(channel, by, person)
-        self._catalog = Catalog(self.runs_root)
+        caller = str(caller or os.environ.get("PITON_CALLER") or channel)
+        handle = self._handle = ProjectHandle(
+            workspace, runs_root, Identity(channel, by, person), caller
+        )
+        self.workspace, self.runs_root, self.caller = handle.workspace, handle.runs_root, caller
 
     def start(
         self,
@@ -78,16 +60,34 @@ class Project:
         queue: str | None = None,
         moved: bool = False,
         reason: str = "",
+        **more: Any,
     ) -> Run:
-        """Find or make the run that `piton run` would. Nothing runs until it is driven."""
-        # Imported here, since the verbs that only read a run need neither.
-        from piton.control import graph_source
-        from piton.control.running import start as starting
+        """Find or make the run that `piton run` would. Nothing runs until it is driven.
 
-        source = graph_source.read(graph, self.workspace, agent)
-        which = (dict(inputs or {}), run_id, fresh, retry, names(rerun), amend, restart)
-        how = (names(allow), jobs, until, fail_fast, queue, moved, reason)
-        run, outcome = starting.start(self, source, starting.Start(*which, *how))
+        Any other flag of `piton run` that describes the run can be given as a keyword too.
+        """
+        # Imported here, so that a command which only reads a run starts quickly.
+        from piton.control.graph_source import read
+        from piton.control.running.start import Start
+
+        request = Start(
+            inputs=dict(inputs or {}),
+            run_id=run_id,
+            fresh=fresh,
+            retry=retry,
+            rerun=names(rerun),
+            amend=amend,
+            restart=restart,
+            allow=names(allow),
+            jobs=jobs,
+            until=until,
+            fail_fast=fail_fast,
+            queue=queue,
+            moved=moved,
+            reason=reason,
+            **more,
+        )
+        run, outcome = start_run(self, read(graph, self.workspace, agent), request)
         run.new, run.effect = bool(outcome.created), outcome.effect
         return run
 
@@ -96,22 +96,7 @@ class Project:
 
         With `unended`, an ended run does not fit while another has not ended.
         """
-        catalog = self._nearest()
-        if run is None:
-            return self._only(catalog, unended)
-        if catalog.holds(run):
-            return self._run(run, catalog)
-        cards = catalog.cards()
-        for card in cards:
-            if run in (LAST, card.name, card.source) and catalog.holds(card.run):
-                return self._run(card.run, catalog)
-        if not cards:
-            raise _none_yet(catalog)
-        known = {name for card in cards[:1000] for name in (card.run, card.name)}
-        raise NotFound(
-            f'there is no run "{run}" in {catalog.root}.{did_you_mean(run, known)} '
-            "`piton runs` lists them."
-        )
+        return Run(self._handle.find(run, unended=unended))
 
     def runs(
         self,
@@ -123,48 +108,19 @@ class Project:
         state: str | None = None,
     ) -> list[RunView | DamagedRun]:
         """Newest first."""
-        found = self._summaries(self._nearest(), name, caller)
+        found = self._handle.summaries(self._handle.nearest(), name, caller)
         wanted = (one for one in found if state is None or one.state == state.upper())
         return list(islice(wanted, offset, None if limit is None else offset + limit))
 
-    def _run(self, run: str, catalog: Catalog | None = None) -> Run:
-        return Run((catalog or self._catalog).folder(run), self.workspace, self._identity)
 
-    def _nearest(self) -> Catalog:
-        """From a folder with no runs of its own, those of the project around it."""
-        if self._root_given or self.runs_root.is_dir():
-            return self._catalog
-        roots = (parent / RUNS for parent in self.workspace.parents)
-        return next((Catalog(r.resolve()) for r in roots if os.path.isdir(r)), self._catalog)
-
-    def _summaries(
-        self, catalog: Catalog, name: str | None = None, caller: str | None = None
-    ) -> Iterator[RunView | DamagedRun]:
-        for card in catalog.cards():
-            if name in (None, card.name) and caller in (None, card.caller):
-                try:
-                    yield self._run(card.run, catalog).summary()
-                except JournalDamaged as error:
-                    if catalog.holds(card.run):
-                        yield DamagedRun(card.run, card.name, str(error), card.at)
-
-    def _only(self, catalog: Catalog, unended: bool) -> Run:
-        recent = list(islice(self._summaries(catalog), RECENT))
-        if not recent:
-            raise _none_yet(catalog)
-        fitting = [one.run for one in recent if isinstance(one, RunView) and not one.ended]
-        if not (fitting and unended):
-            fitting = list(dict.fromkeys([recent[0].run, *fitting]))
-        if len(fitting) > 1:
-            raise Refused(
-                f"that could mean any of these runs: {', '.join(fitting[:5])}. "
-                f"Name one, or say `{LAST}`."
-            )
-        return self._run(fitting[0], catalog)
+def project_handle(project: Project) -> ProjectHandle:
+    """For Piton's own use. It is a function so that `Project` gains no public name."""
+    return project._handle  # noqa: SLF001
 
 
-def _none_yet(catalog: Catalog) -> NotFound:
-    return NotFound(
-        f"there are no runs in {catalog.root}. "
-        "Start one with `piton run FILE`, or say where they are with --runs-root."
-    )
+def start_run(project: Project, source: Source, request: Start) -> tuple[Run, Outcome]:
+    """`Project.start`, for a caller that also wants to know what happened."""
+    from piton.control.running.start import start
+
+    run, outcome = start(project_handle(project), source, request)
+    return Run(run), outcome

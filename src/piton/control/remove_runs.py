@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from piton.control.project import Project
-from piton.control.run import Run
+from piton.control.project import Project, project_handle
+from piton.control.store.handles import ProjectHandle, RunHandle
 from piton.control.store.isolation import worktrees_of
 from piton.control.store.run_list import Card, Catalog
 from piton.errors import JournalDamaged, RunBusy
@@ -20,7 +20,7 @@ from piton.workspace.worktrees import recorded_folder, remove_folder
 
 OLD = 14 * 24 * 3600.0
 # A run's folder gets this name first, so that no kill can leave half of a run to be found.
-_DOOMED = ".removing-"
+_REMOVING = ".removing-"
 
 
 class Removed(Frozen, frozen=True, omit_defaults=False):
@@ -61,13 +61,14 @@ def gc(
     A run that has not ended always stays. One that holds work which is nowhere else stays unless
     `unmerged` is given, and so do checkpoints.
     """
-    catalog, cutoff = project._nearest(), time.time() - older_than
-    named = {run.id: run for run in map(project.find, runs)}
+    handle = project_handle(project)
+    catalog, cutoff = handle.nearest(), time.time() - older_than
+    named = {run.id: run for run in map(handle.find, runs)}
     fates: list[Removed | Kept | None] = []
     if named:
         fates += (_collect(run, project, unmerged, dry_run) for run in named.values())
     else:
-        for run, old, needed in _survey(project, catalog, cutoff):
+        for run, old, needed in _survey(handle, catalog, cutoff):
             if old and not needed:
                 fates.append(_collect(run, project, unmerged, dry_run))
             else:
@@ -77,7 +78,7 @@ def gc(
     saved = [checkpoint for checkpoint in saved if checkpoint.saved_at <= cutoff]
     if not dry_run:
         cleanup.remove_checkpoints(project.workspace, saved)
-        for path in catalog.root.glob(f"{_DOOMED}*"):
+        for path in catalog.root.glob(f"{_REMOVING}*"):
             remove_folder(path)
     return Cleaning(
         dry_run,
@@ -88,14 +89,16 @@ def gc(
     )
 
 
-def _survey(project: Project, catalog: Catalog, cutoff: float) -> Iterator[tuple[Run, bool, str]]:
+def _survey(
+    project: ProjectHandle, catalog: Catalog, cutoff: float
+) -> Iterator[tuple[RunHandle, bool, str]]:
     """Each run, whether it is old, and why the next run of its graph needs it, if it does."""
     started: set[tuple[str, ...]] = set()
     completed: set[tuple[str, ...]] = set()
     for card in catalog.cards():
         if not catalog.holds(card.run):
             continue
-        run, graph, needed = project._run(card.run, catalog), _graph_of(card), ""
+        run, graph, needed = project.open(card.run, catalog), _graph_of(card), ""
         try:
             summary = run.summary()
             if summary.state == "COMPLETE" and graph not in completed:
@@ -103,7 +106,7 @@ def _survey(project: Project, catalog: Catalog, cutoff: float) -> Iterator[tuple
                 if summary.outputs:
                     needed = "the next run of its graph reads its outputs. Name it to remove it"
             elif summary.state == "FAILED" and (*graph, card.inputs) not in started:
-                with run._session() as journal:
+                with run.journal() as journal:
                     if once := next(iter(journal.state.effects.started), None):
                         needed = (
                             f'without it, a new run would repeat "{once}". Name it to remove it'
@@ -119,22 +122,22 @@ def _graph_of(card: Card) -> tuple[str, ...]:
     return card.workspace, card.source or card.name
 
 
-def _collect(run: Run, project: Project, unmerged: bool, dry_run: bool) -> Removed | Kept:
+def _collect(run: RunHandle, project: Project, unmerged: bool, dry_run: bool) -> Removed | Kept:
     try:
         with ExitStack() as stack:
             if run.live:
                 raise RunBusy.of(run.id)
-            journal = stack.enter_context(run._session())
+            journal = stack.enter_context(run.journal())
             stack.callback(journal.close)
             # Only an ended run is locked, so that no runner is ever turned away by `gc`.
             if journal.state.ended and not dry_run:
-                stack.callback(os.close, lock.acquire(run._folder))
+                stack.callback(os.close, lock.acquire(run.folder))
                 journal.catch_up()
             state = journal.state
             if not state.ended:
                 return Kept(run.id, f"it has not ended. `piton cancel {run.id}` ends it")
             workspace = _workspace_of(state, run.path, project.workspace)
-            own = worktrees_of(run._folder, state)
+            own = worktrees_of(run.folder, state)
             if workspace is None:
                 # A copy of a run records the original's folder, which is not its to remove.
                 own = own._replace(folder=recorded_folder("", run.path))
@@ -161,10 +164,10 @@ def _workspace_of(state: State, folder: Path, here: Path) -> Path | None:
     return Path(state.workspace) if os.path.isdir(state.workspace) else here
 
 
-def _remove_folder(run: Run) -> None:
-    channels = run._folder.channel("*")
+def _remove_folder(run: RunHandle) -> None:
+    channels = run.folder.channel("*")
     for channel in channels.parent.glob(channels.name):
         # Whoever watches the run keeps a folder of pipes here, and removes it on leaving.
         if not channel.is_dir():
             channel.unlink(missing_ok=True)
-    remove_folder(run.path.rename(run.path.with_name(_DOOMED + os.urandom(8).hex())))
+    remove_folder(run.path.rename(run.path.with_name(_REMOVING + os.urandom(8).hex())))

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from piton.control import verbs
-from piton.control.store import origin
+from piton.control.store.handles import RunHandle
 from piton.control.store.run_list import Catalog
-from piton.control.views.run_reader import Status, Views
+from piton.control.views.run_reader import RunReader, Status
 from piton.errors import RunBusy
 from piton.kernel.rerun import Effect
 
@@ -25,7 +25,7 @@ def names(given: Sequence[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-class Run(Views):
+class Run(RunReader):
     # Set by `Project.start` alone: whether it made the run, and what it chose to run again.
     new = False
     effect: Effect | None = None
@@ -40,7 +40,7 @@ class Run(Views):
         """
         from piton.control.running.drive import Drive
 
-        Drive(self, wait, watch, ask).run()
+        Drive(self._handle, wait, watch, ask).run()
         return self.status()
 
     async def drive_async(
@@ -49,14 +49,14 @@ class Run(Views):
         """`drive` on a thread. To cancel the task is to interrupt the run."""
         from piton.control.running.drive import Drive
 
-        await Drive(self, wait, watch, ask).run_async()
+        await Drive(self._handle, wait, watch, ask).run_async()
         return self.status()
 
     def detach(self, *, wait: bool = False) -> bool:
         """Start a runner that outlives this process. False if there is one, or the run is over."""
         from piton.control.running.background import detach
 
-        return detach(self, wait)
+        return detach(self._handle, wait)
 
     def resume(
         self,
@@ -68,10 +68,11 @@ class Run(Views):
         queue: str | None = None,
         moved: bool = False,
         reason: str = "",
+        **more: Any,
     ) -> None:
-        """Lift a pause, set the terms, and take in each turn whose file has been written."""
-        terms = {"jobs": jobs, "until": until, "fail_fast": fail_fast, "queue": queue}
-        self._do("resume", allow=names(allow), moved=moved, reason=reason, **terms)
+        """Lift a pause, set these options, and take in each turn whose file has been written."""
+        more |= {"jobs": jobs, "until": until, "fail_fast": fail_fast, "queue": queue}
+        self._do("resume", allow=names(allow), moved=moved, reason=reason, **more)
 
     def approve(self, node: str, *, reason: str = "", digest: str | None = None) -> None:
         """With the `digest` of the request that was read, an answer to an older one is refused."""
@@ -106,11 +107,9 @@ class Run(Views):
         from piton.control.running.drive import Drive
 
         self._do("cancel", reason=reason)
-        with self._session() as journal:
-            finish = finish and not origin.displaced(journal.state, self._folder, self._here)
-        if finish:
+        if finish and not self._handle.displaced(self._handle.state()):
             with suppress(RunBusy):
-                Drive(self).run()
+                Drive(self._handle).run()
 
     def submit(
         self,
@@ -170,10 +169,10 @@ class Run(Views):
     def salvage(self) -> Run:
         """A new run made of the sound part of this one's damaged journal, which stays as it is."""
         made = Catalog(self.path.parent).folder(cast(str, self._do("salvage").created))
-        return Run(made, self._here, self._identity)
+        return Run(RunHandle(made, self._handle.here, self._handle.identity))
 
     def _do(self, verb: str, /, *arguments: Any, **keywords: Any) -> verbs.Outcome:
-        return verbs.named(verb)(*arguments, **keywords).apply(self)
+        return verbs.named(verb)(*arguments, **keywords).apply(self._handle)
 
     if not TYPE_CHECKING:
 

@@ -1,26 +1,15 @@
 """What the web server, the MCP server and the inspector share. None of them is ever the runner."""
 
-from pathlib import Path
-
 from piton.control import graph_source
-from piton.control.project import Project
+from piton.control.project import Project, start_run
 from piton.control.run import Run
-from piton.control.running import start
-from piton.control.verbs import (
-    Agent,
-    File,
-    Inline,
-    Outcome,
-    Verb,
-)
+from piton.control.running.start import Start
+from piton.control.verbs import Agent, File, Inline, Outcome, Verb
+from piton.control.views.run_reader import handle_of
 from piton.errors import FilesChanged, PitonError
 
 
-class Malformed(PitonError):
-    """A request whose arguments do not fit."""
-
-
-class StartGraph(start.Start, frozen=True):
+class StartGraph(Start, frozen=True):
     """Run a graph in the background, or resume its latest run if that has not ended.
 
     `fresh` starts a new run regardless. `retry` continues the latest run's failed nodes, `rerun`
@@ -33,27 +22,17 @@ class StartGraph(start.Start, frozen=True):
     agent: Agent | None = None
 
     def apply(self, project: Project) -> tuple[Run, Outcome]:
-        graph = file_or_inline(self.file, self.graph, project.workspace, self.agent)
+        graph = graph_source.file_or_inline(self.file, self.graph, project.workspace, self.agent)
         source = graph_source.read(graph, project.workspace, self.agent)
-        run, outcome = start.start(project, source, self)
+        run, outcome = start_run(project, source, self)
         warnings = (*map(str, source.loaded.warnings), *outcome.warnings)
         return run, outcome._replace(warnings=warnings)
-
-
-def file_or_inline(
-    file: str | None, graph: Inline | None, workspace: Path, agent: str | None = None
-) -> graph_source.GraphLike:
-    if graph is not None and file is None:
-        return graph_source.read_inline(graph, workspace, agent)
-    if file is not None and graph is None:
-        return file
-    raise Malformed("give either `file`, a path or library name, or `graph`, its text or data.")
 
 
 def decide(verb: Verb, run: Run, *, drive: bool = True) -> Outcome:
     """Apply a verb. If the files have changed, a runner checks them and then asks again."""
     try:
-        return verb.apply(run)
+        return verb.apply(handle_of(run))
     except FilesChanged as refusal:
         if drive and not start_runner(run, Outcome("")).warnings:
             raise FilesChanged(f"{refusal} Resuming it now.") from None

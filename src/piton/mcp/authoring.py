@@ -8,14 +8,14 @@ import msgspec
 from msgspec import Meta
 
 from piton.control import authoring, exchange, graph_source
+from piton.control.graph_source import file_or_inline
 from piton.control.library import catalog, sync
 from piton.control.library_runs import briefs
 from piton.control.library_runs.auto import Draft, draft_graph
 from piton.control.project import Project
 from piton.control.running import dry_run as dry_runs
-from piton.control.servers import file_or_inline
 from piton.control.verbs import Count, File, Inline
-from piton.control.verbs.shared.recording import Terms
+from piton.control.verbs.shared.recording import RunOptions
 from piton.control.views.pending import Pending
 from piton.formats.drawing import Style, draw, outline
 from piton.kernel.events import RunState, Status
@@ -120,7 +120,7 @@ def dry_run(
     """Walk a graph's routes with given outputs, and run nothing. A node with no stub passes."""
     source = graph_source.read(file_or_inline(file, graph, project.workspace), project.workspace)
     bound = graph_source.bind_inputs(source.graph, inputs or {})
-    walked = dry_runs.walk(source, bound, stubs or {}, Terms())
+    walked = dry_runs.walk(source, bound, stubs or {}, RunOptions())
     return Rehearsal(walked.state, walked.detail, {n.id: n.status for n in walked.nodes.values()})
 
 

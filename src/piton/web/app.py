@@ -11,8 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from piton.control.servers import Malformed
-from piton.errors import PitonError
+from piton.errors import Malformed, PitonError
 from piton.web import openapi
 from piton.web.access import Guard
 from piton.web.endpoints import Endpoint

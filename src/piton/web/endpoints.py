@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from piton.control.servers import Malformed
 from piton.control.signatures import keywords
 from piton.control.verbs import Name
+from piton.errors import Malformed
 
 RUN = "/api/runs/{run}"
 Function = TypeVar("Function", bound=Callable[..., Any])

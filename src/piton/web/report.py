@@ -23,7 +23,7 @@ from piton.control.report.sections import (
 )
 from piton.control.report.translations import Words
 from piton.control.views import diagram
-from piton.control.views.run_reader import Views
+from piton.control.views.run_reader import RunReader
 
 STATIC = Path(__file__).with_name("static")
 _ENTRY = "./report.js"
@@ -58,7 +58,7 @@ def parts(made: Report) -> list[Part]:
     return [Part(one.key, one.title, [*map(_block, one.blocks)]) for one in sections(made)]
 
 
-def html(run: Views, language: str | None = None) -> str:
+def html(run: RunReader, language: str | None = None) -> str:
     """Its text needs no script. The page's own modules draw the graph and the timeline."""
     made = report(run, language)
     words = Words(made.language)

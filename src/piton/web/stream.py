@@ -9,10 +9,9 @@ from starlette.datastructures import Headers
 from starlette.responses import Response, StreamingResponse
 
 from piton.control.run import Run
-from piton.control.servers import Malformed
 from piton.control.verbs import Count
 from piton.control.views.run_reader import PAGE
-from piton.errors import PitonError, Refused
+from piton.errors import Malformed, PitonError, Refused
 from piton.web.endpoints import RUN, Endpoints
 from piton.web.errors import trouble
 from piton.web.site import Site

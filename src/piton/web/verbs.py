@@ -7,9 +7,10 @@ from msgspec import Meta
 from msgspec.structs import asdict
 
 from piton.control import authoring, exchange, remove_runs, verbs
+from piton.control.graph_source import file_or_inline
 from piton.control.project import Project
 from piton.control.run import Run
-from piton.control.servers import StartGraph, decide, file_or_inline, start_runner
+from piton.control.servers import StartGraph, decide, start_runner
 from piton.control.verbs import File, Inline, Name
 from piton.kernel.rerun import Effect
 from piton.kernel.views import RunView

@@ -20,10 +20,12 @@ from piton.compat.omc.history import (
     read_pending,
 )
 from piton.compat.omc.reader import activation_id
-from piton.control.project import Project
+from piton.control.project import Project, project_handle
 from piton.control.run import Run
+from piton.control.store.handles import RunHandle
 from piton.control.store.identity import Identity
 from piton.control.views.pending import Pending
+from piton.control.views.run_reader import handle_of
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.kernel import events as ev
 from piton.kernel.views import RunView
@@ -52,7 +54,7 @@ def open_approvals(project: Project) -> list[OpenApproval]:
     ]
     for pending in _omc_root(project).glob("*/approvals/pending"):
         folder = pending.parents[1]
-        if not project._nearest().holds(folder.name):
+        if not project_handle(project).nearest().holds(folder.name):
             left = (OpenApproval(**fields) for fields in read_pending(folder))
             found += [one for one in left if not read_decision(folder, one.activation_id)]
     return sorted(found, key=lambda approval: (approval.created_at, approval.activation_id))
@@ -93,7 +95,13 @@ def await_decision(
             decision = Decision(approve_on_timeout, "piton")
             channel, reason = "timeout", f"nobody answered in {timeout:g} seconds"
         if decision:
-            theirs = Run(run._folder, run._here, Identity(channel, decision.by or None, True))
+            theirs = Run(
+                RunHandle(
+                    handle_of(run).folder,
+                    handle_of(run).here,
+                    Identity(channel, decision.by or None, True),
+                )
+            )
             answer = theirs.approve if decision.approved else theirs.deny
             # Someone else may have answered first.
             with suppress(Refused):
@@ -127,12 +135,14 @@ def roll_back(project: Project, run: Run, checkpoint: str, force: bool) -> str:
 
 
 def _omc_root(project: Project) -> Path:
-    return project.runs_root if project._root_given else project.workspace / RUNS_ROOT
+    return (
+        project.runs_root if project_handle(project).root_given else project.workspace / RUNS_ROOT
+    )
 
 
 def _run(project: Project, run_id: str) -> Run:
     stored = _omc_root(project) / run_id / STORED
-    if not project._nearest().holds(run_id) and stored.is_file():
+    if not project_handle(project).nearest().holds(run_id) and stored.is_file():
         from piton.control.exchange import import_run
 
         return import_run(project, stored)[0]
@@ -167,8 +177,8 @@ def _approval_of(run: Run, activation: str) -> tuple[str, int]:
 
 
 def _decide_ahead(run: Run, activation: str, approved: bool) -> None:
-    with run._session() as journal:
-        by, ended = run._author(journal, "", grants=True), journal.state.ended
+    with handle_of(run).journal() as journal:
+        by, ended = handle_of(run).author(journal, "", grants=True), journal.state.ended
     if ended:
         raise Refused(f"run {run.id} has ended, and never came to {activation}.")
     if approved and not by.person:

@@ -14,6 +14,7 @@ from piton.cli.text import first_line, plain, say, warn
 from piton.compat.omc import FORMAT
 from piton.compat.omc.progress import drive
 from piton.control import graph_source
+from piton.control.project import start_run
 from piton.control.running import start
 from piton.errors import GraphChanged, JournalDamaged, PitonError, Refused, RunBusy
 
@@ -95,7 +96,7 @@ def run(
     if checkpoint:
         _checkpoint(session, source.graph.name)
     try:
-        run, outcome = start.start(session.project, source, start.Start())
+        run, outcome = start_run(session.project, source, start.Start())
         if approval_mode == "stdin":
             return drive(session, run, outcome)
         from piton.compat.omc.approvals import await_decision

@@ -20,7 +20,7 @@ from piton.control.run import Run
 from piton.control.running import billing
 from piton.control.running.drive import Drive
 from piton.control.verbs import Outcome
-from piton.control.views.run_reader import has_ended
+from piton.control.views.run_reader import handle_of, has_ended
 from piton.errors import RunBusy
 from piton.graph.model import Graph
 from piton.kernel import events as ev
@@ -68,7 +68,7 @@ def drive(
         if not silent:
             say(*lines)
 
-    driver = Drive(run, wait, watch, ask)
+    driver = Drive(handle_of(run), wait, watch, ask)
     driver.run()
     code = driving.close(session, run) if session.json else _close(session, run, tags.records)
     return driving.INTERRUPTED if driver.interrupted and not has_ended(run) else code

@@ -3,7 +3,7 @@
 from typing import Any
 
 from piton.control import graph_source
-from piton.control.project import Project
+from piton.control.project import Project, project_handle
 from piton.control.run import Run
 from piton.errors import PitonError
 from piton.kernel.events import Created
@@ -37,11 +37,11 @@ def created(run: Run) -> Created:
 
 
 def _latest(project: Project, graph: str, task: str, agent: str | None) -> Run | None:
-    catalog, here = project._catalog, str(project.workspace)
+    catalog, here = project_handle(project).catalog, str(project.workspace)
     cards = [card for card in catalog.cards() if (card.source, card.workspace) == (graph, here)]
     for card in cards[:_RECENT]:
         if catalog.holds(card.run):
-            run = project._run(card.run)
+            run = Run(project_handle(project).open(card.run))
             began = created(run)
             if began.inputs.get("task") == task:
                 return run if agent in (None, began.config.only) else None

@@ -12,13 +12,13 @@ import msgspec
 from piton.control import graph_source, library
 from piton.control.library.skills import find_skill
 from piton.control.library_runs.helper_runs import created
-from piton.control.project import Project
+from piton.control.project import Project, project_handle
 from piton.control.run import Run
-from piton.control.store import origin
+from piton.control.store.handles import RunHandle
 from piton.control.store.run_list import Catalog
 from piton.control.verbs.shared.submissions import NotWritten
 from piton.control.views.pending import Pending
-from piton.control.views.run_reader import Status
+from piton.control.views.run_reader import Status, handle_of
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
 from piton.execution.attempt.evidence import size_and_digest
 from piton.kernel.events import RunState
@@ -143,8 +143,8 @@ def start_panel(
 def resume_panel(project: Project, folder: Path, text: str | None = None) -> Session:
     """Take in the open phase if `text`, or else its file, is fit, and go on to the next pause."""
     run, home = _open(project, folder)
-    with run._session() as journal:
-        origin.require_in_place(journal.state, run._folder, run._here)
+    with handle_of(run).journal() as journal:
+        handle_of(run).require_in_place(journal.state)
     session, recorded = _session(run, home), None
     for phase in session.phases:
         if phase.state == "edited":
@@ -229,7 +229,9 @@ def _open(project: Project, folder: Path) -> tuple[Run, Path]:
             f"this session's run, {marker.run}, is no longer in {catalog.root}. "
             "Its files are still yours to read; start a new session to go on."
         )
-    return Run(catalog.folder(marker.run), workspace, project._identity), home
+    return Run(
+        RunHandle(catalog.folder(marker.run), workspace, project_handle(project).identity)
+    ), home
 
 
 def _session(run: Run, home: Path) -> Session:
@@ -269,7 +271,7 @@ def _phase(run: Run, view: NodeView, file: str) -> Phase:
         return Phase(view.id, file, _STATES.get(view.status, "pending"))
     for evidence in view.evidence:
         if evidence.kind == "file" and evidence.ref:
-            path, copy = run._here / evidence.name, str(run.path / evidence.ref.path)
+            path, copy = handle_of(run).here / evidence.name, str(run.path / evidence.ref.path)
             same = path.is_file() and size_and_digest(path)[1] == evidence.sha256
             return Phase(view.id, file, "accepted" if same else "edited", copy)
     return Phase(view.id, file, "accepted")

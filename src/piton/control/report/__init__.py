@@ -7,17 +7,17 @@ from piton.control.report.build import build
 from piton.control.report.markdown import markdown
 from piton.control.report.model import Report
 from piton.control.report.sections import sections
-from piton.control.views.run_reader import Views
+from piton.control.views.run_reader import RunReader, handle_of
 from piton.journal.reader import reading
 
 __all__ = ["Report", "markdown", "report", "sections"]
 
 
-def report(run: Views, language: str | None = None) -> Report:
+def report(run: RunReader, language: str | None = None) -> Report:
     """In `language`, else in that of the run's graph or config."""
     live = run.live
-    with run._session() as journal:
+    with handle_of(run).journal() as journal:
         # A live run moves on, so its events are read only as far as they were replayed.
-        with reading(run._folder) as reader:
+        with reading(handle_of(run).folder) as reader:
             events = [entry.event for entry in reader.entries(limit=journal.seq)]
         return build(journal, events, live=live or run.live, language=language)

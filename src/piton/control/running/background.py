@@ -7,21 +7,21 @@ import threading
 from pathlib import Path
 
 from piton.control.running.drive import Drive
-from piton.control.store import origin, variables
-from piton.control.store.handles import Handle
+from piton.control.store import variables
+from piton.control.store.handles import RunHandle
 from piton.control.store.identity import Identity
 from piton.errors import PitonError, RunBusy
 from piton.folder import RunFolder
 from piton.runner import lock
 
 
-def detach(run: Handle, wait: bool) -> bool:
-    folder = run._folder
-    with run._session() as journal:
+def detach(run: RunHandle, wait: bool) -> bool:
+    folder = run.folder
+    with run.journal() as journal:
         state = journal.state
         if state.ended:
             return False
-        origin.require_in_place(state, folder, run._here)
+        run.require_in_place(state)
     # The lock is taken here and handed on, so the run is never seen without a runner.
     try:
         held = lock.acquire(folder)
@@ -33,7 +33,7 @@ def detach(run: Handle, wait: bool) -> bool:
             runner = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, folder.path, str(held), *flags],
                 cwd=state.workspace,
-                env=variables.for_runner(state, run._identity.channel, os.environ),
+                env=variables.for_runner(state, run.identity.channel, os.environ),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -58,7 +58,7 @@ def ends_with_command() -> bool:
 
 def _main(path: str, held: str, *wait: str) -> None:
     os.set_inheritable(int(held), False)
-    run = Handle(RunFolder(Path(path)), Path.cwd(), Identity("runner", None, False))
+    run = RunHandle(RunFolder(Path(path)), Path.cwd(), Identity("runner", None, False))
     try:
         Drive(run, bool(wait)).run(int(held))
     except PitonError as error:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from piton.control.store.handles import Handle
+from piton.control.views.run_reader import RunReader, handle_of
 from piton.errors import NotFound
 from piton.graph.config import Agent, Config
 from piton.graph.plan import Plan
@@ -21,10 +21,9 @@ class Payer(NamedTuple):
     warning: str | None = None
 
 
-def of_run(run: Handle) -> list[Payer]:
+def of_run(run: RunReader) -> list[Payer]:
     """Who pays if this process drives the run."""
-    with run._session() as journal:
-        state = journal.state
+    state = handle_of(run).state()
     shell = state.variables.over(os.environ) if state.variables else os.environ
     return of_plan(state.root.plan, state.config, Path(state.workspace), state.options.queue, shell)
 

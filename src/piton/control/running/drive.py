@@ -10,7 +10,6 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from piton.control.store import origin
 from piton.errors import RunBusy
 from piton.execution.connect import start_spare_keeper
 from piton.journal.store import Journal
@@ -24,7 +23,7 @@ from piton.workspace import git_clean
 
 if TYPE_CHECKING:
     from piton.control.running.prompting import Ask, Asker
-    from piton.control.store.handles import Handle
+    from piton.control.store.handles import RunHandle
     from piton.control.store.hooks import Hooks
 
 __all__ = ["Ask", "Drive", "Progress", "Watch", "first_active", "start_spare_keeper"]
@@ -50,7 +49,7 @@ class Progress:
 
 def first_active(progress: Progress, most: int | None) -> tuple[list[NodeView], int]:
     """The first of the nodes that are running or waiting, and how many there are."""
-    state = progress._state
+    state = progress._state  # noqa: SLF001 (a method would be a new public name)
     running = (launch.instance for launch in state.launches.values())
     first = islice(chain(running, state.waiting.values()), most)
     return [node_view(state, one) for one in first], len(state.launches) + len(state.waiting)
@@ -61,7 +60,7 @@ Watch = Callable[[list[Event], Progress], None]
 
 class Drive:
     def __init__(
-        self, run: Handle, wait: bool = False, watch: Watch | None = None, ask: Ask | None = None
+        self, run: RunHandle, wait: bool = False, watch: Watch | None = None, ask: Ask | None = None
     ) -> None:
         self.interrupted = False
         self._run, self._wait, self._watch, self._ask = run, wait, watch, ask
@@ -74,15 +73,15 @@ class Drive:
 
     def run(self, held: int | None = None) -> None:
         """`held` is the run's lock, if another process took it for this one."""
-        folder = self._run._folder
+        folder = self._run.folder
         locks = [lock.acquire(folder) if held is None else held]
         with ExitStack() as stack:
             stack.callback(lambda: os.close(locks.pop()) if locks else None)
             stack.enter_context(self._catching_signals())
-            journal = stack.enter_context(self._run._session())
+            journal = stack.enter_context(self._run.journal())
             stack.callback(journal.close)
             while not journal.state.ended:
-                origin.require_in_place(journal.state, folder, self._run._here)
+                self._run.require_in_place(journal.state)
                 self._serve(journal, stack)
                 self._tidy(journal)
                 os.close(locks.pop())
@@ -130,7 +129,7 @@ class Drive:
                 hooks.tell(state, own)
 
         executors = Executors(journal.folder, state)
-        runner = self._runner = Runner(journal, executors, observe, self._run._compare)
+        runner = self._runner = Runner(journal, executors, observe, self._run.compare)
         runner.interrupts = int(self.interrupted)
         if self._ask:
             from piton.control.running.prompting import Asker

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from piton.control.graph_source import Source
 from piton.control.running.drive import Progress, Watch
-from piton.control.verbs.shared.recording import Terms
+from piton.control.verbs.shared.recording import RunOptions
 from piton.control.views.run_reader import Status
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.execution.attempt import answers
@@ -77,11 +77,11 @@ class Stubs:
                     raise NotFound(f'the stubs name "{address}", which is no item.{hint}')
 
 
-def require_terms(source: Source, inputs: dict[str, Any], terms: Terms) -> None:
+def check_options(source: Source, inputs: dict[str, Any], options: RunOptions) -> None:
     """Refuse an `--until` or `--allow` that the real run would refuse."""
-    if terms.until or terms.allow:
+    if options.until or options.allow:
         state = _begun(source, inputs, now := time.time())
-        for command in terms.commands(state, _STUB):
+        for command in options.commands(state, _STUB):
             decide(state, command, now)
 
 
@@ -100,14 +100,14 @@ def walk(
     source: Source,
     inputs: dict[str, Any],
     given: dict[str, Any],
-    terms: Terms,
+    options: RunOptions,
     watch: Watch | None = None,
 ) -> Status:
     """A node with no stub passes, a gate accepts, and a person says yes."""
     now = time.time()
     state = _begun(source, inputs, now)
     stubs = Stubs(given, state)
-    commands = [*terms.commands(state, _STUB), cmd.Tick()]
+    commands = [*options.commands(state, _STUB), cmd.Tick()]
     while commands:
         events = [event for command in commands for event in decide(state, command, now)]
         if watch:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from piton.control.store.handles import Handle
+from piton.control.store.handles import RunHandle
 from piton.control.views.pending import Pending, describe, diff_so_far
 from piton.errors import Refused
 from piton.journal.store import Journal
@@ -21,7 +21,7 @@ AT_HAND_SECONDS = 0.25
 class Asker:
     """Used from the runner's thread. Only the question itself is on another."""
 
-    def __init__(self, run: Handle, journal: Journal, runner: Runner, ask: Ask) -> None:
+    def __init__(self, run: RunHandle, journal: Journal, runner: Runner, ask: Ask) -> None:
         self._run, self._journal, self._runner, self._ask = run, journal, runner, ask
         self._asked: set[str] = set()
         self._open: Pending | None = None
@@ -68,7 +68,7 @@ class Asker:
             if not isinstance(approved, bool | None):
                 raise Refused(f"`ask` must return True, False or None, not {approved!r}.")
             if approved is not None:
-                by = self._run._identity.author()
+                by = self._run.identity.author()
                 self._runner.post(Answer(question.node, approved, question.digest, by=by))
         except Exception as error:
             self._error = error

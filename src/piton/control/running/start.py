@@ -1,25 +1,20 @@
 """`piton run`: which run a graph continues, or a new one."""
 
-from __future__ import annotations
-
 import os
 import time
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from piton.control.graph_source import Source, bind_inputs, require_agents, require_bash
-from piton.control.run import Run
 from piton.control.store import variables
-from piton.control.store.identity import secret_values
-from piton.control.store.origin import machine
-from piton.control.store.run_list import Card, card_of, chosen_inputs, inputs_key, new_id
-from piton.control.verbs import Allow, Jobs, Moved, Name, Outcome, Restart, Text, Until
-from piton.control.verbs.shared.recording import Reworked, Terms, resume, rework
+from piton.control.store.handles import ProjectHandle, RunHandle, machine
+from piton.control.store.identity import refuse_secrets
+from piton.control.store.run_list import Card, card_of, inputs_key, new_id
+from piton.control.verbs import Moved, Name, Outcome, Restart, Text
+from piton.control.verbs.shared.recording import Reworked, RunOptions, resume, rework
 from piton.errors import GraphChanged, InvalidGraph, JournalDamaged, NotFound, Refused, RunFailed
-from piton.execution.environment import SHORTEST_KEY
 from piton.graph.fingerprint import differences, digest
 from piton.journal.store import Journal
 from piton.kernel import commands as cmd
@@ -29,14 +24,14 @@ from piton.kernel.events import Created, Event
 from piton.kernel.rerun import Effect
 from piton.kernel.state import State
 
-if TYPE_CHECKING:
-    from piton.control.project import Project
-
 DIFFERENCES_SHOWN = 20
 
 
-class Start(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The arguments of `piton run`: which run is meant, what runs again, and how it is driven."""
+class Start(RunOptions, frozen=True):
+    """The arguments of `piton run`: which run is meant, and what in it runs again.
+
+    A field here is an argument in Python, HTTP and MCP too. Add its flag to `cli/run.py`.
+    """
 
     inputs: dict[str, Any] | None = None
     run_id: Name | None = None
@@ -45,31 +40,21 @@ class Start(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rerun: tuple[Name, ...] = ()
     amend: bool = False
     restart: Restart = False
-    allow: Allow = ()
-    jobs: Jobs | None = None
-    until: Until | None = None
-    fail_fast: bool = False
-    queue: Name | None = None
     moved: Moved = False
     reason: Text = ""
-
-    @property
-    def terms(self) -> Terms:
-        return Terms(self.allow, self.jobs, self.until, self.fail_fast, self.queue)
 
     @property
     def reworks(self) -> bool:
         return self.retry or self.amend or bool(self.rerun)
 
 
-def start(project: Project, source: Source, request: Start) -> tuple[Run, Outcome]:
-    terms = request.terms
+def start(project: ProjectHandle, source: Source, request: Start) -> tuple[RunHandle, Outcome]:
     if request.reworks:
         run = _to_rework(project, source, request)
-        effect, has_work = _rework(run, source, request, terms)
+        effect, has_work = _rework(run, source, request, dry_run=False)
         return run, Outcome("Resumed", effect, has_work=has_work)
     inputs = bind_inputs(source.graph, request.inputs or {})
-    catalog = project._catalog
+    catalog = project.catalog
     named = request.run_id or (None if request.fresh else source.loaded.run_id)
     with catalog.locked():
         cards = _cards(project, source)
@@ -77,36 +62,36 @@ def start(project: Project, source: Source, request: Start) -> tuple[Run, Outcom
             key = inputs_key(source.graph, inputs)
             found = None if request.fresh else _latest(project, [c for c in cards if c.had(key)])
             if found is None or _may_start_over(found):
-                return _create(project, source, inputs, terms, None, cards)
+                return _create(project, source, inputs, request, None, cards)
         elif not catalog.holds(named):
-            return _create(project, source, inputs, terms, named, cards)
+            return _create(project, source, inputs, request, named, cards)
         elif request.fresh:
             raise Refused(
                 f"there already is a run {named}. Give --fresh another --run-id, or none."
             )
         else:
-            found = project._run(named)
-    with found._session() as journal:
+            found = project.open(named)
+    with found.journal() as journal:
         _require_same(journal.state, source, inputs)
         moved = request.moved and not journal.state.ended
-    return found, resume(found, terms, moved=moved, reason=request.reason, alone=True)
+    return found, resume(found, request, moved=moved, reason=request.reason, alone=True)
 
 
-def foresee(project: Project, source: Source, request: Start) -> Effect:
+def foresee(project: ProjectHandle, source: Source, request: Start) -> Effect:
     """What `--retry`, `--from` or `--amend` would do."""
-    return _rework(_to_rework(project, source, request), source, request, None).effect
+    return _rework(_to_rework(project, source, request), source, request, dry_run=True).effect
 
 
 def _create(
-    project: Project,
+    project: ProjectHandle,
     source: Source,
     inputs: dict[str, Any],
-    terms: Terms,
+    options: RunOptions,
     run_id: str | None,
     cards: list[Card],
-) -> tuple[Run, Outcome]:
+) -> tuple[RunHandle, Outcome]:
     """Make a run. Call it while the catalog is locked."""
-    graph, loaded, catalog = source.graph, source.loaded, project._catalog
+    graph, loaded, catalog = source.graph, source.loaded, project.catalog
     require_agents(graph, source.config)
     require_bash(graph)
     if graph.sandbox or graph.isolation != "none":
@@ -115,9 +100,9 @@ def _create(
         preflight(graph, project.workspace)
     history = None
     if loaded.history and run_id == loaded.run_id:
-        history = loaded.history(project.runs_root if project._root_given else None)
+        history = loaded.history(project.runs_root if project.root_given else None)
     run_id = run_id or new_id(graph.name)
-    by = project._identity.author()
+    by = project.identity.author()
     folder = catalog.place(run_id)
     created = Created(
         run_id,
@@ -144,58 +129,47 @@ def _create(
     refuse_secrets(state, inputs)
     # Decided before anything is on disk, so that a refusal leaves nothing behind.
     events: list[Event] = [created]
-    if terms != Terms():
-        for command in terms.commands(state, by):
+    if options.any_given:
+        for command in options.commands(state, by):
             events += decide(state, command, created.at)
     catalog.make(folder, card_of(created))
     if history:
         events += decide(state, cmd.Recall(history.past, history.source, history.notes), created.at)
         events += decide(state, cmd.Cancel(by=by), created.at) if history.cancelled else []
-    run = project._run(run_id)
-    run._adopt(Journal.create(folder, state, events), events)
+    run = project.open(run_id)
+    run.adopt(Journal.create(folder, state, events), events)
     notes, origin = (history.notes, history.source) if history else ((), None)
     return run, Outcome("Started", None, notes, run_id, origin, has_work=False)
 
 
-def refuse_secrets(state: State, inputs: dict[str, Any]) -> None:
-    values = [value for value in secret_values(state) if len(value) >= SHORTEST_KEY]
-    for name, value in inputs.items():
-        if any(msgspec.json.encode(one)[1:-1] in msgspec.json.encode(value) for one in values):
-            raise Refused(
-                f'input "{name}" holds the value of a secret, and inputs are stored in the '
-                "journal. Have the node read the secret's own variable instead."
-            )
-
-
-def _cards(project: Project, source: Source) -> list[Card]:
+def _cards(project: ProjectHandle, source: Source) -> list[Card]:
     """The runs of this file in this workspace, or in one that is gone and may have moved here."""
     here = str(project.workspace)
     return [
         card
-        for card in project._catalog.cards()
+        for card in project.catalog.cards()
         if card.source == source.name
         and (source.name or card.name == source.graph.name)
         and (card.workspace == here or _moved_here(project, card))
     ]
 
 
-def _moved_here(project: Project, card: Card) -> bool:
+def _moved_here(project: ProjectHandle, card: Card) -> bool:
     inside = project.runs_root.is_relative_to(project.workspace)
     return inside and not os.path.exists(card.workspace)
 
 
-def _latest(project: Project, cards: list[Card]) -> Run | None:
-    return next((project._run(c.run) for c in cards if project._catalog.holds(c.run)), None)
+def _latest(project: ProjectHandle, cards: list[Card]) -> RunHandle | None:
+    return next((project.open(c.run) for c in cards if project.catalog.holds(c.run)), None)
 
 
-def _may_start_over(run: Run) -> bool:
+def _may_start_over(run: RunHandle) -> bool:
     """Whether the latest run is over, with nothing in it that would be costly to do again."""
     try:
         if run.summary().state == "COMPLETE":
-            run._verify()
+            run.verify()
             return True
-        with run._session() as journal:
-            state = journal.state
+        state = run.state()
     except JournalDamaged as error:
         raise JournalDamaged(f"{error} `--fresh` starts over.") from None
     costly = [
@@ -217,16 +191,16 @@ def _may_start_over(run: Run) -> bool:
     return state.ended
 
 
-def _previous(project: Project, cards: list[Card]) -> Any:
+def _previous(project: ProjectHandle, cards: list[Card]) -> Any:
     for card in cards:
         with suppress(JournalDamaged):
-            summary = project._run(card.run).summary()
+            summary = project.open(card.run).summary()
             if summary.state == "COMPLETE":
                 return summary.outputs
     return None
 
 
-def _to_rework(project: Project, source: Source, request: Start) -> Run:
+def _to_rework(project: ProjectHandle, source: Source, request: Start) -> RunHandle:
     if request.fresh:
         raise Refused("--fresh starts a new run, so it cannot go with --retry, --from or --amend.")
     if named := request.run_id or source.loaded.run_id:
@@ -249,9 +223,10 @@ def _to_rework(project: Project, source: Source, request: Start) -> Run:
     return run
 
 
-def _rework(run: Run, source: Source, request: Start, terms: Terms | None) -> Reworked:
-    """With no `terms`, only say what would happen."""
-    with run._session() as journal:
+def _rework(run: RunHandle, source: Source, request: Start, *, dry_run: bool) -> Reworked:
+    from piton.control.verbs.shared.amending import amendment, carried_inputs
+
+    with run.journal() as journal:
         state = journal.state
         inputs = carried_inputs(state, source, request.inputs or {})
         command = cmd.Rerun(failed=True, rewind=request.rerun, restart=request.restart)
@@ -259,42 +234,7 @@ def _rework(run: Run, source: Source, request: Start, terms: Terms | None) -> Re
             command = amendment(state, source, inputs, command)
         else:
             _require_same(state, source, inputs)
-    return rework(run, command, request.reason, terms, moved=request.moved, dry_run=terms is None)
-
-
-def carried_inputs(state: State, source: Source, given: dict[str, Any]) -> dict[str, Any]:
-    """The inputs of an edited graph: those that are given now, over those that the run had."""
-    had = chosen_inputs(state.root.plan.graph, state.root.inputs)
-    kept = {name: value for name, value in had.items() if name in source.graph.inputs}
-    return bind_inputs(source.graph, kept | given)
-
-
-def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Rerun) -> cmd.Rerun:
-    graph, replace = source.graph, msgspec.structs.replace
-    config = replace(source.config, only=source.config.only or state.config.only)
-    require_agents(graph, config)
-    require_bash(graph)
-    refuse_secrets(state, inputs)
-    if graph.isolation != state.root.plan.graph.isolation and state.budget.nodes_started:
-        raise Refused(
-            "`isolation` cannot change once a node has run, since its work is where the old "
-            "setting put it. Start a new run with --fresh."
-        )
-    was, now = state.root.plan.graph.workspace, graph.workspace
-    if (was.base, was.branch) != (now.base, now.branch):
-        raise Refused(
-            "`workspace.base` and `workspace.branch` are fixed when a run begins. "
-            "Start a new run with --fresh."
-        )
-    if graph.sandbox or graph.isolation != "none":
-        from piton.control.store.workspace_files import preflight
-
-        preflight(graph, Path(state.workspace))
-    # The name labels the run, and an edit kept in another file should not relabel it.
-    graph = replace(graph, name=state.root.plan.graph.name)
-    kept = state.variables if state.created.format == "piton" else None
-    extended = variables.extended(kept, graph, os.environ) if kept else None
-    return replace(base, graph=graph, config=config, inputs=inputs, variables=extended)
+    return rework(run, command, request.reason, request, moved=request.moved, dry_run=dry_run)
 
 
 def _require_same(state: State, source: Source, inputs: dict[str, Any]) -> None:

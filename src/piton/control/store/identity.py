@@ -3,13 +3,13 @@
 import os
 import pwd
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from piton.errors import Refused
 from piton.execution.connect import is_keeper
-from piton.execution.environment import LAUNCH, key_values
+from piton.execution.environment import LAUNCH, SHORTEST_KEY, key_values
 from piton.folder import RunFolder
 from piton.kernel.events import Author
 from piton.kernel.state import State
@@ -86,3 +86,13 @@ def _descends_from(token: str, folder: RunFolder) -> bool:
                 if is_keeper(process.cmdline(), folder):
                     return True
     return False
+
+
+def refuse_secrets(state: State, inputs: dict[str, Any]) -> None:
+    values = [value for value in secret_values(state) if len(value) >= SHORTEST_KEY]
+    for name, value in inputs.items():
+        if any(msgspec.json.encode(one)[1:-1] in msgspec.json.encode(value) for one in values):
+            raise Refused(
+                f'input "{name}" holds the value of a secret, and inputs are stored in the '
+                "journal. Have the node read the secret's own variable instead."
+            )

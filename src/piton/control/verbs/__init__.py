@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from piton.control.views.run_reader import Views
+from piton.control.store.handles import RunHandle
 from piton.kernel.rerun import Effect
 
 # The types of arguments. No path or command can hold a NUL, and SQLite no integer over 64 bits.
@@ -62,7 +62,7 @@ class Verb(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # When no run is named, prefer one that has not ended.
     unended: ClassVar[bool] = True
 
-    def apply(self, run: Views) -> Outcome:
+    def apply(self, run: RunHandle) -> Outcome:
         """Record the decision, whether the run has a runner or not."""
         raise NotImplementedError
 

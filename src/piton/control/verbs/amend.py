@@ -4,12 +4,12 @@ import os
 from typing import Any
 
 from piton.control import graph_source
-from piton.control.running import start
-from piton.control.servers import file_or_inline
+from piton.control.graph_source import file_or_inline
+from piton.control.store.handles import RunHandle
 from piton.control.verbs import Agent, Count, File, Inline, Outcome, Restart, Text, Verb
+from piton.control.verbs.shared import amending
 from piton.control.verbs.shared.recording import rework
 from piton.control.verbs.shared.replan import replan
-from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 from piton.kernel.rerun import Effect
 
@@ -26,21 +26,21 @@ class Amend(Verb, frozen=True):
     dry_run: bool = False
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
+    def apply(self, run: RunHandle) -> Outcome:
         effect = self._amend(run)
         return Outcome(
             f"Revision {run.summary().revision}", effect, getattr(effect, "warnings", ())
         )
 
-    def _amend(self, run: Views) -> Effect:
-        graph = file_or_inline(self.file, self.graph, run._here, self.agent)
+    def _amend(self, run: RunHandle) -> Effect:
+        graph = file_or_inline(self.file, self.graph, run.here, self.agent)
         base = cmd.Rerun(required=True, restart=self.restart, expect_revision=self.expect_revision)
         if isinstance(graph, str | os.PathLike):
-            path = graph_source.locate(graph, run._here)[0]
+            path = graph_source.locate(graph, run.here)[0]
             if effect := replan(run, path, base, self.reason, self.dry_run):
                 return effect
-        source = graph_source.read(graph, run._here, self.agent)
-        with run._session() as journal:
-            inputs = start.carried_inputs(journal.state, source, dict(self.inputs or {}))
-            command = start.amendment(journal.state, source, inputs, base)
+        source = graph_source.read(graph, run.here, self.agent)
+        with run.journal() as journal:
+            inputs = amending.carried_inputs(journal.state, source, dict(self.inputs or {}))
+            command = amending.amendment(journal.state, source, inputs, base)
         return rework(run, command, self.reason, dry_run=self.dry_run).effect

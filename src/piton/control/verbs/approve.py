@@ -1,8 +1,8 @@
 """`piton approve`."""
 
+from piton.control.store.handles import RunHandle
 from piton.control.verbs import Digest, Name, Outcome, Text, Verb
 from piton.control.verbs.shared.recording import record
-from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 
 
@@ -15,6 +15,6 @@ class Approve(Verb, frozen=True):
     digest: Digest | None = None
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
+    def apply(self, run: RunHandle) -> Outcome:
         record(run, cmd.Answer(self.node, True, self.digest), self.reason, grants=True)
         return Outcome(f"Approved {self.node}")

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from piton.control.library_runs import briefs
+from piton.control.store.handles import RunHandle
 from piton.control.verbs import Outcome, Verb
-from piton.control.views.run_reader import Views
+from piton.control.verbs.shared import agreements
 from piton.formats.brief import Terms
 
 
@@ -15,6 +15,6 @@ class Brief(Verb, frozen=True):
 
     brief: Annotated[dict[str, Any], Meta(description=", ".join(Terms.__struct_fields__))]
 
-    def apply(self, run: Views) -> Outcome:
-        briefs.agree(run, briefs.agreement_from(dict(self.brief), "brief"))
+    def apply(self, run: RunHandle) -> Outcome:
+        agreements.agree(run, agreements.agreement_from(dict(self.brief), "brief"))
         return Outcome("Gave the brief")

@@ -1,8 +1,8 @@
 """`piton cancel`."""
 
+from piton.control.store.handles import RunHandle
 from piton.control.verbs import Outcome, Text, Verb
 from piton.control.verbs.shared.recording import record
-from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 
 
@@ -11,6 +11,6 @@ class Cancel(Verb, frozen=True):
 
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
+    def apply(self, run: RunHandle) -> Outcome:
         record(run, cmd.Cancel(), self.reason)
         return Outcome("Cancelled")

@@ -1,8 +1,8 @@
 """`piton deny`."""
 
+from piton.control.store.handles import RunHandle
 from piton.control.verbs import Digest, Name, Outcome, Text, Verb
 from piton.control.verbs.shared.recording import record
-from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 
 
@@ -13,6 +13,6 @@ class Deny(Verb, frozen=True):
     digest: Digest | None = None
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
+    def apply(self, run: RunHandle) -> Outcome:
         record(run, cmd.Answer(self.node, False, self.digest), self.reason)
         return Outcome(f"Denied {self.node}")

@@ -1,8 +1,8 @@
 """`piton limit`."""
 
+from piton.control.store.handles import RunHandle
 from piton.control.verbs import Outcome, Text, Verb
 from piton.control.verbs.shared.recording import record
-from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 
 
@@ -14,6 +14,6 @@ class Limit(Verb, frozen=True):
     limits: dict[str, float]
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
+    def apply(self, run: RunHandle) -> Outcome:
         record(run, cmd.Limit(self.limits), self.reason, grants=True)
         return Outcome("Set " + ", ".join(f"{k}={v:.12g}" for k, v in self.limits.items()))

@@ -1,8 +1,8 @@
 """`piton pause`."""
 
+from piton.control.store.handles import RunHandle
 from piton.control.verbs import Outcome, Text, Verb
 from piton.control.verbs.shared.recording import record
-from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 
 
@@ -13,6 +13,6 @@ class Pause(Verb, frozen=True):
 
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
+    def apply(self, run: RunHandle) -> Outcome:
         record(run, cmd.Pause(), self.reason)
         return Outcome("Paused")

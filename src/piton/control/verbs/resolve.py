@@ -1,8 +1,8 @@
 """`piton resolve`."""
 
+from piton.control.store.handles import RunHandle
 from piton.control.verbs import Digest, Name, Outcome, Text, Verb
 from piton.control.verbs.shared.recording import record
-from piton.control.views.run_reader import Views
 from piton.kernel import commands as cmd
 
 
@@ -16,6 +16,6 @@ class Resolve(Verb, frozen=True):
     digest: Digest | None = None
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
+    def apply(self, run: RunHandle) -> Outcome:
         record(run, cmd.Resolve(self.node, self.done, digest=self.digest), self.reason, grants=True)
         return Outcome(f"Resolved {self.node}")

@@ -1,21 +1,15 @@
 """`piton resume`."""
 
-from piton.control.verbs import Allow, Jobs, Moved, Name, Outcome, Text, Until, Verb
-from piton.control.verbs.shared.recording import Terms, resume
-from piton.control.views.run_reader import Views
+from piton.control.store.handles import RunHandle
+from piton.control.verbs import Moved, Outcome, Text, Verb
+from piton.control.verbs.shared.recording import RunOptions, resume
 
 
-class Resume(Verb, frozen=True):
+class Resume(Verb, RunOptions, frozen=True):
     """Go on with a paused or interrupted run, taking in each turn whose file has been written."""
 
-    allow: Allow = ()
-    jobs: Jobs | None = None
-    until: Until | None = None
-    fail_fast: bool = False
-    queue: Name | None = None
     moved: Moved = False
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
-        terms = Terms(self.allow, self.jobs, self.until, self.fail_fast, self.queue)
-        return resume(run, terms, moved=self.moved, reason=self.reason)
+    def apply(self, run: RunHandle) -> Outcome:
+        return resume(run, self, moved=self.moved, reason=self.reason)

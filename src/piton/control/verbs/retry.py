@@ -1,8 +1,8 @@
 """`piton retry`."""
 
+from piton.control.store.handles import RunHandle
 from piton.control.verbs import Allow, Moved, Name, Outcome, Text, Verb
-from piton.control.verbs.shared.recording import Terms, rework
-from piton.control.views.run_reader import Views
+from piton.control.verbs.shared.recording import RunOptions, rework
 from piton.kernel import commands as cmd
 
 
@@ -17,7 +17,10 @@ class Retry(Verb, frozen=True):
     dry_run: bool = False
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
-        command, terms = cmd.Rerun(failed=not self.nodes, retry=self.nodes), Terms(self.allow)
-        done = rework(run, command, self.reason, terms, moved=self.moved, dry_run=self.dry_run)
+    def apply(self, run: RunHandle) -> Outcome:
+        command, options = (
+            cmd.Rerun(failed=not self.nodes, retry=self.nodes),
+            RunOptions(self.allow),
+        )
+        done = rework(run, command, self.reason, options, moved=self.moved, dry_run=self.dry_run)
         return Outcome("Retrying", done.effect, has_work=done.has_work)

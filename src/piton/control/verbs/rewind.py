@@ -6,10 +6,10 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
+from piton.control.store.handles import RunHandle
 from piton.control.store.workspace_files import snapshot_before, working_folder
 from piton.control.verbs import Name, Outcome, Restart, Text, Verb
 from piton.control.verbs.shared.recording import rework
-from piton.control.views.run_reader import Views
 from piton.errors import Refused
 from piton.kernel import commands as cmd
 from piton.kernel.rerun import Effect
@@ -26,7 +26,7 @@ class Rewind(Verb, frozen=True):
     dry_run: bool = False
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
+    def apply(self, run: RunHandle) -> Outcome:
         command = cmd.Rerun(rewind=(self.node,), restart=self.restart)
         if self.files:
             effect = self._with_files(run, command)
@@ -34,19 +34,19 @@ class Rewind(Verb, frozen=True):
             effect = rework(run, command, self.reason, dry_run=self.dry_run).effect
         return Outcome(f"Rewound to {self.node}", effect)
 
-    def _with_files(self, run: Views, command: cmd.Rerun) -> Effect:
+    def _with_files(self, run: RunHandle, command: cmd.Rerun) -> Effect:
         # Held so that no node starts between the decision and the files.
-        held = None if self.dry_run or run.live else lock.acquire(run._folder)
+        held = None if self.dry_run or run.live else lock.acquire(run.folder)
         try:
             effect = rework(run, command, self.reason, dry_run=True).effect
-            with run._session() as journal:
+            with run.journal() as journal:
                 state = journal.state
                 if state.launches or (held is None and not self.dry_run):
                     raise Refused(
                         "files cannot be restored while the run is at work. "
                         f"`piton pause {run.id}`, wait for it to stop, then rewind."
                     )
-                root = working_folder(run._folder, state)
+                root = working_folder(run.folder, state)
                 tree, spare = snapshot_before(state, self.node, set(effect.kept))
             # Files first: a crash in between is mended by typing the same verb again.
             saved, paths, deleted = restore(root, tree, run.path, spare, dry_run=self.dry_run)

@@ -1,8 +1,8 @@
 """`piton audit --salvage`."""
 
+from piton.control.store.handles import RunHandle
 from piton.control.store.salvage import salvage
 from piton.control.verbs import Outcome, Verb
-from piton.control.views.run_reader import Views
 
 
 class Salvage(Verb, frozen=True):
@@ -11,6 +11,6 @@ class Salvage(Verb, frozen=True):
     continues = False
     unended = False
 
-    def apply(self, run: Views) -> Outcome:
-        made = salvage(run._folder).run
+    def apply(self, run: RunHandle) -> Outcome:
+        made = salvage(run.folder).run
         return Outcome(f"Salvaged into run {made}", created=made)

@@ -3,9 +3,9 @@
 import msgspec
 
 from piton.agents import can_steer
+from piton.control.store.handles import RunHandle
 from piton.control.store.identity import checked, masked
 from piton.control.verbs import Digest, Name, Outcome, Text, Verb
-from piton.control.views.run_reader import Views
 from piton.errors import Refused
 from piton.kernel import commands as cmd
 from piton.kernel.state import State
@@ -19,15 +19,15 @@ class Send(Verb, frozen=True):
     digest: Digest | None = None
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
+    def apply(self, run: RunHandle) -> Outcome:
         if not self.text.strip():
             raise Refused("the message is empty. Say what the agent should know.")
-        with run._session() as journal:
-            state, by = journal.state, run._author(journal, self.reason)
+        with run.journal() as journal:
+            state, by = journal.state, run.author(journal, self.reason)
             text, launch = masked(state, self.text), _steerable(state, self.node)
-            run._commit(journal, [checked(cmd.Send(self.node, text, self.digest, by=by))])
+            run.commit(journal, [checked(cmd.Send(self.node, text, self.digest, by=by))])
             if launch is not None:
-                inbox = run._folder.inbox(launch)
+                inbox = run.folder.inbox(launch)
                 inbox.parent.mkdir(parents=True, exist_ok=True)
                 with inbox.open("ab") as messages:
                     messages.write(msgspec.json.encode(text) + b"\n")

@@ -1,8 +1,8 @@
 """`piton submit`."""
 
+from piton.control.store.handles import RunHandle
 from piton.control.verbs import Digest, Name, Outcome, Text, Verb
 from piton.control.verbs.shared import submissions
-from piton.control.views.run_reader import Views
 from piton.kernel.verbs import waiting_for
 
 
@@ -15,12 +15,12 @@ class Submit(Verb, frozen=True):
     digest: Digest | None = None
     reason: Text = ""
 
-    def apply(self, run: Views) -> Outcome:
-        folder, path = run._folder, None if self.file is None else run._here / self.file
-        with run._session() as journal:
-            state, by = journal.state, run._author(journal, self.reason)
+    def apply(self, run: RunHandle) -> Outcome:
+        folder, path = run.folder, None if self.file is None else run.here / self.file
+        with run.journal() as journal:
+            state, by = journal.state, run.author(journal, self.reason)
             turn = waiting_for(state, self.node, "turn")
             submissions.require_unedited(folder, state)
             answer = submissions.submission(folder, state, turn, self.text, path, by, self.digest)
-            run._commit(journal, [answer])
+            run.commit(journal, [answer])
         return Outcome(f"Submitted {self.node}")

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from piton.control.views.run_reader import Views
+from piton.control.views.run_reader import RunReader, handle_of
 from piton.graph.fingerprint import differences
 from piton.graph.model import Frozen, Kind
 from piton.kernel import events as ev
@@ -69,17 +69,17 @@ class Revision(Frozen, frozen=True, omit_defaults=False):
     edits: list[str]
 
 
-def picture(run: Views) -> Picture:
+def picture(run: RunReader) -> Picture:
     summary = run.summary()
-    with run._session() as journal:
+    with handle_of(run).journal() as journal:
         state = journal.state
         present = sorted(state.nodes.values(), key=lambda instance: instance.position)
         return Picture(summary, run.live, state.paused, [_box(one) for one in present])
 
 
-def timeline(run: Views) -> list[Span]:
+def timeline(run: RunReader) -> list[Span]:
     """In the order in which they began, those of earlier rounds too."""
-    with run._session() as journal:
+    with handle_of(run).journal() as journal:
         tracer = _Tracer(journal.state)
         # A live run moves on, so its events are read only as far as they were replayed.
         for entry in run.events(limit=journal.seq):
@@ -87,7 +87,7 @@ def timeline(run: Views) -> list[Span]:
     return tracer.finish()
 
 
-def revisions(run: Views) -> list[Revision]:
+def revisions(run: RunReader) -> list[Revision]:
     found: list[Revision] = []
     before: ev.Created | ev.Amended | None = None
     for entry in run.events():

@@ -6,7 +6,7 @@ import re
 from typing import BinaryIO
 
 from piton.control.views import logs
-from piton.control.views.run_reader import Views
+from piton.control.views.run_reader import RunReader, handle_of, with_whereabouts
 from piton.errors import NotFound
 from piton.execution.commands import command_text
 from piton.folder import size_of
@@ -60,24 +60,24 @@ class Window(Frozen, frozen=True, omit_defaults=False):
     size: int
 
 
-def detail(run: Views, node: str) -> Detail:
+def detail(run: RunReader, node: str) -> Detail:
     def file(path: os.PathLike[str]) -> File:
         return File(os.path.relpath(path, run.path), size_of(os.fspath(path)))
 
     def launch(instance: Instance, number: int, attempt: int, task: str) -> Launch:
-        folder = run._folder
+        folder = handle_of(run).folder
         out, err, prompt = (file(f(number)) for f in (folder.stdout, folder.stderr, folder.prompt))
         place = (number, instance.round, attempt, task, instance.retired)
         return Launch(*place, out, err, prompt if prompt.size else None)
 
-    with run._session() as journal:
+    with handle_of(run).journal() as journal:
         state = journal.state
         present = state.find(node)
         earlier = [one for one in state.history if one.address == node and one.status != "pending"]
         owners = {number: one for one in (*earlier, present) for number in one.launches}
         started = run.logs(node, min(owners) - 1) if owners else []
         return Detail(
-            run._located(node_view(state, present)),
+            with_whereabouts(run, node_view(state, present)),
             command_text(present.node.body),
             [
                 launch(owners[log.launch], log.launch, log.attempt, log.task)
@@ -88,7 +88,7 @@ def detail(run: Views, node: str) -> Detail:
         )
 
 
-def window(run: Views, path: str, offset: int = 0, limit: int = logs.TAIL_BYTES) -> Window:
+def window(run: RunReader, path: str, offset: int = 0, limit: int = logs.TAIL_BYTES) -> Window:
     """Up to `limit` bytes from `offset`, which counts from the end if it is negative.
 
     It holds whole characters only, and costs the same whatever the file's size.
@@ -105,7 +105,7 @@ def window(run: Views, path: str, offset: int = 0, limit: int = logs.TAIL_BYTES)
     return Window(text, start + skipped, end - len(decoder.getstate()[0]), size)
 
 
-def open_kept(run: Views, path: str) -> BinaryIO:
+def open_kept(run: RunReader, path: str) -> BinaryIO:
     """A log, prompt, patch or stored output, by its path from the run's folder."""
     file = logs.open_within(run.path, path) if _KEPT.fullmatch(path) else None
     if file is None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from piton.control.views.run_reader import Views
+from piton.control.views.run_reader import RunReader, handle_of
 from piton.graph.fingerprint import differences, digest
 from piton.graph.model import Frozen
 from piton.kernel.events import Status
@@ -38,7 +38,7 @@ class Diff(Frozen, frozen=True, omit_defaults=False):
     nodes: list[NodeDiff]
 
 
-def diff(a: Views, b: Views) -> Diff:
+def diff(a: RunReader, b: RunReader) -> Diff:
     before, after = ({view.id: view for view in run.nodes()} for run in (a, b))
     first, second = a.summary(), b.summary()
     return Diff(
@@ -51,8 +51,8 @@ def diff(a: Views, b: Views) -> Diff:
     )
 
 
-def _inputs(run: Views) -> dict[str, Any]:
-    with run._session() as journal:
+def _inputs(run: RunReader) -> dict[str, Any]:
+    with handle_of(run).journal() as journal:
         return journal.state.root.inputs
 
 

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import asdict, replace
 
-from piton.control.store.handles import Handle
+from piton.control.store import variables
+from piton.control.store.handles import RunHandle
 from piton.control.views.outline import Outline, outline
 from piton.errors import NotFound, Refused, did_you_mean
-from piton.execution.connect import lock_file
 from piton.graph.model import Graph
 from piton.journal.notify import Notifier
 from piton.journal.reader import Entry as Entry
-from piton.journal.reader import Reader, reading
+from piton.journal.reader import reading
 from piton.kernel import events as ev
 from piton.kernel.views import NodeView, RunView, node_view
-from piton.runner import lock
 
 if TYPE_CHECKING:
     from piton.control.store.audit import Audit
@@ -35,24 +35,35 @@ class Status(RunView, frozen=True, omit_defaults=False):
     nodes: dict[str, NodeView] = {}
 
 
-class Views(Handle):
+class RunReader:
+    """The methods of the public `Run` that only read. Every name without `_` here is public."""
+
+    def __init__(self, handle: RunHandle) -> None:
+        self.id, self.path, self._handle = handle.id, handle.path, handle
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"
+
+    @property
+    def live(self) -> bool:
+        """Whether a runner owns the run at this moment."""
+        return self._handle.live
+
     def summary(self) -> RunView:
-        """How the run stands. It costs the same whatever the run's size."""
-        live = self.live
-        with reading(self._folder) as reader:
-            return self._summary(reader, live)
+        """The run's state and its counts of nodes. It costs the same whatever the run's size."""
+        return self._handle.summary()
 
     def status(self) -> Status:
         live = self.live
-        with reading(self._folder) as reader:
-            nodes = {view.id: self._located(view) for view in reader.nodes()}
-            return Status(**asdict(self._summary(reader, live)), nodes=nodes)
+        with reading(self._handle.folder) as reader:
+            nodes = {view.id: with_whereabouts(self, view) for view in reader.nodes()}
+            return Status(**asdict(self._handle.summary_from(reader, live)), nodes=nodes)
 
     def status_json(self) -> bytes:
         """`status` as JSON, made without decoding the nodes."""
         live = self.live
-        with reading(self._folder) as reader:
-            summary = self._summary(reader, live)
+        with reading(self._handle.folder) as reader:
+            summary = self._handle.summary_from(reader, live)
             if summary.counts.get("running") and any(v.queue for v in reader.nodes(("running",))):
                 return msgspec.json.encode(self.status())
             return msgspec.json.encode(
@@ -61,47 +72,47 @@ class Views(Handle):
 
     def nodes(self, *statuses: ev.Status, limit: int | None = None) -> list[NodeView]:
         """Those with one of these statuses, or all, in the order of the file."""
-        with reading(self._folder) as reader:
-            return [self._located(view) for view in reader.nodes(statuses, limit)]
+        with reading(self._handle.folder) as reader:
+            return [with_whereabouts(self, view) for view in reader.nodes(statuses, limit)]
 
     def node(self, node: str) -> NodeView:
-        with reading(self._folder) as reader:
+        with reading(self._handle.folder) as reader:
             if view := reader.node(node):
-                return self._located(view)
+                return with_whereabouts(self, view)
             hint = did_you_mean(node, reader.addresses())
         raise NotFound(f'run {self.id} has no node "{node}".{hint} See `piton status {self.id}`.')
 
     def history(self) -> list[NodeView]:
         """The instances that a loop, repair, retry or amendment replaced, oldest first."""
-        with self._session() as journal:
+        with self._handle.journal() as journal:
             state = journal.state
             return [node_view(state, one) for one in state.history if one.status != "pending"]
 
     def graph(self) -> Graph:
         """The sealed graph of the current revision."""
-        with self._session() as journal:
+        with self._handle.journal() as journal:
             return journal.state.root.plan.graph
 
     def output(self, node: str) -> Any:
         """A node's whole output, however large."""
-        with self._session() as journal:
+        with self._handle.journal() as journal:
             result = journal.state.find(node).result
         if result is None or result.ref is None or result.output is not None:
             return result and result.output
         try:
-            return self._folder.load(result.ref)
+            return self._handle.folder.load(result.ref)
         except ValueError as error:
             raise Refused(f'the output of "{node}" cannot be used: {error}') from None
 
     def head(self) -> str:
         """The hash of the last event. It stands for the whole journal."""
-        with reading(self._folder) as reader:
+        with reading(self._handle.folder) as reader:
             return reader.head()
 
     def events(
         self, after: int = 0, *, limit: int | None = None, node: str | None = None
     ) -> list[Entry]:
-        with reading(self._folder) as reader:
+        with reading(self._handle.folder) as reader:
             return reader.entries(after, limit, node=node)
 
     def follow(self, after: int = 0) -> Iterator[Entry]:
@@ -116,7 +127,7 @@ class Views(Handle):
 
     def changes(self) -> Iterator[None]:
         """Yields at once, then after each commit, and at least every second. It never ends."""
-        notifier = Notifier(self._folder)
+        notifier = Notifier(self._handle.folder)
         notifier.listen()
         try:
             while True:
@@ -129,7 +140,7 @@ class Views(Handle):
         """Block until a `notify` node ends after `cursor`, or the run needs attention or ends."""
         from piton.control.views.waiting import wait
 
-        return wait(self, cursor, timeout)
+        return wait(self._handle, cursor, timeout)
 
     def pending(self, *, expired: bool = False) -> list[Pending]:
         """The approvals, turns and questions that are open, with all that an answer needs.
@@ -138,16 +149,16 @@ class Views(Handle):
         """
         from piton.control.views.pending import pending
 
-        with self._session() as journal:
-            found = pending(self._folder, journal.state)
+        with self._handle.journal() as journal:
+            found = pending(self._handle.folder, journal.state)
         return [one for one in found if expired or not one.expired]
 
     def logs(self, node: str | None = None, after: int = 0) -> list[Log]:
         """Every launch after event `after`, those of earlier rounds too, oldest first."""
         from piton.control.views.logs import logs
 
-        with reading(self._folder) as reader:
-            found = logs(self._folder, reader.entries(after, kind=ev.Started), node)
+        with reading(self._handle.folder) as reader:
+            found = logs(self._handle.folder, reader.entries(after, kind=ev.Started), node)
         if node is not None and not found and not after:
             self.node(node)
         return found
@@ -156,57 +167,55 @@ class Views(Handle):
         """Recheck the chain and the evidence. `head` is a hash that the journal must hold."""
         from piton.control.store.audit import audit
 
-        return audit(self._folder, head)
-
-    def _summary(self, reader: Reader, was_live: bool) -> RunView:
-        summary = reader.summary()
-        # The lock is tried on both sides of the read, since a runner may come or go during it.
-        if summary.state == "RUNNING" and not was_live and not self.live:
-            summary = replace(summary, state="INTERRUPTED")
-        return summary if summary.run == self.id else replace(summary, run=self.id)
-
-    def _located(self, view: NodeView) -> NodeView:
-        if view.queue and view.status == "running":
-            from piton.control.views.logs import head_within
-
-            if line := head_within(self.path, self._folder.whereabouts(view.launches[-1]), 4096):
-                return replace(view, whereabouts=line.decode(errors="replace").strip())
-        return view
+        return audit(self._handle.folder, head)
 
 
-def has_ended(run: Views) -> bool:
+def handle_of(run: RunReader) -> RunHandle:
+    """For Piton's own use. It is a function so that `Run` gains no public name."""
+    return run._handle  # noqa: SLF001
+
+
+def with_whereabouts(run: RunReader, view: NodeView) -> NodeView:
+    """Add to a node that runs on a remote worker the line that says where it is."""
+    if view.queue and view.status == "running":
+        from piton.control.views.logs import head_within
+
+        if line := head_within(
+            run.path, handle_of(run).folder.whereabouts(view.launches[-1]), 4096
+        ):
+            return replace(view, whereabouts=line.decode(errors="replace").strip())
+    return view
+
+
+def has_ended(run: RunReader) -> bool:
     """Unlike `summary`, this replays the journal, and so notices damage."""
-    with run._session() as journal:
+    with handle_of(run).journal() as journal:
         return journal.state.ended
 
 
-def runner_warnings(run: Views) -> list[str]:
+def runner_warnings(run: RunReader) -> list[str]:
     """What a runner should say before it starts, such as that a later node's secret is unset."""
-    return run._warnings()
+    with handle_of(run).journal() as journal:
+        return list(variables.warnings(journal.state, os.environ))
 
 
-def outline_of(run: Views) -> Outline:
-    with run._session() as journal:
+def outline_of(run: RunReader) -> Outline:
+    with handle_of(run).journal() as journal:
         return outline(journal.state.root.plan)
 
 
-def branch_of(run: Views) -> str | None:
+def branch_of(run: RunReader) -> str | None:
     """Where the work of a run with `isolation: run` is."""
-    with run._session() as journal:
-        state = journal.state
+    state = handle_of(run).state()
     if state.root.plan.graph.isolation != "run" or not state.budget.nodes_started:
         return None
     from piton.control.store.isolation import worktrees_of
 
-    return worktrees_of(run._folder, state).chosen_branch()
+    return worktrees_of(handle_of(run).folder, state).chosen_branch()
 
 
-def has_keeper(run: Views) -> bool:
-    return lock.is_held(lock_file(run._folder))
-
-
-def last_line_of(run: Views, launch: int) -> str:
+def last_line_of(run: RunReader, launch: int) -> str:
     from piton.control.views.logs import last_line
 
-    folder = run._folder
+    folder = handle_of(run).folder
     return last_line(folder.stdout(launch), folder.stderr(launch), folder.whereabouts(launch))

@@ -1,10 +1,9 @@
 """`piton wait`: sleep until a run has something to say."""
 
-from __future__ import annotations
-
 import time
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from piton.control.store.handles import RunHandle
 from piton.control.views.display import is_open
 from piton.graph.model import Frozen
 from piton.graph.results import FailureClass
@@ -12,9 +11,6 @@ from piton.journal.notify import POLL_SECONDS, Notifier
 from piton.journal.reader import reading
 from piton.kernel import events as ev
 from piton.kernel.views import NodeView, RunView
-
-if TYPE_CHECKING:
-    from piton.control.views.run_reader import Views
 
 LISTED = 50
 # A busy run commits far more often than anyone needs to be woken.
@@ -47,9 +43,9 @@ class Wake(Frozen, frozen=True, omit_defaults=False):
     exit_code: int
 
 
-def wait(run: Views, cursor: int, timeout: float | None) -> Wake:
+def wait(run: RunHandle, cursor: int, timeout: float | None) -> Wake:
     deadline = float("inf") if timeout is None else time.monotonic() + timeout
-    notifier = Notifier(run._folder)
+    notifier = Notifier(run.folder)
     notifier.listen()
     # A runner that is about to start gets a moment to take the lock.
     adrift: float | None = None
@@ -79,11 +75,11 @@ def wait(run: Views, cursor: int, timeout: float | None) -> Wake:
         notifier.close()
 
 
-def _news(run: Views, after: int, last: int) -> tuple[list[Mention], bool]:
+def _news(run: RunHandle, after: int, last: int) -> tuple[list[Mention], bool]:
     """The `notify` nodes that ended in this stretch, and whether a request of it is still open."""
     if last <= after:
         return [], False
-    with reading(run._folder) as reader:
+    with reading(run.folder) as reader:
         ends = [e.event for e in reader.entries(after, kind=ev.Ended) if e.seq <= last]
         notified = [
             _ended(event, reader.node(event.node))
@@ -95,15 +91,18 @@ def _news(run: Views, after: int, last: int) -> tuple[list[Mention], bool]:
     return notified, any(isinstance(e, ev.Waiting) and e.node in open_now for e in waits)
 
 
-def _wake(run: Views, summary: RunView, why: Why, notified: list[Mention]) -> Wake:
+def _wake(run: RunHandle, summary: RunView, why: Why, notified: list[Mention]) -> Wake:
+    with reading(run.folder) as reader:
+        asking = list(reader.nodes(("waiting",), LISTED))
+        ended = list(reader.nodes(("failed",), LISTED))
     waiting = [
         Mention(view.id, "waiting", view.request.reason, message=view.request.text[:500])
-        for view in run.nodes("waiting", limit=LISTED)
+        for view in asking
         if view.request and is_open(view.request)
     ]
     failed = [
         Mention(view.id, "failed", None, view.failure.kind, view.failure.message[:500])
-        for view in run.nodes("failed", limit=LISTED)
+        for view in ended
         if view.failure
     ]
     return Wake(

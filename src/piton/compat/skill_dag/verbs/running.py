@@ -15,8 +15,8 @@ from piton.control.graph_source import Source
 from piton.control.project import Project
 from piton.control.run import Run
 from piton.control.running.drive import Progress, Watch
-from piton.control.store.origin import require_in_place
 from piton.control.store.run_list import is_id
+from piton.control.views.run_reader import handle_of
 from piton.errors import JournalDamaged, NotFound, Refused
 from piton.formats import Loaded
 from piton.graph.config import Config
@@ -122,8 +122,8 @@ def _settle_earlier(flow: Flow, ledger: Ledger, *, finish: bool) -> bool:
         raise busy()
     try:
         earlier = _project(flow, Path(summary.workspace)).find(entry.run)
-        with earlier._session() as journal:
-            require_in_place(journal.state, earlier._folder, earlier._here)
+        with handle_of(earlier).journal() as journal:
+            handle_of(earlier).require_in_place(journal.state)
     except (NotFound, Refused):
         # It was moved or copied here, so none of its processes is this database's.
         return False

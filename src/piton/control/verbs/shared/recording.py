@@ -2,29 +2,36 @@
 
 from typing import NamedTuple
 
-from msgspec.structs import replace
+import msgspec
+from msgspec.structs import asdict, replace
 
-from piton.control.store import origin
+from piton.control.store.handles import RunHandle, machine
 from piton.control.store.identity import checked
 from piton.control.store.run_list import Catalog, inputs_key
-from piton.control.verbs import Outcome
-from piton.control.views.run_reader import Views, has_keeper
-from piton.errors import Refused, RunBusy
+from piton.control.verbs import Allow, Jobs, Name, Outcome, Until
+from piton.errors import FilesChanged, Refused, RunBusy
 from piton.journal.store import Journal
 from piton.kernel import commands as cmd
-from piton.kernel.events import Author
+from piton.kernel.events import Author, Compared
 from piton.kernel.rerun import Effect, RerunPlan
 from piton.kernel.state import State
 
 
-class Terms(NamedTuple):
-    """How a run is to be driven. What is left out stays as it was, apart from `until`."""
+class RunOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The flags that `run` and `resume` share. One left out keeps its value, except `until`.
 
-    allow: tuple[str, ...] = ()
-    jobs: int | None = None
-    until: str | None = None
+    A field here is an argument of both in Python, HTTP and MCP. Add its flag to `cli/run.py`.
+    """
+
+    allow: Allow = ()
+    jobs: Jobs | None = None
+    until: Until | None = None
     fail_fast: bool = False
-    queue: str | None = None
+    queue: Name | None = None
+
+    @property
+    def any_given(self) -> bool:
+        return any(getattr(self, k) != v for k, v in asdict(RunOptions()).items())
 
     def commands(self, state: State, by: Author) -> list[cmd.Command]:
         was = state.options
@@ -41,108 +48,127 @@ class Reworked(NamedTuple):
     has_work: bool
 
 
-def record(run: Views, verb: cmd.Verb, reason: str, *, grants: bool = False) -> None:
+def record(run: RunHandle, verb: cmd.Verb, reason: str, *, grants: bool = False) -> None:
     """`grants` says that it gives an authority which only a person may give."""
-    with run._session() as journal:
-        by = run._author(journal, reason, grants=grants)
+    with run.journal() as journal:
+        by = run.author(journal, reason, grants=grants)
         verb = replace(checked(verb), by=by)
         if isinstance(verb, cmd.Answer):
-            run._answer(journal, verb)
+            _answer(run, journal, verb)
         else:
-            run._commit(journal, [verb])
+            run.commit(journal, [verb])
 
 
-def require_drivable(run: Views) -> None:
+def _answer(run: RunHandle, journal: Journal, answer: cmd.Answer) -> None:
+    """Record an answer to an approval, unless someone has changed the files that it covers."""
+    state = journal.state
+    asking = state.waiting.get(answer.node)
+    if answer.approved and answer.by.person and asking and asking.request:
+        # A request that opens during the comparison is not the one that was read.
+        answer = replace(answer, digest=answer.digest or asking.request.digest)
+        seen = run.compare(state)
+        for event in run.commit(journal, [seen]) if seen else ():
+            if isinstance(event, Compared) and event.outside:
+                raise FilesChanged.of(run.id, answer.node, event.changed)
+    run.commit(journal, [answer])
+
+
+def require_drivable(run: RunHandle) -> None:
     """Refuse a run that has moved before a `--resume` verb records anything, not after."""
-    with run._session() as journal:
+    with run.journal() as journal:
         if not run.live:
-            origin.require_in_place(journal.state, run._folder, run._here)
+            run.require_in_place(journal.state)
 
 
 def resume(
-    run: Views, terms: Terms, *, moved: bool = False, reason: str = "", alone: bool = False
+    run: RunHandle,
+    options: RunOptions,
+    *,
+    moved: bool = False,
+    reason: str = "",
+    alone: bool = False,
 ) -> Outcome:
     """`alone` is for a caller that is about to drive the run: a live runner then refuses it."""
-    with run._session() as journal:
+    with run.journal() as journal:
         state = journal.state
         if state.ended and not moved:
             return Outcome("Nothing to resume: the run has ended", has_work=False)
-        by = run._author(journal, reason, grants=bool(terms.allow))
+        by = run.author(journal, reason, grants=bool(options.allow))
         commands: list[cmd.Command] = []
         unfit: list[str] = []
         if not moved and (state.waiting or state.files):
             from piton.control.verbs.shared import submissions
 
-            origin.require_in_place(state, run._folder, run._here)
-            submissions.require_unedited(run._folder, state)
-            taken, unfit = submissions.written(run._folder, state, by)
+            run.require_in_place(state)
+            submissions.require_unedited(run.folder, state)
+            taken, unfit = submissions.written(run.folder, state, by)
             commands += taken
         # A runner on its way to `--until` is at work. One that waits there can be sent on.
         arrived = state.settled is not None and state.settled.reason == "paused"
-        lifts = state.paused or (arrived and terms.until != state.options.until)
+        lifts = state.paused or (arrived and options.until != state.options.until)
         has_work = bool(commands or lifts)
         if alone and run.live and not has_work:
             raise RunBusy.of(run.id)
         if not state.ended:
-            commands += terms.commands(state, by)
+            commands += options.commands(state, by)
         commit_here(run, journal, commands, moved, by)
     return Outcome("Resumed", warnings=tuple(unfit), has_work=has_work)
 
 
 def rework(
-    run: Views,
+    run: RunHandle,
     command: cmd.Rerun,
     reason: str,
-    terms: Terms | None = None,
+    options: RunOptions | None = None,
     *,
     moved: bool = False,
     dry_run: bool = False,
 ) -> Reworked:
-    """Record a retry, rewind or amendment. With `terms`, the same commit resumes the run."""
+    """Record a retry, rewind or amendment. With `options`, the same commit resumes the run."""
     from piton.control.verbs.shared import submissions
 
-    with run._session() as journal:
+    with run.journal() as journal:
         state = journal.state
-        by = run._author(journal, reason, grants=bool(command.graph or (terms and terms.allow)))
+        by = run.author(journal, reason, grants=bool(command.graph or (options and options.allow)))
         command = replace(command, by=by, restart=command.restart or _is_deserted(run, state))
         if not moved:
-            origin.require_in_place(state, run._folder, run._here)
+            run.require_in_place(state)
         if any(i.result and i.result.reads for i in state.nodes.values()) and not moved:
             from piton.control.store.workspace_files import stale_readers
 
-            command = replace(command, stale=stale_readers(run._folder, state))
+            command = replace(command, stale=stale_readers(run.folder, state))
         plan = RerunPlan(state, command)
         effect = plan.effect()
         idle = plan.idle
         if dry_run or (idle and state.ended and not moved):
             return Reworked(effect, has_work=False)
-        answers = submissions.files_of(run._folder, state, plan.replaced())
-        resuming = terms.commands(state, by) if terms and not (idle and state.ended) else []
+        answers = submissions.files_of(run.folder, state, plan.replaced())
+        resuming = options.commands(state, by) if options and not (idle and state.ended) else []
         if amended := plan.amended:
             # Noted first: a run that its new inputs do not find would be started over.
             key = inputs_key(amended.graph, amended.inputs)
             Catalog(run.path.parent).note_inputs(run.id, key)
         commit_here(run, journal, [command, *resuming], moved, by)
-        submissions.archive(run._folder, state, answers)
+        submissions.archive(run.folder, state, answers)
         return Reworked(effect, has_work=not idle)
 
 
-def _is_deserted(run: Views, state: State) -> bool:
+def _is_deserted(run: RunHandle, state: State) -> bool:
     """Whether the nodes on record as running have all ended or been lost, unseen."""
     local = not any(launch.event.queue for launch in state.launches.values())
-    return bool(state.launches) and local and not run.live and not has_keeper(run)
+    return bool(state.launches) and local and not run.live and not run.has_keeper
 
 
 def commit_here(
-    run: Views, journal: Journal, commands: list[cmd.Command], moved: bool, by: Author
+    run: RunHandle, journal: Journal, commands: list[cmd.Command], moved: bool, by: Author
 ) -> None:
     """Commit what leads to work in the workspace, which must be this one."""
     if not moved:
-        origin.require_in_place(journal.state, run._folder, run._here)
-        run._commit(journal, commands)
+        run.require_in_place(journal.state)
+        run.commit(journal, commands)
         return
     if run.live:
         raise RunBusy.of(run.id)
-    move = cmd.Move(str(run._here), origin.machine(), str(run.path), by=by)
-    run._commit(journal, [move, *commands])
+    move = cmd.Move(str(run.here), machine(), str(run.path), by=by)
+    run.commit(journal, [move, *commands])
     Catalog(run.path.parent).note_move(run.id, move.workspace)

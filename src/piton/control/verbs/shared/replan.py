@@ -9,8 +9,8 @@ from msgspec.structs import asdict
 
 from piton import formats
 from piton.control.graph_source import require_agents
-from piton.control.verbs.shared.recording import Terms, record, resume, rework
-from piton.control.views.run_reader import Views
+from piton.control.store.handles import RunHandle
+from piton.control.verbs.shared.recording import RunOptions, record, resume, rework
 from piton.errors import Problem, Refused
 from piton.graph.validate import validate
 from piton.kernel import commands as cmd
@@ -22,16 +22,18 @@ class Replan(Effect, frozen=True, omit_defaults=False):
     warnings: tuple[str, ...] = ()
 
 
-def replan(run: Views, path: Path, base: cmd.Rerun, reason: str, dry_run: bool) -> Replan | None:
+def replan(
+    run: RunHandle, path: Path, base: cmd.Rerun, reason: str, dry_run: bool
+) -> Replan | None:
     """None if the file holds a whole graph. What has failed is not retried."""
-    with run._session() as journal:
+    with run.journal() as journal:
         state = journal.state
         statuses = {address: instance.status for address, instance in state.nodes.items()}
         changes = formats.amendment(path, state.root.plan.graph, statuses)
         if changes is None:
             return None
         graph, config, warnings = changes.graph, state.config, changes.warnings
-        if changes.adapt and run._author(journal, reason, grants=True).person:
+        if changes.adapt and run.author(journal, reason, grants=True).person:
             graph, config, more = changes.adapt(config)
             warnings += more
         elif changes.adapt:
@@ -65,5 +67,5 @@ def replan(run: Views, path: Path, base: cmd.Rerun, reason: str, dry_run: bool) 
             with suppress(Refused):
                 record(run, redo, reason or "the amendment restarts it", grants=True)
         if paused and not run.summary().ended:
-            resume(run, Terms(), reason=reason)
+            resume(run, RunOptions(), reason=reason)
     return Replan(**asdict(effect), warnings=tuple(map(str, warnings)))
