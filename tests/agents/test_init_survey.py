@@ -16,6 +16,7 @@ MONOREPO = {
     "tests/all.js": "",
     "node_modules/other/test/it.js": "",
 }
+CRATE = {"Cargo.toml": "", ".gitignore": "/target\nCargo.lock"}
 LIBRARY = {
     ".gitignore": "_version.py\n",
     "pytest.ini": "",
@@ -45,7 +46,7 @@ def survey(project, files):
             None,
         ),
         (LIBRARY, ["venv/bin/pytest -q"], ["tests/**"], ("venv", "src/app/_version.py"), None),
-        ({"Cargo.toml": "", ".gitignore": "/target"}, ["cargo test"], [], ("target",), None),
+        (CRATE, ["cargo test"], [], ("target", "Cargo.lock"), None),
         ({"go.mod": "", "a/a_test.go": ""}, ["go test ./..."], ["**/*_test.go"], (), None),
         ({"package.json": "{}", ".pnp.cjs": ""}, [], [], (), "yarn install --immutable"),
         # A path that git does not ignore would be refused in `link`.

@@ -41,3 +41,22 @@ def test_a_merge_that_combines_edits_has_the_checks_run_again(repo):
     """)
     repo.run(code=1)
     assert repo.status()["nodes"]["fix"]["failure"]["kind"] == "check"
+
+
+def test_the_report_says_where_uncommitted_lines_are_that_a_node_removed(repo):
+    repo.write("src/b.txt", "b\nmine\n")
+    repo.write("src/kept.txt", "mine\n")
+    repo.write("src/my picture.bin", "\0mine")
+    repo.graph("""
+        isolation: node
+        nodes:
+          first: {run: cd src; echo 1 | tee a.txt new.txt >> kept.txt, writes: [src/**]}
+          second:
+            needs: [first]
+            run: cd src; rm new.txt *.bin; git checkout main -- b.txt
+            writes: [src/**]
+    """)
+    repo.run()
+    (note,) = (one for one in repo.json("report")["uncertainty"] if one["kind"] == "overwritten")
+    names = [name for name in note["text"].split("`")[1::2] if ":" in name]
+    assert [repo.git("show", name) for name in names] == ["b\nmine", "\0mine"]

@@ -200,10 +200,22 @@ def test_a_build_in_the_worktree_leaves_cargos_folder_alone(repo, worktree):
     repo.write("target/.rustc_info.json", "{}")
     built = repo.write("target/debug/app", "the user's")
     os.utime(built, (1, 1))
-    dependencies.share(["target"], repo.path, there)
+    lock = repo.write("Cargo.lock", "the user's")
+    dependencies.share(["target", "Cargo.lock"], repo.path, there)
     assert (there / "target/debug/app").stat().st_mtime == 1
     (there / "target/debug/app").write_text("the node's")
-    assert built.read_text() == "the user's"
+    (there / "Cargo.lock").write_text("the node's")
+    assert built.read_text() == lock.read_text() == "the user's"
+
+
+def test_an_environment_that_git_does_not_ignore_is_refused_until_init_hides_it(repo):
+    repo.write(".venv/pyvenv.cfg", "")
+    repo.write(".venv/bin/pytest", f"#!{repo.path}/.venv/bin/python\n")
+    repo.write(f".venv/{SITE}/app.pth", f"{repo.path}/src\n")
+    repo.graph("{isolation: node, nodes: {a: ':'}}")
+    assert "does not ignore the virtual environment .venv" in repo.run(code=2).text
+    assert ".venv/.gitignore" in repo.json("init")["written"]
+    repo.run()
 
 
 def test_an_editable_install_in_the_users_site_folder_leads_to_the_worktree(repo):

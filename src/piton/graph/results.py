@@ -129,6 +129,8 @@ class Changes(Frozen, frozen=True):
     left_behind: tuple[str, ...] = ()
     # What changed in the user's repository while an agent worked there: "HEAD: main -> fix".
     git: tuple[str, ...] = ()
+    # Files from which its merge took the user's uncommitted lines, each as "COMMIT:PATH".
+    overwritten: tuple[str, ...] = ()
 
 
 class TestEdits(Frozen, frozen=True):

@@ -6,6 +6,7 @@ worktree leaves the user's dependencies alone. So only plain data is shared by a
 
 import contextlib
 import os
+import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +17,9 @@ from piton.workspace.git import Repo
 
 # How deep in a shared folder an installer puts its links to local packages, as in vendor/acme/lib.
 _PACKAGE_DEPTH = 2
+# Libraries often ignore it. Without it, Cargo would choose other versions than the user's.
+_CARGO_LOCK = "Cargo.lock"
+_COPIED = (node_modules.NAME, _CARGO_LOCK)
 
 
 def with_nested(paths: Sequence[str], repo: Repo) -> list[str]:
@@ -50,6 +54,8 @@ def share(paths: Iterable[str], main: Path, worktree: Path) -> None:
             node_modules.redirect(source, target, main, worktree)
         elif _is_cargo_target(source):
             _copy(source, target)
+        elif source.name == _CARGO_LOCK:
+            shutil.copy2(source, target)
         else:
             target.symlink_to(os.path.relpath(source, target.parent))
     if any(Path(path).name == node_modules.NAME for path in paths):
@@ -58,7 +64,7 @@ def share(paths: Iterable[str], main: Path, worktree: Path) -> None:
 
 def is_layered(path: Path) -> bool:
     """Whether a worktree gets its own version of this path, and so never writes to the original."""
-    return venvs.is_venv(path) or path.name == node_modules.NAME or _is_cargo_target(path)
+    return venvs.is_venv(path) or path.name in _COPIED or _is_cargo_target(path)
 
 
 def environment(

@@ -43,6 +43,8 @@ _VARIABLES = {
 }
 # A file larger than this is one line in a patch, as a binary file is.
 _PATCH_FILE_LIMIT = "8m"
+# Lists the files that git tracks or does not ignore.
+LIST_FILES = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
 
 
 class Entry(NamedTuple):
@@ -236,6 +238,10 @@ class Repo(NamedTuple):
         found = self.run("check-ignore", *options, "-z", "--stdin", stdin=asked, codes=(0, 1))
         return {path.removeprefix("./") for path in unpack(found)}
 
+    def files(self, path: str) -> list[str]:
+        """The files at or under a path that git tracks or does not ignore."""
+        return unpack(self.run(*LIST_FILES, "--", f":(literal){path}"))
+
     def resolve(self, name: str) -> str | None:
         found = self.run("rev-parse", "--quiet", "--verify", name, codes=(0, 1))
         return found.decode().strip() or None
@@ -271,12 +277,10 @@ class Repo(NamedTuple):
             return {}
         return changes_in(self.run("diff-tree", "-r", "-z", "--no-renames", old, new, "--"))
 
-    def patch(self, old: str, new: str) -> bytes:
-        """A patch to read, with paths from the top of the checkout as `git diff` gives them."""
-        limit = ("-c", f"core.bigFileThreshold={_PATCH_FILE_LIMIT}")
-        return self.run(
-            *limit, "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new, "--"
-        )
+    def patch(self, *args: str, stdin: bytes = b"") -> bytes:
+        """The patch between two trees, with paths from the top of the checkout."""
+        command = ("-c", f"core.bigFileThreshold={_PATCH_FILE_LIMIT}", "diff-tree", "-p", "-M")
+        return self.run(*command, "--no-ext-diff", "--no-textconv", *args, "--", stdin=stdin)
 
     def set_refs(self, refs: Mapping[str, str]) -> None:
         """Point refs that Piton made at objects."""

@@ -15,13 +15,14 @@ written and starts again.
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
 from piton.workspace import extras, refs
 from piton.workspace.errors import WorkspaceError
-from piton.workspace.git import Change, Entry, Repo, git
+from piton.workspace.git import Change, Entry, Repo, git, printable
 from piton.workspace.snapshots import is_file, private_index
 from piton.workspace.writing import Changed, Entries, closed_folder, obstacles, stamps, write
 
@@ -104,6 +105,39 @@ def _merge_once(repo: Repo, work: str, settled: Collection[str]) -> str:
         except WorkspaceError as error:
             raise Held(str(error), begun=True) from None
     return commit
+
+
+def overwritten(repo: Repo, work: str, run: refs.RunRefs) -> tuple[str, ...]:
+    """The files from which work removes uncommitted lines, as `git show` takes them: COMMIT:PATH.
+
+    Lines that the run's own merges added are not the user's, so they do not count.
+    """
+    if lost := _changed_lines(repo, b"-", work):
+        # With no commit yet, `git hash-object` gives the id of the empty tree.
+        head = repo.resolve("HEAD") or repo.run("hash-object", "-ttree", "--stdin").decode().strip()
+        lost &= _changed_lines(repo, b"+", head, f"{work}^")
+    if lost:
+        merges = "".join(f"{commit}\n" for commit in repo.refs(f"{run.prefix}/merged").values())
+        lost -= _changed_lines(repo, b"+", "--stdin", stdin=merges.encode())
+    base = _required(repo, f"{work}^")[:12] if lost else ""
+    return tuple(sorted({printable(f"{base}:{path}") for path, _ in lost}))
+
+
+def _changed_lines(
+    repo: Repo, sign: bytes, *commits: str, stdin: bytes = b""
+) -> set[tuple[str, bytes]]:
+    """(path, line) for each line that a diff adds (+) or removes (-). A binary file is one line."""
+    options = ("-U0", "--no-renames", "--no-prefix", "--full-index", "--no-commit-id")
+    found = set()
+    for part in (b"\n" + repo.patch(*options, *commits, stdin=stdin)).split(b"\ndiff --git ")[1:]:
+        header, _, hunks = part.partition(b"\n@@")
+        names = header.partition(b"\n")[0]  # The path, twice.
+        lines = [line[1:] for line in hunks.split(b"\n") if line.startswith(sign)]
+        if blobs := re.search(rb"\nindex (\w+)\.\.(\w+).*\nBinary", header):
+            lines = [blobs[1 if sign == b"-" else 2].strip(b"0")]
+        path = os.fsdecode(names[: len(names) // 2])
+        found |= {(path, line) for line in lines if line.strip()}
+    return found
 
 
 class Ledger:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from piton.workspace.errors import WorkspaceError
-from piton.workspace.git import Change, Entry, Repo, changes_in, git, pack, unpack
+from piton.workspace.git import LIST_FILES, Change, Entry, Repo, changes_in, git, pack, unpack
 from piton.workspace.path_case import ignores_case, respelled
 
 GITLINK = "160000"
@@ -215,8 +215,7 @@ def own_paths(repo: Repo, run_folder: Path) -> list[str]:
 
 def listing(folder: Path) -> list[str]:
     """The files under a folder that git tracks or does not ignore. Some may be deleted."""
-    found = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").stdout
-    return list(unnest(folder, unpack(found)))
+    return list(unnest(folder, unpack(git(folder, *LIST_FILES).stdout)))
 
 
 def unnest(folder: Path, paths: Iterable[str]) -> Iterator[str]:

@@ -19,6 +19,7 @@ from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
 from piton.workspace.refs import RunRefs, slug
 from piton.workspace.snapshots import private_index
+from piton.workspace.venvs import imports_checkout
 
 _TRASH = ".trash"
 
@@ -195,6 +196,14 @@ def isolable(workspace: Path, isolation: str) -> Repo:
 
 def link_paths(repo: Repo, links: Sequence[str]) -> list[str]:
     """`workspace.link` as git names the paths. Each must be one that git ignores."""
+    for marker in (*repo.workspace.glob("*/pyvenv.cfg"), *repo.workspace.glob("*/*/pyvenv.cfg")):
+        venv = marker.parent.relative_to(repo.workspace)
+        if imports_checkout(marker.parent, repo.top) and repo.files(repo.path(f"{venv}/bin")):
+            raise WorkspaceError(
+                f"git does not ignore the virtual environment {venv}, so a worktree would get a "
+                f"copy whose programs run your checkout's code. Add {venv} to .gitignore and to "
+                "`workspace.link`."
+            )
     paths = [repo.path(link) for link in links]
     for link, path in zip(links, paths, strict=True):
         if path.split("/")[0] in (".", "..", ".git"):
@@ -202,7 +211,7 @@ def link_paths(repo: Repo, links: Sequence[str]) -> list[str]:
                 f'`workspace.link` names "{link}", which is not a path inside the repository. '
                 "Name an ignored file or folder, such as node_modules."
             )
-        if (repo.top / path).exists() and not _out_of_sight(repo, path):
+        if (repo.top / path).exists() and repo.files(path):
             raise WorkspaceError(
                 f'`workspace.link` names "{link}", which git does not ignore. Worktrees already '
                 "get a copy of such files: remove it from `link`, or add it to .gitignore."
@@ -292,9 +301,3 @@ def _open_up(path: Path, *, files: bool) -> None:
             allow(os.path.join(parent, name), stat.S_IRWXU)
         for name in others if files else ():
             allow(os.path.join(parent, name), stat.S_IRUSR)
-
-
-def _out_of_sight(repo: Repo, path: str) -> bool:
-    """A folder may ignore itself from within, as a virtual environment does."""
-    found = ("ls-files", "--cached", "--others", "--exclude-standard", "--", f":(literal){path}")
-    return not repo.run(*found)

@@ -8,7 +8,7 @@ from piton.control.report.history import History
 from piton.control.report.model import Note
 from piton.control.report.translations import Words
 from piton.control.store.audit import left_files
-from piton.control.views.pending import ANSWERS
+from piton.control.views.pending import ANSWERS, uncommitted_files
 from piton.execution.attempt.answers import owes_change
 from piton.folder import RunFolder
 from piton.graph.plan import reach
@@ -59,6 +59,8 @@ def doubts(
     ]
     # A check in a shared folder also sees the files that other nodes make meanwhile.
     written = {path for _, changes in seen for path in changes.files}
+    attempts = ((one, result) for one, results in history.results.items() for result in results)
+    ever = [(one, result.changes) for one, result in attempts if result.changes]
     about_files = {
         "weakened_tests": {path: one for one, tests in edits for path in tests.weakened},
         "test_config": {path: one for one, tests in edits for path in tests.config},
@@ -69,19 +71,10 @@ def doubts(
             for path in changes.left_by_checks
             if path not in written
         },
-        "unattributed": {
-            path: one
-            for one, results in history.results.items()
-            for result in results
-            for path in (result.changes.unattributed if result.changes else ())
-        },
+        "unattributed": {path: one for one, changes in ever for path in changes.unattributed},
+        "overwritten": {name: one for one, changes in ever for name in changes.overwritten},
         "left_behind": {path: one for one, changes in seen for path in changes.left_behind},
-        "git": {
-            change: one
-            for one, results in history.results.items()
-            for result in results
-            for change in (result.changes.git if result.changes else ())
-        },
+        "git": {change: one for one, changes in ever for change in changes.git},
         "changed_evidence": {path: one for path, one, fault in left_files(folder, state) if fault},
     }
     for kind, files in about_files.items():
@@ -89,6 +82,10 @@ def doubts(
             nodes = tuple(dict.fromkeys(one.address for one in files.values()))
             text = words(f"doubt.{kind}", files=listed(files), nodes=listed(nodes))
             yield Note(kind=kind, text=text, nodes=nodes)
+    mine = uncommitted_files(state) if view.state == "COMPLETE" else ()
+    unlisted = {*written, state.created.source}
+    if lacking := [at for at in mine if at not in unlisted and not at.startswith(".piton/")]:
+        yield Note(kind="uncommitted", text=words("doubt.uncommitted", files=listed(lacking)))
     if history.outside:
         yield Note(kind="outside", text=words("doubt.outside", files=listed(history.outside)))
     if not view.cost_known:

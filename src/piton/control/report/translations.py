@@ -167,6 +167,18 @@ _WORDS = {
         "빈 폴더여서 병합되지 않은 경로: {files}. "
         "무시되는 파일을 남기려면 `produces`에 그 경로를 적으세요.",
     ),
+    "doubt.overwritten": (
+        "{nodes} changed or deleted lines that you had not committed. Give one of these to "
+        "`git show` to see that file as it was: {files}.",
+        "{nodes} 노드가 커밋되지 않은 줄을 바꾸거나 지웠습니다. "
+        "다음을 `git show`에 넘기면 원래 파일을 볼 수 있습니다: {files}.",
+    ),
+    "doubt.uncommitted": (
+        "The run's checks saw your uncommitted changes to {files}, which its branch lacks. "
+        "To test the branch alone, set `workspace.base` to `HEAD`.",
+        "검사에는 쓰였지만 실행의 브랜치에는 없는, 커밋되지 않은 변경: {files}. "
+        "브랜치만 검사하려면 `workspace.base`를 `HEAD`로 설정하세요.",
+    ),
     "doubt.git": (
         "The branches or stash of your repository changed while {nodes} worked: {files}. "
         "Agents are told to leave them alone, so check this if it was not you.",

@@ -11,7 +11,7 @@ import msgspec
 from piton.formats.config import on_path
 from piton.graph.model import Workspace
 from piton.graph.scopes import covers
-from piton.workspace.git import NoRepository, Repo, git, unpack
+from piton.workspace.git import LIST_FILES, NoRepository, Repo, git, unpack
 
 # Looked for among a Makefile's targets and a package's scripts.
 _USUAL = ("lint", "typecheck", "test")
@@ -48,9 +48,11 @@ class Survey:
         self._files: list[str] = []
         with suppress(NoRepository):
             self._repo = Repo.find(workspace)
-            listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-            self._files = unpack(git(workspace, *listing).stdout)
+            self._files = unpack(git(workspace, *LIST_FILES).stdout)
         self._venvs = [str(Path(file).parent) for file in self._glob("*/pyvenv.cfg")]
+        self.unignored_venvs = [at for at in self._venvs if f"{at}/pyvenv.cfg" in self._files]
+        in_venv = tuple(f"{venv}/" for venv in self._venvs)
+        self._files = [name for name in self._files if not name.startswith(in_venv)]
 
     def checks(self) -> dict[str, str]:
         """Name -> command, in the order in which they should run."""
@@ -71,17 +73,14 @@ class Survey:
 
     def worktree_needs(self) -> Workspace:
         """The graph's `workspace`: the ignored files without which the checks cannot run."""
-        folders = list(self._venvs)
-        is_pnp = self._has(".pnp.cjs")
+        wanted, is_pnp = [], self._has(".pnp.cjs")
         if self._has("package.json") and not is_pnp:
-            folders.append("node_modules")
+            wanted.append("node_modules/")
         if self._has("Cargo.toml"):
-            folders.append("target")
-        # A virtual environment may ignore itself from within, so ask about a file in each folder.
-        inner = {f"{folder}/pyvenv.cfg": folder for folder in folders}
+            wanted += ["target/", "Cargo.lock"]
         # setuptools-scm and hatch-vcs write this module when the project is installed.
-        versions = self._glob("*/_version.py", "src/*/_version.py")
-        link = tuple(inner.get(path, path) for path in self._ignored([*inner, *versions]))
+        wanted += self._glob("*/_version.py", "src/*/_version.py")
+        link = (*self._venvs, *(path.rstrip("/") for path in self._ignored(wanted)))
         return Workspace(link, "yarn install --immutable" if is_pnp else None)
 
     def _candidates(self) -> Iterator[tuple[str, str]]:

@@ -106,6 +106,8 @@ def init(workspace: Path) -> Initialised:
         texts[CHANGE] = _CHANGE.format(**parts)
         if tests and "test" in checks:
             texts[FIX] = _FIX.format(globs=" ".join(tests), **parts)
+    # Python 3.13 and uv write this file themselves. Without it, every package counts as source.
+    texts |= {f"{venv}/.gitignore": "*\n" for venv in survey.unignored_venvs}
     written = []
     with own_edit(workspace):
         for name, text in texts.items():

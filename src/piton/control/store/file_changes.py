@@ -102,8 +102,9 @@ class _Trees:
         return changed.difference(holder) | altered
 
     def by_products(self, paths: set[str]) -> set[str]:
-        """Those that were not there when the run began, and that no checked writer made."""
-        if not (paths := paths - self._state.tree.authored):
+        """Those that were not there when the run began, and that no writer or person made."""
+        record = self._state.tree
+        if not (paths := paths.difference(record.authored, *(c.changed for c in record.outside))):
             return paths
         listed = self._repo.run("ls-tree", "-r", "-z", "--name-only", self.base)
         return paths.difference(map(self._repo.shown, unpack(listed)))

@@ -114,11 +114,12 @@ def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> 
         changed_diff=_read(folder, [one.patch for one in state.tree.outside]),
         tests=_tests(folder, result.tests) if result and result.tests else "",
         expired=request.deadline is not None and request.deadline <= time.time(),
-        uncommitted=_users_uncommitted(state),
+        uncommitted=uncommitted_files(state),
     )
 
 
-def _users_uncommitted(state: State) -> tuple[str, ...]:
+def uncommitted_files(state: State) -> tuple[str, ...]:
+    """The user's uncommitted files that were copied into the run's worktree."""
     if state.root.plan.graph.isolation != "run":
         return ()
     try:

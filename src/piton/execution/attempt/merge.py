@@ -36,7 +36,9 @@ def merge(order: Order, folder: RunFolder) -> Result:
                 branch.record(links)
             _commit(branch, order, landed)
         else:
+            lost = merging.overwritten(repo, work, refs.RunRefs(order.run, order.token))
             combined = merging.merge(repo, work, settled=changes.conflicts)
+            changes = replace(changes, overwritten=lost)
     except merging.Conflict as conflict:
         paths = tuple(map(repo.shown, conflict.paths))
         failure = Failure("conflict", _advice(order, work, paths, repo.workspace, conflict.begun))
