@@ -128,7 +128,7 @@ class Journal:
             event = chain.decode(folder, seq, body)
             try:
                 if isinstance(event, Created) and seq == 1:
-                    self.state = begin(event, folder)
+                    self.state = begin(event, str(folder.path))
                 else:
                     apply(self.state, event)
             except (LookupError, AssertionError, AttributeError):
