@@ -1,4 +1,4 @@
-"""`piton panel`. Skills depend on its arguments and exit codes: see docs/panels.md."""
+"""`piton panel`. Skills depend on its arguments and exit codes: see docs/reference/panels.md."""
 
 import shlex
 from collections.abc import Sequence
