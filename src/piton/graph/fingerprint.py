@@ -6,17 +6,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from piton.graph.model import Back, Graph, Node
+from piton.graph.fields import declared
+from piton.graph.model import NODE_FIELDS, Back, Graph, Node
 
-# These say when, where or how often a node runs, not what comes of it.
-NO_EFFECT = frozenset(
-    {"title", "timeout", "attempts", "backoff", "priority", "notify", "jobs", "queue"}
-    | {"optional", "repair", "effect", "reconcile", "undoes"}
-)
-_SPELLING = {"condition": "if", "args": "with", "inner": "the inner graph"}
-# Fields of a graph that no user writes.
-_UNSEEN = ("seal", "carried")
-_UNORDERED = ("needs", "inherit_env", "secrets", "reads", "writes")
+_UNORDERED = [name for name, field in NODE_FIELDS.items() if field.unordered]
 _encoder = msgspec.json.Encoder(order="deterministic")
 
 
@@ -34,8 +27,8 @@ def changed_fields(old: Node, new: Node, *, every: bool = False) -> list[str]:
     if _encoder.encode(old) == _encoder.encode(new):
         return []
     before, after = (_fields(n) if every else _essentials(n) for n in (old, new))
-    spelling = _SPELLING | {"body": new.kind}
-    return [spelling.get(name, name) for name in _differing(before, after)]
+    names = _differing(before, after)
+    return ["the inner graph" if name == "inner" else new.key_of(name) for name in names]
 
 
 def differences(old: Graph, new: Graph) -> list[str]:
@@ -47,7 +40,7 @@ def differences(old: Graph, new: Graph) -> list[str]:
         if name in before and (fields := changed_fields(before[name], node, every=True)):
             lines.append(f'node "{name}": {", ".join(fields)} changed')
     settings = _differing(*(msgspec.to_builtins(replace(g, nodes=())) for g in (old, new)))
-    lines += [f'"{name}" changed' for name in settings if name not in _UNSEEN]
+    lines += [f'"{name}" changed' for name in settings if name in declared(Graph)]
     if settings and not lines:
         lines.append("the file changed in a way that its format counts as an edit")
     return lines
@@ -59,11 +52,15 @@ def _fields(node: Node) -> dict[str, Any]:
 
 
 def _essentials(node: Node) -> dict[str, Any]:
+    fields = _fingerprinted(Node, _fields(node))
     if node.back:
-        node = replace(
-            node, back=tuple(Back(back.to, condition=back.condition) for back in node.back)
-        )
-    return {name: value for name, value in _fields(node).items() if name not in NO_EFFECT}
+        fields["back"] = [_fingerprinted(Back, back) for back in fields["back"]]
+    return fields
+
+
+def _fingerprinted(model: type, values: dict[str, Any]) -> dict[str, Any]:
+    known = declared(model)
+    return {k: v for k, v in values.items() if k not in known or known[k].fingerprint}
 
 
 def _differing(before: dict[str, Any], after: dict[str, Any]) -> list[str]:

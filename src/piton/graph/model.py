@@ -1,17 +1,16 @@
 """The one graph model. Every file format compiles to it, and journals store it as JSON.
 
 Journals leave out fields that are at their defaults, so a default here is part of the journal
-format: add fields freely, but never rename one or change its default.
+format: add fields freely, but never rename one or change its default. `Field` is in fields.py.
 """
 
-from __future__ import annotations
-
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import UNSET
 
-from piton.graph.kinds import KINDS, Traits
+from piton.graph.fields import ACCESS, EVIDENCE, FAILURE, HOW, RESULT, WHEN, Field, declared
+from piton.graph.kinds import AGENTS, KINDS, MAKERS, WORK, Traits
 from piton.graph.kinds import Kind as Kind
 
 Access = Literal["read", "write", "external", "destructive"]
@@ -22,6 +21,7 @@ InputType = Literal["string", "integer", "number", "boolean", "list", "object"]
 
 # Shell text, which is never a template; or arguments run with no shell, each a template.
 Command = str | tuple[str, ...]
+Texts = tuple[str, ...]
 
 # The shell of a version 2 file: a command fails if any of its lines or any part of a pipe does.
 BASH = "bash -eo pipefail"
@@ -37,68 +37,85 @@ MAX_INSTANCES = 200_000
 MAX_NESTING = 64
 MAX_INNER_DEPTH = 8
 
+# Fields that several classes have.
+_Shell = Annotated[str | None, Field("The shell for its command, such as `bash -eu`", form="shell")]
+_PerRound = Annotated[
+    bool,
+    Field(
+        "Whether `max` starts again in each round of an outer loop. Default: true in version 2",
+        fingerprint=False,
+    ),
+]
+_WITH_PROCESSES: tuple[Kind, ...] = (*WORK, "graph")
+
 
 class Frozen(msgspec.Struct, frozen=True, omit_defaults=True):
     """Base of every stored value."""
 
 
+# The formatter would give each argument of a `Field` a line of its own.
+# fmt: off
 class Input(Frozen, frozen=True):
-    type: InputType = "string"
-    default: Any = UNSET
-    description: str = ""
-    choices: tuple[Any, ...] = ()
+    type: Annotated[InputType, Field("The type of its value")] = "string"
+    default: Annotated[Any, Field(
+        "Without a default it is required. `null` makes it optional")] = UNSET
+    description: Annotated[str, Field("What it is for")] = ""
+    choices: Annotated[tuple[Any, ...], Field("The values that it may take")] = ()
 
 
 class Back(Frozen, frozen=True):
     """Run the nodes from `to` through this one again, at most `max` times."""
 
-    to: str
-    max: int = 1
-    condition: str | None = None
-    # Whether `max` starts again in each round of a loop around this one. Else it is for the run.
-    per_round: bool = False
+    to: Annotated[str, Field("This node or an ancestor: where the next round starts")]
+    max: Annotated[int, Field("How many times it may send work back", fingerprint=False)] = 1
+    condition: Annotated[str | None, Field(
+        "When to loop. Default: when a gate says `revise`, or another kind of node fails",
+        key="if", form="expression")] = None
+    per_round: _PerRound = False
 
 
 class Repair(Frozen, frozen=True):
     kind: Literal["run", "agent"]
     body: Command
-    max: int = 1
-    # Whether `max` starts again in each round of a loop around the node. Else it is for the run.
-    per_round: bool = False
+    max: Annotated[int, Field("How many repairs may run")] = 1
+    per_round: _PerRound = False
 
 
 class Criterion(Frozen, frozen=True):
-    claim: str
-    check: Command
-    shell: str | None = None
+    claim: Annotated[str, Field("What must be true at the end")]
+    check: Annotated[Command, Field("A command that exits 0 if the claim is true", form="command")]
+    shell: _Shell = None
 
 
 class Limits(Frozen, frozen=True):
-    nodes: int | None = None
-    retries: int | None = None
-    amends: int | None = None
-    high_tier: int | None = None
-    cost_usd: float | None = None
-    tokens: int | None = None
-    time: float | None = None
+    nodes: Annotated[int | None, Field("Nodes that may start")] = None
+    retries: Annotated[int | None, Field("Retries of each node")] = None
+    amends: Annotated[int | None, Field("Amendments to the graph")] = None
+    high_tier: Annotated[int | None, Field("Nodes that may use the high tier")] = None
+    cost_usd: Annotated[float | None, Field("What agents may spend, in US dollars")] = None
+    tokens: Annotated[int | None, Field("Tokens that agents may use")] = None
+    time: Annotated[float | None, Field(
+        "Running time, not counting time spent parked", form="duration")] = None
 
 
 class Workspace(Frozen, frozen=True):
-    link: tuple[str, ...] = ()
-    setup: Command | None = None
-    # The shell for `setup`.
-    shell: str | None = None
-    # With `isolation: run`: the commit or ref to start from, and a template for the branch's name.
-    base: str | None = None
-    branch: str | None = None
+    link: Annotated[Texts, Field("Paths that git ignores, to share with each worktree")] = ()
+    setup: Annotated[Command | None, Field(
+        "A command to run in each new worktree", form="command")] = None
+    shell: _Shell = None
+    base: Annotated[str | None, Field(
+        "With `isolation: run`: the commit or ref to start from")] = None
+    branch: Annotated[str | None, Field(
+        "With `isolation: run`: the branch's name. It may read `inputs` and `run.id`")] = None
 
 
 class Brief(Frozen, frozen=True):
-    """What was agreed before the run. Nothing starts while it is `wanted` or `not_ready`."""
+    """What was agreed before the run."""
 
-    verdict: Literal["wanted", "not_ready", "ready", "waived"]
-    content: dict[str, Any] = {}
-    fingerprint: str = ""
+    verdict: Annotated[Literal["wanted", "not_ready", "ready", "waived"], Field(
+        "Nothing starts while it is `wanted` or `not_ready`. Default: `ready`")]
+    content: Annotated[dict[str, Any], Field("What was agreed")] = {}
+    fingerprint: Annotated[str, Field("A digest of what was agreed")] = ""
 
 
 class Node(Frozen, frozen=True):
@@ -107,60 +124,148 @@ class Node(Frozen, frozen=True):
     id: str
     kind: Kind = "join"
     # The command, prompt, question, `module:function`, or the name of the inner graph.
-    # Prompt files are read at load time, so that they are sealed with the graph.
+    # Prompt files are read at load time, so that they are stored with the graph.
     body: Command = ""
-    shell: str | None = None
-    args: dict[str, Any] = {}
-    inner: Graph | None = None
-    covers: tuple[str, ...] = ()
+    shell: Annotated[str | None, Field(
+        "The shell for its shell text, such as `bash -eu`", HOW, form="shell", fits=WORK)] = None
+    args: Annotated[dict[str, Any], Field(
+        "The function's keyword arguments, or the inner graph's inputs",
+        HOW, key="with", fits=("call", "graph"), template=True, in_defaults=False)] = {}
+    inner: "Graph | None" = None
+    covers: Annotated[Texts, Field(
+        "Later nodes that this approval shows and authorises",
+        ACCESS, fits=("approve",), in_defaults=False, never_outdented=True)] = ()
 
-    needs: tuple[str, ...] = ()
-    join: Literal["all", "any", "always"] = "all"
-    condition: str | None = None
-    # Need -> the verdicts of that need on which this node runs.
-    on: dict[str, tuple[str, ...]] = {}
-    optional: bool = False
-    undoes: str | None = None
-    # The node must answer {"route": NAME} with one of these. The name becomes its verdict.
-    routes: tuple[str, ...] = ()
-    back: tuple[Back, ...] = ()
-    # An expression, a list of items, or a mapping of lists (or of expressions) to multiply.
-    for_each: str | tuple[Any, ...] | dict[str, Any] | None = None
-    jobs: int | None = None
+    needs: Annotated[Texts, Field(
+        "The nodes that must end first",
+        WHEN, unordered=True, in_defaults=False, never_outdented=True)] = ()
+    join: Annotated[Literal["all", "any", "always"], Field(
+        "Which of its needs must pass. Use `always` for clean-up", WHEN)] = "all"
+    condition: Annotated[str | None, Field(
+        "If this is false, the node is skipped. If it reads `item`, it is tested for each item",
+        WHEN, key="if", form="expression", never_blank=True, never_outdented=True)] = None
+    on: Annotated[dict[str, Texts], Field(
+        "The verdicts of a need on which it runs, such as `{review: [reject]}`",
+        WHEN, in_defaults=False)] = {}
+    optional: Annotated[bool, Field(
+        "Its failure counts as a pass. Not for a `graph` that holds a gate or an approval",
+        FAILURE, fits=(*MAKERS, "join", "graph"), fingerprint=False)] = False
+    undoes: Annotated[str | None, Field(
+        "With `join: always`: the ancestor that this clean-up undoes. A retry reruns that first",
+        FAILURE, fingerprint=False, in_defaults=False, never_outdented=True)] = None
+    routes: Annotated[Texts, Field(
+        'It must answer `{"route": NAME}` with one of these names, which becomes its verdict',
+        EVIDENCE, form="names", fits=MAKERS, in_defaults=False)] = ()
+    back: Annotated[tuple[Back, ...], Field(
+        "Loops: run the nodes from `to` through this one again", FAILURE, in_defaults=False)] = ()
+    for_each: Annotated[str | tuple[Any, ...] | dict[str, Any] | None, Field(
+        "Run once for each item, as `ID[item]`. Its output is the list of the items' outputs",
+        WHEN, form="items", fits=(*WORK, "approve", "graph"), in_defaults=False,
+        never_blank=True)] = None
+    jobs: Annotated[int | None, Field(
+        "With `for_each`: how many items run at once",
+        WHEN, minimum=1, fits=(*WORK, "approve", "graph"), fingerprint=False)] = None
 
-    title: str = ""
-    cwd: str | None = None
-    env: dict[str, str] = {}
-    inherit_env: tuple[str, ...] = ()
-    secrets: tuple[str, ...] = ()
-    priority: int = 0
-    timeout: float | None = None
-    attempts: int = 1
-    backoff: float = 0.0
-    effect: Literal["repeatable", "once"] | None = None
-    key: str | None = None
-    reconcile: Command | None = None
+    title: Annotated[str, Field(
+        "A label for people", HOW, fingerprint=False, in_defaults=False)] = ""
+    cwd: Annotated[str | None, Field(
+        "Its folder, relative to the folder in which the run began",
+        HOW, form="name", fits=_WITH_PROCESSES, template=True)] = None
+    env: Annotated[dict[str, str], Field(
+        "Variables to set", HOW, form="variables", fits=_WITH_PROCESSES, template=True)] = {}
+    inherit_env: Annotated[Texts, Field(
+        "More variables to pass on, by name or glob",
+        HOW, fits=_WITH_PROCESSES, unordered=True)] = ()
+    secrets: Annotated[Texts, Field(
+        "Variables to pass on and to mask in logs", HOW, fits=_WITH_PROCESSES, unordered=True)] = ()
+    priority: Annotated[int, Field(
+        "Among ready nodes, a higher one starts first", HOW, fingerprint=False)] = 0
+    timeout: Annotated[float | None, Field(
+        "The time for one attempt. Default: 30m for agents and gates, else none. An approval that "
+        "times out is denied. For a turn it limits only the checks",
+        FAILURE, form="duration", fits=(*WORK, "approve"), fingerprint=False)] = None
+    attempts: Annotated[int, Field(
+        "How many times it may try", FAILURE, minimum=1, fits=WORK, fingerprint=False)] = 1
+    backoff: Annotated[float, Field(
+        "The wait before the second attempt. It doubles for each later attempt",
+        FAILURE, form="duration", fits=WORK, fingerprint=False)] = 0.0
+    effect: Annotated[Literal["repeatable", "once"] | None, Field(
+        "Whether it may run again after a crash. Default: `once` for `external` and `destructive` "
+        "nodes, else `repeatable`",
+        ACCESS, fits=MAKERS, fingerprint=False, never_blank=True, never_outdented=True)] = None
+    key: Annotated[str | None, Field(
+        "The value of `$GRAPH_IDEMPOTENCY_KEY`",
+        ACCESS, form="name", fits=MAKERS, template=True)] = None
+    reconcile: Annotated[Command | None, Field(
+        "With `effect: once`: a command that exits 0 if the effect happened, and 10 if not",
+        ACCESS, form="command", fits=MAKERS, template=True, fingerprint=False)] = None
 
-    schema: dict[str, Any] | None = None
-    check: tuple[Command, ...] = ()
-    # The checks must fail on the old code with the node's tests, or those tests prove nothing.
-    fails_before: bool = False
-    produces: tuple[str, ...] = ()
-    handoff: str | None = None
-    repair: Repair | None = None
+    schema: Annotated[dict[str, Any] | None, Field(
+        "A JSON Schema that its output must meet",
+        EVIDENCE, form="schema", fits=WORK, template=True)] = None
+    check: Annotated[tuple[Command, ...], Field(
+        "Commands that must exit 0 afterwards, such as `[make docs, [test, -s, out.md]]`",
+        EVIDENCE, form="commands", fits=WORK, template=True, never_blank=True)] = ()
+    fails_before: Annotated[bool, Field(
+        "Its checks must fail on the old code with its new tests", EVIDENCE, fits=MAKERS)] = False
+    produces: Annotated[Texts, Field(
+        "Files, folders or globs that must exist afterwards",
+        EVIDENCE, form="names", fits=WORK, template=True)] = ()
+    handoff: Annotated[str | None, Field(
+        "The path of a note that it must write for later nodes",
+        EVIDENCE, form="name", fits=WORK, template=True)] = None
+    repair: Annotated[Repair | None, Field(
+        "What runs when its attempts are used up. The node then runs again",
+        FAILURE, fits=WORK, fingerprint=False)] = None
 
-    access: Access | None = None
-    targets: tuple[str, ...] = ()
-    reads: tuple[str, ...] = ()
-    writes: tuple[str, ...] = ()
-    # An agent that writes as a command without `writes` does: it excludes nothing, unchecked.
-    shared: bool = False
+    access: Annotated[Access | None, Field(
+        "`external` and `destructive` nodes wait for approval. Default: `read` for a gate, or an "
+        "agent without `writes`, else `write`",
+        ACCESS, fits=WORK, never_blank=True, never_outdented=True)] = None
+    targets: Annotated[Texts, Field(
+        "What it acts on, shown to the approver. `destructive` requires it",
+        ACCESS, form="names", fits=MAKERS, template=True)] = ()
+    reads: Annotated[Texts, Field(
+        "Files that it depends on. If someone else changes them, a retry or amendment reruns it",
+        ACCESS, form="globs", fits=WORK, template=True, unordered=True)] = ()
+    writes: Annotated[Texts, Field(
+        "Files that it may change. Nodes whose `writes` may overlap never run together",
+        ACCESS, form="globs", fits=MAKERS, template=True, unordered=True, never_blank=True,
+        never_outdented=True)] = ()
+    shared: Annotated[bool, Field(
+        "It may change any file, unchecked, while other nodes run",
+        ACCESS, fits=("agent",))] = False
 
-    use: str | None = None
-    tier: Tier | None = None
-    tools: tuple[Tool, ...] | None = None
-    notify: bool = False
-    queue: str | None = None
+    use: Annotated[str | None, Field(
+        "A configured agent, also for an agent repair", HOW, form="name", fits=AGENTS)] = None
+    tier: Annotated[Tier | None, Field(
+        "How capable a model it needs, also for an agent repair", HOW, fits=AGENTS)] = None
+    tools: Annotated[tuple[Tool, ...] | None, Field(
+        "The tools that the agent gets", HOW, fits=AGENTS)] = None
+    notify: Annotated[bool, Field(
+        "When it ends, wake whoever waits on the run", HOW, fingerprint=False)] = False
+    queue: Annotated[str | None, Field(
+        "Run it on a remote worker of this queue",
+        HOW, form="name", fits=("run", "agent", "gate", "call"), fingerprint=False)] = None
+
+    def accepts(self, name: str) -> bool:
+        """Whether the field of this name has an effect on this node."""
+        if name in ("use", "tier") and self.needs_agent:
+            return True
+        if name == "optional" and self.inner:
+            return all(node.accepts(name) for node in self.inner.nodes)
+        return name not in NODE_FIELDS or self.kind in NODE_FIELDS[name].fits
+
+    def key_of(self, name: str) -> str:
+        """How a file spells a field: `condition` is `if`, and `body` is the node's kind."""
+        if name in NODE_FIELDS:
+            return NODE_FIELDS[name].key
+        return self.kind if name == "body" else name
+
+    @property
+    def verdicts(self) -> Texts:
+        """The verdicts that this node can give."""
+        return VERDICTS if self.kind == "gate" else self.routes
 
     @property
     def traits(self) -> Traits:
@@ -207,34 +312,53 @@ class Node(Frozen, frozen=True):
 
 class Graph(Frozen, frozen=True):
     nodes: tuple[Node, ...]
-    name: str = "graph"
-    goal: str = ""
-    inputs: dict[str, Input] = {}
-    outputs: dict[str, str] = {}
-    jobs: int = 8
-    # How ready nodes of equal priority are ordered: longest path ahead first, or as listed.
-    order: Literal["path", "file"] = "path"
-    fail_fast: bool = False
+    name: Annotated[str, Field("A label. Default: the file's name without its suffix")] = "graph"
+    goal: Annotated[str, Field("The objective, shown to people and agents")] = ""
+    inputs: Annotated[dict[str, Input], Field(
+        "Values that a run is given, with `-i NAME=VALUE`")] = {}
+    outputs: Annotated[dict[str, str], Field(
+        "The run's result: each an expression, or text with `${{ }}`", RESULT, form="outputs")] = {}
+    jobs: Annotated[int, Field("How many attempts run at once")] = 8
+    order: Annotated[Literal["path", "file"], Field(
+        "Which ready node starts first: the one with the longest path ahead, or as listed"
+        )] = "path"
+    fail_fast: Annotated[bool, Field(
+        "A failure stops everything but clean-up", outer_only=True)] = False
 
-    env: dict[str, str] = {}
-    inherit_env: tuple[str, ...] = ()
-    secrets: tuple[str, ...] = ()
-    # Names or globs that replace the built-in allowlist of inherited variables.
-    base_env: tuple[str, ...] | None = None
+    env: Annotated[dict[str, str], Field("Variables to set for every node", form="variables")] = {}
+    inherit_env: Annotated[Texts, Field(
+        'More variables to pass on, by name or glob. `["*"]` passes all')] = ()
+    secrets: Annotated[Texts, Field(
+        "Variables to pass on, and to mask in logs and the journal")] = ()
+    base_env: Annotated[Texts | None, Field(
+        "Names or globs that replace the built-in list of inherited variables",
+        outer_only=True)] = None
 
-    verify: str | None = None
-    criteria: tuple[Criterion, ...] = ()
-    # Globs of the test files. A writer that changes one must still pass it as it was.
-    tests: tuple[str, ...] = ()
-    limits: Limits = Limits()
-    isolation: Isolation = "none"
-    workspace: Workspace = Workspace()
-    sandbox: bool = False
-    brief: Brief | None = None
-    justification: str | dict[str, str] = ""
-    # The language of reports and of what agents write for the user; None leaves it to the config.
-    language: str | None = None
-    # A front end's digest of its source, where that format counts every change as an edit.
+    verify: Annotated[str | None, Field("The node that proves the goal", RESULT)] = None
+    criteria: Annotated[tuple[Criterion, ...], Field(
+        "Claims that Piton checks after the last node", RESULT)] = ()
+    tests: Annotated[Texts, Field(
+        "Globs of the test files. A node that edits one must still pass it as it was")] = ()
+    limits: Annotated[Limits, Field("Budgets for the whole run", outer_only=True)] = Limits()
+    isolation: Annotated[Isolation, Field(
+        "Where nodes write: in your folder, in one git worktree, or in a worktree each",
+        outer_only=True)] = "none"
+    workspace: Annotated[Workspace, Field(
+        "How worktrees are prepared", outer_only=True)] = Workspace()
+    sandbox: Annotated[bool, Field(
+        "Have the operating system refuse writes outside the workspace")] = False
+    brief: Annotated[Brief | None, Field(
+        "What was agreed before the run: a sentence, a verdict or a mapping",
+        outer_only=True)] = None
+    justification: Annotated[str | dict[str, str], Field(
+        "Why this graph suits the goal", form="justification")] = ""
+    language: Annotated[str | None, Field(
+        "The language of reports and of what agents write. Default: the config's")] = None
+    # A digest of the source file, for other systems' formats that count every change as an edit.
     seal: str = ""
-    # What a front end has to know again when it reads an amendment.
+    # What the reader of another system's format needs again when it reads an amendment.
     carried: dict[str, Any] = {}
+# fmt: on
+
+
+NODE_FIELDS = declared(Node)

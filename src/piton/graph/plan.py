@@ -193,7 +193,7 @@ def _settled(node: Node, graph: Graph) -> Node:
     """The node with what its graph adds to it."""
     if node.tier is None and (node.kind == "gate" or (node.uses_model and node.id == graph.verify)):
         node = replace(node, tier="high")
-    if (graph.env or graph.inherit_env or graph.secrets) and node.kind not in ("join", "approve"):
+    if (graph.env or graph.inherit_env or graph.secrets) and node.accepts("env"):
         node = replace(
             node,
             env=graph.env | node.env,

@@ -21,11 +21,9 @@ from piton.graph.expressions import (
     template_reads,
 )
 from piton.graph.expressions.values import describe
-from piton.graph.model import MAX_INSTANCES, RESERVED_IN_IDS, Command, Graph, Node
+from piton.graph.model import MAX_INSTANCES, NODE_FIELDS, RESERVED_IN_IDS, Command, Graph, Node
 
-_PROMPTS = ("agent", "gate", "turn")
-_TEXTS = ("cwd", "key", "handoff")
-_LISTS = ("targets", "produces", "reads", "writes")
+_TEMPLATES = {name: field.form for name, field in NODE_FIELDS.items() if field.template}
 _LONGEST_LABEL = 64
 # Stands for a node whose id is only known at run time, as in `nodes[item].output`.
 ANY_NODE = "#any"
@@ -33,16 +31,16 @@ ANY_NODE = "#any"
 
 def templates(node: Node) -> Iterator[tuple[str, str]]:
     """Each text of a node that `render_node` fills in, after the name of its field."""
-    if node.kind in _PROMPTS or node.kind == "approve" or not isinstance(node.body, str):
+    if node.traits.body in ("prompt", "question") or not isinstance(node.body, str):
         yield from _found("body", node.body)
-    for name in ("env", "args", "schema", *_TEXTS, *_LISTS):
-        if value := getattr(node, name):
-            yield from _found(name, value)
-    for command in node.check:
-        if not isinstance(command, str):
-            yield from _found("check", command)
-    if isinstance(node.reconcile, tuple):
-        yield from _found("reconcile", node.reconcile)
+    for name, form in _TEMPLATES.items():
+        if not (value := getattr(node, name)):
+            continue
+        if form in ("command", "commands"):
+            # Only a list of arguments is a template. Shell text never is.
+            commands = value if form == "commands" else [value]
+            value = [command for command in commands if not isinstance(command, str)]
+        yield from _found(name, value)
 
 
 def templates_in(value: Any) -> Iterator[str]:
@@ -108,25 +106,26 @@ def _found(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 def _render_field(node: Node, name: str, names: Mapping[str, Any]) -> Any:
     value = getattr(node, name)
-    if name in ("args", "schema"):
-        return render_value(value, names)
-    if name == "env":
-        return {key: _argument(text, names) for key, text in value.items()}
-    if name == "check":
-        return tuple(_command(command, names) for command in value)
-    if name in _TEXTS:
-        return _entries(name, [render_value(value, names)])[0]
-    if name in _LISTS:
-        # A lone expression may give several entries, as in `writes: ${{ item.files }}`.
-        entries: list[Any] = []
-        for each in render_value(value, names):
-            entries += each if isinstance(each, list) else [each]
-        if not entries and name in ("writes", "targets"):
-            raise ExpressionError(f'"{name}" came out empty, which would lift its restriction.')
-        return _entries(name, entries)
     if name == "body" and isinstance(value, str):
-        return render(value, names, mark=node.kind in _PROMPTS)
-    return _command(value, names)
+        return render(value, names, mark=node.traits.has_prompt)
+    match _TEMPLATES.get(name, "command"):
+        case "command":
+            return _command(value, names)
+        case "commands":
+            return tuple(_command(command, names) for command in value)
+        case "variables":
+            return {key: _argument(text, names) for key, text in value.items()}
+        case "name":
+            return _entries(name, [render_value(value, names)])[0]
+        case "names" | "globs" | None if isinstance(value, tuple):
+            # A lone expression may give several entries, as in `writes: ${{ item.files }}`.
+            entries: list[Any] = []
+            for each in render_value(value, names):
+                entries += each if isinstance(each, list) else [each]
+            if not entries and name in ("writes", "targets"):
+                raise ExpressionError(f'"{name}" came out empty, which would lift its restriction.')
+            return _entries(name, entries)
+    return render(value, names) if isinstance(value, str) else render_value(value, names)
 
 
 def _entries(name: str, values: list[Any]) -> tuple[str, ...]:

@@ -1,11 +1,15 @@
-"""Every key of the graph file, with its form and its meaning, in the order a tidy file has."""
+"""The keys of the graph file, made from the fields that `graph/model.py` declares.
+
+A field's form follows from its type, unless it names one. The unusual forms are defined here.
+"""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, Literal, get_args
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 
 from piton.formats.document import Scalar, plain
 from piton.formats.native.value_types import (
@@ -17,9 +21,9 @@ from piton.formats.native.value_types import (
     NUMBER,
     TEXT,
     TEXTS,
-    Field,
-    Fields,
     Form,
+    Key,
+    Keys,
     Misfit,
     Reading,
     either,
@@ -35,7 +39,8 @@ from piton.formats.native.value_types import (
     write_fields,
 )
 from piton.formats.native.versions import LATEST
-from piton.graph import model
+from piton.graph import kinds, model
+from piton.graph.fields import RESULT, SECTIONS, FormName, declared
 from piton.graph.validate.problems import Where, nearest
 
 
@@ -125,26 +130,25 @@ def _repair(value: Any, reading: Reading, where: Where) -> model.Repair:
     per_round = reading.version > 1
     if not isinstance(value, dict):
         return model.Repair("run", COMMAND.read(value, reading, where), per_round=per_round)
-    found: dict[str, Any] = {"per_round": per_round} | read_fields(_REPAIR, value, reading, where)
-    kinds = [kind for kind in _REPAIR_KINDS if kind in value and not is_null(value[kind])]
-    if len(kinds) != 1:
+    found: dict[str, Any] = {"per_round": per_round} | read_fields(REPAIR, value, reading, where)
+    given = [kind for kind in _REPAIR_KINDS if kind in value and not is_null(value[kind])]
+    if len(given) != 1:
         raise Misfit('must hold either "run" or "agent".')
-    if kinds[0] not in found:
+    if given[0] not in found:
         raise Misfit("")
-    return model.Repair(kinds[0], found[kinds[0]], found.get("max", 1), found["per_round"])
+    return model.Repair(given[0], found[given[0]], found.get("max", 1), found["per_round"])
 
 
 def _write_repair(repair: model.Repair) -> dict[str, Any]:
-    return {repair.kind: COMMAND.write(repair.body)} | _write_loop(_REPAIR, repair)
+    return {repair.kind: COMMAND.write(repair.body)} | _write_loop(REPAIR, repair)
 
 
 def _back(value: Any, reading: Reading, where: Where) -> Any:
-    return record(partial(model.Back, per_round=reading.version > 1), _BACK, "to").read(
-        value, reading, where
-    )
+    make = partial(model.Back, per_round=reading.version > 1)
+    return record(make, _BACK, "to").read(value, reading, where)
 
 
-def _write_loop(fields: Fields, loop: model.Back | model.Repair) -> dict[str, Any]:
+def _write_loop(fields: Keys, loop: model.Back | model.Repair) -> dict[str, Any]:
     """Files are written as version 2, in which `per_round` is true unless the file says not."""
     written = write_fields(fields, loop)
     return written if written.pop("per_round", False) else written | {"per_round": False}
@@ -167,202 +171,120 @@ def _justification(value: Any, reading: Reading, where: Where) -> Any:
     return (_TEXT_BY_NAME if isinstance(value, dict) else TEXT).read(value, reading, where)
 
 
-_AS_WRITTEN = Form(lambda value, *_: value, {})
-_FILE = record(dict, {"file": Field(TEXT, "A path, relative to the graph file")}, "file")
-_PROMPT = Form(_prompt, either(TEXT.schema, _FILE.schema))
-_EXPRESSION = Form(_expression, TEXT.schema)
+def keys_of(cls: type, *sections: str) -> dict[str, Key]:
+    """The keys of a model class, section by section."""
+    return {
+        field.key: Key(name, _NAMED[field.form] if field.form else _form(field.type), field.about)
+        for section in sections or [""]
+        for name, field in declared(cls).items()
+        if field.section == section
+    }
+
+
+def _form(annotation: Any) -> Form:
+    """The form that a type implies."""
+    if annotation in _BY_TYPE:
+        return _BY_TYPE[annotation]
+    origin, args = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return one_of(*args)
+    if origin is tuple:
+        return list_of(_form(args[0]))
+    if origin is dict:
+        return mapping_of(_form(args[1]))
+    if args[1:] == (NoneType,):
+        return _form(args[0])
+    assert isinstance(annotation, type) and issubclass(annotation, Struct), annotation
+    names = annotation.__struct_fields__
+    required = names[: len(names) - len(annotation.__struct_defaults__)]
+    return record(annotation, keys_of(annotation), *required)
+
+
+_NULL = {"type": "null"}
+_AS_WRITTEN = Form(lambda value, *_: value, {}, "value")
+_FILE = record(dict, {"file": Key("file", TEXT, "A path, relative to the graph file")}, "file")
+_PROMPT = Form(_prompt, either(TEXT.schema, _FILE.schema), "text or `{file: PATH}`")
 _TEXT_BY_NAME = mapping_of(TEXT)
-_ENV = mapping_of(
-    Form(
-        lambda value, *_: "" if is_null(value) else text(value),
-        either(TEXT.schema, {"type": "null"}),
-    )
-)
-_INPUT = {
-    "type": Field(one_of(*get_args(model.InputType)), "What it holds (default: string)"),
-    "default": Field(_AS_WRITTEN, "Its value if none is given. With no default it is required"),
-    "description": Field(TEXT, "What it is for"),
-    "choices": Field(list_of(_AS_WRITTEN), "The values that it may take"),
-}
-_PER_ROUND = Field(
-    BOOLEAN,
-    "Whether `max` starts again in each round of an outer loop (default: true in version 2)",
-)
-_BACK = {
-    "to": Field(TEXT, "This node or an ancestor: where the next round starts"),
-    "max": Field(INTEGER, "How many times it may send back (default: 1)"),
-    "per_round": _PER_ROUND,
-    "if": Field(_EXPRESSION, "Default: a gate says revise, or another node fails", "condition"),
-}
-_REPAIR_KINDS: tuple[Literal["run", "agent"], ...] = ("run", "agent")
-_REPAIR = {
-    "run": Field(COMMAND, "A command that repairs"),
-    "agent": Field(_PROMPT, "A prompt for an agent that repairs"),
-    "max": Field(INTEGER, "How many repairs may run (default: 1)"),
-    "per_round": _PER_ROUND,
-}
-_SHELL = Field(
-    TEXT, f"The shell for its shell text (default: {model.BASH} in version 2, else /bin/sh)"
-)
-_CRITERION = {
-    "claim": Field(TEXT, "What must be true at the end"),
-    "check": Field(COMMAND, "A command that exits 0 if it is"),
-    "shell": _SHELL,
-}
-_LIMITS = {
-    "nodes": Field(INTEGER, "Nodes that may start"),
-    "retries": Field(INTEGER, "Retries of each node"),
-    "amends": Field(INTEGER, "Amendments"),
-    "high_tier": Field(INTEGER, "Nodes that may use the high tier"),
-    "cost_usd": Field(NUMBER, "What agents may spend, in US dollars"),
-    "tokens": Field(INTEGER, "Tokens that agents may use"),
-    "time": Field(DURATION, "Running time. Parked time does not count"),
-}
-_WORKSPACE = {
-    "link": Field(TEXTS, "Ignored paths to share with each worktree"),
-    "setup": Field(COMMAND, "A command to run in each new worktree"),
-    "shell": _SHELL,
-    "base": Field(TEXT, "With `isolation: run`: the commit or ref that the run starts from"),
-    "branch": Field(
-        TEXT, "With `isolation: run`: the name of the run's branch. It may hold ${{ }}"
+_VARIABLE = Form(lambda v, *_: "" if is_null(v) else text(v), either(TEXT.schema, _NULL), "text")
+_NAMED: dict[FormName, Form] = {
+    "name": TEXT,
+    "shell": TEXT,
+    "names": TEXTS,
+    "globs": TEXTS._replace(label="list of globs"),
+    "duration": DURATION,
+    "command": COMMAND,
+    "commands": list_of(COMMAND, lone=True)._replace(label="list of commands"),
+    "expression": Form(_expression, TEXT.schema, "expression"),
+    "variables": mapping_of(_VARIABLE),
+    "schema": Form(_output_schema, MAPPING.schema, "mapping or `{file: PATH}`"),
+    "items": Form(_for_each, {"type": ["string", "array", "object"]}, "list, expression or matrix"),
+    "outputs": mapping_of(Form(_output, TEXT.schema, "expression", _write_output)),
+    "justification": Form(
+        _justification, either(TEXT.schema, _TEXT_BY_NAME.schema), "text or mapping"
     ),
 }
-_BRIEF_VERDICTS = ("wanted", "not_ready", "ready", "waived")
+_BY_TYPE: dict[Any, Form] = {
+    str: TEXT,
+    bool: BOOLEAN,
+    int: INTEGER,
+    float: NUMBER,
+    Any: _AS_WRITTEN,
+    dict[str, Any]: MAPPING,
+}
+
+_INPUT, _BACK, _BRIEF = keys_of(model.Input), keys_of(model.Back), keys_of(model.Brief)
 _BRIEF_WORDS = {"required": "wanted", "true": "wanted", "yes": "wanted"}
-_BRIEF = {
-    "verdict": Field(one_of(*_BRIEF_VERDICTS), "Nothing starts while it is wanted or not_ready"),
-    "content": Field(MAPPING, "What was agreed"),
-    "fingerprint": Field(TEXT, "A digest of what was agreed"),
+_REPAIR_KINDS: tuple[Literal["run", "agent"], ...] = ("run", "agent")
+REPAIR = {
+    "run": Key("run", COMMAND, "A command that repairs"),
+    "agent": Key("agent", _PROMPT, "A prompt for an agent that repairs"),
+    **keys_of(model.Repair),
 }
-_ENVIRONMENT = {
-    "env": Field(_ENV, "Variables to set. Values may hold ${{ }}"),
-    "inherit_env": Field(TEXTS, 'More variables to pass on, by name or glob; ["*"] for all'),
-    "secrets": Field(TEXTS, "Variables to pass on, masked in logs and never journalled"),
+_LOOP = Form(_back, schema_of(_BACK, "to"), "mapping", partial(_write_loop, _BACK))
+_BY_TYPE |= {
+    model.Input: Form(
+        _input, either(schema_of(_INPUT), _NULL), "mapping", partial(write_fields, _INPUT)
+    ),
+    model.Repair: Form(
+        _repair, either(COMMAND.schema, schema_of(REPAIR)), "command or mapping", _write_repair
+    ),
+    model.Brief: Form(
+        _brief,
+        either(TEXT.schema, schema_of(_BRIEF) | {"additionalProperties": True}),
+        "text or mapping",
+        partial(write_fields, _BRIEF),
+    ),
+    tuple[model.Back, ...]: list_of(_LOOP, lone=True),
 }
-
-KINDS: Fields = {
-    "run": Field(COMMAND, "Shell text, or a list of arguments that runs with no shell"),
-    "agent": Field(_PROMPT, "A prompt for a coding agent"),
-    "gate": Field(_PROMPT, "What a read-only agent is to judge"),
-    "approve": Field(_PROMPT, "A question for a person"),
-    "turn": Field(_PROMPT, "Work for the agent whose conversation started the run"),
-    "call": Field(TEXT, "module:function, run in a child process"),
-    "graph": Field(
-        Form(
-            lambda value, reading, where: reading.inner_graph(value, where),
-            either({"type": "string"}, {"$ref": "#"}),
-        ),
-        "An inner graph: a file, a library name, or the graph itself",
+_BODIES = {
+    "command": COMMAND,
+    "prompt": _PROMPT,
+    "question": _PROMPT,
+    "function": TEXT,
+    "graph": Form(
+        lambda value, reading, where: reading.inner_graph(value, where),
+        either({"type": "string"}, {"$ref": "#"}),
+        "text or graph",
     ),
-}
-
-NODE: Fields = {
-    "title": Field(TEXT, "A label for people"),
-    "needs": Field(TEXTS, "The nodes that must end first"),
-    "join": Field(one_of("all", "any", "always"), "Which endings of its needs let it run"),
-    "on": Field(mapping_of(TEXTS), "For a need, the verdicts on which this node runs"),
-    "if": Field(_EXPRESSION, "An expression. If it is false, the node is skipped", "condition"),
-    "for_each": Field(
-        Form(_for_each, {"type": ["string", "array", "object"]}),
-        "A list, an expression or a mapping of lists: one instance for each item",
-    ),
-    "jobs": Field(INTEGER, "Items at once"),
-    **KINDS,
-    "with": Field(MAPPING, "A function's keyword arguments, or an inner graph's inputs", "args"),
-    "covers": Field(TEXTS, "Later nodes that this approval shows and authorises"),
-    "shell": _SHELL,
-    "cwd": Field(TEXT, "Its folder, relative to the one in which the run began"),
-    **_ENVIRONMENT,
-    "use": Field(TEXT, "A configured agent"),
-    "tier": Field(one_of(*get_args(model.Tier)), "How capable a model it needs"),
-    "tools": Field(list_of(one_of(*get_args(model.Tool))), "The tools that the agent gets"),
-    "access": Field(one_of(*get_args(model.Access)), "External and destructive nodes ask first"),
-    "targets": Field(TEXTS, "What it acts on, for the person who approves"),
-    "reads": Field(TEXTS, "Globs. A retry runs it again if someone else changed these files"),
-    "writes": Field(TEXTS, "Globs of the files that it may change"),
-    "shared": Field(BOOLEAN, "The agent may change any file, beside others and unchecked"),
-    "schema": Field(Form(_output_schema, MAPPING.schema), "A JSON Schema for its output"),
-    "routes": Field(TEXTS, 'It must answer {"route": NAME} with one of these: its verdict'),
-    "check": Field(list_of(COMMAND, lone=True), "Commands that must exit 0 afterwards"),
-    "fails_before": Field(BOOLEAN, "Its checks must fail on the old code with its new tests"),
-    "produces": Field(TEXTS, "Files that must exist afterwards"),
-    "handoff": Field(TEXT, "The path of a note that it must write for later nodes"),
-    "timeout": Field(DURATION, "For one attempt (default: 30m for agents, else none)"),
-    "attempts": Field(INTEGER, "How many times it may try (default: 1)"),
-    "backoff": Field(DURATION, "The wait before the second attempt. It doubles each time"),
-    "repair": Field(
-        Form(_repair, either(COMMAND.schema, schema_of(_REPAIR)), _write_repair),
-        "What runs if it fails, before it runs again",
-    ),
-    "back": Field(
-        list_of(Form(_back, schema_of(_BACK, "to"), partial(_write_loop, _BACK)), lone=True),
-        "Loops to earlier nodes",
-    ),
-    "optional": Field(BOOLEAN, "Its failure counts as a pass"),
-    "undoes": Field(TEXT, "The node that this clean-up undoes, and that a retry runs again"),
-    "effect": Field(one_of("repeatable", "once"), "Whether it may run again after a crash"),
-    "key": Field(TEXT, "A template for $GRAPH_IDEMPOTENCY_KEY"),
-    "reconcile": Field(COMMAND, "Says whether the effect happened: exit 0 if so, 10 if not"),
-    "priority": Field(INTEGER, "Among ready nodes, a higher one starts first"),
-    "notify": Field(BOOLEAN, "Wake whoever waits on the run when this node ends"),
-    "queue": Field(TEXT, "Run on a remote worker of this queue"),
 }
 
-# These place one node in the graph, so they cannot be given to all.
-_OWN = (*KINDS, "title", "needs", "on", "for_each", "with", "covers", "routes", "back", "undoes")
-DEFAULTS: Fields = {key: field for key, field in NODE.items() if key not in _OWN}
-
-GRAPH: Fields = {
-    "version": Field(
-        Form(INTEGER.read, INTEGER.schema | {"minimum": 1, "maximum": LATEST}),
-        f"The version of the file format. Write {LATEST} in a new file (default: 1)",
+# These tables are in the order in which keys are written.
+KINDS: Keys = {
+    kind: Key(kind, _BODIES[traits.body], traits.about)
+    for kind, traits in kinds.KINDS.items()
+    if traits.body
+}
+_WHEN, _REST = keys_of(model.Node, *SECTIONS[:1]), keys_of(model.Node, *SECTIONS[1:], "")
+NODE: Keys = {"title": _REST["title"], **_WHEN, **KINDS, **_REST}
+DEFAULTS: Keys = {f.key: NODE[f.key] for f in model.NODE_FIELDS.values() if f.in_defaults}
+_VERSION = INTEGER._replace(schema=INTEGER.schema | {"minimum": 1, "maximum": LATEST})
+_DEFAULTS = Form(_AS_WRITTEN.read, schema_of(DEFAULTS), "mapping")
+GRAPH: Keys = {
+    "version": Key(
+        "version", _VERSION, f"The file format. Write {LATEST} in a new file. Default: 1"
     ),
-    "name": Field(TEXT, "A label (default: the file's stem)"),
-    "goal": Field(TEXT, "The objective, shown to people and agents"),
-    "justification": Field(
-        Form(_justification, either(TEXT.schema, _TEXT_BY_NAME.schema)), "Why this graph"
-    ),
-    "brief": Field(
-        Form(
-            _brief,
-            either(TEXT.schema, schema_of(_BRIEF) | {"additionalProperties": True}),
-            lambda brief: write_fields(_BRIEF, brief),
-        ),
-        "What was agreed before the run",
-    ),
-    "language": Field(TEXT, "The language of reports and of what agents write for the user"),
-    "inputs": Field(
-        mapping_of(
-            Form(
-                _input,
-                either(schema_of(_INPUT), {"type": "null"}),
-                lambda spec: write_fields(_INPUT, spec),
-            )
-        ),
-        "Values that a run is given, with -i NAME=VALUE",
-    ),
-    "jobs": Field(INTEGER, "Attempts at once (default: 8)"),
-    "order": Field(
-        one_of("path", "file"), "Which ready node starts first: longest path, or listed"
-    ),
-    "fail_fast": Field(BOOLEAN, "A failure stops all but clean-up"),
-    "limits": Field(record(model.Limits, _LIMITS), "Caps over the whole life of a run"),
-    **_ENVIRONMENT,
-    "base_env": Field(TEXTS, "Names or globs that replace the built-in allowlist of variables"),
-    "isolation": Field(one_of(*get_args(model.Isolation)), "Which writers get a git worktree"),
-    "workspace": Field(record(model.Workspace, _WORKSPACE), "How worktrees are prepared"),
-    "sandbox": Field(BOOLEAN, "Have the system refuse writes outside the workspace"),
-    "tests": Field(TEXTS, "Globs of the test files. A writer must still pass them as they were"),
-    "defaults": Field(
-        Form(_AS_WRITTEN.read, schema_of(DEFAULTS)), "Fields for every node they fit"
-    ),
-    "nodes": Field(_AS_WRITTEN, "The nodes, by id"),
-    "verify": Field(TEXT, "The node that proves the goal"),
-    "criteria": Field(
-        list_of(record(model.Criterion, _CRITERION, "claim", "check")),
-        "Claims that Piton checks after the last node",
-    ),
-    "outputs": Field(
-        mapping_of(Form(_output, TEXT.schema, _write_output)), "The run's result, as expressions"
-    ),
+    **keys_of(model.Graph),
+    "defaults": Key("defaults", _DEFAULTS, "Node fields, given to every node that they fit"),
+    "nodes": Key("nodes", _AS_WRITTEN._replace(label="id → node"), "The nodes"),
+    **keys_of(model.Graph, RESULT),
 }

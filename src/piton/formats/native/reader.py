@@ -5,7 +5,7 @@ Reading goes on past a fault, with that field left at its default, so that one p
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from typing import Any, Protocol
 
@@ -17,15 +17,15 @@ from piton.formats.native.fields import DEFAULTS, GRAPH, KINDS, NODE, typed
 from piton.formats.native.typos import cut_by_comments, other_templates
 from piton.formats.native.value_types import NULL, Misfit, is_null, read_fields, text, wanted
 from piton.formats.native.versions import LATEST, reasons_to_upgrade, shells_from_file
-from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, Graph, Node
+from piton.graph import kinds
+from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, NODE_FIELDS, Graph, Node
 from piton.graph.validate import TOO_DEEP, TOO_MANY, doubts
-from piton.graph.validate.fields import fits
 from piton.graph.validate.problems import MAX_FAULTS, Fault, Where, quote
 
-# Outdented by a slip, one of these would become a command and leave its node unguarded.
-_GUARDS = ("approve", "gate", "if", "needs", "access", "effect", "undoes", "covers", "writes")
-# Left blank, one of these would lift a restriction that its author meant to set.
-_NEVER_BLANK = ("if", "for_each", "access", "writes", "check", "effect")
+_NEVER_BLANK = {field.key for field in NODE_FIELDS.values() if field.never_blank}
+_NEVER_OUTDENTED = {field.key for field in NODE_FIELDS.values() if field.never_outdented} | {
+    kind for kind, traits in kinds.KINDS.items() if traits.judges
+}
 # Defaults that decide whether others fit come first, and one that depends on others comes last.
 _ORDER = {"repair": -1, "access": -1, "effect": -1, "fails_before": 1}
 
@@ -90,6 +90,12 @@ class Reader:
             self.faults.append(Fault(f"{_subject(where)} {rest}", at or where))
         if len(self.faults) > MAX_FAULTS:
             raise Abandoned
+
+    def report_unknown(self, key: str, known: Collection[str], where: Where) -> None:
+        # Only a faulty file needs this module, which is slow to import.
+        from piton.formats.native.hints import hint
+
+        self.report(f"has the unknown key {quote(key)}.{hint(key, known)}", where, (*where, key))
 
     def inner_graph(self, value: Any, where: Where) -> Graph:
         depth = self._depth + len(where) // 3
@@ -177,7 +183,7 @@ class Reader:
             f"looks like a field of {quote(above)} that has lost its indentation. "
             "Indent it, or if it is a node, put its command under `run:`."
         )
-        if certain or name in _GUARDS:
+        if certain or name in _NEVER_OUTDENTED:
             self.report(rest, where)
         else:
             self._doubts.append(Fault(f"{_subject(where)} {rest}", where))
@@ -194,20 +200,20 @@ class Reader:
             for key, value in tree.items():
                 if (key in KINDS and is_null(value)) or (key in _NEVER_BLANK and value == NULL):
                     self.report("is empty. Fill it in, or remove it.", (*where, key))
-        kinds = [key for key in tree if key in KINDS]
-        if not kinds:
+        given = [key for key in tree if key in KINDS]
+        if not given:
             if not tree.keys() <= NODE.keys():
                 # The unknown key may be its kind, so what fits a join says nothing.
                 self._unread.update((*where, key) for key in tree if key != "needs")
             return Node(name, **fields)
-        for other in kinds[1:]:
+        for other in given[1:]:
             fields.pop(other, None)
             rest = (
-                f'has both "{kinds[0]}" and "{other}", but a node is of one kind. '
+                f'has both "{given[0]}" and "{other}", but a node is of one kind. '
                 "Make two nodes, and let one need the other."
             )
             self.report(rest, where, (*where, other))
-        fields["kind"], body = kinds[0], fields.pop(kinds[0], "")
+        fields["kind"], body = given[0], fields.pop(given[0], "")
         if isinstance(body, Graph):
             fields["inner"], body = body, body.name
             for key in fields.get("args", {}).keys() & fields["inner"].inputs.keys():
@@ -225,8 +231,8 @@ def _with_defaults(
 ) -> Node:
     """A node's own field wins, even a null. Variables are merged."""
     for name in sorted(defaults, key=lambda name: _ORDER.get(name, 0)):
-        key, value = "if" if name == "condition" else name, defaults[name]
-        if not fits(name, node) or not _suits(name, value, node, verifies):
+        key, value = node.key_of(name), defaults[name]
+        if not node.accepts(name) or not _suits(name, value, node, verifies):
             continue
         if key not in given:
             node = replace(node, **{name: value})
@@ -240,7 +246,7 @@ def _suits(name: str, value: Any, node: Node, verifies: bool) -> bool:
     match name:
         case "timeout":
             # A limit meant for programs must not run out on a person.
-            return node.kind not in ("approve", "turn")
+            return not node.traits.waits
         case "optional":
             return not verifies
         case "writes":

@@ -8,13 +8,15 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.formats.document import Document
-from piton.graph.model import Graph
-from piton.graph.validate.problems import SPELLING, Fault, Where, quote
+from piton.graph.kinds import KINDS
+from piton.graph.model import NODE_FIELDS, Graph
+from piton.graph.validate.problems import Fault, Where, quote
 
 # Keys whose value is a sentence, and keys under which any value may be one.
-_PROMPTS = ("agent", "gate", "approve", "turn", "ask")
+_PROMPTS = [kind for kind, traits in KINDS.items() if traits.body in ("prompt", "question")]
 _PROSE = (*_PROMPTS, "goal", "title", "claim", "description", "default", "justification", "brief")
 _HOLD_PROSE = ("env", "with")
+_COMMANDS = ["run", *(f.key for f in NODE_FIELDS.values() if f.form in ("command", "commands"))]
 
 # `{{ NAME }}`, `${NAME}` or `{NAME}`, but not `${{ NAME }}`.
 _OTHER_TEMPLATE = re.compile(
@@ -52,8 +54,8 @@ def other_templates(graph: Graph) -> Iterator[Fault]:
         if not _OTHER_TEMPLATE.search(msgspec.json.encode(own).decode()):
             continue
         for field, value in msgspec.to_builtins(own).items():
-            key = node.kind if field == "body" else SPELLING.get(field, field)
-            shell = key in ("run", "check", "reconcile")
+            key = node.key_of(field)
+            shell = key in _COMMANDS
             if advice := _respelled(value, graph, shell, node.for_each is not None):
                 yield Fault(f'node {quote(node.id)}: "{key}" {advice}', ("nodes", node.id, key))
     others: dict[Where, Any] = {

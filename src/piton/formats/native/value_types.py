@@ -1,13 +1,16 @@
 """The forms that a value can take in a graph file. Each reads it, writes it and describes it.
 
-One table of forms (in `fields`) is thus the reader, the writer and the JSON Schema at once.
+`keys.py` gives each key its form, so the reader, the writer and the JSON Schema cannot disagree.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, NamedTuple, Protocol
+
+from msgspec import to_builtins
 
 from piton.formats.document import Scalar, plain
 from piton.graph.model import Command, Graph
@@ -32,6 +35,8 @@ class Reading(Protocol):
 
     def report(self, rest: str, where: Where, at: Where | None = None) -> None: ...
 
+    def report_unknown(self, key: str, known: Collection[str], where: Where) -> None: ...
+
     def text_of(self, name: str) -> str: ...
 
     def data_of(self, name: str) -> Any: ...
@@ -45,17 +50,20 @@ Read = Callable[[Any, Reading, Where], Any]
 class Form(NamedTuple):
     read: Read
     schema: Schema
+    # How the reference describes it, such as "true or false".
+    label: str
     write: Callable[[Any], Any] = lambda value: value
 
 
-class Field(NamedTuple):
+class Key(NamedTuple):
+    """A key of the file. `name` is the model's name for it."""
+
+    name: str
     form: Form
     about: str
-    # The model's name for it, where that is not its key.
-    name: str = ""
 
 
-Fields = Mapping[str, Field]
+Keys = Mapping[str, Key]
 
 
 def wanted(what: str, value: Any) -> Misfit:
@@ -157,7 +165,7 @@ def one_of(*words: str) -> Form:
         misfit = wanted(f"one of {', '.join(words)}", value)
         raise Misfit(f"{misfit}{nearest(value, words) if isinstance(value, str) else ''}")
 
-    return Form(read, {"enum": list(words)})
+    return Form(read, {"enum": list(words)}, ", ".join(f"`{word}`" for word in words))
 
 
 def list_of(item: Form, *, lone: bool = False) -> Form:
@@ -178,7 +186,8 @@ def list_of(item: Form, *, lone: bool = False) -> Form:
         items = [item.write(each) for each in values]
         return items[0] if lone and len(items) == 1 and not isinstance(items[0], list) else items
 
-    return Form(read, either(item.schema, {"type": "array", "items": item.schema}), write)
+    schema = either(item.schema, {"type": "array", "items": item.schema})
+    return Form(read, schema, f"list of {item.label}", write)
 
 
 def mapping_of(item: Form) -> Form:
@@ -193,55 +202,56 @@ def mapping_of(item: Form) -> Form:
                 reading.report(str(misfit), (*where, key))
         return found
 
+    def write(values: dict[str, Any]) -> dict[str, Any]:
+        return {key: item.write(each) for key, each in values.items()}
+
     schema = {"type": "object", "additionalProperties": item.schema}
-    return Form(read, schema, lambda values: {k: item.write(v) for k, v in values.items()})
+    return Form(read, schema, f"name → {item.label}", write)
 
 
-def record(model: Any, fields: Fields, *required: str) -> Form:
+def record(model: Any, keys: Keys, *required: str) -> Form:
     def read(value: Any, reading: Reading, where: Where) -> Any:
-        found = read_fields(fields, value, reading, where)
+        found = read_fields(keys, value, reading, where)
         for key in required:
-            if (fields[key].name or key) not in found:
+            if keys[key].name not in found:
                 raise Misfit(f'lacks "{key}".' if is_null(value.get(key, NULL)) else "")
         return model(**found)
 
-    return Form(read, schema_of(fields, *required), lambda value: write_fields(fields, value))
+    return Form(read, schema_of(keys, *required), "mapping", partial(write_fields, keys))
 
 
-def read_fields(fields: Fields, value: Any, reading: Reading, where: Where) -> dict[str, Any]:
+def read_fields(keys: Keys, value: Any, reading: Reading, where: Where) -> dict[str, Any]:
     """The sound fields of a mapping, by the model's names. One that is null is left out."""
     if not isinstance(value, dict):
-        raise wanted(f"a mapping of {', '.join(list(fields)[:8])}", value)
+        raise wanted(f"a mapping of {', '.join(list(keys)[:8])}", value)
     found = {}
     for key, each in value.items():
-        field = fields.get(key)
+        field = keys.get(key)
         if field is None:
-            reading.report(unknown_key(key, fields), where, (*where, key))
+            reading.report_unknown(key, keys, where)
         elif type(each) is not Scalar or each.value is not None:
             try:
-                found[field.name or key] = field.form.read(each, reading, (*where, key))
+                found[field.name] = field.form.read(each, reading, (*where, key))
             except Misfit as misfit:
                 reading.report(str(misfit), (*where, key))
     return found
 
 
-def write_fields(fields: Fields, value: Any) -> dict[str, Any]:
+def write_fields(keys: Keys, value: Any) -> dict[str, Any]:
     """The fields of a model's value that are not at their defaults."""
-    from msgspec import to_builtins
-
     changed = to_builtins(value)
     return {
-        key: field.form.write(getattr(value, field.name or key))
-        for key, field in fields.items()
-        if (field.name or key) in changed
+        key: field.form.write(getattr(value, field.name))
+        for key, field in keys.items()
+        if field.name in changed
     }
 
 
-def schema_of(fields: Fields, *required: str) -> Schema:
+def schema_of(keys: Keys, *required: str) -> Schema:
     described = {
         key: (field.form.schema if key in required else either(field.form.schema, _NULL))
         | {"description": field.about}
-        for key, field in fields.items()
+        for key, field in keys.items()
     }
     closed = {"type": "object", "properties": described, "additionalProperties": False}
     return closed | ({"required": list(required)} if required else {})
@@ -251,28 +261,24 @@ def either(*schemas: Schema) -> Schema:
     return {"anyOf": [each for schema in schemas for each in schema.get("anyOf", [schema])]}
 
 
-def unknown_key(key: str, fields: Fields) -> str:
-    from piton.formats.native.hints import hint
-
-    return f"has the unknown key {quote(key)}.{hint(key, fields)}"
-
-
 NULL = Scalar("", None)
 _NULL: Schema = {"type": "null"}
 
-TEXT = Form(text, _SCALAR)
+TEXT = Form(text, _SCALAR, "text")
 TEXTS = list_of(TEXT)
-BOOLEAN = Form(_boolean, {"type": "boolean"})
-INTEGER = Form(_integer, {"type": "integer"})
-NUMBER = Form(_number, {"type": "number"})
-MAPPING = Form(_mapping, {"type": "object"})
+BOOLEAN = Form(_boolean, {"type": "boolean"}, "true or false")
+INTEGER = Form(_integer, {"type": "integer"}, "integer")
+NUMBER = Form(_number, {"type": "number"}, "number")
+MAPPING = Form(_mapping, {"type": "object"}, "mapping")
 DURATION = Form(
     read_duration,
     {"type": ["number", "string"], "pattern": rf"^(\d+(\.\d+)?|({_SPAN})+)$"},
+    "duration",
     _write_duration,
 )
 COMMAND = Form(
     command,
     either(_SCALAR, {"type": "array", "items": _SCALAR}),
+    "command",
     lambda value: value if isinstance(value, str) else list(value),
 )

@@ -10,7 +10,6 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from piton.graph.model import BASH, Command, Criterion, Graph, Node, Workspace
-from piton.graph.validate.fields import fits
 from piton.graph.validate.problems import Fault, Where, quote
 
 LATEST = 2
@@ -25,7 +24,7 @@ def has_shell_text(owner: Node | Criterion | Workspace) -> bool:
         return isinstance(owner.check, str)
     if isinstance(owner, Workspace):
         return isinstance(owner.setup, str)
-    if not fits("shell", owner):
+    if not owner.accepts("shell"):
         return False
     body = owner.body if owner.kind == "run" else None
     repair = owner.repair.body if owner.repair and owner.repair.kind == "run" else None

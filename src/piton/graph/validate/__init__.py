@@ -13,6 +13,7 @@ import msgspec
 from msgspec import UNSET
 
 from piton.errors import InvalidGraph, Problem
+from piton.graph.fields import declared
 from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, Graph, Node
 from piton.graph.validate.fields import (
     command_misfit,
@@ -34,8 +35,6 @@ TOO_MANY = (
     "Split the work into several runs."
 )
 TOO_DEEP = f"inner graphs are nested deeper than the limit of {MAX_INNER_DEPTH} levels."
-# What only the graph of a run can decide.
-_OF_THE_RUN = ("limits", "isolation", "workspace", "brief", "base_env", "fail_fast")
 
 
 def validate(graph: Graph, config: Config | None = None) -> None:
@@ -65,9 +64,10 @@ def first_of(found: Iterable[Fault]) -> list[Fault]:
 def doubts(graph: Graph) -> Iterator[Fault]:
     """What is allowed, but may not do what its author expects."""
     plain = Graph(())
+    outer_only = [name for name, field in declared(Graph).items() if field.outer_only]
     for node in graph.nodes:
         if node.inner:
-            for field in _OF_THE_RUN:
+            for field in outer_only:
                 if getattr(node.inner, field) not in (getattr(plain, field), getattr(graph, field)):
                     yield Fault(
                         f'node {quote(node.id)}: the "{field}" of its inner graph has no effect. '

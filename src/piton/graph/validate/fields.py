@@ -1,37 +1,20 @@
 """The rules that one node's fields must meet, whatever the graph around it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from piton.graph.model import RESERVED_IN_IDS, VERDICTS, Command, Node
-from piton.graph.validate.problems import SPELLING, Fault, Where, nearest, quote
+from piton.graph.fields import Field
+from piton.graph.kinds import KINDS, Kind
+from piton.graph.model import NODE_FIELDS, RESERVED_IN_IDS, Command, Node
+from piton.graph.validate.problems import Fault, Where, nearest, quote
 
 LONGEST_ID = 200
 # Larger counts and durations fit neither a journal's integers nor a timer.
 LARGEST = 2**31 - 1
-
-_WORK = ("run", "agent", "gate", "turn", "call")
-_MAKERS = ("run", "agent", "turn", "call")
-# The kinds of node on which a field has an effect. A field that is not here fits them all.
-KINDS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("cwd", "env", "inherit_env", "secrets"), (*_WORK, "graph")),
-    **dict.fromkeys(("shell", "attempts", "backoff", "repair", "access", "reads"), _WORK),
-    **dict.fromkeys(("schema", "check", "produces", "handoff"), _WORK),
-    **dict.fromkeys(("effect", "key", "reconcile", "routes", "targets", "writes"), _MAKERS),
-    "fails_before": _MAKERS,
-    **dict.fromkeys(("use", "tier", "tools"), ("agent", "gate")),
-    **dict.fromkeys(("for_each", "jobs"), (*_WORK, "approve", "graph")),
-    "args": ("call", "graph"),
-    "covers": ("approve",),
-    "shared": ("agent",),
-    "timeout": (*_WORK, "approve"),
-    "queue": ("run", "agent", "gate", "call"),
-    "optional": (*_MAKERS, "join", "graph"),
-}
 
 _NEVER = {
     ("optional", "gate"): "A gate is never optional: declare `on` for the verdicts that may pass.",
@@ -39,29 +22,16 @@ _NEVER = {
     ("optional", "graph"): "This one holds a gate or an approval, which is never optional.",
     ("writes", "gate"): "A gate only reads.",
 }
-_BODIES = {"run": "command", "agent": "prompt", "call": "function", "approve": "question"}
 
 # The rest of a sentence that begins with a field's name, and where in the field it applies.
 Reason = tuple[str, Where]
-
-
-def fits(field: str, node: Node) -> bool:
-    if field in ("use", "tier") and node.repair and node.repair.kind == "agent":
-        return True
-    if field == "optional" and node.inner:
-        return all(fits(field, one) for one in node.inner.nodes)
-    return field not in KINDS or node.kind in KINDS[field]
-
-
-def verdicts_of(node: Node) -> tuple[str, ...]:
-    return VERDICTS if node.kind == "gate" else node.routes
 
 
 def node_faults(node: Node) -> Iterator[Fault]:
     if reason := _id_misfit(node.id):
         yield Fault(f"the node id {quote(node.id)} {reason}", ("nodes", node.id))
     for rest, where in _reasons(node):
-        key = SPELLING.get(str(where[0]), where[0])
+        key = node.key_of(str(where[0]))
         message = f'node {quote(node.id)}: "{key}" {rest}'
         yield Fault(message, ("nodes", node.id, key, *where[1:]))
 
@@ -129,54 +99,68 @@ def _reasons(node: Node) -> Iterator[Reason]:
     written = msgspec.to_builtins(replace(node, inner=None) if node.inner else node)
     if written.keys() <= {"id", "kind", "body", "needs", "title"} and not node.inner:
         return
-    for field in written:
-        if not fits(field, node):
+    for name in written:
+        if (field := NODE_FIELDS.get(name)) is None:
+            continue
+        if not node.accepts(name):
             kind = "node with no kind (a join)" if node.kind == "join" else f"`{node.kind}` node"
-            advice = _NEVER.get((field, node.kind)) or f"It fits: {', '.join(KINDS[field])}."
-            yield f"does not apply to a {kind}. {advice}", (field,)
-    for reasons in (_numbers(node), _commands(node), _combinations(node), _paths(node)):
-        yield from ((reason, where) for reason, where in reasons if reason)
+            advice = _NEVER.get((name, node.kind)) or f"It fits: {', '.join(field.fits)}."
+            yield f"does not apply to a {kind}. {advice}", (name,)
+        value = getattr(node, name)
+        if field.form in ("names", "globs", "commands"):
+            found = [(_value_misfit(field, each), (name, i)) for i, each in enumerate(value)]
+            yield from ((reason, where) for reason, where in found if reason)
+        elif reason := _value_misfit(field, value):
+            yield reason, (name,)
+    yield from _loop_misfits(node)
+    yield from _combinations(node)
     yield from environment_misfits(node)
-    if node.schema is not None and (reason := _schema_misfit(node.schema)):
-        yield reason, ("schema",)
 
 
-def _body_misfit(kind: str, body: Command) -> str | None:
-    if kind == "run":
+def _body_misfit(kind: Kind, body: Command) -> str | None:
+    holds = KINDS[kind].body
+    if holds == "command":
         return command_misfit(body)
-    if kind in ("join", "graph"):
+    if holds in (None, "graph"):
         return None
     if not isinstance(body, str) or not body.strip():
-        return f"is empty. Give it a {_BODIES.get(kind, 'text')}."
-    if kind == "call" and not re.fullmatch(r"[^:\s][^:]*:[^\W\d]\w*(\.[^\W\d]\w*)*", body):
+        return f"is empty. Give it a {holds}."
+    if holds == "function" and not re.fullmatch(r"[^:\s][^:]*:[^\W\d]\w*(\.[^\W\d]\w*)*", body):
         return f"must be module:function, not {quote(body)}."
     return None
 
 
-def _numbers(node: Node) -> Iterable[tuple[str | None, Where]]:
-    yield number_misfit(node.attempts, 1), ("attempts",)
-    yield number_misfit(node.jobs, 1), ("jobs",)
-    yield number_misfit(node.priority, -LARGEST), ("priority",)
-    yield number_misfit(node.backoff, 0), ("backoff",)
-    if node.timeout == 0:
-        yield "must be more than 0. Leave it out for the default.", ("timeout",)
-    yield number_misfit(node.timeout, 0), ("timeout",)
+def _value_misfit(field: Field, value: Any) -> str | None:
+    """Why a value, or one item of a list, does not have the form that its field declares."""
+    match field.form:
+        case "command" | "commands":
+            return command_misfit(value)
+        case "shell":
+            return shell_misfit(value)
+        case "schema":
+            return _schema_misfit(value)
+        case "duration":
+            return number_misfit(value, 0)
+        case "name" | "names" | "globs" if not value.strip() or "\0" in value:
+            verb = "be" if field.form == "name" else "hold"
+            return f"cannot {verb} {quote(value)}. Correct it or leave it out."
+        case "globs" if "${{" not in value:
+            from piton.graph.scopes import misfit
+
+            return (reason := misfit(value)) and f"holds {quote(value)}, which {reason}"
+        case None if isinstance(value, int | float):
+            return number_misfit(value, -LARGEST if field.minimum is None else field.minimum)
+    return None
+
+
+def _loop_misfits(node: Node) -> Iterator[Reason]:
     if node.repair and (reason := number_misfit(node.repair.max, 1)):
         yield f'has a "max" that {reason}', ("repair", "max")
+    if node.repair and (reason := _body_misfit(node.repair.kind, node.repair.body)):
+        yield reason, ("repair", node.repair.kind)
     for index, back in enumerate(node.back):
         if reason := number_misfit(back.max, 0):
             yield f'has a "max" that {reason}', ("back", index, "max")
-
-
-def _commands(node: Node) -> Iterable[tuple[str | None, Where]]:
-    for index, command in enumerate(node.check):
-        yield command_misfit(command), ("check", index)
-    if node.reconcile is not None:
-        yield command_misfit(node.reconcile), ("reconcile",)
-    if node.repair:
-        yield _body_misfit(node.repair.kind, node.repair.body), ("repair", node.repair.kind)
-    if node.shell is not None:
-        yield shell_misfit(node.shell), ("shell",)
 
 
 def shell_misfit(shell: str) -> str | None:
@@ -189,7 +173,9 @@ def shell_misfit(shell: str) -> str | None:
     return "must name a shell, such as `bash -eu`." if command_misfit(shell) else None
 
 
-def _combinations(node: Node) -> Iterable[tuple[str | None, Where]]:
+def _combinations(node: Node) -> Iterator[Reason]:
+    if node.timeout == 0:
+        yield "must be more than 0. Leave it out for the default.", ("timeout",)
     if node.kind == "gate" and node.access not in (None, "read"):
         yield "must be `read`: a gate only reads.", ("access",)
     if node.access == "read" and node.writes:
@@ -235,22 +221,6 @@ def _argument_misfits(node: Node) -> Iterator[Reason]:
     for name, spec in inputs.items():
         if name not in node.args and spec.default is msgspec.UNSET:
             yield f"must set {quote(name)}, an input that {inner} requires.", ("args",)
-
-
-def _paths(node: Node) -> Iterator[Reason]:
-    for field in ("cwd", "key", "handoff", "use", "queue"):
-        text = getattr(node, field)
-        if text is not None and (not text.strip() or "\0" in text):
-            yield f"cannot be {quote(text)}. Correct it or leave it out.", (field,)
-    for field in ("targets", "produces", "routes", "reads", "writes"):
-        for index, text in enumerate(getattr(node, field)):
-            if not text.strip() or "\0" in text:
-                yield f"cannot hold {quote(text)}. Correct it or leave it out.", (field, index)
-            elif field in ("reads", "writes") and "${{" not in text:
-                from piton.graph.scopes import misfit
-
-                if reason := misfit(text):
-                    yield f"holds {quote(text)}, which {reason}", (field, index)
 
 
 def _schema_misfit(schema: dict[str, Any]) -> str | None:

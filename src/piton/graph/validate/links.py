@@ -7,7 +7,6 @@ import msgspec
 
 from piton.graph.model import Back, Graph, Node
 from piton.graph.validate.ancestry import Ancestry
-from piton.graph.validate.fields import verdicts_of
 from piton.graph.validate.problems import Fault, Where, nearest, path_of, quote, unknown
 
 
@@ -65,7 +64,7 @@ class Links:
             return
         if name not in node.needs:
             yield _fault(node, f"{runs} {quote(name)}. Add it to its `needs`.", "on", name)
-        possible = verdicts_of(self._nodes[name])
+        possible = self._nodes[name].verdicts
         if not possible:
             rest = f"{runs} {quote(name)}, which is no gate and has no `routes`. Use `if` instead."
             yield _fault(node, rest, "on", name)
@@ -106,7 +105,7 @@ class Links:
             yield Fault(f'"verify" names {unknown(name, self._nodes)}', ("verify",))
             return
         node = self._nodes[name]
-        if node.optional and node.kind not in ("gate", "approve"):
+        if node.optional and not node.traits.judges:
             yield _fault(node, "is the `verify` node, which is never optional.", "optional")
         if node.scope or node.shared:
             rest = "is the `verify` node, so it may not change what it proves. Let it only read."

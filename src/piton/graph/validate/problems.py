@@ -11,8 +11,6 @@ Where = tuple[str | int, ...]
 
 # Past this many, more faults tell the reader nothing and only cost time.
 MAX_FAULTS = 100
-# The fields of a node that a file spells otherwise. Its body is under the name of its kind.
-SPELLING = {"condition": "if", "args": "with"}
 
 _LONGEST_SHOWN = 80
 _MOST_COMPARED = 2000

@@ -7,8 +7,7 @@ from piton.graph.expressions import ExpressionError, expressions_in, parse, path
 from piton.graph.expressions.syntax import Expr, spell
 from piton.graph.model import Graph, Node
 from piton.graph.render import templates, templates_in
-from piton.graph.validate.fields import verdicts_of
-from piton.graph.validate.problems import SPELLING, Fault, Where, nearest, quote, unknown
+from piton.graph.validate.problems import Fault, Where, nearest, quote, unknown
 
 _FIELDS = ("output", "status", "verdict", "exit_code", "file")
 _ENDINGS = ("passed", "failed", "skipped", "cancelled")
@@ -51,7 +50,7 @@ def node_sites(node: Node) -> Iterator[Site]:
     at = ("nodes", node.id)
     names = _OF_NODE if node.for_each is None else (*_OF_NODE, "item")
     for field, text in templates(node):
-        where: Where = (*at, node.kind if field == "body" else SPELLING.get(field, field))
+        where: Where = (*at, node.key_of(field))
         if field == "env":
             where += (next(name for name, value in node.env.items() if value is text),)
         yield Site(text, where, names, node=node)
@@ -136,7 +135,7 @@ class References:
         if path[2:] and path[2] not in _FIELDS:
             near = nearest(str(path[2]), _FIELDS) or f" It has: {', '.join(_FIELDS)}."
             return f"{reads}, but a node has no {quote(str(path[2]))}.{near}"
-        if path[2:3] == ("verdict",) and not verdicts_of(node):
+        if path[2:3] == ("verdict",) and not node.verdicts:
             return (
                 f"{reads}, but only a gate or a node with `routes` has a verdict. Read its output."
             )
@@ -155,7 +154,7 @@ class References:
             path = one.path() or ()
             if len(path) != 3 or path[0] != "nodes" or path[1] not in self._nodes:
                 continue
-            words = {"status": _ENDINGS, "verdict": verdicts_of(self._nodes[path[1]])}.get(path[2])
+            words = {"status": _ENDINGS, "verdict": self._nodes[path[1]].verdicts}.get(path[2])
             if other.op != "list" and "in" in tree.value[0]:
                 continue
             listed = other.args if other.op == "list" else [other]
