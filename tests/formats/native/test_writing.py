@@ -24,24 +24,24 @@ from piton.formats.native.writer import as_data, write
 from piton.graph.expressions import literal
 from piton.graph.model import Graph, Input, Node
 
-FORMATS = Path(__file__).parents[1]
-EVERY_FIELD = FORMATS / "native/every-field.yaml"
+TESTS = Path(__file__).parents[2]
+EVERY_FIELD = TESTS / "formats/native/every-field.yaml"
 SCHEMA = jsonschema_rs.validator_for(schema())
 quick = settings(max_examples=150, deadline=None, derandomize=True)
 
 
 def _data(name):
     # A built-in template stands in for one that would need a file of its own.
-    text = (FORMATS / name).read_text()
+    text = (TESTS / name).read_text()
     text = text.replace("{id: archive, input: {years:", "{id: code-explore, input: {target:")
     return inline_document(text, Path(name)).data
 
 
 SAMPLES = {
-    "piton": _data("native/every-field.yaml"),
-    "omc": _data("omc/cases/approval-inside-branch/descriptor.json"),
-    "graphagent nodes": _data("graphagent/nodes.yaml"),
-    "graphagent blocks": _data("graphagent/blocks.yaml"),
+    "piton": _data("formats/native/every-field.yaml"),
+    "omc": _data("compat/omc/cases/approval-inside-branch/descriptor.json"),
+    "graphagent nodes": _data("compat/graphagent/nodes.yaml"),
+    "graphagent blocks": _data("compat/graphagent/blocks.yaml"),
     "hyper-mass": definition(task("a"), task("verify", "a")),
     "graph-mode": ledger(entry("a", "PASSED"), entry("b", needs="a", access="destructive")),
 }
