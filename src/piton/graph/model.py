@@ -183,7 +183,7 @@ class Node(Frozen, frozen=True):
     timeout: Annotated[float | None, Field(
         "The time for one attempt. Default: 30m for agents and gates, else none. An approval that "
         "times out is denied. For a turn it limits only the checks",
-        FAILURE, form="duration", fits=(*WORK, "approve"), fingerprint=False)] = None
+        HOW, form="duration", fits=(*WORK, "approve"), fingerprint=False)] = None
     attempts: Annotated[int, Field(
         "How many times it may try", FAILURE, minimum=1, fits=WORK, fingerprint=False)] = 1
     backoff: Annotated[float, Field(

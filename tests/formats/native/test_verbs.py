@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jsonschema_rs
 
-OMC_CASES = Path(__file__).parents[1] / "omc/cases"
+OMC_CASES = Path(__file__).parents[2] / "compat/omc/cases"
 WRITERS = """
     nodes:
       api: {run: touch ran, writes: [src/api/**]}

@@ -193,7 +193,7 @@ def test_any_damage_to_a_sound_file_gives_a_graph_or_a_clear_error(name, data):
 def test_any_damage_to_a_database_gives_a_graph_or_a_clear_error(at, noise, cut):
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute("PRAGMA page_size = 1024")
-        database.executescript((FORMATS / "skill_dag/recorded/history.sql").read_text())
+        database.executescript((TESTS / "compat/skill_dag/recorded/history.sql").read_text())
         content = database.serialize()
     rest = b"" if cut else content[at + len(noise) :]
     _loads_or_says_why(content[:at] + noise + rest, "skillflow.db")

@@ -254,7 +254,7 @@ _BY_TYPE |= {
         "text or mapping",
         partial(write_fields, _BRIEF),
     ),
-    tuple[model.Back, ...]: list_of(_LOOP, lone=True),
+    tuple[model.Back, ...]: list_of(_LOOP, lone=True)._replace(label="mapping, or a list"),
 }
 _BODIES = {
     "command": COMMAND,

@@ -187,7 +187,7 @@ def list_of(item: Form, *, lone: bool = False) -> Form:
         return items[0] if lone and len(items) == 1 and not isinstance(items[0], list) else items
 
     schema = either(item.schema, {"type": "array", "items": item.schema})
-    return Form(read, schema, f"list of {item.label}", write)
+    return Form(read, schema, f"list of {item.label}" if "enum" in item.schema else "list", write)
 
 
 def mapping_of(item: Form) -> Form:
