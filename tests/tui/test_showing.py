@@ -84,7 +84,9 @@ def test_markup_and_escapes_stay_text_and_wide_text_lines_up(project, inspect):
         await user.sees("[b]번역[/]", r"[i]me\x1b[5m", "[@click=app.quit]title")
         await user.sees(r"[bold]sure?[/bad]\x1b[H\u202e", "each[日本語]")
         assert all(row.isprintable() and cell_len(row) == 120 for row in user.rows)
-        columns = [cell_len(row.partition("passed")[0]) for row in user.rows if "passed" in row]
+        await user.row("✓", "each[latin]")
+        table = [row for row in user.rows if "✓" in row and "passed" in row]
+        columns = [cell_len(row.partition("passed")[0]) for row in table]
         assert len(columns) == 6 and len(set(columns)) == 1
         await user.decide("d", r"[bold]sure?[/bad]\x1b[H\u202e", log, typed="[/x]")
         await user.sees("denied by tester: [/x]")

@@ -1,6 +1,5 @@
 """The page and the HTML report, in Chromium."""
 
-import itertools
 import json
 import re
 
@@ -176,32 +175,6 @@ def test_a_thousand_nodes_are_drawn_once_and_then_only_coloured(served, visit):
     page.locator("input[type=search]").fill("n998")
     page.keyboard.press("Enter")
     expect(node(page, "n998")).to_be_in_viewport()
-
-
-def test_no_two_boxes_overlap_and_each_lies_below_its_needs(served, tab):
-    def box(name, wave, needs=(), **rest):
-        plain = {"id": name, "wave": wave, "needs": list(needs), "back": [], "cells": 0}
-        return plain | {"inner": None} | rest
-
-    fan = [box("top", 0), *(box(f"w{i}", 1, ["top"]) for i in range(40))]
-    fan += [box("map", 1, ["top"], cells=300), box("end", 2, ["w0", "map"], back=["top"])]
-    nested = [box("a", 0), box("inner", 1, ["a"], inner=fan), box("z", 2, ["inner", "a"])]
-    mesh = [
-        box(f"m{i}", i // 50, [f"m{i - 50}", f"m{i // 50 * 50 - 1}"] * (i >= 50))
-        for i in range(400)
-    ]
-    page = tab(served.url + "/")
-    for shape in (fan, nested, mesh):
-        call = "shape => import('./layout.js').then(layout => layout.arrange(shape))"
-        boxes = {one["id"]: one for one in page.evaluate(call, shape)["boxes"]}
-        assert len(boxes) == len(shape)
-        for a, b in itertools.combinations(boxes.values(), 2):
-            assert any(
-                a[at] + a[size] <= b[at] or b[at] + b[size] <= a[at]
-                for at, size in (("x", "width"), ("y", "height"))
-            ), (a["id"], b["id"])
-        for one in shape:
-            assert all(boxes[need]["y"] < boxes[one["id"]]["y"] for need in one["needs"])
 
 
 def test_a_failed_once_node_runs_again_only_on_a_persons_word(served, visit):

@@ -1,4 +1,4 @@
-"""The inspector: one loop reads a snapshot for the user's choice, and the widgets show it."""
+"""The inspector: one loop reads a snapshot for the user's selection, and the widgets show it."""
 
 import asyncio
 import time
@@ -22,12 +22,12 @@ from piton.kernel.views import RunView
 from piton.tui import keys, lines
 from piton.tui.dialogs import Dialog
 from piton.tui.pane import DetailPane
-from piton.tui.snapshot import RUNS_LISTED, Choice, Feed, Snapshot, urgency
+from piton.tui.snapshot import RUNS_LISTED, Selection, Snapshot, SnapshotReader, attention_rank
 from piton.tui.tab_contents import TABS
 from piton.tui.verbs import Verbs
 from piton.tui.widgets import Rows
 
-# Logs and clocks move with no commit, and a busy run commits faster than anyone reads.
+# The screen is polled, since logs and clocks change without any event in the journal.
 BUSY_SECONDS = 0.25
 IDLE_SECONDS = 1.0
 NO_RUNS = "There are no runs here yet. Start one with `piton run FILE`, or try `piton demo`."
@@ -67,11 +67,11 @@ class Inspector(App[None]):
         self.theme = _THEME.name
         colours = [Color.parse(colour).rgb for colour in _COLOURS]
         self.ansi_theme_dark = TerminalTheme(colours[0], colours[-1], colours)
-        self.choice, self.snapshot = Choice(run), Snapshot([])
-        self._feed, self._stale = Feed(project), asyncio.Event()
+        self.selection, self.snapshot = Selection(run), Snapshot([])
+        self._reader, self._stale = SnapshotReader(project), asyncio.Event()
         self._deciding = False
         self._runs, self._detail = Rows("runs", self._run_picked), DetailPane()
-        self._table = Rows("nodes", lambda node: self._choose(node=node))
+        self._table = Rows("nodes", lambda node: self._select(node=node))
         self._heading, self._columns = Static(id="heading"), Static(id="columns")
         self._help = Static(id="help")
         self._search = Input(placeholder="Find by id, title or status", id="search", compact=True)
@@ -101,20 +101,20 @@ class Inspector(App[None]):
     async def _watch(self) -> None:
         drawn: object = None
         while True:
-            choice, asked = self.choice, self._stale.is_set()
+            selection, asked = self.selection, self._stale.is_set()
             self._stale.clear()
-            snapshot = await asyncio.to_thread(self._feed.read, choice)
+            snapshot = await asyncio.to_thread(self._reader.read, selection)
             # With nothing new, nothing is drawn, and the terminal's own selection stays.
             frame = (snapshot, _clock(snapshot), self._heading.size, self._detail.size)
-            if choice is self.choice and self.is_running and (asked or frame != drawn):
+            if selection is self.selection and self.is_running and (asked or frame != drawn):
                 self._show(snapshot)
                 drawn = frame
             pause = BUSY_SECONDS if snapshot.busy else IDLE_SECONDS
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stale.wait(), pause)
 
-    def _choose(self, **changes: Any) -> None:
-        self.choice = self.choice._replace(sheet=None, span=None)._replace(**changes)
+    def _select(self, **changes: Any) -> None:
+        self.selection = self.selection._replace(document=None, span=None)._replace(**changes)
         self._stale.set()
 
     def _show(self, snapshot: Snapshot) -> None:
@@ -130,12 +130,12 @@ class Inspector(App[None]):
         self._heading.set_class(not status, "note")
         self._show_runs(snapshot)
         self._show_nodes(snapshot)
-        self._detail.show(pane, self.choice)
+        self._detail.show(pane, self.selection)
         self._help.update(keys.help_line(status, self.size.width), layout=False)
 
     def _forget_page(self) -> None:
-        if self.choice.sheet is not None or self.choice.span:
-            self._choose()
+        if self.selection.document is not None or self.selection.span:
+            self._select()
 
     def _show_runs(self, snapshot: Snapshot) -> None:
         groups: dict[str, list[RunView | DamagedRun]] = {}
@@ -149,7 +149,7 @@ class Inspector(App[None]):
             return lines.run_line(row, width)
 
         ids = [None if isinstance(row, str) else row.run for row in rows]
-        self._runs.show(ids, line, snapshot.run.id if snapshot.run else self.choice.run)
+        self._runs.show(ids, line, snapshot.run.id if snapshot.run else self.selection.run)
 
     def _show_nodes(self, snapshot: Snapshot) -> None:
         rows = snapshot.nodes
@@ -163,49 +163,49 @@ class Inspector(App[None]):
 
         cursor = snapshot.pane.node.id if snapshot.pane else None
         self._table.show([node.id for _, node in rows], line, cursor)
-        self._columns.update(lines.columns(names, self._table.room.width), layout=False)
+        self._columns.update(lines.columns(names, self._table.viewport.width), layout=False)
 
     def _run_picked(self, run: str) -> None:
-        listed = self.choice.listed
+        listed = self.selection.listed
         # Coming to the end of a group lists older runs.
         following = self._runs.keys[self._runs.keys.index(run) + 1 :][:1]
         more = not any(following) and len(self.snapshot.runs) == listed
-        self._choose(run=run, node=None, listed=listed + RUNS_LISTED * more)
+        self._select(run=run, node=None, listed=listed + RUNS_LISTED * more)
 
-    @on(DetailPane.Turned)
-    def _page_turned(self, message: DetailPane.Turned) -> None:
-        self._hold(span=message.span)
+    @on(DetailPane.PageRequested)
+    def _page_requested(self, message: DetailPane.PageRequested) -> None:
+        self._pin(span=message.span)
 
     @on(Input.Changed, "#search")
     def _searched(self, message: Input.Changed) -> None:
-        self._choose(search=message.value)
+        self._select(search=message.value)
 
     @on(Input.Submitted, "#search")
     def _search_ended(self) -> None:
         self._table.focus()
 
-    def _hold(self, **changes: Any) -> None:
-        """Someone is reading this sheet, so it stays, whatever the run does next."""
+    def _pin(self, **changes: Any) -> None:
+        """Keep this node, tab and document on screen, instead of following the run."""
         if pane := self.snapshot.pane:
             # Keys can come faster than snapshots, so what was chosen goes before what is shown.
-            node, tab = self.choice.node or pane.node.id, self.choice.tab or pane.tab
-            sheet = pane.shown if (node, tab) == (pane.node.id, pane.tab) else None
-            self._choose(**{"node": node, "tab": tab, "sheet": sheet} | changes)
+            node, tab = self.selection.node or pane.node.id, self.selection.tab or pane.tab
+            document = pane.shown if (node, tab) == (pane.node.id, pane.tab) else None
+            self._select(**{"node": node, "tab": tab, "document": document} | changes)
 
     def action_other_run(self, by: int) -> None:
         self._runs.action_move(by)
 
     def action_tab(self, number: int) -> None:
-        self._hold(tab=TABS[number], sheet=None)
+        self._pin(tab=TABS[number], document=None)
 
-    def action_sheet(self, by: int) -> None:
+    def action_document(self, by: int) -> None:
         if pane := self.snapshot.pane:
-            self._hold(sheet=(pane.shown + by) % len(pane.sheets))
+            self._pin(document=(pane.shown + by) % len(pane.documents))
 
     def action_next(self) -> None:
         nodes = [node for _, node in self.snapshot.nodes]
         at = next((i + 1 for i, node in enumerate(nodes) if node.id == self._table.cursor), 0)
-        if found := next(filter(urgency, nodes[at:] + nodes[:at]), None):
+        if found := next(filter(attention_rank, nodes[at:] + nodes[:at]), None):
             self._table.pick(found.id)
 
     def action_enlarge(self) -> None:
@@ -226,9 +226,9 @@ class Inspector(App[None]):
             self.screen.remove_class("enlarged")
         elif self._search.display:
             self._search.display, self._search.value = False, ""
-            self._choose(node=self._table.cursor)
+            self._select(node=self._table.cursor)
         else:
-            self._choose(node=None, tab=None)
+            self._select(node=None, tab=None)
         self._table.focus()
 
     def action_help(self) -> None:
@@ -245,7 +245,7 @@ class Inspector(App[None]):
     @work
     async def _decide(self, verbs: Verbs, verb: str) -> None:
         try:
-            if said := await getattr(verbs, verb)():
+            if said := await verbs.press(verb):
                 self.notify(plain(said), markup=False, timeout=3)
         except (PitonError, OSError) as error:
             self.notify(plain(str(error), lines=True), severity="error", markup=False, timeout=10)

@@ -40,8 +40,8 @@ BINDINGS: list[BindingType] = [
     *(Binding(str(number + 1), f"tab({number})") for number in range(len(TABS))),
     Binding("left", "other_run(-1)", priority=True),
     Binding("right", "other_run(1)", priority=True),
-    Binding("left_square_bracket", "sheet(-1)"),
-    Binding("right_square_bracket", "sheet(1)"),
+    Binding("left_square_bracket", "document(-1)"),
+    Binding("right_square_bracket", "document(1)"),
     Binding("enter", "enlarge"),
     Binding("escape", "escape"),
     Binding(f"n,{_HANGUL['n']}", "next"),
@@ -55,16 +55,16 @@ BINDINGS: list[BindingType] = [
 
 def help_line(status: Status | None, width: int) -> Text:
     """Keys with nothing to act on are dim. They still answer, by saying why not."""
-    fitting = _fitting(status) if status else set()
+    usable = _usable_keys(status) if status else set()
     # The rarer keys appear only when they are needed, and in a narrow window push idle ones out.
-    always = "" if width < 110 and fitting & {"m", "o"} else "prsxadt"
-    keys = [(key, verb) for key, (verb, _) in VERBS.items() if key in fitting or key in always]
+    always = "" if width < 110 and usable & {"m", "o"} else "prsxadt"
+    keys = [(key, verb) for key, (verb, _) in VERBS.items() if key in usable or key in always]
     if width >= 110:
         keys += [("/", "find"), ("n", "next")]
     keys += [("?", "help"), ("q", "quit")]
     line = Text(" ")
     for key, name in keys:
-        idle = key in VERBS and key not in fitting
+        idle = key in VERBS and key not in usable
         line.append(key, "dim" if idle else "bold cyan").append(f" {name}  ", "dim" if idle else "")
     return line
 
@@ -74,7 +74,7 @@ def help_page() -> list[Text]:
     return [Text.assemble((f"{key:<7}", "bold cyan"), about) for key, about in rows.items()]
 
 
-def _fitting(status: Status) -> set[str]:
+def _usable_keys(status: Status) -> set[str]:
     waiting = status.nodes.values() if status.counts.get("waiting") else ()
     reasons = {node.request.reason for node in waiting if node.request and is_open(node.request)}
     keys = {

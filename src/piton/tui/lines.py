@@ -7,20 +7,13 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from piton.control.project import DamagedRun
-from piton.control.views.display import (
-    cost,
-    duration,
-    first_line,
-    plain,
-    progress,
-    remarks,
-    state_of,
-)
+from piton.control.views import display
+from piton.control.views.display import duration, first_line, plain
 from piton.kernel.events import Status
 from piton.kernel.views import NodeView, RunView
 
 # Each has a sign of its own, so that colour is never the only difference.
-NODE_LOOKS: dict[Status, tuple[str, str]] = {
+NODE_STYLES: dict[Status, tuple[str, str]] = {
     "passed": ("✓", "green"),
     "failed": ("✗", "red"),
     "cancelled": ("■", "magenta"),
@@ -30,7 +23,7 @@ NODE_LOOKS: dict[Status, tuple[str, str]] = {
     "ready": ("○", "dim"),
     "pending": ("·", "dim"),
 }
-RUN_LOOKS = {
+RUN_STYLES = {
     "COMPLETE": ("✓", "green"),
     "FAILED": ("✗", "red"),
     "RUNNING": ("●", "cyan"),
@@ -40,7 +33,7 @@ RUN_LOOKS = {
     "DAMAGED": ("!", "red"),
 }
 # Below this width, the columns that the detail pane repeats are left out.
-ROOMY = 84
+WIDE = 84
 
 
 def fit(text: str, width: int) -> str:
@@ -51,9 +44,9 @@ def fit(text: str, width: int) -> str:
 
 
 def run_line(run: RunView | DamagedRun, width: int) -> Text:
-    sign, style = RUN_LOOKS[run.state]
+    sign, style = RUN_STYLES[run.state]
     if run.state == "RUNNING" and isinstance(run, RunView) and run.counts.get("waiting"):
-        sign, style = RUN_LOOKS["NEEDS_APPROVAL"]
+        sign, style = RUN_STYLES["NEEDS_APPROVAL"]
     done = _progress(run) if isinstance(run, RunView) else ""
     facts = f" {done} {_age(run.created_at):>3}" if width > 24 else f" {done}"
     name = fit(plain(run.name or run.run), width - len(facts) - 3)
@@ -61,12 +54,12 @@ def run_line(run: RunView | DamagedRun, width: int) -> Text:
 
 
 def heading(run: RunView, width: int) -> Text:
-    style = RUN_LOOKS[run.state][1]
-    state = state_of(run)
+    style = RUN_STYLES[run.state][1]
+    state = display.state_of(run)
     # Working time counts only attempts that have ended, so it would stand still while one runs.
     going = run.state == "RUNNING"
     took = f"began {duration(time.time() - run.created_at)} ago" if going else duration(run.seconds)
-    facts = [_progress(run), took, cost(run)]
+    facts = [_progress(run), took, display.cost(run)]
     if run.tokens:
         facts.append(f"{run.tokens:,} tokens")
     if run.revision > 1:
@@ -85,25 +78,15 @@ def node_name(node: NodeView) -> str:
 
 
 def columns(name_width: int, width: int) -> Text:
-    cells = (
-        "WAVE" if width >= ROOMY else "W",
-        "",
-        "NODE",
-        "KIND",
-        "STATUS",
-        "TRY",
-        "TIME",
-        "COST",
-        "",
-    )
-    return _columns([(cell, "dim") for cell in cells], name_width, width)
+    cells = ("WAVE" if width >= WIDE else "W", "", "NODE", "KIND", "STATUS", "TRY", "TIME", "COST")
+    return _columns([(cell, "dim") for cell in (*cells, "")], name_width, width)
 
 
 def node_line(node: NodeView, wave: str, name_width: int, width: int) -> Text:
-    sign, style = NODE_LOOKS[node.status]
+    sign, style = NODE_STYLES[node.status]
     now = time.time()
     took = duration((node.ended_at or now) - node.started_at) if node.started_at else ""
-    notes = remarks(node)
+    notes = display.remarks(node)
     if node.round > 1:
         notes.insert(0, f"round {node.round}")
     left = (node.deadline or now) - now
@@ -126,15 +109,15 @@ def node_line(node: NodeView, wave: str, name_width: int, width: int) -> Text:
 
 
 def _columns(cells: list[tuple[str, str]], name_width: int, width: int) -> Text:
-    roomy = width >= ROOMY
-    name_width = min(name_width, max(width - (62 if roomy else 38), 10))
+    wide = width >= WIDE
+    name_width = min(name_width, max(width - (62 if wide else 38), 10))
     wave, sign, name, kind, status, tries, took, spent, rest = cells
     return Text.assemble(
-        (f"{wave[0]:>{5 if roomy else 2}} ", wave[1]),
+        (f"{wave[0]:>{5 if wide else 2}} ", wave[1]),
         (f"{sign[0]:1} ", sign[1]),
         (f"{fit(name[0], name_width)}  ", name[1]),
-        (f"{kind[0]:<8}" if roomy else "", kind[1]),
-        (f"{status[0]:<9}" if roomy else "", status[1]),
+        (f"{kind[0]:<8}" if wide else "", kind[1]),
+        (f"{status[0]:<9}" if wide else "", status[1]),
         (f"{tries[0]:>3}", tries[1]),
         (f"{took[0]:>8}", took[1]),
         (f"{spent[0]:>7}  ", spent[1]),
@@ -143,13 +126,13 @@ def _columns(cells: list[tuple[str, str]], name_width: int, width: int) -> Text:
 
 
 def _progress(run: RunView) -> str:
-    ended, total = progress(run)
+    ended, total = display.progress(run)
     return f"{ended}/{total}"
 
 
 def _bar(counts: Mapping[Status, int], width: int) -> Text:
     bar, seen, total = Text(), 0, sum(counts.values()) or 1
-    for status, (_, style) in NODE_LOOKS.items():
+    for status, (_, style) in NODE_STYLES.items():
         seen += counts.get(status, 0)
         bar.append("━" * (seen * width // total - len(bar)), style)
     return bar

@@ -1,4 +1,4 @@
-"""The detail pane: its tabs, a tab's sheets, and paging through a file of any size."""
+"""The detail pane: its tabs, a tab's documents, and paging through a file of any size."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,16 +14,16 @@ from textual.message import Message
 from textual.widgets import Static
 
 from piton.control.views.display import plain
-from piton.tui.snapshot import PAGE_BYTES, Choice, Pane
+from piton.tui.snapshot import PAGE_BYTES, Pane, Selection
 from piton.tui.tab_contents import TABS, Line, diff_lines, split
 from piton.tui.widgets import Pager
 
-SHEETS_NAMED = 3
+DOCUMENTS_NAMED = 3
 
 
 class DetailPane(Vertical):
     @dataclass
-    class Turned(Message):
+    class PageRequested(Message):
         """Another part of the file is wanted. None is the part that it opens at."""
 
         span: tuple[int, int] | None
@@ -31,7 +31,7 @@ class DetailPane(Vertical):
     def __init__(self) -> None:
         super().__init__(id="detail")
         self.pager = Pager(id="pager")
-        self._tabs, self._sheets = Static(id="tabs"), Static(id="sheets")
+        self._tabs, self._documents = Static(id="tabs"), Static(id="documents")
         self._pane: Pane | None = None
         self._place: Any = None
         self._drawn_at = Size()
@@ -39,39 +39,39 @@ class DetailPane(Vertical):
         self._enter_at_end: bool | None = None
 
     def compose(self) -> ComposeResult:
-        yield from (self._tabs, self._sheets, self.pager)
+        yield from (self._tabs, self._documents, self.pager)
 
-    def show(self, pane: Pane | None, choice: Choice) -> None:
+    def show(self, pane: Pane | None, selection: Selection) -> None:
         before, self._pane = self._pane, pane
         if pane is None:
             self.border_title, self._place = "", None
-            self._sheets.display = False
+            self._documents.display = False
             self.pager.show(())
             return
-        place = (pane.node.id, pane.node.started_at, pane.tab, pane.shown, pane.sheet.path)
+        place = (pane.node.id, pane.node.started_at, pane.tab, pane.shown, pane.document.path)
         if place != self._place:
-            self._enter_at_end = pane.sheet.tail
-        elif before and before.window and pane.window and choice.span is None:
+            self._enter_at_end = pane.document.tail
+        elif before and before.window and pane.window and selection.span is None:
             slid = pane.window.start != before.window.start
             if slid and not self.pager.at_end and self._enter_at_end is None:
-                # The reader has scrolled back, so the page must not slide on under their eyes.
+                # The reader has scrolled back, so the view stops following the file.
                 self._pane = before
-                self.post_message(self.Turned((before.window.start, before.window.end)))
+                self.post_message(self.PageRequested((before.window.start, before.window.end)))
                 return
         if (pane, self.size) == (before, self._drawn_at) and self._enter_at_end is None:
             return
         self._place, self._drawn_at = place, self.size
         self.border_title = Content(plain(pane.node.id))
         self._tabs.update(_tabs(pane, self.size.width), layout=False)
-        self._sheets.update(_sheets(pane), layout=False)
-        self._sheets.display = len(pane.sheets) > 1
+        self._documents.update(_documents(pane), layout=False)
+        self._documents.display = len(pane.documents) > 1
         self.pager.show(_lines(pane), at_end=self._enter_at_end)
         self._enter_at_end = None
 
-    def on_pager_ran_off(self, message: Pager.RanOff) -> None:
+    def on_pager_edge_reached(self, message: Pager.EdgeReached) -> None:
         if self._pane is None or (window := self._pane.window) is None:
             return
-        edge, tail = message.edge, self._pane.sheet.tail
+        edge, tail = message.edge, self._pane.document.tail
         last = None if tail else (max(window.size - PAGE_BYTES, 0), window.size)
         span: tuple[int, int] | None
         if edge == "first":
@@ -85,16 +85,16 @@ class DetailPane(Vertical):
         else:
             return
         self._enter_at_end = at_end
-        self.post_message(self.Turned(span))
+        self.post_message(self.PageRequested(span))
 
 
 def _lines(pane: Pane) -> list[Line]:
     if (window := pane.window) is None:
-        return list(pane.sheet.lines)
+        return list(pane.document.lines)
     lines: list[Line] = []
     if earlier := window.start:
         lines.append(Text(f"↑ {decimal(earlier)} earlier. Home goes to the start.", "dim"))
-    lines += diff_lines(window.text) if pane.sheet.diff else split(window.text)
+    lines += diff_lines(window.text) if pane.document.diff else split(window.text)
     if later := window.size - window.end:
         lines.append(Text(f"↓ {decimal(later)} more. End goes to the end.", "dim"))
     return lines
@@ -110,10 +110,10 @@ def _tabs(pane: Pane, width: int) -> Text:
     return line
 
 
-def _sheets(pane: Pane) -> Text:
-    count = len(pane.sheets)
-    first = max(min(pane.shown - 1, count - SHEETS_NAMED), 0)
+def _documents(pane: Pane) -> Text:
+    count = len(pane.documents)
+    first = max(min(pane.shown - 1, count - DOCUMENTS_NAMED), 0)
     line = Text.assemble(("[ ] ", "bold cyan"), (f"{pane.shown + 1}/{count} ", "dim"))
-    for index, sheet in enumerate(pane.sheets[first : first + SHEETS_NAMED], first):
-        line.append(f" {sheet.title} ", "reverse" if index == pane.shown else "dim")
+    for index, document in enumerate(pane.documents[first : first + DOCUMENTS_NAMED], first):
+        line.append(f" {document.title} ", "reverse" if index == pane.shown else "dim")
     return line

@@ -1,4 +1,4 @@
-"""All that the inspector reads. It runs on a thread, so that no disk holds up a key."""
+"""Reads what the inspector shows. This runs on a thread, so a slow disk delays no key press."""
 
 import time
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from piton.control.views.pending import Pending
 from piton.control.views.run_reader import Status
 from piton.errors import PitonError
 from piton.kernel.views import NodeView, RunView
-from piton.tui.tab_contents import Sheet, Tab, sheets
+from piton.tui.tab_contents import Document, Tab, documents
 
 PAGE_BYTES = 32 << 10
 RUNS_LISTED = 50
@@ -19,13 +19,13 @@ RUNS_LISTED = 50
 LIST_SECONDS = 2.0
 
 
-class Choice(NamedTuple):
-    """What the user has picked. For each None, the feed picks what most needs looking at."""
+class Selection(NamedTuple):
+    """What the user has picked. For each None, the reader picks what most needs attention."""
 
     run: str | None = None
     node: str | None = None
     tab: Tab | None = None
-    sheet: int | None = None
+    document: int | None = None
     # The bytes of a file to show, from and up to.
     span: tuple[int, int] | None = None
     search: str = ""
@@ -35,13 +35,13 @@ class Choice(NamedTuple):
 class Pane(NamedTuple):
     node: NodeView
     tab: Tab
-    sheets: list[Sheet]
+    documents: list[Document]
     shown: int
     window: Window | None
 
     @property
-    def sheet(self) -> Sheet:
-        return self.sheets[self.shown]
+    def document(self) -> Document:
+        return self.documents[self.shown]
 
 
 class Snapshot(NamedTuple):
@@ -58,7 +58,7 @@ class Snapshot(NamedTuple):
         return self.status is not None and self.status.state == "RUNNING"
 
 
-class Feed:
+class SnapshotReader:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._runs: list[RunView | DamagedRun] = []
@@ -69,17 +69,17 @@ class Feed:
         self._search = ""
         self._followed = ""
         self._detail: tuple[NodeView, Detail, Pending | None] | None = None
-        self._sheets: tuple[Tab, list[Sheet], int] | None = None
+        self._documents: tuple[Tab, list[Document], int] | None = None
 
-    def read(self, choice: Choice) -> Snapshot:
+    def read(self, selection: Selection) -> Snapshot:
         try:
-            self._list(choice.listed)
-            run = self._open(choice.run)
+            self._list(selection.listed)
+            run = self._open(selection.run)
             if run is None:
                 return Snapshot(self._runs)
-            status = self._catch_up(run, choice.search)
-            node = self._pick(status, choice.node)
-            pane = self._pane(run, node, choice) if node else None
+            status = self._catch_up(run, selection.search)
+            node = self._pick(status, selection.node)
+            pane = self._pane(run, node, selection) if node else None
             return Snapshot(self._runs, run, status, self._nodes, pane)
         except (PitonError, OSError) as error:
             return Snapshot(self._runs, self._run, problem=str(error))
@@ -113,11 +113,11 @@ class Feed:
         shown = [node for _, node in self._nodes]
         if chosen := next((node for node in shown if node.id == wanted), None):
             return chosen
-        # Among equals it stays where it was, or else takes the latest to have started.
+        # On a tie, stay on the node last followed, or else take the latest to have started.
         node = max(
             shown,
             key=lambda n: (
-                urgency(n),
+                attention_rank(n),
                 n.id == self._followed and not n.ended_at,
                 n.started_at or 0,
             ),
@@ -126,7 +126,7 @@ class Feed:
         self._followed = node.id if node else ""
         return node
 
-    def _pane(self, run: Run, node: NodeView, choice: Choice) -> Pane:
+    def _pane(self, run: Run, node: NodeView, selection: Selection) -> Pane:
         # A running node's files grow with no commit, and an approval expires with none.
         shown = self._detail[2] if self._detail else None
         expires = shown is not None and shown.expired != has_expired(node.request)
@@ -139,23 +139,23 @@ class Feed:
             waiting = run.pending(expired=True) if node.request else []
             asked = [one for one in waiting if one.node == node.id]
             self._detail = (node, detail(run, node.id), asked[0] if asked else None)
-            self._sheets = None
-        tab = choice.tab or ("Log" if node.status == "running" and node.launches else "Summary")
-        if self._sheets is None or self._sheets[0] != tab:
-            self._sheets = (tab, *sheets(tab, *self._detail[1:]))
-        _, found, first = self._sheets
-        index = first if choice.sheet is None else min(choice.sheet, len(found) - 1)
-        sheet = found[index]
-        if sheet.path is None:
+            self._documents = None
+        tab = selection.tab or ("Log" if node.status == "running" and node.launches else "Summary")
+        if self._documents is None or self._documents[0] != tab:
+            self._documents = (tab, *documents(tab, *self._detail[1:]))
+        _, found, first = self._documents
+        index = first if selection.document is None else min(selection.document, len(found) - 1)
+        document = found[index]
+        if document.path is None:
             return Pane(node, tab, found, index, None)
-        start, end = choice.span or ((-PAGE_BYTES, 0) if sheet.tail else (0, PAGE_BYTES))
+        start, end = selection.span or ((-PAGE_BYTES, 0) if document.tail else (0, PAGE_BYTES))
         try:
-            return Pane(node, tab, found, index, window(run, sheet.path, start, end - start))
+            return Pane(node, tab, found, index, window(run, document.path, start, end - start))
         except PitonError as error:
-            return Pane(node, tab, [Sheet.saying(str(error))], 0, None)
+            return Pane(node, tab, [Document.notice(str(error))], 0, None)
 
 
-def urgency(node: NodeView) -> int:
+def attention_rank(node: NodeView) -> int:
     if is_open(node.request):
         return 3
     if node.status == "running" and node.launches:
@@ -164,7 +164,7 @@ def urgency(node: NodeView) -> int:
 
 
 def _by_wave(status: Status, search: str) -> list[tuple[int, NodeView]]:
-    """An item or an inner node stands under the node that holds it, in that node's wave."""
+    """An item or an inner node is listed under the node that holds it, in that node's wave."""
     waves: dict[str | None, int] = {}
     for node in status.nodes.values():
         waves[node.id] = waves.get(node.parent, node.wave)

@@ -1,4 +1,4 @@
-"""What the detail pane holds. Each tab has one or more sheets: a kept file, or lines made here."""
+"""The detail pane's tabs. Each has one or more documents: a stored file, or lines made here."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from rich.text import Text
 
 from piton.control.views.approval_text import sections
-from piton.control.views.display import duration, moment, plain, remarks
+from piton.control.views.display import diff_line_kind, duration, moment, plain, remarks
 from piton.control.views.node_detail import Detail, Launch
 from piton.control.views.pending import Pending
 from piton.kernel.views import NodeView
@@ -18,25 +18,19 @@ TABS: tuple[Tab, ...] = get_args(Tab)
 # Most lines need no style, and a string costs far less.
 Line = str | Text
 
-_DIFF_STYLES = (
-    (("diff ",), "blue"),
-    (("index ", "+++ b/", "--- a/"), "dim"),
-    (("@@",), "cyan"),
-    (("+",), "green"),
-    (("-",), "red"),
-)
+_DIFF_STYLES = {"file": "blue", "meta": "dim", "hunk": "cyan", "added": "green", "removed": "red"}
 _SECTION_STYLES = {"command": "yellow", "warning": "red"}
 _ANSWERS = {
     "approval": "Press a to approve, or d to deny.",
     "question": "Press m to answer.",
-    "verdict": "Press m to give it what it lacks.",
+    "verdict": "Press m to tell the gate what it needs to know.",
     "reconcile": "Press o to say whether it happened.",
-    "conflict": "Press o once it is mended.",
+    "conflict": "Press o once the conflict is resolved.",
     "turn": "The caller hands it in, with `piton submit`.",
 }
 
 
-class Sheet(NamedTuple):
+class Document(NamedTuple):
     title: str = ""
     lines: Sequence[Line] = ()
     path: str | None = None
@@ -45,31 +39,33 @@ class Sheet(NamedTuple):
     diff: bool = False
 
     @classmethod
-    def saying(cls, text: str) -> "Sheet":
+    def notice(cls, text: str) -> "Document":
         return cls(lines=styled(text, "dim"))
 
 
-def sheets(tab: Tab, detail: Detail, request: Pending | None) -> tuple[list[Sheet], int]:
-    """A tab's sheets, oldest first, and the one to open."""
+def documents(tab: Tab, detail: Detail, request: Pending | None) -> tuple[list[Document], int]:
+    """A tab's documents, oldest first, and the one to open."""
     node, rounds = detail.node, [*detail.earlier, detail.node]
     match tab:
         case "Summary":
-            return [Sheet(lines=list(_summary(detail, request)))], 0
+            return [Document(lines=list(_summary(detail, request)))], 0
         case "Log":
             return _logs(detail.launches)
         case "Evidence":
             return _evidence(node), 0
         case "Prompt":
             asked = [(_name(one), one.prompt.path) for one in detail.launches if one.prompt]
-            found = [Sheet(title, path=path) for title, path in asked]
+            found = [Document(title, path=path) for title, path in asked]
             if detail.body and not found:
-                found = [Sheet(lines=split(detail.body))]
+                found = [Document(lines=split(detail.body))]
         case "Output":
             found = [_output(one, node) for one in rounds if one.output not in (None, "")]
         case "Diff":
             patches = [(one, one.changes.patch) for one in rounds if one.changes]
-            found = [Sheet(_round(n, node), path=ref.path, diff=True) for n, ref in patches if ref]
-    found = found or [Sheet.saying(f"This node has no {tab.lower()}.")]
+            found = [
+                Document(_round(n, node), path=ref.path, diff=True) for n, ref in patches if ref
+            ]
+    found = found or [Document.notice(f"This node has no {tab.lower()}.")]
     return found, len(found) - 1
 
 
@@ -82,15 +78,12 @@ def styled(text: str, style: str = "", indent: str = "") -> list[Text]:
 
 
 def diff_lines(text: str) -> list[Line]:
-    def line(text: str) -> Line:
-        style = next((style for starts, style in _DIFF_STYLES if text.startswith(starts)), None)
-        return Text(text, style) if style else text
-
-    return list(map(line, split(text)))
+    styles = ((line, _DIFF_STYLES.get(diff_line_kind(line))) for line in split(text))
+    return [Text(line, style) if style else line for line, style in styles]
 
 
 def request_lines(request: Pending) -> Iterator[Line]:
-    """All that an answer rests on, uncut."""
+    """The whole of a request: its question, actions, checks and diff."""
     yield from styled(request.text, "bold") if request.reason != "turn" else split(request.text)
     for title, text, kind in sections(request):
         yield from _heading(f"{title}:") if text else styled(title, indent="  ")
@@ -131,32 +124,32 @@ def _summary(detail: Detail, request: Pending | None) -> Iterator[Line]:
         "changed": node.changes and ", ".join(node.changes.files),
     }
     yield from (_fact(name, str(value)) for name, value in facts.items() if value)
-    for label, text in ((node.kind, detail.body), ("output", _spelled(node.output))):
+    for label, text in ((node.kind, detail.body), ("output", _output_text(node.output))):
         if text and not request:
             first, *rest = split(text)
             yield _fact(label, first)
             yield from (_fact("", line) for line in rest)
 
 
-def _logs(launches: list[Launch]) -> tuple[list[Sheet], int]:
-    found: list[Sheet] = []
+def _logs(launches: list[Launch]) -> tuple[list[Document], int]:
+    found: list[Document] = []
     latest = 0
     for launch in launches:
         streams = {"stdout": launch.stdout, "stderr": launch.stderr}
         name = f"{_name(launch)} " if len(launches) > 1 else ""
         written = [
-            Sheet(f"{name}{stream} {decimal(file.size)}", path=file.path, tail=True)
+            Document(f"{name}{stream} {decimal(file.size)}", path=file.path, tail=True)
             for stream, file in streams.items()
             if file.size
         ]
         latest = len(found)
-        found += written or [Sheet(f"{name}empty", styled("Nothing was written.", "dim"))]
-    return found or [Sheet.saying("This node has started no process.")], latest
+        found += written or [Document(f"{name}empty", styled("Nothing was written.", "dim"))]
+    return found or [Document.notice("This node has started no process.")], latest
 
 
-def _evidence(node: NodeView) -> list[Sheet]:
+def _evidence(node: NodeView) -> list[Document]:
     if not node.evidence:
-        return [Sheet.saying("This node has no evidence: no check, produced file or handoff.")]
+        return [Document.notice("This node has no evidence: no check, produced file or handoff.")]
     lines: list[Line] = []
     for one in node.evidence:
         mark = ("✗ ", "red") if one.exit_code else ("✓ ", "green")
@@ -166,20 +159,20 @@ def _evidence(node: NodeView) -> list[Sheet]:
         about = (f"  {', '.join(facts)}", "dim")
         lines.append(Text.assemble(mark, (f"{one.kind:<8}", "dim"), plain(one.name), about))
     kept = [
-        Sheet(f"{one.kind} {number}", path=one.ref.path, tail=one.kind == "check")
+        Document(f"{one.kind} {number}", path=one.ref.path, tail=one.kind == "check")
         for number, one in enumerate(node.evidence, 1)
         if one.ref
     ]
-    return [Sheet("all", lines), *kept]
+    return [Document("all", lines), *kept]
 
 
-def _output(node: NodeView, present: NodeView) -> Sheet:
+def _output(node: NodeView, present: NodeView) -> Document:
     if node.ref:
-        return Sheet(_round(node, present), path=node.ref.path)
-    return Sheet(_round(node, present), split(_spelled(node.output)))
+        return Document(_round(node, present), path=node.ref.path)
+    return Document(_round(node, present), split(_output_text(node.output)))
 
 
-def _spelled(output: Any) -> str:
+def _output_text(output: Any) -> str:
     if output is None or isinstance(output, str):
         return output or ""
     if isinstance(output, dict) and output.keys() == {"path", "size", "sha256", "summary"}:

@@ -1,4 +1,4 @@
-"""The keys that decide something. Each asks if it must, records, and sees that the run goes on."""
+"""The keys that change a run. Each shows a dialog if needed, applies a verb and starts a runner."""
 
 import shlex
 from asyncio import to_thread
@@ -21,19 +21,18 @@ Ask = Callable[[Dialog], Awaitable[Answer | None]]
 
 
 class Verbs:
-    """Each gives what it did, or None if the user thought better of it."""
+    """Each method returns a message for the user, or None if they closed its dialog."""
 
     def __init__(self, run: Run, node: NodeView | None, ask: Ask) -> None:
         self._run, self._node, self._ask = run, node, ask
 
+    async def press(self, verb: str) -> str | None:
+        if verb in ("approve", "deny"):
+            return await self._answer(verb)
+        return await (getattr(self, verb)() if hasattr(self, verb) else self._do(verb))
+
     async def pause(self) -> str:
         return await self._do("pause") + " Nodes that are running go on to their end."
-
-    async def resume(self) -> str:
-        return await self._do("resume")
-
-    async def step(self) -> str:
-        return await self._do("step")
 
     async def other(self) -> str | None:
         """Any verb at all, typed as `rewind node=build files=true`."""
@@ -61,12 +60,6 @@ class Verbs:
         if answer := await self._ask(Dialog(f"Cancel {self._run.id}?", lines, "Cancel the run")):
             return await self._do("cancel", reason=answer.text)
         return None
-
-    async def approve(self) -> str | None:
-        return await self._answer("approve")
-
-    async def deny(self) -> str | None:
-        return await self._answer("deny")
 
     async def retry(self) -> str | None:
         node = self._node

@@ -1,4 +1,4 @@
-"""Two scrolling widgets that draw only the lines in view, so that length costs nothing."""
+"""Two scrolling widgets that draw only the lines in view, so long lists stay fast."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,30 +20,30 @@ Edge = Literal["first", "earlier", "later", "last"]
 
 class _Lines(ScrollView, can_focus=True):
     DEFAULT_CSS = "_Lines { overflow-x: hidden; scrollbar-gutter: stable; }"
+    BINDINGS = [
+        Binding("up,k", "move(-1)"),
+        Binding("down,j", "move(1)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown,space", "page(1)"),
+        Binding("home,g", "jump(-1)"),
+        Binding("end,G", "jump(1)"),
+    ]
 
     @property
-    def room(self) -> Size:
+    def viewport(self) -> Size:
         return self.scrollable_content_region.size
 
     def _strip(self, line: Line, part: str | None = None) -> Strip:
         style = self.get_component_rich_style(part) if part else self.rich_style
         text = Text.assemble(line)
         strip = Strip(text.render(self.app.console)).apply_style(style)
-        return strip.crop_extend(0, self.room.width, style)
+        return strip.crop_extend(0, self.viewport.width, style)
 
 
 class Rows(_Lines):
     """A list with a cursor. A row whose key is None is a heading, which the cursor passes over."""
 
     COMPONENT_CLASSES = {"rows--cursor"}
-    BINDINGS = [
-        Binding("up,k", "move(-1)"),
-        Binding("down,j", "move(1)"),
-        Binding("pageup", "page(-1)"),
-        Binding("pagedown", "page(1)"),
-        Binding("home,g", "jump(-1)"),
-        Binding("end,G", "jump(1)"),
-    ]
 
     def __init__(self, id: str, picked: Callable[[str], None]) -> None:
         """`picked` is called at once: a message could be overtaken by the next `show`."""
@@ -69,7 +69,9 @@ class Rows(_Lines):
         if index >= len(self.keys):
             return self._strip("")
         chosen = self.cursor is not None and self.keys[index] == self.cursor
-        return self._strip(self._line(index, self.room.width), "rows--cursor" if chosen else None)
+        return self._strip(
+            self._line(index, self.viewport.width), "rows--cursor" if chosen else None
+        )
 
     def action_move(self, by: int) -> None:
         if keys := [key for key in self.keys if key is not None]:
@@ -77,7 +79,7 @@ class Rows(_Lines):
             self.pick(keys[min(max(at, 0), len(keys) - 1)])
 
     def action_page(self, by: int) -> None:
-        self.action_move(by * self.room.height)
+        self.action_move(by * self.viewport.height)
 
     def action_jump(self, by: int) -> None:
         self.action_move(by * len(self.keys))
@@ -104,19 +106,10 @@ class Rows(_Lines):
 
 
 class Pager(_Lines):
-    """Wrapped text. It may be one page of a file, so it says when a reader runs off either end."""
-
-    BINDINGS = [
-        Binding("up,k", "move(-1)"),
-        Binding("down,j", "move(1)"),
-        Binding("pageup", "page(-1)"),
-        Binding("pagedown,space", "page(1)"),
-        Binding("home,g", "jump(False)"),
-        Binding("end,G", "jump(True)"),
-    ]
+    """Wrapped text. It may be one page of a file, so it reports a scroll past either end."""
 
     @dataclass
-    class RanOff(Message):
+    class EdgeReached(Message):
         edge: Edge
 
     def __init__(self, lines: Sequence[Line] = (), id: str | None = None) -> None:
@@ -144,15 +137,15 @@ class Pager(_Lines):
 
     def action_move(self, by: int) -> None:
         if self.scroll_offset.y == (self.max_scroll_y if by > 0 else 0):
-            self.post_message(self.RanOff("later" if by > 0 else "earlier"))
+            self.post_message(self.EdgeReached("later" if by > 0 else "earlier"))
         self.scroll_relative(y=by, animate=False, immediate=True)
 
     def action_page(self, by: int) -> None:
-        self.action_move(by * max(self.room.height - 1, 1))
+        self.action_move(by * max(self.viewport.height - 1, 1))
 
-    def action_jump(self, to_end: bool) -> None:
-        self.scroll_to(y=self.max_scroll_y * to_end, animate=False, immediate=True)
-        self.post_message(self.RanOff("last" if to_end else "first"))
+    def action_jump(self, by: int) -> None:
+        self.scroll_to(y=self.max_scroll_y * (by > 0), animate=False, immediate=True)
+        self.post_message(self.EdgeReached("last" if by > 0 else "first"))
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
         event.prevent_default().stop()
@@ -167,9 +160,9 @@ class Pager(_Lines):
         self.at_end = new_value >= self.max_scroll_y > 0
 
     def _wrap(self) -> None:
-        width, at_end = max(self.room.width, 10), self.at_end
+        width, at_end = max(self.viewport.width, 10), self.at_end
         self._wrapped = []
-        for line in self._lines if self.room.width else ():
+        for line in self._lines if self.viewport.width else ():
             if cell_len(str(line)) <= width:
                 self._wrapped.append(line)
             else:

@@ -1,4 +1,4 @@
-"""Who may speak to the server. Every request passes here first."""
+"""Checks the Host, Origin and token of every request, and adds the security headers."""
 
 import hashlib
 import hmac
@@ -32,8 +32,8 @@ _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d{1,5})?", re.ASCII)
 class Guard:
     """Only the paths in `public`, the page's own files, are served without the token.
 
-    `hosts` are the names that it answers to. With `addresses`, it answers to any IP address too:
-    only a name can be pointed at this machine by another site.
+    `hosts` are the accepted Host names. With `addresses`, any IP address is accepted too, since
+    DNS rebinding needs a name.
     """
 
     def __init__(
@@ -59,7 +59,7 @@ class Guard:
 
     def _refusal(self, headers: Headers, path: str) -> Response | None:
         host = headers.get("host", "").lower()
-        if not self._answers_to(host):
+        if not self._accepts_host(host):
             why = "this server does not answer to that Host. Start it with --allow-host NAME."
             return refusal(403, "Forbidden", why)
         own = (f"http://{host}", f"https://{host}")
@@ -73,7 +73,7 @@ class Guard:
         why = "send the server's token as the header `Authorization: Bearer TOKEN`."
         return refusal(401, "Unauthorized", why, {"www-authenticate": "Bearer"})
 
-    def _answers_to(self, host: str) -> bool:
+    def _accepts_host(self, host: str) -> bool:
         if not (found := _HOST.fullmatch(host)):
             return False
         name = found[1] or found[2]

@@ -15,7 +15,7 @@ from piton.errors import Malformed, PitonError
 from piton.web import openapi
 from piton.web.access import Guard
 from piton.web.endpoints import Endpoint
-from piton.web.errors import answer_to, as_json, refusal
+from piton.web.errors import as_json, error_response, refusal
 from piton.web.reads import READS, wait
 from piton.web.report import STATIC
 from piton.web.site import Site
@@ -41,19 +41,19 @@ def application(site: Site, token: str, hosts: Iterable[str], addresses: bool) -
         for path in STATIC.rglob("*")
         if path.suffix in _MEDIA
     }
-    routes = [Route(at, _fixed(p.read_bytes(), _MEDIA[p.suffix])) for at, p in files.items()]
+    routes = [Route(at, _static(p.read_bytes(), _MEDIA[p.suffix])) for at, p in files.items()]
     described = bytes(as_json(openapi.document(ENDPOINTS)).body)
-    routes.append(Route("/api/openapi.json", _fixed(described, "application/json")))
+    routes.append(Route("/api/openapi.json", _static(described, "application/json")))
     paths: dict[str, dict[str, Endpoint]] = {}
     for endpoint in ENDPOINTS:
         paths.setdefault(endpoint.path, {})[endpoint.method] = endpoint
     routes += [Route(at, _handler(site, each), methods=each) for at, each in paths.items()]
-    app = Starlette(routes=routes, exception_handlers={HTTPException: _unrouted})
+    app = Starlette(routes=routes, exception_handlers={HTTPException: _http_error})
     app.router.redirect_slashes = False
     return Guard(app, token, files, hosts, addresses)
 
 
-def _fixed(content: bytes, media: str) -> Handler:
+def _static(content: bytes, media: str) -> Handler:
     async def handle(request: Request) -> Response:
         return Response(content, media_type=media)
 
@@ -69,7 +69,7 @@ def _handler(site: Site, methods: dict[str, Endpoint]) -> Handler:
             body = await _body(request)
             return await anyio.to_thread.run_sync(_call, site, endpoint, request, body, limiter=own)
         except (PitonError, OSError) as error:
-            return answer_to(error)
+            return error_response(error)
         except HTTPException:
             raise
         except Exception:
@@ -81,12 +81,12 @@ def _handler(site: Site, methods: dict[str, Endpoint]) -> Handler:
 
 def _call(site: Site, endpoint: Endpoint, request: Request, body: bytes) -> Response:
     arguments = endpoint.arguments(request.query_params.multi_items(), body)
-    deciding = endpoint.method == "POST"
-    project = site.acting(arguments.pop("by")) if deciding else site.project
+    is_post = endpoint.method == "POST"
+    project = site.project_for(arguments.pop("by")) if is_post else site.project
     known: dict[str, object] = {"site": site, "project": project, "headers": request.headers}
     if name := request.path_params.get("run"):
-        known["run"] = project.find(name) if deciding else site.run(name)
-    answer = endpoint.function(*map(known.get, endpoint.wants), **arguments)
+        known["run"] = project.find(name) if is_post else site.run(name)
+    answer = endpoint.function(*map(known.get, endpoint.injected), **arguments)
     return answer if isinstance(answer, Response) else as_json(answer)
 
 
@@ -105,7 +105,7 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _unrouted(request: Request, error: Exception) -> Response:
+async def _http_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     if error.status_code == 413:
         return refusal(413, "TooLarge", error.detail)

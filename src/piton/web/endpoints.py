@@ -17,19 +17,20 @@ from piton.control.verbs import Name
 from piton.errors import Malformed
 
 RUN = "/api/runs/{run}"
+Method = Literal["GET", "POST"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 By = Annotated[Name, Meta(description="Who decides. It goes in the journal.")]
 
 
 class Endpoint(NamedTuple):
-    method: Literal["GET", "POST"]
+    method: Method
     path: str
     function: Callable[..., Any]
-    wants: tuple[str, ...]
+    injected: tuple[str, ...]
     parameters: type[msgspec.Struct]
     returns: Any
-    # What it answers with, where that is not JSON.
+    # The media type of the response, if it is not JSON.
     media: str | None
 
     def arguments(self, query: Sequence[tuple[str, str]], body: bytes) -> dict[str, Any]:
@@ -50,29 +51,27 @@ class Endpoint(NamedTuple):
 
 class Endpoints(list[Endpoint]):
     def get(self, path: str, media: str | None = None) -> Callable[[Function], Function]:
-        return self._adding("GET", path, media)
+        return self._decorator("GET", path, media, msgspec.Struct)
 
     def post(
         self, path: str, request: type[msgspec.Struct] = msgspec.Struct
     ) -> Callable[[Function], Function]:
         """A `request` gives the endpoint its description, and its fields as more parameters."""
-        return self._adding("POST", path, None, request)
+        return self._decorator("POST", path, None, request)
 
-    def _adding(
-        self,
-        method: Literal["GET", "POST"],
-        path: str,
-        media: str | None,
-        request: type[msgspec.Struct] = msgspec.Struct,
+    def _decorator(
+        self, method: Method, path: str, media: str | None, request: type[msgspec.Struct]
     ) -> Callable[[Function], Function]:
         def add(function: Function) -> Function:
             function.__doc__ = function.__doc__ or request.__doc__
             declared = inspect.signature(function).parameters
-            wants = tuple(name for name, p in declared.items() if p.kind is p.POSITIONAL_OR_KEYWORD)
+            injected = tuple(
+                name for name, p in declared.items() if p.kind is p.POSITIONAL_OR_KEYWORD
+            )
             by = [("by", By | None, None)] if method == "POST" else []
             parameters = keywords(function, *by, base=request)
             returns = get_type_hints(function, include_extras=True)["return"]
-            self.append(Endpoint(method, path, function, wants, parameters, returns, media))
+            self.append(Endpoint(method, path, function, injected, parameters, returns, media))
             return function
 
         return add

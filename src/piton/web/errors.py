@@ -17,7 +17,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.InvalidGraph: 422,
     errors.Unavailable: 503,
 }
-# These come of a path in the request. Any other is the machine's trouble.
+# These mean that the request named a bad path. Any other OSError is the server's fault.
 _BAD_PATH = (errno.ENAMETOOLONG, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP)
 
 
@@ -37,17 +37,17 @@ class Trouble(msgspec.Struct):
     problems: list[Fault] = []
 
 
-def trouble(error: Exception) -> Trouble:
+def error_body(error: Exception) -> Trouble:
     problems = error.problems if isinstance(error, errors.InvalidGraph) else ()
     return Trouble(str(error), type(error).__name__, [Fault(*problem) for problem in problems])
 
 
-def answer_to(error: errors.PitonError | OSError) -> Response:
+def error_response(error: errors.PitonError | OSError) -> Response:
     if isinstance(error, OSError):
         status = 400 if error.errno in _BAD_PATH else 503
     else:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 400)
-    return as_json(trouble(error), status)
+    return as_json(error_body(error), status)
 
 
 def refusal(status: int, kind: str, why: str, headers: Mapping[str, str] | None = None) -> Response:

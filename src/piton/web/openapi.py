@@ -27,21 +27,21 @@ _FAILURES = {
     "409": "The request does not fit the state of the run. Nothing was changed.",
     "413": "The body is too large.",
     "422": "The graph or its inputs are invalid.",
-    "503": "A disk or program that Piton needs is out of order.",
+    "503": "A disk or program that Piton needs is unavailable.",
 }
 
 
 def document(endpoints: Iterable[Endpoint]) -> dict[str, Any]:
     endpoints = list(endpoints)
     types = [Trouble, RunView, DamagedRun]
-    types += [kind for one in endpoints for kind in (one.parameters, _answer(one))]
+    types += [kind for one in endpoints for kind in (one.parameters, _response_type(one))]
     place = "#/components/schemas/{name}"
     schemas, components = msgspec.json.schema_components(types, ref_template=place)
-    trouble, sound, damaged, *rest = schemas
+    error, readable, damaged, *rest = schemas
     paths: dict[str, dict[str, Any]] = {}
     for endpoint, answer in zip(endpoints, rest[1::2], strict=True):
         if endpoint.returns == list[RunView | DamagedRun]:
-            answer = {"type": "array", "items": {"anyOf": [sound, damaged]}}
+            answer = {"type": "array", "items": {"anyOf": [readable, damaged]}}
         parameters = components.pop(endpoint.parameters.__name__)
         operation = _operation(endpoint, parameters, answer)
         paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = operation
@@ -54,14 +54,14 @@ def document(endpoints: Iterable[Endpoint]) -> dict[str, Any]:
             "schemas": components,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
             "responses": {
-                status: {"description": text, "content": {"application/json": {"schema": trouble}}}
+                status: {"description": text, "content": {"application/json": {"schema": error}}}
                 for status, text in _FAILURES.items()
             },
         },
     }
 
 
-def _answer(endpoint: Endpoint) -> Any:
+def _response_type(endpoint: Endpoint) -> Any:
     returns = endpoint.returns
     # msgspec has no schema for a union of structs without tags.
     if endpoint.media or returns == list[RunView | DamagedRun]:
@@ -86,13 +86,13 @@ def _operation(endpoint: Endpoint, parameters: dict[str, Any], answer: Any) -> d
         body = {"application/json": {"schema": parameters}}
         return operation | {"requestBody": {"required": bool(required), "content": body}}
     operation["parameters"] += [
-        {"name": name, "in": "query", "required": name in required, "schema": _given(schema)}
+        {"name": name, "in": "query", "required": name in required, "schema": _without_null(schema)}
         for name, schema in parameters["properties"].items()
     ]
     return operation
 
 
-def _given(schema: dict[str, Any]) -> Any:
+def _without_null(schema: dict[str, Any]) -> Any:
     """A query has no null: what is optional is left out."""
     choices = [one for one in schema.get("anyOf", ()) if one != {"type": "null"}]
     return choices[0] if len(choices) == 1 else schema

@@ -30,8 +30,8 @@ from piton.web.site import Site
 
 READS = Endpoints()
 Language = Literal["en", "ko"]
-# How long a wait goes without looking whether the server is closing.
-NAP_SECONDS = 2.0
+# How often a long wait checks whether the server is closing.
+POLL_SECONDS = 2.0
 
 
 @READS.get("/api/runs")
@@ -74,7 +74,7 @@ def status(run: Run) -> Annotated[msgspec.Raw, Status]:
 
 @READS.get(RUN + "/summary")
 def summary(run: Run) -> RunView:
-    """How a run stands, without its nodes."""
+    """A run's state, counts and cost, without its nodes."""
     return run.summary()
 
 
@@ -106,13 +106,13 @@ def history(run: Run) -> list[NodeView]:
 
 @READS.get(RUN + "/graph")
 def graph(run: Run) -> Graph:
-    """The sealed graph of the current revision."""
+    """The stored graph of the current revision."""
     return run.graph()
 
 
 @READS.get(RUN + "/picture")
 def run_picture(run: Run) -> diagram.Picture:
-    """What a drawing of the graph needs."""
+    """The run's summary, and each node's status and needs, for drawing the graph."""
     return diagram.picture(run)
 
 
@@ -151,7 +151,7 @@ def wait(
     """Block until a `notify` node ends after the cursor, or the run needs attention or ends."""
     deadline = time.monotonic() + timeout
     while True:
-        wake = run.wait(cursor, min(deadline - time.monotonic(), NAP_SECONDS))
+        wake = run.wait(cursor, min(deadline - time.monotonic(), POLL_SECONDS))
         if wake.why != "timeout" or time.monotonic() >= deadline or site.closing.is_set():
             return wake
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import json
 import re
 import secrets
 from html import escape
@@ -11,36 +12,20 @@ from pathlib import Path
 import msgspec
 
 from piton.control.report import Report, report
-from piton.control.report.sections import (
-    Block,
-    Code,
-    Items,
-    Line,
-    Mono,
-    Paragraph,
-    sections,
-    title,
-)
+from piton.control.report.sections import Block, Code, Items, Line, Mono, Paragraph, sections, title
 from piton.control.report.translations import Words
 from piton.control.views import diagram
+from piton.control.views.display import diff_line_kind, plain
 from piton.control.views.run_reader import RunReader
 
 STATIC = Path(__file__).with_name("static")
 _ENTRY = "./report.js"
 _SHEETS = ("theme.css", "drawings.css")
-_IMPORT = re.compile(r'^(import .* from )"(\./[\w/.]+)";$', re.MULTILINE)
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_DIFF_LINES = {
-    "diff ": "file",
-    **dict.fromkeys(("+++ ", "--- ", "index "), "meta"),
-    "@@": "hunk",
-    "+": "added",
-    "-": "removed",
-}
+_IMPORT = re.compile(r'^(import .* from )"(\./[\w/.-]+)";$', re.MULTILINE)
 
 
 class Element(msgspec.Struct, omit_defaults=True):
-    """`tag` and `look` are Piton's own words. What anyone else wrote is only ever a string."""
+    """An HTML element. `look` is its class. Text from users and agents is only ever a child."""
 
     tag: str
     children: list[Element | str]
@@ -106,9 +91,8 @@ def _modules(name: str, found: dict[str, str]) -> dict[str, str]:
 
 
 def _json(value: object) -> str:
-    """Inside a script element, where only a `<` could end it."""
-    text = msgspec.json.encode(value).decode().replace("<", "\\u003c")
-    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    """ASCII JSON for a script element, which only a `<` could end."""
+    return json.dumps(msgspec.to_builtins(value)).replace("<", "\\u003c")
 
 
 def _block(block: Block) -> Element:
@@ -130,8 +114,7 @@ def _line(tag: str, line: Line) -> Element:
 
 
 def _diff_line(line: str) -> Element:
-    look = next((look for start, look in _DIFF_LINES.items() if line.startswith(start)), "")
-    return Element("span", [line + "\n"], look)
+    return Element("span", [line + "\n"], diff_line_kind(line))
 
 
 def _markup(element: Element | str) -> str:
@@ -142,4 +125,4 @@ def _markup(element: Element | str) -> str:
 
 
 def _text(text: str) -> str:
-    return escape(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n")))
+    return escape(plain(text, lines=True))

@@ -1,4 +1,4 @@
-"""`piton serve`: the socket, the token and the server's life."""
+"""`piton serve`: opens the socket, chooses the token and runs uvicorn."""
 
 import errno
 import ipaddress
@@ -48,7 +48,7 @@ def serve(
     given = inherited if token is None else token
     if given is not None and not re.fullmatch(r"[!-~]+", given):
         raise PitonError(
-            "the token must be ASCII letters, digits and signs, with no blank. "
+            "the token must be ASCII letters, digits and punctuation, with no spaces. "
             f"Give another, or leave out --token and {VARIABLE} to have one generated."
         )
     secret = given or secrets.token_urlsafe(24)
@@ -70,7 +70,7 @@ def serve(
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         server = _Server(config, site)
-        # uvicorn raises its signal again once it has stopped. To be told to stop is no failure.
+        # uvicorn raises its signal again once it has stopped. This handler makes that exit 0.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
         # In the fragment, a token reaches no server, no log and no Referer.
@@ -100,7 +100,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
         if taken and port is None:
             return _listen(host, 0)
         why = str(getattr(error, "strerror", None) or error).partition(" (")[0]
-        mend = "--port, or 0 for any that is free" if taken else "--host or --port"
+        option = "--port, or 0 for any that is free" if taken else "--host or --port"
         raise PitonError(
-            f"cannot listen on {host}, port {port or PORT}: {why}. Choose another {mend}."
+            f"cannot listen on {host}, port {port or PORT}: {why}. Choose another {option}."
         ) from None

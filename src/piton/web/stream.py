@@ -13,15 +13,15 @@ from piton.control.verbs import Count
 from piton.control.views.run_reader import PAGE
 from piton.errors import Malformed, PitonError, Refused
 from piton.web.endpoints import RUN, Endpoints
-from piton.web.errors import trouble
+from piton.web.errors import error_body
 from piton.web.site import Site
 
 STREAMS = Endpoints()
 MEDIA = "text/event-stream"
 # A comment this often keeps proxies from closing a quiet stream.
 HEARTBEAT_SECONDS = 15
-# A busy run commits far more often than anyone needs to hear.
-SETTLE_SECONDS = 0.05
+# A busy run commits very often, so events are sent in batches this far apart.
+BATCH_SECONDS = 0.05
 
 
 @STREAMS.get(RUN + "/stream", MEDIA)
@@ -40,7 +40,7 @@ def stream(
         except ValueError:
             raise Malformed("Last-Event-ID must be the `id` of a message of this stream.") from None
     if after > (seq := run.summary().seq):
-        raise Refused(f"run {run.id} has {seq} events, so {after} is no cursor of it.")
+        raise Refused(f"run {run.id} has {seq} events, so there is none numbered {after}.")
     return StreamingResponse(
         _threaded(_messages(site, run, after, stay)),
         media_type=MEDIA,
@@ -49,32 +49,32 @@ def stream(
 
 
 def _messages(site: Site, run: Run, after: int, stay: bool) -> Generator[bytes, None, None]:
-    """Yields at least every second, if only nothing, so that a reader who left is soon missed."""
+    """Yields at least every second, if only b"", so that a closed connection is soon noticed."""
     try:
         yield from _follow(site, run, after, stay)
     except (PitonError, OSError) as error:
-        yield _message(b"event: error", trouble(error))
+        yield _message(b"event: error", error_body(error))
 
 
 def _follow(site: Site, run: Run, after: int, stay: bool) -> Iterator[bytes]:
-    told, beat = None, time.monotonic()
+    last_sent, heartbeat_at = None, time.monotonic()
     for _ in run.changes():
-        standing = run.live, (summary := run.summary())
+        current = run.live, (summary := run.summary())
         while entries := run.events(after, limit=min(PAGE, max(summary.seq - after, 0))):
             yield b"".join(_message(b"id: %d" % entry.seq, entry) for entry in entries)
             after = entries[-1].seq
-        if standing != told:
-            told = standing
+        if current != last_sent:
+            last_sent = current
             yield _message(b"event: summary", summary)
         if summary.ended and not stay:
             yield _message(b"event: end", summary)
             return
-        if site.closing.wait(SETTLE_SECONDS):
+        if site.closing.wait(BATCH_SECONDS):
             return
-        if time.monotonic() - beat < HEARTBEAT_SECONDS:
+        if time.monotonic() - heartbeat_at < HEARTBEAT_SECONDS:
             yield b""
         else:
-            beat = time.monotonic()
+            heartbeat_at = time.monotonic()
             yield b":\n\n"
 
 

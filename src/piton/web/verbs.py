@@ -22,7 +22,7 @@ Drive = Annotated[bool, Meta(description="Then start a runner, unless the run ha
 
 
 class Outcome(RunView, frozen=True, omit_defaults=False, kw_only=True):
-    """How a run stands after a decision."""
+    """The run's summary after a verb."""
 
     new: bool = False
     # What a retry, rewind or amendment did, or in a dry run would do.
@@ -45,7 +45,7 @@ def validate(
 
 @VERBS.post("/api/import")
 def import_run(project: Project, *, file: Name, agent: Name | None = None) -> Outcome:
-    """Take in another system's record of a run. Nothing runs."""
+    """Import another system's record of a run. Nothing runs."""
     return _answer(*exchange.import_run(project, Path(file), agent), drive=False)
 
 
@@ -62,7 +62,7 @@ def gc(
     return remove_runs.gc(project, runs, older_than=older_than, unmerged=unmerged, dry_run=dry_run)
 
 
-def _serve(name: str) -> None:
+def _add_verb(name: str) -> None:
     kind = verbs.named(name)
 
     def endpoint(project: Project, run: Run, *, drive: Drive = True, **arguments: Any) -> Outcome:
@@ -82,4 +82,4 @@ def _answer(run: Run, outcome: verbs.Outcome, drive: bool) -> Outcome:
 
 
 for _name in verbs.names():
-    _serve(_name)
+    _add_verb(_name)

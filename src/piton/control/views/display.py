@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 _ACTIVE = (*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
 _SPELLED = {code: ascii(chr(code))[1:-1] for code in _ACTIVE}
 _SPELLED_IN_LINES = {code: text for code, text in _SPELLED.items() if chr(code) not in "\n\t"}
+_DIFF_LINES = {"diff ": "file", "+++ ": "meta", "--- ": "meta", "index ": "meta", "@@": "hunk"}
+_DIFF_LINES |= {"+": "added", "-": "removed"}
+
+
+def diff_line_kind(line: str) -> str:
+    """One of "file", "meta", "hunk", "added" and "removed", or "" for a line of context."""
+    return next((kind for start, kind in _DIFF_LINES.items() if line.startswith(start)), "")
 
 
 def plain(text: str, *, lines: bool = False) -> str:

@@ -1,11 +1,11 @@
-// Speaking to the server. The token lives as long as the tab, and travels only as a header.
+// Requests to the HTTP API. The token is kept for the life of the tab, and is sent only as a header.
 
 const KEY = "piton-token";
 
-export const keepToken = (token) => sessionStorage.setItem(KEY, token);
+export const saveToken = (token) => sessionStorage.setItem(KEY, token);
 export const hasToken = () => Boolean(sessionStorage.getItem(KEY));
-export const ofRun = (run, rest = "") => `runs/${encodeURIComponent(run)}${rest}`;
-export const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
+export const runPath = (run, rest = "") => `runs/${encodeURIComponent(run)}${rest}`;
+const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 
 /** Announces "refused" when the token is not accepted, and "online" or "offline". */
 export const connection = new EventTarget();
@@ -22,8 +22,8 @@ async function send(path, query = {}, options = {}) {
   }
   connection.dispatchEvent(new Event(response.status === 401 ? "refused" : "online"));
   if (response.ok) return response;
-  const trouble = await response.json().catch(() => ({ error: response.statusText }));
-  throw Object.assign(new Error(trouble.error), { status: response.status, kind: trouble.kind });
+  const failure = await response.json().catch(() => ({ error: response.statusText }));
+  throw Object.assign(new Error(failure.error), { status: response.status, kind: failure.kind });
 }
 
 export const get = async (path, query) => (await send(path, query)).json();
@@ -41,12 +41,12 @@ export async function download(name, path, query) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** Calls `heard` whenever a run's stream says something, until `signal` aborts.
+/** Calls `onMessage` whenever a run's stream says something, until `signal` aborts.
  *
- * EventSource cannot send a header, so the stream is fetched. A hidden tab lets go of it, since a
+ * EventSource cannot send a header, so the stream is fetched. A hidden tab closes it, since a
  * browser allows only six connections to one server.
  */
-export async function follow(run, cursor, heard, signal) {
+export async function follow(run, cursor, onMessage, signal) {
   while (!signal.aborted) {
     if (!document.hidden) {
       const hidden = new AbortController();
@@ -55,11 +55,11 @@ export async function follow(run, cursor, heard, signal) {
       try {
         const query = { after: cursor(), stay: true };
         const reader = (
-          await send(ofRun(run, "/stream"), query, { signal: either })
+          await send(runPath(run, "/stream"), query, { signal: either })
         ).body.getReader();
-        while (!(await reader.read()).done) heard();
+        while (!(await reader.read()).done) onMessage();
       } catch (error) {
-        if (error.status) heard();
+        if (error.status) onMessage();
       }
       hidden.abort();
     }
@@ -67,8 +67,8 @@ export async function follow(run, cursor, heard, signal) {
   }
 }
 
-/** Runs `work` when asked, one at a time, and rests in proportion to how long it took. */
-export function paced(work) {
+/** Calls to the result run `work` one at a time. The slower it is, the longer the pause between. */
+export function throttled(work) {
   let busy = false;
   let wanted = false;
   return async () => {

@@ -1,8 +1,8 @@
-// The page: takes the token from the link, keeps the list of runs fresh, and shows what the address names.
-import { connection, get, hasToken, keepToken, paced } from "./api.js";
-import { h, put } from "./dom.js";
+// The entry point: takes the token from the link, polls the list of runs, and routes by the URL.
+import { connection, get, hasToken, saveToken, throttled } from "./api.js";
+import { notices } from "./dialogs.js";
+import { h, put, withCode } from "./dom.js";
 import { InboxPage } from "./inbox.js";
-import { notices } from "./notices.js";
 import { link, route } from "./route.js";
 import { RunPage } from "./run.js";
 import { Sidebar, showKeys } from "./sidebar.js";
@@ -16,7 +16,7 @@ let open = [];
 let limit = RUNS_AT_A_TIME;
 let locked = false;
 
-const refresh = paced(survey);
+const refresh = throttled(loadRuns);
 const offline = h(
   "p.offline",
   { role: "status", hidden: true },
@@ -28,7 +28,7 @@ const sidebar = new Sidebar(() => {
   refresh();
 });
 
-async function survey() {
+async function loadRuns() {
   if (locked) return;
   try {
     [runs, open] = await Promise.all([get("runs", { limit: limit + 1 }), get("inbox")]);
@@ -45,42 +45,35 @@ async function survey() {
 function visit() {
   const { token, ...place } = route();
   if (token) {
-    // It leaves the address at once, so that it is not copied along with a link.
+    // Remove the token from the URL at once, so that it is not copied along with a link.
     history.replaceState(null, "", link(place));
     return unlock(token);
   }
   if (locked) return;
   if (place.view === "inbox") {
-    if (!(page instanceof InboxPage)) turnTo(new InboxPage(refresh));
+    if (!(page instanceof InboxPage)) showPage(new InboxPage(refresh));
     if (runs) page.show(open);
   } else if (place.run) {
-    if (page?.id !== place.run) turnTo(new RunPage(place.run, refresh));
+    if (page?.id !== place.run) showPage(new RunPage(place.run, refresh));
     page.visit(place);
   } else if (runs?.length) {
     location.replace(link({ run: runs[0].run }));
   } else {
-    turnTo(null);
-    const how = h(
-      "p",
-      "Start one with ",
-      h("code", "piton run FILE"),
-      ", or try ",
-      h("code", "piton demo"),
-      ".",
-    );
+    showPage(null);
+    const how = h("p", withCode("Start one with `piton run FILE`, or try `piton demo`."));
     if (runs) put(stage, h("main.blank", h("h1", "No runs yet"), how));
   }
   sidebar.mark(place);
 }
 
-function turnTo(next) {
+function showPage(next) {
   page?.leave?.();
   page = next;
   put(stage, page?.element);
 }
 
 function unlock(token) {
-  if (token) keepToken(token);
+  if (token) saveToken(token);
   locked = false;
   put(document.body, sidebar.element, stage, offline, notices);
   visit();
@@ -90,7 +83,7 @@ function unlock(token) {
 function lock() {
   if (locked) return;
   locked = true;
-  turnTo(null);
+  showPage(null);
   const input = h("input", {
     type: "password",
     autocomplete: "current-password",
@@ -108,9 +101,7 @@ function lock() {
   const help = h(
     "p",
     words,
-    "Open the link that ",
-    h("code", "piton serve"),
-    " printed, or enter its token.",
+    withCode("Open the link that `piton serve` printed, or enter its token."),
   );
   put(
     document.body,

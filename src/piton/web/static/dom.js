@@ -1,12 +1,12 @@
 // Building elements. A string only ever becomes a text node or an attribute, never markup.
 
 // Control characters, and those that reorder a line, are spelled out as the command line does.
-const ACTIVE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+const CONTROL_CHARACTERS = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
-export function plain(text) {
+export function escapeControls(text) {
   return String(text)
     .replaceAll("\r\n", "\n")
-    .replace(ACTIVE, (sign) => {
+    .replace(CONTROL_CHARACTERS, (sign) => {
       const code = sign.charCodeAt(0).toString(16);
       return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
     });
@@ -20,9 +20,19 @@ export function h(name, ...rest) {
   return fill(element, rest);
 }
 
-export function svg(tag, ...rest) {
-  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), rest);
-}
+export const svg = (tag, ...rest) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), rest);
+export const empty = (words) => h("p.empty", words);
+export const codeList = (names) => names.map((name) => [h("code", name), " "]);
+/** Text in which `backticks` mark code. */
+export const withCode = (text) =>
+  text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+/** A list of [term, value] pairs. */
+export const definitions = (name, pairs) =>
+  h(
+    name,
+    pairs.map(([term, value]) => h("div", h("dt", term), h("dd", value))),
+  );
 
 export function put(element, ...children) {
   element.replaceChildren();
@@ -30,7 +40,7 @@ export function put(element, ...children) {
 }
 
 /** Like `put`, but an element that is already in its place is not touched, so it keeps the focus. */
-export function keep(parent, elements) {
+export function syncChildren(parent, elements) {
   const wanted = new Set(elements);
   for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
   let next = parent.firstElementChild;
@@ -45,24 +55,24 @@ export function set(element, attributes) {
     if (typeof value === "function") element.addEventListener(name.slice(2), value);
     else if (name === "style") Object.assign(element.style, value);
     else if (value === false || value == null) element.removeAttribute(name);
-    else element.setAttribute(name, value === true ? "" : plain(value));
+    else element.setAttribute(name, value === true ? "" : escapeControls(value));
   }
   return element;
 }
 
-const drawnFrom = new WeakMap();
+const lastDrawnFrom = new WeakMap();
 
-/** Whether `element` was last drawn from other facts. Leaving it be keeps focus and selection. */
-export function changed(element, facts) {
+/** Whether `facts` differ from the last call for `element`. A redraw loses focus and selection. */
+export function needsRedraw(element, facts) {
   const key = JSON.stringify(facts);
-  return drawnFrom.get(element) !== key && Boolean(drawnFrom.set(element, key));
+  return lastDrawnFrom.get(element) !== key && Boolean(lastDrawnFrom.set(element, key));
 }
 
 /** A row of tabs that the arrow keys move along. `names` maps each key to its label. */
-export function tabs(label, names, choose) {
+export function tabs(label, names, onSelect) {
   const keys = Object.keys(names);
   const buttons = keys.map((key) =>
-    h("button", { role: "tab", onclick: () => choose(key) }, names[key]),
+    h("button", { role: "tab", onclick: () => onSelect(key) }, names[key]),
   );
   const onkeydown = (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
@@ -97,7 +107,7 @@ function fill(element, parts) {
     if (part == null || part === false) continue;
     if (part instanceof Node) element.append(part);
     else if (typeof part === "object") set(element, part);
-    else element.append(plain(part));
+    else element.append(escapeControls(part));
   }
   return element;
 }

@@ -1,11 +1,11 @@
-// Figures and states in words.
+// Formats numbers, times and states for display.
 
-export const ENDED = new Set(["passed", "failed", "skipped", "cancelled"]);
+export const ENDED = new Set(["passed", "failed", "cancelled", "skipped"]);
 
 export const now = () => Date.now() / 1000;
 export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-export const moment = (at) =>
+export const dateTime = (at) =>
   new Date(at * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 export const asText = (value) =>
   typeof value === "string" ? value : JSON.stringify(value, null, 2);
@@ -39,10 +39,16 @@ export function spent(run) {
   return run.cost_usd ? `at least ${money(run.cost_usd)}` : "unknown";
 }
 
-export function standing(run) {
-  const telling = run.reason && run.reason !== "node_failed" && run.state !== "NEEDS_APPROVAL";
-  const words = telling ? `${run.state} · ${run.reason}` : run.state;
+export function stateLabel(run) {
+  const showsReason = run.reason && run.reason !== "node_failed" && run.state !== "NEEDS_APPROVAL";
+  const words = showsReason ? `${run.state} · ${run.reason}` : run.state;
   return words[0] + words.slice(1).toLowerCase().replaceAll("_", " ");
+}
+
+/** How long a node has run, or "" if it has not started. */
+export function elapsed({ status, started_at, ended_at }, at) {
+  const end = status === "running" ? at : ended_at;
+  return started_at && end ? duration(end - started_at) : "";
 }
 
 /** How many of a run's nodes have ended, and how many it has. */

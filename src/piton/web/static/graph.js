@@ -1,10 +1,10 @@
-// The graph of a run. It is laid out when its shape changes, and otherwise only coloured anew.
-import { changed, h, put, set, svg } from "./dom.js";
-import { ENDED, count, duration, money } from "./format.js";
+// The graph of a run. It is laid out when its shape changes, and otherwise only recoloured.
+import { h, needsRedraw, put, set, svg } from "./dom.js";
+import { ENDED, count, elapsed, money } from "./format.js";
 
 const MARGIN = 24;
 const TOOLS = 32;
-const MOST_CELLS = 2000;
+const MAX_CELLS = 2000;
 const ARROWS = { ArrowUp: [0, -1], ArrowDown: [0, 1], ArrowLeft: [-1, 0], ArrowRight: [1, 0] };
 const KINDS = { run: "command", approve: "approval" };
 const WAITS = {
@@ -19,7 +19,7 @@ const WAITS = {
 
 export class GraphView {
   #arrange;
-  #choose;
+  #onSelect;
   #nodes = new Map();
   #children = new Map();
   #buttons = new Map();
@@ -27,7 +27,7 @@ export class GraphView {
   #drawing = null;
   #selected = null;
   #now = 0;
-  // Null until the user zooms: the drawing then follows the room that there is.
+  // Null until the user zooms. Until then the drawing is scaled to the window.
   #zoom = null;
   #scale = 1;
   #sheet = h("div.sheet");
@@ -39,18 +39,18 @@ export class GraphView {
   );
   #window = h("div.window", this.#frame);
 
-  /** `arrange` gives a promise of a layout. `choose` is told the id of a node that is clicked. */
-  constructor(arrange, choose) {
+  /** `arrange` gives a promise of a layout. `onSelect` gets the id of a clicked node. */
+  constructor(arrange, onSelect) {
     this.#arrange = arrange;
-    this.#choose = choose;
+    this.#onSelect = onSelect;
     const tool = (label, sign, onclick) =>
       h("button", { "aria-label": label, title: label, onclick }, sign);
     const find = h("input", {
       type: "search",
       placeholder: "Find a node",
       "aria-label": "Find a node",
+      onkeydown: (event) => event.key === "Enter" && this.#find(find.value),
     });
-    set(find, { onkeydown: (event) => event.key === "Enter" && this.#find(find.value) });
     this.element = h(
       "div.graph",
       this.#hint,
@@ -59,7 +59,7 @@ export class GraphView {
         find,
         tool("Zoom out", "−", () => this.#zoomTo(this.#scale / 1.25)),
         tool("Zoom in", "+", () => this.#zoomTo(this.#scale * 1.25)),
-        tool("Fit the whole graph", "Fit", () => this.#zoomTo(this.#fitting(true))),
+        tool("Fit the whole graph", "Fit", () => this.#zoomTo(this.#scaleToFit(true))),
       ),
       set(this.#window, {
         onkeydown: (event) => this.#move(event),
@@ -75,7 +75,7 @@ export class GraphView {
     this.#children = Map.groupBy(nodes, (node) => node.parent ?? null);
     const shape = this.#shape(null);
     const cells = nodes.filter((node) => node.role).map((node) => node.id);
-    if (changed(this.#sheet, [shape, cells])) this.#draw(await this.#arrange(shape));
+    if (needsRedraw(this.#sheet, [shape, cells])) this.#draw(await this.#arrange(shape));
     this.paint(now);
   }
 
@@ -105,7 +105,7 @@ export class GraphView {
   #shape(parent) {
     return this.#inside(parent, false).map(({ id, wave, needs = [], back = [] }) => {
       const inner = this.#shape(id);
-      const cells = Math.min(this.#inside(id, true).length, MOST_CELLS);
+      const cells = Math.min(this.#inside(id, true).length, MAX_CELLS);
       return { id, wave, needs, back, cells, inner: inner.length ? inner : null };
     });
   }
@@ -163,7 +163,7 @@ export class GraphView {
   }
 
   #box(box) {
-    const cells = this.#inside(box.id, true).slice(0, MOST_CELLS);
+    const cells = this.#inside(box.id, true).slice(0, MAX_CELLS);
     const inner = box.inner && { top: box.top, left: (box.width - box.inner.width) / 2 };
     return h(
       "div.box",
@@ -183,7 +183,7 @@ export class GraphView {
     const button = h(name, {
       "data-node": id,
       tabindex: -1,
-      onclick: () => this.#choose(id),
+      onclick: () => this.#onSelect(id),
       onfocus,
     });
     this.#buttons.set(id, button);
@@ -192,8 +192,8 @@ export class GraphView {
 
   #paintNode(node, button) {
     if (!node) return;
-    const [note, side] = [this.#note(node), this.#side(node)];
-    if (!changed(button, [node.status, node.title, note, side])) return;
+    const [note, side] = [this.#note(node), elapsed(node, this.#now)];
+    if (!needsRedraw(button, [node.status, node.title, note, side])) return;
     const label = [node.id, node.title, node.status, note].filter(Boolean).join(", ");
     set(button, { "data-status": node.status, "aria-label": node.role && label, title: label });
     if (node.role) return;
@@ -216,11 +216,6 @@ export class GraphView {
       node.title,
     ];
     return facts.filter(Boolean).join(" · ");
-  }
-
-  #side({ status, started_at, ended_at }) {
-    const end = status === "running" ? this.#now : ended_at;
-    return started_at && end ? duration(end - started_at) : "";
   }
 
   #markSelected() {
@@ -270,21 +265,21 @@ export class GraphView {
     if (!ids.length) return;
     const id = ids[(ids.indexOf(this.#selected) + 1) % ids.length];
     this.select(id);
-    this.#choose(id);
+    this.#onSelect(id);
   }
 
-  #fitting(whole) {
+  #scaleToFit(whole) {
     if (!this.#drawing) return 1;
     const across = (this.#window.clientWidth - 2 * MARGIN) / this.#drawing.width;
     const down = (this.#window.clientHeight - 2 * MARGIN - TOOLS) / this.#drawing.height;
     if (whole) return Math.min(across, down, 1);
-    // Unasked, it shrinks only as far as its words stay easy to read.
+    // By default the graph shrinks only as far as its text stays readable.
     return Math.max(Math.min(across, down < 0.8 ? 1 : down, 1), 0.7);
   }
 
   #resize() {
     if (!this.#drawing) return;
-    const scale = (this.#scale = this.#zoom ?? this.#fitting(false));
+    const scale = (this.#scale = this.#zoom ?? this.#scaleToFit(false));
     const { width, height } = this.#drawing;
     set(this.#frame, { style: pixels({ width: width * scale, height: height * scale }) });
     this.#sheet.style.transform = `scale(${scale})`;

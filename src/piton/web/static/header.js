@@ -1,18 +1,9 @@
-// The head of a run: how it stands, what it has spent, and the verbs that fit.
-import { changed, h, put } from "./dom.js";
-import { count, duration, money, now, progress, spent, standing } from "./format.js";
-import { ask, decide, rework } from "./notices.js";
+// A run's header: its state, what it has spent, and the buttons that apply to it.
+import { confirmRerun, openDialog, sendVerb } from "./dialogs.js";
+import { h, needsRedraw, put } from "./dom.js";
+import { ENDED, count, duration, money, now, progress, spent, stateLabel } from "./format.js";
 
-const ORDER = [
-  "passed",
-  "failed",
-  "cancelled",
-  "skipped",
-  "waiting",
-  "running",
-  "ready",
-  "pending",
-];
+const ORDER = [...ENDED, "waiting", "running", "ready", "pending"];
 
 // Only an answer moves a run that is parked for one of these.
 const NEEDS_AN_ANSWER = new Set(["question", "verdict", "conflict", "budget"]);
@@ -37,13 +28,13 @@ export class Header {
 
   show({ run, live, paused }) {
     const ended = run.state === "COMPLETE" || run.state === "FAILED";
-    if (changed(this.#title, run.name))
+    if (needsRedraw(this.#title, run.name))
       put(this.#title, h("h1", run.name), this.#state, h("code", run.run));
-    const state = standing(run) + (paused && run.state === "RUNNING" ? " · pausing" : "");
-    if (changed(this.#state, state)) put(this.#state, { "data-state": run.state }, state);
+    const state = stateLabel(run) + (paused && run.state === "RUNNING" ? " · pausing" : "");
+    if (needsRedraw(this.#state, state)) put(this.#state, { "data-state": run.state }, state);
     const detail =
       run.state === "INTERRUPTED" ? "It has no runner. Resume starts one." : run.detail;
-    if (changed(this.#words, [run.goal, detail, run.state])) {
+    if (needsRedraw(this.#words, [run.goal, detail, run.state])) {
       const explained = detail && run.state !== "NEEDS_APPROVAL";
       put(
         this.#words,
@@ -53,7 +44,7 @@ export class Header {
     }
     put(this.#figures, figures(run));
     const stuck = run.state === "NEEDS_APPROVAL" || NEEDS_AN_ANSWER.has(run.reason);
-    const fitting = {
+    const available = {
       Pause: !ended && !paused && live,
       Resume: !ended && (paused || (!live && !stuck)),
       Step: !ended && paused,
@@ -63,8 +54,8 @@ export class Header {
       Cancel: !ended,
     };
     this.#run = run;
-    if (changed(this.#verbs, fitting)) {
-      const names = Object.keys(fitting).filter((name) => fitting[name]);
+    if (needsRedraw(this.#verbs, available)) {
+      const names = Object.keys(available).filter((name) => available[name]);
       put(
         this.#verbs,
         names.map((name) =>
@@ -80,10 +71,10 @@ export class Header {
 }
 
 const VERBS = {
-  Pause: ({ run }) => decide(run, "pause"),
-  Resume: ({ run }) => decide(run, "resume"),
-  Step: ({ run }) => decide(run, "step"),
-  Retry: ({ run }) => rework(run, "retry", {}, "Retry what failed?"),
+  Pause: ({ run }) => sendVerb(run, "pause"),
+  Resume: ({ run }) => sendVerb(run, "resume"),
+  Step: ({ run }) => sendVerb(run, "step"),
+  Retry: ({ run }) => confirmRerun(run, "retry", {}, "Retry what failed?"),
   async Resolve({ run, in_doubt: node }) {
     const choices = h(
       "select",
@@ -93,8 +84,8 @@ const VERBS = {
       h("option", { value: "no" }, "It did not: run it again"),
     );
     const words = h("p", "It must not run twice, and it may have had its effect before it ended.");
-    const said = await ask(`Did ${node} happen?`, [words, choices], "Resolve");
-    if (said) await decide(run, "resolve", { node, done: said.done === "yes" });
+    const said = await openDialog(`Did ${node} happen?`, [words, choices], "Resolve");
+    if (said) await sendVerb(run, "resolve", { node, done: said.done === "yes" });
   },
   async Cancel({ run }) {
     const why = h("input", {
@@ -102,13 +93,13 @@ const VERBS = {
       placeholder: "Reason (optional)",
       "aria-label": "Reason",
     });
-    const said = await ask(
+    const said = await openDialog(
       "Cancel this run?",
       [h("p", "Its nodes are stopped, and its clean-up runs."), why],
       "Cancel the run",
       true,
     );
-    if (said) await decide(run, "cancel", said);
+    if (said) await sendVerb(run, "cancel", said);
   },
   async "Raise limits"({ run, limits }) {
     const field = ([name, value]) =>
@@ -117,9 +108,9 @@ const VERBS = {
         name === "time" ? "time, in seconds" : name,
         h("input", { name, value, type: "number", step: "any", min: 0, required: true }),
       );
-    const said = await ask("Raise the limits", Object.entries(limits).map(field), "Go on");
+    const said = await openDialog("Raise the limits", Object.entries(limits).map(field), "Go on");
     const numbers = Object.entries(said ?? {}).map(([name, value]) => [name, Number(value)]);
-    if (said) await decide(run, "limit", { limits: Object.fromEntries(numbers) });
+    if (said) await sendVerb(run, "limit", { limits: Object.fromEntries(numbers) });
   },
 };
 

@@ -1,27 +1,27 @@
 // Everything that waits for an answer, in any run.
-import { get, ofRun, paced } from "./api.js";
-import { changed, h, put } from "./dom.js";
+import { get, runPath, throttled } from "./api.js";
+import { h, needsRedraw, put } from "./dom.js";
 import { count } from "./format.js";
 import { Requests } from "./requests.js";
 
-const MOST_RUNS = 20;
-const MOST_OF_A_RUN = 20;
+const MAX_RUNS = 20;
+const MAX_OF_A_RUN = 20;
 
 export class InboxPage {
   #open = [];
-  #refresh = paced(() => this.#load());
+  #refresh = throttled(() => this.#load());
   #note = h("p.dim");
   #requests;
 
-  constructor(answered) {
-    this.#requests = new Requests(answered);
+  constructor(onAnswer) {
+    this.#requests = new Requests(onAnswer);
     this.element = h("main.inbox", h("h1", "Inbox"), this.#note, this.#requests.element);
   }
 
   /** `open` names the requests. Their text is read from their runs. */
   show(open) {
     this.#open = open;
-    if (changed(this.element, open)) this.#refresh();
+    if (needsRedraw(this.element, open)) this.#refresh();
   }
 
   tick() {
@@ -30,15 +30,15 @@ export class InboxPage {
 
   async #load() {
     const open = this.#open;
-    const runs = [...new Set(open.map((one) => one.run))].slice(0, MOST_RUNS);
-    const ofOne = async (run) => {
-      const found = await get(ofRun(run, "/pending"), { limit: MOST_OF_A_RUN });
+    const runs = [...new Set(open.map((one) => one.run))].slice(0, MAX_RUNS);
+    const pendingOf = async (run) => {
+      const found = await get(runPath(run, "/pending"), { limit: MAX_OF_A_RUN });
       return found.map((request) => ({ ...request, run }));
     };
-    const read = await Promise.allSettled(runs.map(ofOne));
+    const read = await Promise.allSettled(runs.map(pendingOf));
     const requests = read.flatMap((result) => result.value ?? []);
     // What could not be read is tried again when the list next comes.
-    if (read.some((result) => result.reason)) changed(this.element, null);
+    if (read.some((result) => result.reason)) needsRedraw(this.element, null);
     this.#requests.show(requests, { withRun: true });
     const some =
       open.length > requests.length &&

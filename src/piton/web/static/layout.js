@@ -7,21 +7,21 @@ const PADDING = 12;
 const GAP = 10;
 const RANK_GAP = 48;
 // More siblings than this, alike in what they need and what needs them, are packed in a grid.
-const MOST_ABREAST = 6;
-const MOST_COLUMNS = 5;
-const WIDEST_WAVE = 24;
+const MAX_SIDE_BY_SIDE = 6;
+const MAX_COLUMNS = 5;
+const MAX_WAVE_WIDTH = 24;
 // dagre adds a node wherever an edge crosses a wave, and its time grows faster than their number.
-const MOST_PARTS = 2500;
+const MAX_PARTS = 2500;
 // It also recurses along every path.
-const MOST_WAVES = 80;
+const MAX_WAVES = 80;
 
 /** `shape` lists {id, wave, needs, back, cells, inner}, where `inner` is a shape again. */
 export function arrange(shape) {
-  const nodes = shape.map(measured);
-  const blocks = packed(nodes);
+  const nodes = shape.map(withSize);
+  const blocks = packSiblings(nodes);
   const links = linksAmong(blocks);
-  if (!nodes.length || tangled(blocks, links)) return inWaves(nodes);
-  const { width, height } = layered(blocks, links);
+  if (!nodes.length || isTooDense(blocks, links)) return layOutByWave(nodes);
+  const { width, height } = layOutInSlabs(blocks, links);
   const edges = links.map(({ above, below, back, points }) => ({
     from: above.id,
     to: below.id,
@@ -33,7 +33,7 @@ export function arrange(shape) {
   return drawing;
 }
 
-function measured(node) {
+function withSize(node) {
   const inner = node.inner && arrange(node.inner);
   const { cells } = node;
   const across = Math.max(Math.ceil(Math.sqrt(cells * 2)) * CELL, inner?.width ?? 0);
@@ -43,24 +43,24 @@ function measured(node) {
   return { ...node, inner, top, width, height: top + (inner ? inner.height + PADDING : 0) };
 }
 
-function packed(nodes) {
+function packSiblings(nodes) {
   const dependents = new Map(nodes.map((node) => [node.id, []]));
   for (const node of nodes) {
     for (const other of [...node.needs, ...node.back]) dependents.get(other)?.push(node.id);
   }
-  const kin = (node) =>
+  const siblingKey = (node) =>
     node.height > BOX.height || node.back.length
       ? node
       : JSON.stringify([node.needs, dependents.get(node.id)]);
-  return [...Map.groupBy(nodes, kin).values()].flatMap((members) =>
-    members.length > MOST_ABREAST
+  return [...Map.groupBy(nodes, siblingKey).values()].flatMap((members) =>
+    members.length > MAX_SIDE_BY_SIDE
       ? [grid(members)]
       : members.map((one) => ({ ...one, members: [one] })),
   );
 }
 
 function grid(members) {
-  const columns = Math.min(Math.ceil(Math.sqrt(members.length / 2)), MOST_COLUMNS);
+  const columns = Math.min(Math.ceil(Math.sqrt(members.length / 2)), MAX_COLUMNS);
   const width = gridWidth(columns);
   const height = Math.ceil(members.length / columns) * (BOX.height + GAP) + GAP;
   return { ...members[0], members, columns, width, height };
@@ -79,15 +79,15 @@ function linksAmong(blocks) {
 }
 
 /** A deep graph is laid out in slabs, one below the other. */
-function layered(blocks, links) {
-  const slabOf = (block) => Math.floor(block.wave / MOST_WAVES);
+function layOutInSlabs(blocks, links) {
+  const slabOf = (block) => Math.floor(block.wave / MAX_WAVES);
   const within = links.filter((link) => slabOf(link.above) === slabOf(link.below));
   const linksIn = Map.groupBy(within, (link) => slabOf(link.below));
   const slabs = [...Map.groupBy(blocks, slabOf)]
     .sort(([one], [other]) => one - other)
-    .map(([slab, own]) => ({ own, graph: laidOut(own, linksIn.get(slab) ?? []) }));
+    .map(([slab, own]) => ({ own, graph: runDagre(own, linksIn.get(slab) ?? []) }));
   const width = Math.max(...slabs.map(({ graph }) => graph.graph().width));
-  // A band is the strip that one row of blocks takes up. It goes by the height of its middle.
+  // A band is the strip that one row of blocks takes up. Its key is the y of its middle.
   const bands = new Map();
   let height = -RANK_GAP;
   for (const { own, graph } of slabs) {
@@ -110,11 +110,11 @@ function layered(blocks, links) {
     }
     height = down + graph.graph().height;
   }
-  for (const link of links) link.points = course(link, bands);
+  for (const link of links) link.points = edgePoints(link, bands);
   return { width, height };
 }
 
-function laidOut(blocks, links) {
+function runDagre(blocks, links) {
   const graph = new Graph({ multigraph: true });
   const ranker = blocks.length > 200 ? "tight-tree" : "network-simplex";
   graph.setGraph({ nodesep: 22, edgesep: 18, ranksep: RANK_GAP, ranker });
@@ -136,8 +136,8 @@ function laidOut(blocks, links) {
   return graph;
 }
 
-/** From one block's foot to the other's head, or the other way for a loop. It bends only between bands. */
-function course({ above, below, back, bends = [] }, bands) {
+/** From the bottom of one block to the top of the next, reversed for a loop. It bends between rows. */
+function edgePoints({ above, below, back, bends = [] }, bands) {
   const port = (block, toward) => {
     const middle = block.x + block.width / 2;
     return back
@@ -156,21 +156,23 @@ function course({ above, below, back, bends = [] }, bands) {
   return back ? points.reverse() : points;
 }
 
-/** Whether edges would be a thicket that nobody could follow, and dagre slow to route. */
-function tangled(blocks, links) {
+/** Whether there are too many edges for a reader to follow, and for dagre to route quickly. */
+function isTooDense(blocks, links) {
   const crossings = links.reduce(
     (sum, link) => sum + Math.max(link.below.wave - link.above.wave, 1),
     0,
   );
   const waves = [...Map.groupBy(blocks, (block) => block.wave).values()];
-  return blocks.length + crossings > MOST_PARTS || waves.some((wave) => wave.length > WIDEST_WAVE);
+  return (
+    blocks.length + crossings > MAX_PARTS || waves.some((wave) => wave.length > MAX_WAVE_WIDTH)
+  );
 }
 
-/** Each wave as a tray of boxes, in the order of the file, with no edges. */
-function inWaves(nodes) {
+/** Each wave as a grid of boxes, in the order of the file, with no edges. */
+function layOutByWave(nodes) {
   const width = nodes.reduce(
     (most, node) => Math.max(most, node.width + 2 * GAP),
-    gridWidth(MOST_COLUMNS),
+    gridWidth(MAX_COLUMNS),
   );
   const drawing = { width, height: -2 * GAP, edges: [], boxes: [], packs: [], waves: true };
   for (const [, wave] of [...Map.groupBy(nodes, (node) => node.wave)].sort(([a], [b]) => a - b)) {

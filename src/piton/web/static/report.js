@@ -5,9 +5,9 @@ import { arrange } from "./layout.js";
 import { TimelineView } from "./timeline.js";
 
 const { picture, spans, titles } = JSON.parse(document.getElementById("run").textContent);
-const choose = (id) => graph.select(id);
-const graph = new GraphView(arrange, choose);
-const timeline = new TimelineView(choose);
+const onSelect = (id) => graph.select(id);
+const graph = new GraphView(arrange, onSelect);
+const timeline = new TimelineView(onSelect);
 
 put(
   document.getElementById("drawings"),

@@ -1,12 +1,12 @@
-// What a run waits to be told, each as a card that can answer it.
-import { changed, h, put, set } from "./dom.js";
+// The cards on which a person answers approvals, questions and other requests.
+import { sendVerb } from "./dialogs.js";
+import { codeList, h, needsRedraw, put, set } from "./dom.js";
+import { diff } from "./file-view.js";
 import { asText, duration, now } from "./format.js";
-import { decide } from "./notices.js";
 import { link } from "./route.js";
-import { diff } from "./text.js";
 
-// A card that has just appeared or moved takes no click: that click was meant for another.
-const SETTLE_MS = 600;
+// A card that has just appeared or moved ignores clicks, which were aimed at what was there before.
+const CLICK_DELAY_MS = 600;
 
 const KINDS = {
   approval: {
@@ -50,11 +50,11 @@ const KINDS = {
 export class Requests {
   element = h("div.requests");
   #cards = new Map();
-  #answered;
-  #settling = 0;
+  #onAnswer;
+  #clickTimer = 0;
 
-  constructor(answered = () => {}) {
-    this.#answered = answered;
+  constructor(onAnswer = () => {}) {
+    this.#onAnswer = onAnswer;
   }
 
   /** Each request names its `run`. A card stays, with what was typed in it, while its request does. */
@@ -72,13 +72,13 @@ export class Requests {
       if (!card.parentElement) this.element.append(card);
       // These can change while other nodes go on, though the request stays the same.
       const changes = card.querySelector(".changes");
-      if (changed(changes, [one.evidence, one.diff])) {
+      if (needsRedraw(changes, [one.evidence, one.diff])) {
         const all = one.diff && folded("The run's changes so far", () => diff(one.diff));
         put(changes, one.evidence.length > 0 && findings(one.evidence), all);
       }
     }
     this.#cards = cards;
-    if (changed(this.element, [...cards.keys()])) this.#settle();
+    if (needsRedraw(this.element, [...cards.keys()])) this.#delayClicks();
     this.tick();
   }
 
@@ -90,12 +90,12 @@ export class Requests {
     }
   }
 
-  #settle() {
+  #delayClicks() {
     const mark = (on) =>
       this.element.querySelectorAll(".buttons button").forEach((b) => (b.ariaDisabled = on));
     mark(true);
-    clearTimeout(this.#settling);
-    this.#settling = setTimeout(mark, SETTLE_MS, false);
+    clearTimeout(this.#clickTimer);
+    this.#clickTimer = setTimeout(mark, CLICK_DELAY_MS, false);
   }
 
   #card(request, withRun) {
@@ -110,9 +110,9 @@ export class Requests {
       button.ariaDisabled = true;
       // A turn that is handed in with no text is read from its file.
       const typed = verb === "submit" && !input.value ? {} : { [field]: input.value };
-      await decide(run, verb, { node, ...typed, ...(digest ? { digest } : {}), ...extra });
-      this.#settle();
-      this.#answered();
+      await sendVerb(run, verb, { node, ...typed, ...(digest ? { digest } : {}), ...extra });
+      this.#delayClicks();
+      this.#onAnswer();
     };
     const buttons = answers.map(([words, verb, extra], index) => {
       const button = h(index === answers.length - 1 ? "button.primary" : "button", words);
@@ -143,12 +143,12 @@ export class Requests {
       ),
       request.actions.map(action),
       upstream.length > 0 &&
-        folded("Results it rests on", () =>
+        folded("Outputs of the nodes before it", () =>
           upstream.map(([id, output]) => [h("b", id), h("pre", asText(output))]),
         ),
       h("div.changes"),
       h("div.buttons", input, buttons),
-      request.deadline && h("button.resume", { onclick: () => decide(run, "resume") }, "Resume"),
+      request.deadline && h("button.resume", { onclick: () => sendVerb(run, "resume") }, "Resume"),
     );
   }
 }
@@ -183,12 +183,7 @@ function action({ node, access, text, targets = [], env = {}, inherited = {}, cw
       cwd && [" in ", h("code", cwd)],
     ),
     h("pre", text),
-    targets.length > 0 &&
-      h(
-        "p",
-        "Targets: ",
-        targets.map((target) => [h("code", target), " "]),
-      ),
+    targets.length > 0 && h("p", "Targets: ", codeList(targets)),
     variables.length > 0 && h("pre.dim", variables.join("\n")),
   );
 }

@@ -1,4 +1,4 @@
-// What is on show is kept in the address, after the #, so that links and Back work.
+// The open run, tab and node are kept in the URL, after the #, so that links and Back work.
 
 export const route = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 

@@ -1,14 +1,14 @@
-// The page of one run. It follows the run's stream, and reads anew whatever is on show.
-import { follow, get, ofRun, paced } from "./api.js";
-import { changed, h, put, tabs } from "./dom.js";
+// The page of one run. It follows the run's stream, and reloads what is visible after each event.
+import { follow, get, runPath, throttled } from "./api.js";
+import { notify, sendVerb } from "./dialogs.js";
+import { h, needsRedraw, put, tabs } from "./dom.js";
 import { now } from "./format.js";
 import { GraphView } from "./graph.js";
 import { Header } from "./header.js";
-import { decide, notify } from "./notices.js";
-import { NodePanel } from "./panel.js";
+import { NodePanel } from "./node-panel.js";
+import { ReportTabs } from "./report-tabs.js";
 import { Requests } from "./requests.js";
 import { go, link } from "./route.js";
-import { Sections } from "./sections.js";
 import { TimelineView } from "./timeline.js";
 
 const TABS = {
@@ -21,13 +21,13 @@ const TABS = {
   report: "Report",
 };
 const KEYS = { p: "Pause", r: "Resume", s: "Step", x: "Cancel" };
-const MOST_REQUESTS = 20;
+const MAX_REQUESTS = 20;
 
 const scripts = globalThis.trustedTypes?.createPolicy("worker", {
   createScriptURL: () => "layout-worker.js",
 });
 
-function arrangeApart(shape) {
+function arrangeInWorker(shape) {
   const worker = new Worker(scripts?.createScriptURL("") ?? "layout-worker.js", { type: "module" });
   worker.postMessage(shape);
   return new Promise((done, fail) => {
@@ -37,27 +37,27 @@ function arrangeApart(shape) {
 }
 
 export class RunPage {
-  #refresh = paced(() => this.#load());
-  #redraw = paced(() => this.#draw().catch((error) => error.status || notify(error.message)));
-  #leaving = new AbortController();
+  #refresh = throttled(() => this.#load());
+  #redraw = throttled(() => this.#draw().catch((error) => error.status || notify(error.message)));
+  #closed = new AbortController();
   #following = false;
   #picture = null;
   #tab = "graph";
   #panel = null;
   #header = new Header();
   #requests = new Requests();
-  #graph = new GraphView(arrangeApart, (node) => go({ node }));
+  #graph = new GraphView(arrangeInWorker, (node) => go({ node }));
   #timeline = new TimelineView((node) => go({ node }));
-  #sections = new Sections();
+  #sections = new ReportTabs();
   #tabs = tabs("Views of the run", TABS, (tab) => go({ tab }));
   #view = h("div.view", { role: "tabpanel" });
   #aside = h("aside", this.#requests.element);
   #content = [this.#header.element, h("div.views", this.#tabs.element, this.#view), this.#aside];
-  #moved;
+  #onStateChange;
 
-  /** `moved` is called when the run's state changes. */
-  constructor(id, moved) {
-    [this.id, this.#moved] = [id, moved];
+  /** `onStateChange` is called when the run's state changes. */
+  constructor(id, onStateChange) {
+    [this.id, this.#onStateChange] = [id, onStateChange];
     this.element = h("main.run");
   }
 
@@ -67,12 +67,12 @@ export class RunPage {
     const { element } =
       { graph: this.#graph, timeline: this.#timeline }[this.#tab] ?? this.#sections;
     if (!element.parentElement) put(this.#view, element);
-    if (node !== this.#panel?.id) this.#choose(node);
+    if (node !== this.#panel?.id) this.#openPanel(node);
     this.#refresh();
   }
 
   leave() {
-    this.#leaving.abort();
+    this.#closed.abort();
   }
 
   tick() {
@@ -95,7 +95,7 @@ export class RunPage {
     return true;
   }
 
-  #choose(node) {
+  #openPanel(node) {
     const old = this.#panel;
     const hadFocus = old?.element.contains(document.activeElement);
     old?.element.remove();
@@ -107,11 +107,11 @@ export class RunPage {
   }
 
   async #load() {
-    if (this.#leaving.signal.aborted) return;
+    if (this.#closed.signal.aborted) return;
     try {
-      const picture = await get(ofRun(this.id, "/picture"));
+      const picture = await get(runPath(this.id, "/picture"));
       const requests = await this.#pending(picture);
-      // A name such as `last` could come to mean another run while this one is on show.
+      // A name such as `last` could come to mean another run while this one is open.
       if (picture.run.run !== this.id)
         return location.replace(
           link({ run: picture.run.run, tab: this.#tab, node: this.#panel?.id }),
@@ -123,12 +123,12 @@ export class RunPage {
     }
   }
 
-  /** The first few, and that of the chosen node. */
+  /** The first few requests, and the selected node's. */
   async #pending({ nodes }) {
     const waiting = nodes.filter((node) => node.waits_for).map((node) => node.id);
     if (!waiting.length) return [];
-    const path = ofRun(this.id, "/pending");
-    const found = await get(path, { limit: MOST_REQUESTS, expired: true });
+    const path = runPath(this.id, "/pending");
+    const found = await get(path, { limit: MAX_REQUESTS, expired: true });
     const node = this.#panel?.id;
     if (waiting.includes(node) && !found.some((one) => one.node === node))
       found.push(...(await get(path, { node, expired: true })));
@@ -138,14 +138,14 @@ export class RunPage {
   #show(picture, requests) {
     const before = this.#picture?.run;
     this.#picture = picture;
-    if (changed(this.element, null)) put(this.element, this.#content);
+    if (needsRedraw(this.element, null)) put(this.element, this.#content);
     this.#header.show(picture);
     this.#requests.show(requests);
     this.#panel?.update(picture.nodes.filter((node) => node.parent === this.#panel.id));
     this.#redraw();
-    if (before && before.state !== picture.run.state) this.#moved();
+    if (before && before.state !== picture.run.state) this.#onStateChange();
     if (!this.#following)
-      follow(this.id, () => this.#picture.run.seq, this.#refresh, this.#leaving.signal);
+      follow(this.id, () => this.#picture.run.seq, this.#refresh, this.#closed.signal);
     this.#following = true;
   }
 
@@ -153,19 +153,19 @@ export class RunPage {
     const picture = this.#picture;
     if (this.#tab === "graph") await this.#graph.show(picture.nodes, now());
     else if (this.#tab === "timeline")
-      this.#timeline.show(await get(ofRun(this.id, "/timeline")), now());
+      this.#timeline.show(await get(runPath(this.id, "/timeline")), now());
     else await this.#sections.show(this.#tab, picture);
   }
 
   #fail({ message, kind }) {
     const salvage = async () => {
-      const made = await decide(this.id, "salvage");
+      const made = await sendVerb(this.id, "salvage");
       if (made) location.hash = link({ run: made.run });
     };
     const offer =
       kind === "JournalDamaged" &&
-      h("button", { onclick: salvage }, "Make a new run of what is sound");
-    if (changed(this.element, message))
+      h("button", { onclick: salvage }, "Make a new run from the undamaged part");
+    if (needsRedraw(this.element, message))
       put(this.element, h("div.blank", h("h1", this.id), h("p", message), offer));
   }
 }

@@ -1,8 +1,8 @@
-// The project's runs, the way to the inbox, and the choice of theme.
-import { changed, h, keep, put, set } from "./dom.js";
-import { ago, count, moment, progress, standing } from "./format.js";
+// The project's runs, the link to the inbox, and the theme button.
+import { openDialog } from "./dialogs.js";
+import { definitions, h, needsRedraw, put, set, syncChildren } from "./dom.js";
+import { ago, count, dateTime, progress, stateLabel } from "./format.js";
 import { progressBar } from "./header.js";
-import { ask } from "./notices.js";
 import { link } from "./route.js";
 
 const THEMES = ["auto", "light", "dark"];
@@ -17,10 +17,8 @@ const KEYS = {
 };
 
 export function showKeys() {
-  const rows = Object.entries(KEYS).map(([key, does]) =>
-    h("div", h("dt", h("code", key)), h("dd", does)),
-  );
-  ask("Keys", h("dl.keys", rows));
+  const rows = Object.entries(KEYS).map(([key, does]) => [h("code", key), does]);
+  openDialog("Keys", definitions("dl.keys", rows));
 }
 
 export class Sidebar {
@@ -35,12 +33,15 @@ export class Sidebar {
     const brand = h("span.brand", h("img", { src: "icon.svg", alt: "" }), "Piton");
     const menu = h(
       "button.menu",
-      { "aria-expanded": "false", onclick: () => this.#unfold(menu.ariaExpanded !== "true") },
+      {
+        "aria-expanded": "false",
+        onclick: () => this.#setDrawerOpen(menu.ariaExpanded !== "true"),
+      },
       "Runs",
     );
     const footer = h("footer", themeButton(), h("button.quiet", { onclick: showKeys }, "Keys"));
     const drawer = h("div.drawer", {
-      onclick: (event) => event.target.closest("a") && this.#unfold(false),
+      onclick: (event) => event.target.closest("a") && this.#setDrawerOpen(false),
     });
     put(drawer, h("div.scroll", this.#list, this.#more), footer);
     this.element = h(
@@ -52,11 +53,11 @@ export class Sidebar {
   }
 
   show(runs, open, hasMore) {
-    if (changed(this.#inbox, open.length))
+    if (needsRedraw(this.#inbox, open.length))
       put(this.#inbox, "Inbox", open.length > 0 && h("b", count(open.length)));
     this.#more.hidden = !hasMore;
     this.#links = new Map(runs.map((run) => [run.run, this.#entry(run)]));
-    keep(this.#list, [...this.#links.values()]);
+    syncChildren(this.#list, [...this.#links.values()]);
   }
 
   mark({ run, view }) {
@@ -64,20 +65,20 @@ export class Sidebar {
     for (const [id, entry] of this.#links) set(entry, { "aria-current": id === run && "page" });
   }
 
-  #unfold(open) {
+  #setDrawerOpen(open) {
     this.element.querySelector(".menu").ariaExpanded = open;
   }
 
   #entry(run) {
     const entry = this.#links.get(run.run) ?? h("a", { href: link({ run: run.run }) });
-    if (!changed(entry, [run, ago(run.created_at)])) return entry;
+    if (!needsRedraw(entry, [run, ago(run.created_at)])) return entry;
     return put(
       entry,
-      { "data-state": run.state, title: `${run.run}, started ${moment(run.created_at)}` },
+      { "data-state": run.state, title: `${run.run}, started ${dateTime(run.created_at)}` },
       h("i.mark"),
       h("b", run.name || run.run),
       h("time", ago(run.created_at)),
-      h("span.state", standing(run)),
+      h("span.state", stateLabel(run)),
       run.counts && [
         h("span.tally", progress(run.counts).map(count).join("/")),
         progressBar(run.counts),

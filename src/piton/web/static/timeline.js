@@ -1,12 +1,13 @@
 // When each node ran or waited, with the critical path.
-import { changed, h, keep, put } from "./dom.js";
+import { h, needsRedraw, put, syncChildren } from "./dom.js";
 import { count, duration } from "./format.js";
+import { timeScale } from "./time-scale.js";
 
-const MOST_ROWS = 2000;
+const MAX_ROWS = 2000;
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
 
 export class TimelineView {
-  #choose;
+  #onSelect;
   #spans = [];
   #now = 0;
   #rows = new Map();
@@ -15,8 +16,8 @@ export class TimelineView {
   #axis = h("div.track");
   #lanes = h("div.lanes");
 
-  constructor(choose) {
-    this.#choose = choose;
+  constructor(onSelect) {
+    this.#onSelect = onSelect;
     this.element = h(
       "div.timeline",
       h("div.legend", this.#summary, h("label", this.#only, "Critical path only")),
@@ -37,15 +38,15 @@ export class TimelineView {
       end: span.end ?? Math.max(now, span.start),
     }));
     if (!spans.length) return put(this.#summary, "Nothing has started yet.");
-    const scale = scaleOf(spans);
+    const scale = timeScale(spans);
     const all = [...Map.groupBy(spans, (span) => span.node)];
     const lanes = this.#only.checked ? all.filter(([, own]) => isCritical(own)) : all;
-    const shown = mostTelling(lanes);
+    const shown = longestLanes(lanes);
     put(
       this.#summary,
       summary(spans),
       shown.length < lanes.length &&
-        ` Of ${count(lanes.length)} nodes, the ${count(MOST_ROWS)} longest are shown.`,
+        ` Of ${count(lanes.length)} nodes, the ${count(MAX_ROWS)} longest are shown.`,
     );
     put(
       this.#axis,
@@ -59,7 +60,7 @@ export class TimelineView {
         h("span.tick", { style: { left: `${share * 100}%` } }, duration(scale.timeAt(share))),
       ),
     );
-    keep(
+    syncChildren(
       this.#lanes,
       shown.map(([node, own]) => this.#row(node, own, scale)),
     );
@@ -67,7 +68,7 @@ export class TimelineView {
 
   #row(node, spans, scale) {
     if (!this.#rows.has(node)) {
-      const name = h("button.name", { title: node, onclick: () => this.#choose(node) }, node);
+      const name = h("button.name", { title: node, onclick: () => this.#onSelect(node) }, node);
       this.#rows.set(
         node,
         h("div.lane", { "data-node": node }, name, h("div.track"), h("span.total")),
@@ -80,7 +81,7 @@ export class TimelineView {
       title: titleOf(span),
       style: scale.place(span.start, span.end),
     }));
-    if (changed(row, bars)) {
+    if (needsRedraw(row, bars)) {
       row.classList.toggle("critical", isCritical(spans));
       put(
         row.children[1],
@@ -121,47 +122,9 @@ function summary(spans) {
   ];
 }
 
-function mostTelling(lanes) {
-  if (lanes.length <= MOST_ROWS) return lanes;
+function longestLanes(lanes) {
+  if (lanes.length <= MAX_ROWS) return lanes;
   const weight = ([, spans]) => total(spans) + (isCritical(spans) ? 1e9 : 0);
-  const kept = new Set(lanes.toSorted((a, b) => weight(b) - weight(a)).slice(0, MOST_ROWS));
+  const kept = new Set(lanes.toSorted((a, b) => weight(b) - weight(a)).slice(0, MAX_ROWS));
   return lanes.filter((lane) => kept.has(lane));
-}
-
-/** Time to width. A long stretch in which nothing ran is squeezed, or a night's wait would hide all work. */
-function scaleOf(spans) {
-  const first = spans[0].start;
-  const last = spans.reduce((latest, span) => Math.max(latest, span.end), first + 0.001);
-  const idle = [];
-  let reached = first;
-  for (const { start, end } of [
-    ...spans.filter((span) => !span.waiting),
-    { start: last, end: last },
-  ]) {
-    if (start > reached) idle.push([reached, start]);
-    reached = Math.max(reached, end);
-  }
-  const busy = last - first - idle.reduce((sum, [start, end]) => sum + end - start, 0);
-  const room = Math.max(busy * 0.15, 0.01);
-  const gaps = idle.filter(([start, end]) => end - start > 2 * room);
-  const saved = (at, [start, end]) =>
-    Math.min(Math.max((at - start) / (end - start), 0), 1) * (end - start - room);
-  const squeezed = (at) => gaps.reduce((width, gap) => width - saved(at, gap), at - first);
-  const whole = squeezed(last);
-  const percent = (width) => `${((100 * width) / whole).toFixed(2)}%`;
-  return {
-    gaps,
-    place: (start, end) => ({
-      left: percent(squeezed(start)),
-      width: percent(squeezed(end) - squeezed(start)),
-    }),
-    timeAt(share) {
-      let [low, high] = [first, last];
-      while (high - low > 0.01) {
-        const middle = (low + high) / 2;
-        [low, high] = squeezed(middle) < share * whole ? [middle, high] : [low, middle];
-      }
-      return low - first;
-    },
-  };
 }

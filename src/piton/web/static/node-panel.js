@@ -1,10 +1,10 @@
-// One node in full: how it stands, its logs, output, prompt, evidence and diff.
-import { get, ofRun, paced } from "./api.js";
-import { changed, h, put, set, tabs } from "./dom.js";
-import { ENDED, asText, bytes, count, duration, money, now } from "./format.js";
-import { ask, decide, rework } from "./notices.js";
+// One node in full: its status, logs, output, prompt, evidence and diff.
+import { get, runPath, throttled } from "./api.js";
+import { confirmRerun, openDialog, sendVerb } from "./dialogs.js";
+import { codeList, definitions, empty, h, needsRedraw, put, set, tabs } from "./dom.js";
+import { FileView } from "./file-view.js";
+import { ENDED, asText, bytes, count, duration, elapsed, money, now } from "./format.js";
 import { go, link, route } from "./route.js";
-import { FileView } from "./text.js";
 
 const TABS = {
   log: "Log",
@@ -13,10 +13,10 @@ const TABS = {
   evidence: "Evidence",
   diff: "Diff",
 };
-const MOST_LISTED = 200;
+const MAX_LISTED = 200;
 
 export class NodePanel {
-  refresh = paced(() => this.#load());
+  refresh = throttled(() => this.#load());
   #run;
   #detail = null;
   #inside = [];
@@ -51,21 +51,22 @@ export class NodePanel {
 
   async #load() {
     try {
-      this.#detail = await get(ofRun(this.#run, "/detail"), { node: this.id });
+      this.#detail = await get(runPath(this.#run, "/detail"), { node: this.id });
     } catch (error) {
-      if (error.status && changed(this.#body, error.message)) put(this.#body, empty(error.message));
+      if (error.status && needsRedraw(this.#body, error.message))
+        put(this.#body, empty(error.message));
       return;
     }
     const { node } = this.#detail;
     this.#drawHead(node);
-    if (changed(this.#facts, [node, node.status === "running" && now()]))
+    if (needsRedraw(this.#facts, [node, node.status === "running" && now()]))
       put(this.#facts, facts(node));
-    if (changed(this.#actions, node.status)) put(this.#actions, this.#verbs(node));
+    if (needsRedraw(this.#actions, node.status)) put(this.#actions, this.#verbs(node));
     this.#open(this.#tab);
   }
 
   #drawHead({ status, title }) {
-    if (!changed(this.#head, [status, title])) return;
+    if (!needsRedraw(this.#head, [status, title])) return;
     const close = h(
       "button.quiet",
       { "aria-label": "Close the node", onclick: () => go({ node: null }) },
@@ -78,24 +79,26 @@ export class NodePanel {
   #verbs({ id, status, kind }) {
     const button = (words, onclick) => h("button", { onclick }, words);
     const steer = async () => {
-      const said = await ask(
+      const said = await openDialog(
         `Tell ${id}`,
         h("textarea", { name: "text", required: true, "aria-label": "Message" }, this.#unsent),
         "Send",
       );
       if (!said) return;
       this.#unsent = said.text;
-      if (await decide(this.#run, "send", { node: id, ...said })) this.#unsent = "";
+      if (await sendVerb(this.#run, "send", { node: id, ...said })) this.#unsent = "";
     };
     if (status === "running" && kind === "agent") return button("Send a message", steer);
     if (status === "failed" || status === "cancelled") {
       return button("Retry this node", () =>
-        rework(this.#run, "retry", { nodes: [id] }, `Retry ${id}?`),
+        confirmRerun(this.#run, "retry", { nodes: [id] }, `Retry ${id}?`),
       );
     }
     return (
       ENDED.has(status) &&
-      button("Rewind to here", () => rework(this.#run, "rewind", { node: id }, `Rewind to ${id}?`))
+      button("Rewind to here", () =>
+        confirmRerun(this.#run, "rewind", { node: id }, `Rewind to ${id}?`),
+      )
     );
   }
 
@@ -119,7 +122,7 @@ export class NodePanel {
       evidence: [[node.evidence, node.tree], () => this.#evidence(node)],
       diff: [node.changes, () => this.#changes(node.changes ?? {})],
     }[tab];
-    if (changed(this.#body, [tab, from])) put(this.#body, draw());
+    if (needsRedraw(this.#body, [tab, from])) put(this.#body, draw());
     else if (tab === "log")
       for (const name of streams) this.#streams.get(name)?.grow(launch[name].size);
   }
@@ -136,7 +139,9 @@ export class NodePanel {
     ]);
     this.#streams = new Map(views);
     if (!launch)
-      return this.#inside.length ? members(this.#inside) : empty("It has started no process.");
+      return this.#inside.length
+        ? members(this.#inside)
+        : empty("This node has started no process.");
     const picker = h(
       "select",
       { "aria-label": "Launch" },
@@ -148,7 +153,9 @@ export class NodePanel {
     };
     return [
       launches.length > 1 && set(picker, { onchange }),
-      views.length ? views.map(([, view]) => view.element) : empty("It has written nothing."),
+      views.length
+        ? views.map(([, view]) => view.element)
+        : empty("This node has printed nothing."),
       this.#inside.length > 0 && members(this.#inside),
     ];
   }
@@ -156,12 +163,12 @@ export class NodePanel {
   #output({ output, ref }) {
     if (ref) return this.#file(ref.path, "Output");
     return output == null || output === ""
-      ? empty("It has no output.")
+      ? empty("This node has no output.")
       : h("pre", { tabindex: 0 }, asText(output));
   }
 
   #definition(body, prompt) {
-    if (!body) return empty("It has no body: it only joins its needs.");
+    if (!body) return empty("This node runs nothing. It only waits for the nodes that it needs.");
     return [
       h("h3", "As written"),
       h("pre", { tabindex: 0 }, body),
@@ -171,7 +178,7 @@ export class NodePanel {
 
   #evidence({ evidence = [], tree }) {
     if (!evidence.length && !tree)
-      return empty("It has no check, promised file or handoff on record.");
+      return empty("This node has no check, produced file or handoff.");
     const fact = ({ kind, name, exit_code, size, sha256, ref }) => [
       h(
         "div.fact",
@@ -191,14 +198,9 @@ export class NodePanel {
 
   #changes({ files = [], outside = [], conflicts = [], unmerged, unchecked, patch }) {
     const listed = (label, paths) =>
-      paths.length > 0 &&
-      h(
-        "p",
-        `${label}: `,
-        paths.slice(0, MOST_LISTED).map((path) => [h("code", path), " "]),
-      );
+      paths.length > 0 && h("p", `${label}: `, codeList(paths.slice(0, MAX_LISTED)));
     if (!files.length && !outside.length)
-      return empty(unchecked ?? "Git saw it change nothing, or it is not checked.");
+      return empty(unchecked ?? "This node changed no file, or it has no writes to check.");
     return [
       listed("Changed", files),
       listed("Outside its scope", outside),
@@ -209,7 +211,6 @@ export class NodePanel {
   }
 }
 
-const empty = (words) => h("p.empty", words);
 const nodeLink = (id) => h("a", { href: link({ ...route(), node: id }) }, id);
 
 function option({ launch, round, attempt, task, replaced }, selected) {
@@ -222,10 +223,10 @@ function option({ launch, round, attempt, task, replaced }, selected) {
   return h("option", { value: launch, selected }, words.filter(Boolean).join(", "));
 }
 
-/** What needs a look comes first. */
+/** Links to the nodes inside a map or inner graph. Failed, waiting and running ones come first. */
 function members(inside) {
   const rank = ({ status }) => ["running", "waiting", "failed"].indexOf(status);
-  const shown = inside.toSorted((a, b) => rank(b) - rank(a)).slice(0, MOST_LISTED);
+  const shown = inside.toSorted((a, b) => rank(b) - rank(a)).slice(0, MAX_LISTED);
   return h(
     "div.members",
     shown.map(({ id, status }) =>
@@ -236,10 +237,9 @@ function members(inside) {
 }
 
 function facts(node) {
-  const end = node.status === "running" ? now() : node.ended_at;
   const all = {
     Kind: node.kind,
-    Time: node.started_at && end && duration(end - node.started_at),
+    Time: elapsed(node, now()),
     "Time left": node.deadline && node.status === "running" && duration(node.deadline - now()),
     Round: node.round,
     Attempts: node.attempts,
@@ -253,11 +253,5 @@ function facts(node) {
     "Because of": node.cause && node.cause !== node.id && nodeLink(node.cause),
   };
   const known = Object.entries(all).filter(([, value]) => value);
-  return [
-    h(
-      "dl",
-      known.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
-    ),
-    node.failure && h("p.failure", node.failure.message),
-  ];
+  return [definitions("dl", known), node.failure && h("p.failure", node.failure.message)];
 }

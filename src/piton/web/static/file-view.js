@@ -1,12 +1,12 @@
 // Long text: a diff, and a window on a file of any size.
-import { download, get, ofRun } from "./api.js";
+import { download, get, runPath } from "./api.js";
+import { notify } from "./dialogs.js";
 import { h, put } from "./dom.js";
 import { bytes } from "./format.js";
-import { notify } from "./notices.js";
 
 const WINDOW = 64 << 10;
 // No more than this many windows are on the page, however far one reads.
-const MOST_WINDOWS = 8;
+const MAX_WINDOWS = 8;
 const DIFF_LINES = [
   [/^diff /, "file"],
   [/^(\+\+\+ |--- |index )/, "meta"],
@@ -40,7 +40,7 @@ export class FileView {
     [this.#run, this.#path, this.#isDiff] = [run, path, isDiff];
     this.#text = h(isDiff ? "pre.diff" : "pre", { tabindex: 0, "aria-label": label });
     const button = (words, work) =>
-      h("button.quiet", { hidden: true, onclick: () => this.#do(work) }, words);
+      h("button.quiet", { hidden: true, onclick: () => this.#enqueue(work) }, words);
     this.#buttons = [
       button("Start", () => this.#jump(0)),
       button("Earlier", () => this.#earlier()),
@@ -48,7 +48,7 @@ export class FileView {
       button("End", () => this.#jump(-WINDOW)),
     ];
     const name = `${run}-${path.replaceAll("/", "-")}`;
-    const save = button("Save", () => download(name, ofRun(run, "/file"), { path }));
+    const save = button("Save", () => download(name, runPath(run, "/file"), { path }));
     save.hidden = false;
     this.element = h(
       "div.file",
@@ -60,12 +60,12 @@ export class FileView {
       this.#atEnd = scrollHeight - scrollTop - clientHeight < 40;
     });
     new ResizeObserver(() => this.#atEnd && this.#scrollToEnd()).observe(this.#text);
-    this.#do(() => this.#jump(tail ? -WINDOW : 0));
+    this.#enqueue(() => this.#jump(tail ? -WINDOW : 0));
   }
 
-  /** The file has this size now. One who is reading its end is shown what is new. */
+  /** The file has this size now. If the view is at its end, the new text is shown. */
   grow(size) {
-    this.#do(async () => {
+    this.#enqueue(async () => {
       const end = this.#parts.at(-1)?.end;
       const following = end === this.#size && this.#atEnd;
       if (size <= this.#size) return;
@@ -81,7 +81,7 @@ export class FileView {
     this.#text.scrollTop = this.#text.scrollHeight;
   }
 
-  #do(work) {
+  #enqueue(work) {
     this.#queue = this.#queue
       .then(work)
       .then(() => this.#describe())
@@ -89,7 +89,7 @@ export class FileView {
   }
 
   async #fetch(offset, limit = WINDOW) {
-    const { text, start, end, size } = await get(ofRun(this.#run, "/window"), {
+    const { text, start, end, size } = await get(runPath(this.#run, "/window"), {
       path: this.#path,
       offset,
       limit,
@@ -127,7 +127,7 @@ export class FileView {
   }
 
   #trim(drop) {
-    while (this.#parts.at(-1).end - this.#parts[0].start > MOST_WINDOWS * WINDOW)
+    while (this.#parts.at(-1).end - this.#parts[0].start > MAX_WINDOWS * WINDOW)
       drop().element.remove();
   }
 

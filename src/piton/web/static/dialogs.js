@@ -1,6 +1,6 @@
-// Asking before a grave step, and saying what came of one.
-import { ofRun, post } from "./api.js";
-import { h } from "./dom.js";
+// Dialogs, error notices, and sending a verb such as "pause" to the server.
+import { post, runPath } from "./api.js";
+import { codeList, h } from "./dom.js";
 
 export const notices = h("div.notices", { role: "alert" });
 
@@ -14,10 +14,10 @@ export function notify(text) {
 }
 
 /** Sends a verb. Gives its outcome, or null once the reason for a refusal has been shown. */
-export async function decide(run, verb, body) {
+export async function sendVerb(run, verb, body) {
   notices.replaceChildren();
   try {
-    const outcome = await post(ofRun(run, `/${verb}`), body);
+    const outcome = await post(runPath(run, `/${verb}`), body);
     outcome.warnings.forEach(notify);
     return outcome;
   } catch (error) {
@@ -27,21 +27,18 @@ export async function decide(run, verb, body) {
 }
 
 /** A dialog. Gives the values of the named fields in `content`, or null if it is dismissed. */
-export function ask(title, content, yes, grave = false) {
+export function openDialog(title, content, yes, danger = false) {
+  const back = h(
+    "button",
+    { type: "button", onclick: (event) => close(event, "") },
+    yes ? "Go back" : "Close",
+  );
   const form = h(
     "form",
     { onsubmit: (event) => close(event, "yes") },
     h("h2", title),
     content,
-    h(
-      "div.buttons",
-      h(
-        "button",
-        { type: "button", onclick: (event) => close(event, "") },
-        yes ? "Go back" : "Close",
-      ),
-      yes && h(grave ? "button.grave" : "button.primary", yes),
-    ),
+    h("div.buttons", back, yes && h(danger ? "button.danger" : "button.primary", yes)),
   );
   const dialog = h("dialog", { "aria-label": title }, form);
   function close(event, answer) {
@@ -59,17 +56,12 @@ export function ask(title, content, yes, grave = false) {
 }
 
 /** A retry or a rewind, after showing what it would run again. */
-export async function rework(run, verb, body, title) {
-  const foreseen = await decide(run, verb, { ...body, dry_run: true });
-  if (!foreseen) return;
-  const again = Object.keys(foreseen.effect.rerun);
+export async function confirmRerun(run, verb, body, title) {
+  const preview = await sendVerb(run, verb, { ...body, dry_run: true });
+  if (!preview) return;
+  const again = Object.keys(preview.effect.rerun);
   if (!again.length) return notify("There is nothing to run again.");
   const more = again.length > 30 && ` and ${again.length - 30} more`;
-  const content = h(
-    "p",
-    "These run again: ",
-    again.slice(0, 30).map((id) => [h("code", id), " "]),
-    more,
-  );
-  if (await ask(title, content, "Run again")) await decide(run, verb, body);
+  const content = h("p", "These run again: ", codeList(again.slice(0, 30)), more);
+  if (await openDialog(title, content, "Run again")) await sendVerb(run, verb, body);
 }
