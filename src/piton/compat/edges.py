@@ -1,21 +1,21 @@
-"""Walks over a file's edges, for rules that front ends check before there is a graph."""
+"""Walks over a file's edges, for the rules that are checked before there is a graph."""
 
 import graphlib
 from collections.abc import Container, Iterable, Mapping
 
 # A node's id -> the ids that it points at.
-Arrows = Mapping[str, Iterable[str]]
+Adjacency = Mapping[str, Iterable[str]]
 
 
-def arrows(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+def adjacency(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
-    for tail, head in pairs:
-        found.setdefault(tail, []).append(head)
+    for source, target in pairs:
+        found.setdefault(source, []).append(target)
     return found
 
 
-def reach(starts: Iterable[str], along: Arrows, short_of: Container[str] = ()) -> set[str]:
-    """The starts and everything that they lead to."""
+def reach(starts: Iterable[str], along: Adjacency, short_of: Container[str] = ()) -> set[str]:
+    """The starts and everything that they lead to, without passing a node in `short_of`."""
     found: set[str] = set()
     stack = list(starts)
     while stack:
@@ -25,8 +25,8 @@ def reach(starts: Iterable[str], along: Arrows, short_of: Container[str] = ()) -
     return found
 
 
-def cycle(along: Arrows) -> list[str]:
-    """One cycle, in the direction of the arrows and ending where it began; else empty."""
+def cycle(along: Adjacency) -> list[str]:
+    """One cycle, in the direction of the edges and ending where it began; else empty."""
     try:
         graphlib.TopologicalSorter(along).prepare()
     except graphlib.CycleError as error:

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from support.simulation import CONFIG
 
 from piton.compat.graph_mode import export
-from piton.compat.graph_mode.rules import MOVES, check_state
+from piton.compat.graph_mode.rules import TRANSITIONS, check_state
 from piton.compat.hyper_mass import export as journal
-from piton.compat.run_replay import tell
+from piton.compat.run_record import replay
 from piton.errors import PitonError
 from piton.folder import RunFolder
 from piton.formats.document import parse_document
@@ -93,15 +93,15 @@ def test_every_moment_of_random_runs_is_a_valid_checkpoint(tmp_path):
                 if not (new := decide(state, random_command(rng, state), 1.0)):
                     continue
                 events += new
-                story = tell(events, folder)
-                checkpoint = json.loads(export.write(story))
+                record = replay(events, folder)
+                checkpoint = json.loads(export.write(record))
                 assert not list(check_state(checkpoint)), seed
                 seen.update(node["status"] for node in checkpoint["nodes"])
                 seen[f"run {checkpoint['status']}"] += 1
-        story = tell(events, folder)
-        document = parse_document(export.write(story), tmp_path / "state.json")
+        record = replay(events, folder)
+        document = parse_document(export.write(record), tmp_path / "state.json")
         assert Sources(None, None).compile(document).format == "graph-mode"
-        lines = journal.write(story).splitlines()
+        lines = journal.write(record).splitlines()
         assert json.loads(lines[0])["event"] == "run.created"
     runs = ("RUNNING", "COMPLETE", "FAILED", "BLOCKED", "NEEDS_APPROVAL")
-    assert seen.keys() == {*MOVES, *(f"run {state}" for state in runs)}
+    assert seen.keys() == {*TRANSITIONS, *(f"run {state}" for state in runs)}

@@ -1,17 +1,16 @@
 """Any run as a checkpoint that passes Graph Mode's rules.
 
-The ledger has no loops, no cancelled state and no tolerated failure. So each take of a node is an
-entry of its own, and one that failed but no longer matters is retired: FAILED, READY, SKIPPED.
+A checkpoint has no loops, no cancelled state and no tolerated failure. So each take of a node is
+an entry of its own, and a failure that no longer matters is written as FAILED, READY, SKIPPED.
 """
 
 import json
 from typing import Any
 
 from piton.compat.graph_mode import FILE_NAME, FORMAT
-from piton.compat.graph_mode.reader import ACCESS, described
+from piton.compat.graph_mode.reader import ACCESS, fields_from_work_order
 from piton.compat.graph_mode.rules import ACTIVE, RESOLVED, STOPPED, VERSION
-from piton.compat.run_record import Story, Take, evidence_of
-from piton.compat.run_replay import record_of
+from piton.compat.run_record import RunRecord, Take, evidence_of, record_of
 from piton.control.run import Run
 from piton.graph.expressions import as_text
 from piton.graph.model import Node
@@ -28,30 +27,30 @@ _RAN = ["READY", "RUNNING"]
 
 
 def render(run: Run) -> tuple[str, str]:
-    story = record_of(run)
-    return write(story), f".codex/graph-runs/{story.run}/{FILE_NAME}"
+    record = record_of(run)
+    return write(record), f".codex/graph-runs/{record.run}/{FILE_NAME}"
 
 
-def write(story: Story) -> str:
-    takes = [t for t in story.takes if not t.retired or t.attempts or t.status == "passed"]
+def write(record: RunRecord) -> str:
+    takes = [t for t in record.takes if not t.retired or t.attempts or t.status == "passed"]
     entries = {(take.address, take.number): _entry(take) for take in takes}
     for take in takes:
         entry = entries[take.address, take.number]
-        if story.format == FORMAT:
-            entry |= described(take.node)
+        if record.format == FORMAT:
+            entry |= fields_from_work_order(take.node)
         earlier = (entries[key] for key in take.after if key in entries)
-        # Clean-up runs after a failure, which the ledger can only say by leaving the edge out.
+        # Clean-up runs after a failure, which a checkpoint can say only by leaving the edge out.
         strict = entry["status"] in ACTIVE
         entry["depends_on"] = [e["id"] for e in earlier if not strict or e["status"] in RESOLVED]
-    status = story.state if story.state in ("COMPLETE", *STOPPED) else "RUNNING"
+    status = record.state if record.state in ("COMPLETE", *STOPPED) else "RUNNING"
     nodes = list(entries.values())
     wanted = {"COMPLETE": "PASSED", "RUNNING": None}.get(status, status)
     if wanted and not any(entry["status"] == wanted for entry in nodes):
-        nodes.append(_outcome(story, wanted))
+        nodes.append(_run_entry(record, wanted))
     state = {
         "schema_version": VERSION,
-        "run_id": story.run,
-        "task": story.graph.goal.strip() or story.graph.name.strip() or story.run,
+        "run_id": record.run,
+        "task": record.graph.goal.strip() or record.graph.name.strip() or record.run,
         "status": status,
         "nodes": nodes,
     }
@@ -91,7 +90,7 @@ def _history(take: Take) -> list[str]:
         ending = "FAILED" if take.status == "failed" else "BLOCKED"
         return [*tried, *([*_RAN, ending, "READY"] if take.attempts else []), "SKIPPED"]
     if take.reason == "denied" and take.node.kind != "approve":
-        return [*_before(tried), "NEEDS_APPROVAL", "BLOCKED"]
+        return [*tried, *(["READY"] if tried[-1] == "FAILED" else []), "NEEDS_APPROVAL", "BLOCKED"]
     if take.status == "failed":
         return [*tried, *_RAN, "FAILED"]
     if take.status in ("pending", "skipped") or take.role == "container":
@@ -102,10 +101,6 @@ def _history(take: Take) -> list[str]:
         return ["PENDING", *[*_RAN, "FAILED"] * take.attempts, "READY"]
     ending = "NEEDS_APPROVAL" if take.reason == "approval" else "BLOCKED"
     return [*tried, *(_RAN if take.attempts else []), ending]
-
-
-def _before(tried: list[str]) -> list[str]:
-    return [*tried, "READY"] if tried[-1] == "FAILED" else tried
 
 
 def _approval(take: Take, history: list[str], works: bool) -> str:
@@ -151,9 +146,9 @@ def _summary(text: str) -> str:
     return " ".join(text[: SUMMARY_CHARS * 4].split())[:SUMMARY_CHARS]
 
 
-def _outcome(story: Story, status: str) -> dict[str, Any]:
-    """The rules want a node in the run's state. This is it, where the cause lies with no node."""
-    title = f"The run is {story.state}" + (f": {story.reason}" if story.reason else "")
+def _run_entry(record: RunRecord, status: str) -> dict[str, Any]:
+    """An extra entry for the run itself: the rules need one node that has the run's status."""
+    title = f"The run is {record.state}" + (f": {record.reason}" if record.reason else "")
     states = {"PASSED": "passed", "FAILED": "failed"}
     reason = "approval" if status == "NEEDS_APPROVAL" else ""
     node = Node("#run", title=title)

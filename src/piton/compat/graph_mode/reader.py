@@ -11,9 +11,9 @@ from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
+from piton.compat.checks import raise_faults
 from piton.compat.graph_mode import FORMAT
-from piton.compat.graph_mode.rules import GATED, check_state
-from piton.compat.record_checks import refuse
+from piton.compat.graph_mode.rules import NEEDS_GRANT, check_state
 from piton.formats import History, Loaded
 from piton.formats.document import Document
 from piton.graph.expressions import literal
@@ -33,7 +33,7 @@ Entry = dict[str, Any]
 
 
 def read(document: Document) -> Loaded:
-    refuse(document, check_state(document.data), exit_code=1)
+    raise_faults(document, check_state(document.data), exit_code=1)
     state = Checkpoint(document.data)
     return Loaded(state.graph(), FORMAT, (), state.run_id, lambda _: state.history(document.path))
 
@@ -41,19 +41,21 @@ def read(document: Document) -> Loaded:
 class Checkpoint:
     def __init__(self, state: dict[str, Any]) -> None:
         self.task: str = state["task"]
-        run_id = _plain(state["run_id"]).replace(":", "-").lstrip("_-.") or "unnamed"
+        run_id = _valid_id(state["run_id"]).replace(":", "-").lstrip("_-.") or "unnamed"
         reserved = run_id == "last" or run_id.endswith(".piton")
         self.run_id = f"{run_id}-run" if reserved else run_id
         self.entries: dict[str, Entry] = {entry["id"]: entry for entry in state["nodes"]}
-        # A ledger's ids are any text. Those that Piton can take keep their spelling.
-        self._taken = {name for name in self.entries if name == _plain(name)}
-        self.ids = {n: n if n == _plain(n) else self._free(_plain(n)) for n in self.entries}
+        # A checkpoint's ids are any text. Those that Piton can take keep their spelling.
+        self._taken = {name for name in self.entries if name == _valid_id(name)}
+        self.ids = {
+            n: n if n == _valid_id(n) else self._unused_id(_valid_id(n)) for n in self.entries
+        }
         # Piton asks before a risky node by itself. Any other that waits for approval gets a node.
         self.approvals = {
-            name: self._free(f"{self.ids[name]}-approval")
+            name: self._unused_id(f"{self.ids[name]}-approval")
             for name, entry in self.entries.items()
             if entry["status"] == "NEEDS_APPROVAL"
-            and entry["access"] not in GATED
+            and entry["access"] not in NEEDS_GRANT
             and entry["kind"] != "approve"
         }
 
@@ -97,19 +99,19 @@ class Checkpoint:
             needs=needs,
             attempts=min(entry["max_attempts"], MOST_ATTEMPTS),
             access=access,
-            # A ledger names no targets but in prose, and never proves two writers disjoint.
+            # A checkpoint names no targets but in prose, and never proves two writers disjoint.
             targets=(literal(title.replace("\0", " ")),) if access == "destructive" else (),
             writes=EVERYWHERE if access == "write" else (),
         )
 
-    def _free(self, wanted: str) -> str:
+    def _unused_id(self, wanted: str) -> str:
         names = (f"{wanted}-{number}" if number > 1 else wanted for number in count(1))
         name = next(name for name in names if name not in self._taken)
         self._taken.add(name)
         return name
 
 
-def _plain(name: str) -> str:
+def _valid_id(name: str) -> str:
     return re.sub(r"[^\w.:-]+", "-", name).strip(".:-")[:100] or "unnamed"
 
 
@@ -120,7 +122,7 @@ def _work_order(entry: Entry) -> str:
         f"Kind of step: {entry['kind']}. Role: {entry['role']}. Access: {entry['access']}.",
         f"Expected output: {entry['expected_output']}",
     ]
-    if entry["access"] in GATED and entry["attempt"] and entry["status"] != "PASSED":
+    if entry["access"] in NEEDS_GRANT and entry["attempt"] and entry["status"] != "PASSED":
         lines.append("It has been started before and may have had its effect. Check that first.")
     if entry["evidence_required"]:
         lines.append("Hand in evidence with it: what you ran or inspected, and what that showed.")
@@ -129,8 +131,8 @@ def _work_order(entry: Entry) -> str:
     return "\n".join(lines)
 
 
-def described(node: Node) -> dict[str, str]:
-    """The fields of a ledger's entry that its turn's work order holds."""
+def fields_from_work_order(node: Node) -> dict[str, str]:
+    """The fields of a checkpoint's entry that its turn's work order holds."""
     order = r"^Kind of step: (?P<kind>\w+)\. Role: (?P<role>\w+)\..*\nExpected output: "
     found = re.search(order + r"(?P<expected_output>.*\S)", str(node.body), re.MULTILINE)
     return found.groupdict() if found else {}
@@ -140,7 +142,7 @@ def _results(entry: Entry) -> Iterator[Result]:
     status, history = entry["status"], entry["status_history"]
     if status == "SKIPPED":
         return
-    gated = entry["access"] in GATED
+    gated = entry["access"] in NEEDS_GRANT
     if status == "PASSED":
         yield Result("passed", output="\n".join(entry["evidence"]))
     elif entry["approval"] == "denied" and (gated or entry["kind"] == "approve"):
@@ -150,7 +152,7 @@ def _results(entry: Entry) -> Iterator[Result]:
         if status == "FAILED" and entry["attempt"] == entry["max_attempts"]:
             failures = entry["attempt"]
         elif gated:
-            # Replaying an attempt would approve the next, and a ledger grants no authority.
+            # Replaying an attempt would approve the next, and a checkpoint grants no authority.
             return
         for number in range(1, failures + 1):
             yield failed("exit", f"attempt {number} failed, as the checkpoint records")

@@ -3,50 +3,54 @@
 from collections.abc import Iterator
 from typing import Any
 
-from piton.compat.graphagent.spec import STRING, Findings
-from piton.compat.record_checks import ANYTHING, OBJECT, Fields, integer, list_of, one_of, optional
+from piton.compat import checks
+from piton.compat.checks import Fields
+from piton.compat.graphagent.tasks import Problems
 from piton.formats.brief import Terms, blanks, fingerprint, for_nodes, tidied
 from piton.graph.model import Brief
 
-_TEXTS = list_of(STRING, "a list of texts")
+_TEXTS = checks.list_of(checks.STRING, "a list of texts")
 _ADMISSION: Fields = {
-    "brief_revision": integer(1),
-    "qa_mode": one_of("LIGHT", "STANDARD", "GRILL"),
-    "verdict": one_of("READY", "NOT_READY", "WAIVED"),
-    "brief": OBJECT,
-    "waiver_reason": optional(STRING),
-    "acknowledged_risks": optional(_TEXTS),
+    "brief_revision": checks.integer(1),
+    "qa_mode": checks.one_of("LIGHT", "STANDARD", "GRILL"),
+    "verdict": checks.one_of("READY", "NOT_READY", "WAIVED"),
+    "brief": checks.OBJECT,
+    "waiver_reason": checks.STRING.optional,
+    "acknowledged_risks": _TEXTS.optional,
     # The engine's own: whatever a file says of them is dropped.
-    **dict.fromkeys(("protocol_version", "state", "fingerprint"), optional(ANYTHING)),
+    **dict.fromkeys(("protocol_version", "state", "fingerprint"), checks.ANYTHING.optional),
 }
-_BRIEF: Fields = dict.fromkeys(Terms.__struct_fields__, _TEXTS) | {"goal": STRING, "scope": OBJECT}
+_BRIEF: Fields = dict.fromkeys(Terms.__struct_fields__, _TEXTS) | {
+    "goal": checks.STRING,
+    "scope": checks.OBJECT,
+}
 _SCOPE: Fields = {"in": _TEXTS, "out": _TEXTS}
 _AT = ("admission", "brief")
 
 
-def admit(root: dict[str, Any], findings: Findings) -> Brief | None:
+def read_brief(root: dict[str, Any], problems: Problems) -> Brief | None:
     """The brief of a start file. Nothing starts unless it is ready or waived."""
     admission = root.get("admission")
     if root.get("mode") != "deep":
         if admission is not None:
-            findings.warn('"admission" is ignored without `mode: deep`.', "admission")
+            problems.warn('"admission" is ignored without `mode: deep`.', "admission")
         return None
     if admission is None:
-        findings.warn('deep mode starts nothing without an "admission". Add one.', "mode")
+        problems.warn('deep mode starts nothing without an "admission". Add one.', "mode")
         return Brief("wanted")
     if not (
-        findings.fits(admission, _ADMISSION, '"admission"', _AT[:1])
-        and findings.fits(admission["brief"], _BRIEF, '"brief"', _AT)
-        and findings.fits(admission["brief"]["scope"], _SCOPE, '"scope"', (*_AT, "scope"))
+        problems.check(admission, _ADMISSION, '"admission"', _AT[:1])
+        and problems.check(admission["brief"], _BRIEF, '"brief"', _AT)
+        and problems.check(admission["brief"]["scope"], _SCOPE, '"scope"', (*_AT, "scope"))
     ):
         return None
     written = {name: admission["brief"][name] for name in _BRIEF}
     terms = tidied(written | {"scope": {side: written["scope"][side] for side in _SCOPE}})
     for fault in _faults(admission, terms):
-        findings.error(fault, *_AT)
+        problems.error(fault, *_AT)
     if admission["verdict"] == "NOT_READY" and terms.blocking_questions:
         questions = " ".join(terms.blocking_questions)
-        findings.warn(f"nothing starts until this is answered: {questions}", "admission", "verdict")
+        problems.warn(f"nothing starts until this is answered: {questions}", "admission", "verdict")
     return Brief(admission["verdict"].lower(), for_nodes(terms), fingerprint(terms))
 
 

@@ -5,13 +5,19 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from piton.compat.graphagent.lowering import Lowering, hold_of, timeout_for
-from piton.compat.graphagent.outcome import UNRESOLVED, outputs_of
-from piton.compat.graphagent.reader import budgeted, carrying, check_count, opened
-from piton.compat.graphagent.settings import pin, pins_of
-from piton.compat.graphagent.spec import CONFIG, CONTENT, Findings, Task, read_tasks
+from piton.compat import checks
+from piton.compat.graphagent.nodes import NodeBuilder, replan_turn_of, timeout_for
+from piton.compat.graphagent.reader import (
+    check_count,
+    check_file,
+    read_tasks,
+    with_defaults,
+    with_limits,
+)
+from piton.compat.graphagent.reviews import UNRESOLVED, outputs_of
+from piton.compat.graphagent.settings import models_of, use_models
+from piton.compat.graphagent.tasks import CONFIG, CONTENT, Problems, Task
 from piton.compat.node_ids import name_of, node_id
-from piton.compat.record_checks import OBJECT
 from piton.formats import Amendment
 from piton.formats.document import Document, Where
 from piton.graph.model import Graph, Node
@@ -22,46 +28,47 @@ _LIVE = ("running", "waiting")
 
 
 def read(document: Document, graph: Graph, statuses: Mapping[str, str]) -> Amendment:
-    findings, root, path = opened(document), document.data, document.path
+    problems, root = check_file(document), document.data
     replan = "fragment" in root
     where: Where = ("fragment",) if replan else ()
-    if findings.fits(root, {"fragment": OBJECT} if replan else CONTENT, "the file", ()) and replan:
-        findings.fits(root["fragment"], CONFIG, '"fragment"', where)
-    findings.stop_on_errors()
+    fields = {"fragment": checks.OBJECT} if replan else CONTENT
+    if problems.check(root, fields, "the file", ()) and replan:
+        problems.check(root["fragment"], CONFIG, '"fragment"', where)
+    problems.stop_on_errors()
     content = root["fragment"] if replan else {key: root[key] for key in CONTENT if key in root}
     defaults = graph.carried.get("node_defaults", {}) | content.get("node_defaults", {})
     content = content | {"node_defaults": defaults}
-    listed = read_tasks(content, where, findings)
+    listed = read_tasks(content, where, problems)
 
-    standing = _standing(graph, statuses)
+    status_of = _replan_statuses(graph, statuses)
     names = {node.id for node in graph.nodes}
-    holds = {hold: name for name in names if (hold := hold_of(name)) in names}
-    tasks = [task for task in listed if _applies(task, standing.get(node_id(task.id)), findings)]
-    _warn_of_timeouts(listed, graph, standing, findings)
+    turns = {turn: name for name in names if (turn := replan_turn_of(name)) in names}
+    tasks = [task for task in listed if _applies(task, status_of.get(node_id(task.id)), problems)]
+    _warn_of_timeouts(listed, graph, status_of, problems)
     written = {node_id(task.id) for task in tasks if not task.cancel}
     gone = {node_id(task.id) for task in tasks if task.cancel}
     if replan:
-        unlisted = names - holds.keys() - {node_id(task.id) for task in listed}
-        gone |= {name for name in unlisted if standing[name] in _UNSTARTED}
-        gone |= _superseded(graph, tasks, written | gone, unlisted, standing)
-    # This file is the replan that an open hold waits for.
-    released = {h for h, name in holds.items() if standing[h] in _LIVE or name in written | gone}
+        unlisted = names - turns.keys() - {node_id(task.id) for task in listed}
+        gone |= {name for name in unlisted if status_of[name] in _UNSTARTED}
+        gone |= _superseded(graph, tasks, written | gone, unlisted, status_of)
+    # This file is the replan that an open replan turn waits for.
+    released = {h for h, name in turns.items() if status_of[h] in _LIVE or name in written | gone}
     kept = [
         replace(node, needs=tuple(need for need in node.needs if need not in released))
         for node in graph.nodes
         if node.id not in written | gone | released
     ]
 
-    graph = carrying(budgeted(graph, content), content)
-    check_count(len((names - holds.keys()) | written), graph, findings, *map(str, where))
-    known = {name_of(node.id): _as_task(node, holds) for node in kept if node.id not in holds}
-    holding = [name_of(name) for hold, name in holds.items() if hold not in released]
+    graph = with_defaults(with_limits(graph, content), content)
+    check_count(len((names - turns.keys()) | written), graph, problems, *map(str, where))
+    known = {name_of(node.id): _as_task(node, turns) for node in kept if node.id not in turns}
+    may_replan = [name_of(name) for turn, name in turns.items() if turn not in released]
     fresh = [task for task in tasks if not task.cancel]
-    nodes = Lowering(fresh, known, path, findings, deep=graph.brief is not None).nodes(holding)
+    nodes = NodeBuilder(fresh, known, problems, deep=graph.brief is not None).nodes(may_replan)
     if not kept and not nodes:
-        check_count(0, graph, findings, *map(str, where))
-    live = [name for name in sorted(written | gone) if standing.get(name) in _LIVE]
-    graph, pins = replace(graph, nodes=(*kept, *nodes)), pins_of(fresh)
+        check_count(0, graph, problems, *map(str, where))
+    live = [name for name in sorted(written | gone) if status_of.get(name) in _LIVE]
+    graph, models = replace(graph, nodes=(*kept, *nodes)), models_of(fresh)
     # A native graph that is extended keeps the outputs that its author gave it.
     if graph.outputs.keys() <= {UNRESOLVED}:
         graph = replace(graph, outputs=outputs_of(graph))
@@ -69,67 +76,71 @@ def read(document: Document, graph: Graph, statuses: Mapping[str, str]) -> Amend
         graph,
         restart=tuple(name for name in live if name in written),
         stop=tuple(name for name in live if name in gone),
-        warnings=findings.warnings(),
-        adapt=partial(pin, graph, pins, path) if pins else None,
+        warnings=problems.warnings(),
+        adapt=partial(use_models, graph, models, document.path) if models else None,
     )
 
 
-def _standing(graph: Graph, statuses: Mapping[str, str]) -> dict[str, str]:
+def _replan_statuses(graph: Graph, statuses: Mapping[str, str]) -> dict[str, str]:
     """What a failure has kept from starting is still pending, as far as a replan goes."""
-    standing = {node.id: statuses.get(node.id, "pending") for node in graph.nodes}
+    status_of = {node.id: statuses.get(node.id, "pending") for node in graph.nodes}
     steps = Plan(graph).steps.values()
-    failed = [s for s in steps if standing[s.node.id] == "failed" and not s.node.optional]
+    failed = [s for s in steps if status_of[s.node.id] == "failed" and not s.node.optional]
     for step in reach(failed, lambda step: step.dependents):
-        if standing[step.node.id] == "skipped":
-            standing[step.node.id] = "pending"
-    return standing
+        if status_of[step.node.id] == "skipped":
+            status_of[step.node.id] = "pending"
+    return status_of
 
 
-def _applies(task: Task, status: str | None, findings: Findings) -> bool:
+def _applies(task: Task, status: str | None, problems: Problems) -> bool:
     """Whether a listed node changes anything, given how the node of that id stands."""
     if status is not None and status not in (*_UNSTARTED, *_LIVE):
         message = (
             f"{task.subject} has ended ({status}), so it stays as it is. To do its work again, "
             "list it under a new id."
         )
-        findings.warn(message, *task.where)
+        problems.warn(message, *task.where)
         return False
     if task.restart and status not in _LIVE:
         message = f'{task.subject} is not running, so it cannot restart. Remove "restart".'
-        findings.error(message, *task.where, "restart")
+        problems.error(message, *task.where, "restart")
     if task.cancel and status is None:
-        findings.error(f"the run has no {task.subject} to cancel.", *task.where, "cancel")
+        problems.error(f"the run has no {task.subject} to cancel.", *task.where, "cancel")
     return status not in _LIVE or task.restart or task.cancel
 
 
 def _warn_of_timeouts(
-    tasks: list[Task], graph: Graph, standing: dict[str, str], findings: Findings
+    tasks: list[Task], graph: Graph, status_of: dict[str, str], problems: Problems
 ) -> None:
-    limits = {node.id: node.timeout for node in graph.nodes if standing[node.id] == "running"}
+    limits = {node.id: node.timeout for node in graph.nodes if status_of[node.id] == "running"}
     for task in (task for task in tasks if not (task.restart or task.cancel)):
         if limits.get(node_id(task.id), timeout_for(task)) != timeout_for(task):
             message = (
                 f"{task.subject} is running, and keeps the timeout with which it started. "
                 'To start it anew with this one, add "restart: true".'
             )
-            findings.warn(message, *task.where)
+            problems.warn(message, *task.where)
 
 
 def _superseded(
-    graph: Graph, tasks: list[Task], changed: set[str], unlisted: set[str], standing: dict[str, str]
+    graph: Graph,
+    tasks: list[Task],
+    changed: set[str],
+    unlisted: set[str],
+    status_of: dict[str, str],
 ) -> set[str]:
     """The failed nodes that a replan leaves out and goes around. They no longer fail the run."""
-    failed = {name for name in unlisted if standing[name] == "failed"}
-    ignored = changed | {hold_of(name) for name in failed}
+    failed = {name for name in unlisted if status_of[name] == "failed"}
+    ignored = changed | {replan_turn_of(name) for name in failed}
     needed = {need for node in graph.nodes if node.id not in ignored for need in node.needs}
     return failed - needed - {node_id(need) for task in tasks for need in task.depends_on}
 
 
-def _as_task(node: Node, holds: Mapping[str, str]) -> Task:
+def _as_task(node: Node, turns: Mapping[str, str]) -> Task:
     """As much of a node that stays as the nodes after it need to know."""
     return Task(
         name_of(node.id),
-        tuple(name_of(need) for need in node.needs if need not in holds),
+        tuple(name_of(need) for need in node.needs if need not in turns),
         required=not node.optional,
         conditions=(node.condition,) if node.condition else (),
         schema=node.schema,

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from piton.compat.graphagent.spec import Findings, Task
-from piton.compat.record_checks import shown
+from piton.compat.checks import quote
+from piton.compat.graphagent.tasks import Problems, Task
 from piton.errors import did_you_mean
 
 
@@ -25,27 +25,27 @@ class Ancestry:
         return bool(self._bit.get(earlier or "", 0) & self._above.get(later or "", 0))
 
 
-def trace(tasks: Sequence[Task], kept: Mapping[str, Task], findings: Findings) -> Ancestry:
+def ancestry_of(tasks: Sequence[Task], kept: Mapping[str, Task], problems: Problems) -> Ancestry:
     """The ancestry of a file's nodes among those that a run keeps. Raises InvalidGraph."""
     listed = {task.id: task for task in tasks}
     for name, count in Counter(task.id for task in tasks).items():
         if count > 1:
-            message = f"the id {shown(name)} is used {count} times. Rename all but one."
-            findings.error(message, *listed[name].where, "id")
+            message = f"the id {quote(name)} is used {count} times. Rename all but one."
+            problems.error(message, *listed[name].where, "id")
     known = {**kept, **listed}
     for task in known.values():
         for need in task.depends_on:
             if need not in known:
                 advice = did_you_mean(need, known) or " Add it, or remove the dependency."
-                message = f"{task.subject} depends on {shown(need)}, which is not in the graph."
-                findings.error(message + advice, *task.where, "depends_on")
-    findings.stop_on_errors()
+                message = f"{task.subject} depends on {quote(need)}, which is not in the graph."
+                problems.error(message + advice, *task.where, "depends_on")
+    problems.stop_on_errors()
     try:
         return Ancestry({name: task.depends_on for name, task in known.items()})
     except CycleError as error:
         cycle = error.args[1]
         where = next(listed[name].where for name in cycle if name in listed)
         message = f"these depend on each other in a cycle: {' -> '.join(cycle)}. Break it."
-        findings.error(message, *where, "depends_on")
-        findings.stop_on_errors()
+        problems.error(message, *where, "depends_on")
+        problems.stop_on_errors()
         raise

@@ -3,19 +3,11 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from piton.compat.graphagent.ancestry import Ancestry, trace
-from piton.compat.graphagent.spec import (
-    FLAGS,
-    IDS,
-    STRING,
-    Findings,
-    Review,
-    Task,
-    model_of,
-    timeout_of,
-)
-from piton.compat.graphagent.wording import DUTIES
-from piton.compat.record_checks import TEXT, Fields, matching, one_of, optional, shown, subject_of
+from piton.compat import checks
+from piton.compat.checks import Fields, quote, subject_of
+from piton.compat.graphagent.ancestry import Ancestry, ancestry_of
+from piton.compat.graphagent.prompts import INSTRUCTIONS
+from piton.compat.graphagent.tasks import FLAGS, IDS, Problems, Review, Task, model_of, timeout_of
 from piton.formats.document import Where
 
 _STRING = {"type": "string"}
@@ -59,35 +51,37 @@ KINDS = {
     "synthesize": Kind("general", required=True, reports=True),
 }
 _BLOCK: Fields = {
-    "id": matching(r"[A-Za-z0-9][A-Za-z0-9_-]*", "letters, digits, - and _, not led by - or _"),
-    "kind": one_of(*KINDS),
-    "depends_on": optional(IDS),
-    "instruction": optional(STRING),
-    "worker_type": optional(TEXT),
-    "skills": optional(IDS._replace(wanted="a list of names")),
+    "id": checks.matching(
+        r"[A-Za-z0-9][A-Za-z0-9_-]*", "letters, digits, - and _, not led by - or _"
+    ),
+    "kind": checks.one_of(*KINDS),
+    "depends_on": IDS.optional,
+    "instruction": checks.STRING.optional,
+    "worker_type": checks.TEXT.optional,
+    "skills": IDS._replace(wanted="a list of names").optional,
     **FLAGS,
 }
 
 
 def expand(
-    content: dict[str, Any], defaults: dict[str, Any], where: Where, findings: Findings
+    content: dict[str, Any], defaults: dict[str, Any], where: Where, problems: Problems
 ) -> list[Task]:
     mains, kinds = [], {}
     for index, record in enumerate(content["blocks"]):
         place = (*where, "blocks", index)
-        if findings.fits(record, _BLOCK, subject_of(record, "block", index), place):
+        if problems.check(record, _BLOCK, subject_of(record, "block", index), place):
             mains.append(_main(record, content["objective"], defaults, place))
             kinds[record["id"]] = record["kind"]
-    findings.stop_on_errors()
+    problems.stop_on_errors()
     # A dependency that is no block may be a node of the run. That is checked later.
     outside = {need: Task(need, ()) for task in mains for need in task.depends_on}
-    ancestry = trace(mains, outside, findings)
-    tasks = {task.id: _gated(task, kinds, findings) for task in mains}
+    ancestry = ancestry_of(mains, outside, problems)
+    tasks = {task.id: _after_review(task, kinds, problems) for task in mains}
     aggregates = {}
     for name in (name for name, kind in kinds.items() if kind == "review"):
-        if aggregate := _bind_to_diff(tasks[name], tasks, kinds, ancestry, findings):
+        if aggregate := _bind_to_diff(tasks[name], tasks, kinds, ancestry, problems):
             aggregates[name] = [aggregate]
-    findings.stop_on_errors()
+    problems.stop_on_errors()
     return [
         part
         for name, task in tasks.items()
@@ -106,7 +100,7 @@ def _main(record: dict[str, Any], objective: str, defaults: dict[str, Any], wher
         worker=record.get("worker_type", kind.worker),
         # Passed as values, so that braces in the author's words stay as they are.
         prompt="{{task}}\n\n{{duty}}",
-        static={"task": "\n\n".join(filter(None, parts)), "duty": DUTIES[record["kind"]]},
+        static={"task": "\n\n".join(filter(None, parts)), "duty": INSTRUCTIONS[record["kind"]]},
         required=record.get("required", kind.required),
         reports=record.get("report_to_parent", kind.reports),
         timeout_ms=timeout_of(record, defaults),
@@ -117,15 +111,15 @@ def _main(record: dict[str, Any], objective: str, defaults: dict[str, Any], wher
     )
 
 
-def _gated(task: Task, kinds: dict[str, str], findings: Findings) -> Task:
+def _after_review(task: Task, kinds: dict[str, str], problems: Problems) -> Task:
     """A block that follows a review runs only if the review accepts."""
     reviews = [need for need in task.depends_on if kinds.get(need) == "review"]
     if len(reviews) > 1:
         message = (
-            f"block {shown(task.id)} depends on more than one review: {', '.join(reviews)}. "
+            f"block {quote(task.id)} depends on more than one review: {', '.join(reviews)}. "
             "Put them in a row, or merge them into one."
         )
-        findings.error(message, *task.where, "depends_on")
+        problems.error(message, *task.where, "depends_on")
     if not reviews:
         return task
     mapping = {reviews[0]: f"{reviews[0]}.output"} if kinds[task.id] == "synthesize" else None
@@ -137,7 +131,7 @@ def _bind_to_diff(
     tasks: dict[str, Task],
     kinds: dict[str, str],
     ancestry: Ancestry,
-    findings: Findings,
+    problems: Problems,
 ) -> Task | None:
     """Tie a review that follows writers to their work. Gives the node that sums it up, if any."""
     before = [name for name in kinds if ancestry.precedes(name, review.id)]
@@ -147,11 +141,11 @@ def _bind_to_diff(
         return None
     if len(proofs) != 1 or not all(ancestry.precedes(name, proofs[0]) for name in writers):
         message = (
-            f"review {shown(review.id)} judges what {', '.join(writers)} wrote, so exactly one "
+            f"review {quote(review.id)} judges what {', '.join(writers)} wrote, so exactly one "
             f"verify block must come before it and after every writer. It follows "
             f"{', '.join(proofs) or 'none'}."
         )
-        findings.error(message, *review.where)
+        problems.error(message, *review.where)
         return None
     proof, aggregate = tasks[proofs[0]], None
     source = max(writers, key=ancestry.order.index)
@@ -191,7 +185,7 @@ def _part(main: Task, suffix: str, worker: str | None) -> Task:
         main,
         id=f"{main.id}--{suffix}",
         worker=worker or main.worker,
-        static=main.static | {"duty": DUTIES[suffix]},
+        static=main.static | {"duty": INSTRUCTIONS[suffix]},
         required=False,
         reports=False,
         schema=None,

@@ -4,19 +4,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from piton.compat.graphagent.places import PROJECT, config_home
+from piton.compat import checks
+from piton.compat.checks import Fields, Rule, check_fields, quote
+from piton.compat.graphagent.folders import PROJECT, config_home
 from piton.compat.graphagent.settings import Overlay
-from piton.compat.graphagent.spec import STRING
-from piton.compat.record_checks import (
-    OBJECT,
-    TEXT,
-    Fields,
-    Shape,
-    check_fields,
-    list_of,
-    optional,
-    shown,
-)
 from piton.errors import did_you_mean
 from piton.graph.expressions.values import is_number
 
@@ -36,10 +27,13 @@ _TOOLS = {
     name.lower(): name
     for name in ("Bash", "Read", "Edit", "Write", "Glob", "Grep", "WebFetch", "WebSearch", "Task")
 }
-_GROUP: Fields = {"matcher": optional(STRING), "hooks": list_of(OBJECT, "a list of objects")}
-_SECONDS = Shape(lambda value: is_number(value) and value > 0, "a number of seconds")
-_HOOK: Fields = {"type": TEXT, "timeout": optional(_SECONDS)}
-_COMMAND: Fields = {**_HOOK, "command": TEXT}
+_GROUP: Fields = {
+    "matcher": checks.STRING.optional,
+    "hooks": checks.list_of(checks.OBJECT, "a list of objects"),
+}
+_SECONDS = Rule(lambda value: is_number(value) and value > 0, "a number of seconds")
+_HOOK: Fields = {"type": checks.TEXT, "timeout": _SECONDS.optional}
+_COMMAND: Fields = {**_HOOK, "command": checks.TEXT}
 
 
 def add_hooks(overlay: Overlay, here: Path, trusted: Callable[[Path], bool]) -> None:
@@ -72,7 +66,7 @@ def _faults(content: Any) -> Iterator[str]:
         if not isinstance(groups, list):
             yield f"{event} must be a list."
         for group in groups:
-            yield from (breach.message for breach in check_fields(group, _GROUP, event))
+            yield from (fault.message for fault in check_fields(group, _GROUP, event))
             for hook in group["hooks"]:
                 fields = _COMMAND if hook.get("type") == "command" else _HOOK
                 yield from (b.message for b in check_fields(hook, fields, f"a hook of {event}"))
@@ -80,13 +74,13 @@ def _faults(content: Any) -> Iterator[str]:
 
 def _add(overlay: Overlay, hooks: Hooks, file: Path) -> None:
     for event in [event for event in hooks if event not in EVENTS]:
-        overlay.warn(f"there is no event {shown(event)}.{did_you_mean(event, EVENTS)}", file)
+        overlay.warn(f"there is no event {quote(event)}.{did_you_mean(event, EVENTS)}", file)
         del hooks[event]
-    serving = overlay.serving()[1].backend
+    default = overlay.agent_for()[1].backend
     types = {hook["type"] for groups in hooks.values() for g in groups for hook in g["hooks"]}
-    if serving and (unfit := types.difference(_TYPES.get(serving, ()))):
+    if default and (unfit := types.difference(_TYPES.get(default, ()))):
         listed = ", ".join(sorted(unfit))
-        overlay.warn(f"the {serving} backend does not run hooks of the type {listed}.", file)
+        overlay.warn(f"the {default} backend does not run hooks of the type {listed}.", file)
     for backend, known in _TYPES.items():
         overlay.add_options(backend, _appending(hooks, known))
 

@@ -1,81 +1,107 @@
-"""A start file as a graph."""
+"""Reads a file that starts a workflow as a Piton graph."""
 
-from functools import partial
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from piton.compat import checks
+from piton.compat.checks import Fields
 from piton.compat.graphagent import FORMAT
-from piton.compat.graphagent.admission import admit
-from piton.compat.graphagent.lowering import Lowering
-from piton.compat.graphagent.outcome import outputs_of
-from piton.compat.graphagent.settings import adapt, pins_of
-from piton.compat.graphagent.spec import (
+from piton.compat.graphagent.admission import read_brief
+from piton.compat.graphagent.blocks import expand
+from piton.compat.graphagent.hooks import add_hooks
+from piton.compat.graphagent.nodes import NodeBuilder
+from piton.compat.graphagent.reviews import outputs_of
+from piton.compat.graphagent.settings import Overlay, add_settings, models_of, use_models
+from piton.compat.graphagent.tasks import (
     CONFIG,
-    MAX_BYTES,
-    STRING,
-    Findings,
-    read_tasks,
-    without_strays,
+    NODE_DEFAULTS,
+    Problems,
+    Task,
+    known_keys,
+    read_nodes,
 )
-from piton.compat.record_checks import OBJECT, Fields, one_of, optional
 from piton.errors import InvalidGraph
-from piton.formats import Loaded
-from piton.formats.document import Document
+from piton.formats import Adapted, Loaded
+from piton.formats.document import Document, Where
+from piton.graph.config import Config
 from piton.graph.model import Graph, Limits
 
+MAX_BYTES = 1_000_000
 _START: Fields = {
-    "config": OBJECT,
-    "title": optional(STRING),
-    "mode": optional(one_of("standard", "deep")),
-    "admission": optional(OBJECT),
+    "config": checks.OBJECT,
+    "title": checks.STRING.optional,
+    "mode": checks.one_of("standard", "deep").optional,
+    "admission": checks.OBJECT.optional,
 }
 _DEFAULTS = Graph((), jobs=5, limits=Limits(nodes=100, retries=5))
 
 
 def read(document: Document) -> Loaded:
-    findings, root, path = opened(document), document.data, document.path
+    problems, root, path = check_file(document), document.data, document.path
     if "config" not in root:
         kind = "a replan" if "fragment" in root else "an extend"
-        findings.error(
+        problems.error(
             f"this is {kind} file of GraphAgent, which changes a run: `piton amend RUN FILE` "
             'applies it. A file that starts a run has its "name" and nodes under "config".'
         )
-    elif findings.fits(root, _START, "the file", ()):
-        findings.fits(root["config"], CONFIG, '"config"', ("config",))
-    findings.stop_on_errors()
+    elif problems.check(root, _START, "the file", ()):
+        problems.check(root["config"], CONFIG, '"config"', ("config",))
+    problems.stop_on_errors()
 
     config, deep = root["config"], root.get("mode") == "deep"
-    graph = replace(budgeted(_DEFAULTS, config), brief=admit(root, findings))
+    graph = replace(with_limits(_DEFAULTS, config), brief=read_brief(root, problems))
     # A file far past its cap is refused before any of it is expanded.
     if written := len(config.get("nodes", config.get("blocks", ()))):
-        check_count(written, graph, findings, "config")
-    tasks = read_tasks(config, ("config",), findings)
-    check_count(len(tasks), graph, findings, "config")
+        check_count(written, graph, problems, "config")
+    tasks = read_tasks(config, ("config",), problems)
+    check_count(len(tasks), graph, problems, "config")
     for task in tasks:
         if task.restart or task.cancel:
             message = f'{task.subject} has "restart" or "cancel", which only a replan file obeys.'
-            findings.warn(message, *task.where)
-    nodes = Lowering(tasks, {}, path, findings, deep=deep).nodes()
+            problems.warn(message, *task.where)
+    nodes = NodeBuilder(tasks, {}, problems, deep=deep).nodes()
     name = "".join(filter(str.isprintable, " ".join(config["name"].split())))
     graph = replace(graph, nodes=tuple(nodes), name=name, goal=root.get("title", ""))
-    graph = replace(carrying(graph, config), outputs=outputs_of(graph))
-    adapter = partial(adapt, graph, pins_of(tasks), path)
-    return Loaded(graph, FORMAT, findings.warnings(), adapt=adapter)
+    graph = replace(with_defaults(graph, config), outputs=outputs_of(graph))
+
+    def adapt(config: Config, workspace: Path, trusted: Callable[[Path], bool]) -> Adapted:
+        overlay = Overlay(config)
+        add_settings(overlay, workspace)
+        add_hooks(overlay, workspace, trusted)
+        return use_models(graph, models_of(tasks), path, overlay.config, overlay.warnings)
+
+    return Loaded(graph, FORMAT, problems.warnings(), adapt=adapt)
 
 
-def opened(document: Document) -> Findings:
-    """Findings that hold whatever is wrong with the file as a whole."""
-    findings = Findings(document)
+def read_tasks(content: dict[str, Any], where: Where, problems: Problems) -> list[Task]:
+    """The nodes of a `config`, a `fragment` or an extend file. Raises InvalidGraph."""
+    defaults = content.get("node_defaults", {})
+    problems.check(defaults, NODE_DEFAULTS, '"node_defaults"', (*where, "node_defaults"))
+    if ("nodes" in content) == ("blocks" in content):
+        problems.error('give either "nodes", or "objective" and "blocks": one of the two.', *where)
+    elif "blocks" in content and "objective" not in content:
+        problems.error('"blocks" need an "objective": say what they are for.', *where, "blocks")
+    problems.stop_on_errors()
+    if "blocks" in content:
+        return expand(content, defaults, where, problems)
+    return read_nodes(content["nodes"], defaults, where, problems)
+
+
+def check_file(document: Document) -> Problems:
+    """Refuse a file that is too large or repeats a key, and start its list of problems."""
+    problems = Problems(document)
     if len(document.text.encode()) > MAX_BYTES:
-        findings.error(f"the file is over GraphAgent's limit of {MAX_BYTES:,} bytes. Split it.")
-        findings.stop_on_errors()
+        problems.error(f"the file is over GraphAgent's limit of {MAX_BYTES:,} bytes. Split it.")
+        problems.stop_on_errors()
     if duplicates := document.duplicates():
         raise InvalidGraph(duplicates)
-    return findings
+    return problems
 
 
-def budgeted(graph: Graph, config: dict[str, Any]) -> Graph:
+def with_limits(graph: Graph, config: dict[str, Any]) -> Graph:
     limits = replace(
         graph.limits,
         nodes=config.get("max_total_nodes", graph.limits.nodes),
@@ -84,17 +110,17 @@ def budgeted(graph: Graph, config: dict[str, Any]) -> Graph:
     return replace(graph, jobs=config.get("max_concurrency", graph.jobs), limits=limits)
 
 
-def carrying(graph: Graph, config: dict[str, Any]) -> Graph:
+def with_defaults(graph: Graph, config: dict[str, Any]) -> Graph:
     """A graph that remembers the file's `node_defaults`, for the nodes that are added later."""
-    known = without_strays(config.get("node_defaults", {}))
+    known = known_keys(config.get("node_defaults", {}))
     return replace(graph, carried={"node_defaults": known}) if known else graph
 
 
-def check_count(count: int, graph: Graph, findings: Findings, *where: str) -> None:
+def check_count(count: int, graph: Graph, problems: Problems, *where: str) -> None:
     cap = graph.limits.nodes
     if not count:
-        findings.error("there are no nodes. Add one.", *where)
+        problems.error("there are no nodes. Add one.", *where)
     elif cap is not None and count > cap:
         message = f'that makes {count} nodes, but "max_total_nodes" is {cap}. Raise it, or do less.'
-        findings.error(message, *where, "max_total_nodes")
-    findings.stop_on_errors()
+        problems.error(message, *where, "max_total_nodes")
+    problems.stop_on_errors()

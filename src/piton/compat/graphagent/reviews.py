@@ -1,13 +1,24 @@
-"""The rules for reviews and for reporting nodes, which concern more than one node."""
+"""The rules for reviews and for reporting nodes, and the output `unresolved_reviews`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from piton.compat.checks import quote
 from piton.compat.graphagent.ancestry import Ancestry
-from piton.compat.graphagent.spec import Findings, Task
-from piton.compat.graphagent.values import Comparison, Source, read_condition, read_source
-from piton.compat.record_checks import shown
+from piton.compat.graphagent.expressions import (
+    Comparison,
+    Source,
+    quoted,
+    read_condition,
+    read_source,
+)
+from piton.compat.graphagent.schemas import verdicts_of
+from piton.compat.graphagent.tasks import Problems, Task
+from piton.graph.expressions.syntax import spell
+from piton.graph.model import Graph
+from piton.graph.plan import Plan, Step, reach
 
 Tasks = Mapping[str, Task]
+UNRESOLVED = "unresolved_reviews"
 
 
 def is_reviewer(task: Task) -> bool:
@@ -15,44 +26,44 @@ def is_reviewer(task: Task) -> bool:
 
 
 def check_reviews(
-    tasks: Sequence[Task], known: Tasks, ancestry: Ancestry, findings: Findings, *, deep: bool
+    tasks: Sequence[Task], known: Tasks, ancestry: Ancestry, problems: Problems, *, deep: bool
 ) -> None:
-    report = findings.error if deep else findings.warn
+    report = problems.error if deep else problems.warn
     for task in tasks:
         if task.review and task.review.phase == "diff":
-            for fault in _wiring_faults(task, known, ancestry):
-                report(f"diff review {shown(task.id)} {fault}.", *task.where, "review")
-            if deep and not any(_concludes(other, task.id, known) for other in tasks):
+            for fault in _diff_review_faults(task, known, ancestry):
+                report(f"diff review {quote(task.id)} {fault}.", *task.where, "review")
+            if deep and not any(_acts_on(other, task.id, known) for other in tasks):
                 message = (
-                    f"in deep mode, diff review {shown(task.id)} must be followed by a required "
+                    f"in deep mode, diff review {quote(task.id)} must be followed by a required "
                     'node that maps its output and runs only if its verdict is "ACCEPT". Add one.'
                 )
-                findings.error(message, *task.where)
+                problems.error(message, *task.where)
         elif deep and is_reviewer(task) and not task.review and not task.from_block:
             message = f'in deep mode, {task.subject} needs "review.phase": design or diff.'
-            findings.error(message, *task.where, "worker_type")
+            problems.error(message, *task.where, "worker_type")
 
 
-def check_reporting(tasks: Sequence[Task], known: Tasks, findings: Findings) -> None:
+def check_reporting(tasks: Sequence[Task], known: Tasks, problems: Problems) -> None:
     """Later versions of GraphAgent refuse these. Earlier ones ran them, so they only warn."""
     for task in (task for task in tasks if not task.from_block):
         tested = {comparison.source.node for comparison in _comparisons(task, known)}
         for need in (known[name] for name in task.depends_on if known[name].reports):
             if need.id not in tested:
                 message = (
-                    f"{task.subject} has no condition on {shown(need.id)}, which reports to its "
+                    f"{task.subject} has no condition on {quote(need.id)}, which reports to its "
                     "parent, so it starts before the parent can act on the report."
                 )
-                findings.warn(message, *task.where, "depends_on")
+                problems.warn(message, *task.where, "depends_on")
             elif need.schema is None:
                 message = (
-                    f"{task.subject} tests the output of {shown(need.id)}, which has no "
+                    f"{task.subject} tests the output of {quote(need.id)}, which has no "
                     '"output_schema" and may answer in prose. Give it one.'
                 )
-                findings.warn(message, *task.where, "condition")
+                problems.warn(message, *task.where, "condition")
 
 
-def echoed_node(task: Task, known: Tasks) -> str | None:
+def reviewed_node(task: Task, known: Tasks) -> str | None:
     """The node whose fingerprint this review is given and has to repeat."""
     review = task.review
     if review is None or review.phase != "diff" or task.schema is None:
@@ -61,7 +72,7 @@ def echoed_node(task: Task, known: Tasks) -> str | None:
     return source.node if source in _sources(task, known) else None
 
 
-def _wiring_faults(task: Task, known: Tasks, ancestry: Ancestry) -> Iterator[str]:
+def _diff_review_faults(task: Task, known: Tasks, ancestry: Ancestry) -> Iterator[str]:
     assert task.review
     _, maker, proof = task.review
     if not (maker and proof and maker in known and proof in known):
@@ -82,7 +93,7 @@ def _wiring_faults(task: Task, known: Tasks, ancestry: Ancestry) -> Iterator[str
         yield 'must have an "output_schema", to answer with its "implementation_fingerprint"'
 
 
-def _concludes(task: Task, review: str, known: Tasks) -> bool:
+def _acts_on(task: Task, review: str, known: Tasks) -> bool:
     bound = task.depends_on if task.mapping is None else [s.node for s in _sources(task, known)]
     return task.required and review in bound and _requires(task, review, "ACCEPT", known)
 
@@ -100,3 +111,33 @@ def _comparisons(task: Task, known: Tasks) -> list[Comparison]:
 
 def _sources(task: Task, known: Tasks) -> set[Source]:
     return {read_source(text, known) for text in (task.mapping or {}).values()}
+
+
+def outputs_of(graph: Graph) -> dict[str, str]:
+    """The output that lists each review that did not accept and that no later one has replaced.
+
+    A rejecting review is a passed node, so a run can be complete although its work was refused.
+    """
+    reviews = dict.fromkeys(step for step in Plan(graph).steps.values() if _is_review(step))
+    terms = []
+    for review in reviews:
+        after = reach(review.dependents, lambda step: () if step in reviews else step.dependents)
+        later = sorted(step.node.id for step in after if step in reviews)
+        name = review.node.id
+        tests = [
+            f"{_field(name, 'status')} == 'passed'",
+            f"{_field(name, 'output', 'verdict')} | default(null) != 'ACCEPT'",
+            *(f"{_field(other, 'status')} != 'passed'" for other in later),
+        ]
+        terms.append(f"{quoted(name)} if {' and '.join(tests)} else null")
+    listed = "${{ [" + ", ".join(terms) + "] | select('string') | list }}"
+    return {UNRESOLVED: listed} if terms else {}
+
+
+def _is_review(step: Step) -> bool:
+    verdicts = verdicts_of(step.node.schema, if_free=[])
+    return "ACCEPT" in verdicts and "REJECT" in verdicts
+
+
+def _field(node: str, *path: str) -> str:
+    return spell(("nodes", node, *path))

@@ -12,7 +12,7 @@ _ENFORCED = {
 _NOTES = {"title", "description", "default", "examples"}
 
 
-def enforced(schema: Any, dropped: set[str]) -> Any:
+def enforced_only(schema: Any, dropped: set[str]) -> Any:
     """The schema without its other keywords, whose names are added to `dropped`."""
     if isinstance(schema, str):
         # As in `properties: {summary: string}`, which holds no keyword to enforce.
@@ -23,9 +23,9 @@ def enforced(schema: Any, dropped: set[str]) -> Any:
     kept: dict[str, Any] = {}
     for key, value in schema.items():
         if key == "properties" and isinstance(value, dict):
-            kept[key] = {name: enforced(each, dropped) for name, each in value.items()}
+            kept[key] = {name: enforced_only(each, dropped) for name, each in value.items()}
         elif key == "items" and isinstance(value, dict):
-            kept[key] = enforced(value, dropped)
+            kept[key] = enforced_only(value, dropped)
         elif key == "additionalProperties" and isinstance(value, bool):
             kept[key] = value
         elif key in _NOTES or (key in _ENFORCED and not _is_older_form(key, value)):

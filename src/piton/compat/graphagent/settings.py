@@ -1,4 +1,4 @@
-"""GraphAgent's `dag.jsonc`, and the models that older files pin, laid over Piton's config."""
+"""GraphAgent's `dag.jsonc`, and the models that older files name, laid over Piton's config."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -8,28 +8,21 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from piton.compat.graphagent.places import PROJECT, config_home
-from piton.compat.graphagent.spec import Task
+from piton.compat import checks
+from piton.compat.checks import Fields, check_fields, quote
+from piton.compat.graphagent.folders import PROJECT, config_home
+from piton.compat.graphagent.tasks import Task
 from piton.compat.node_ids import node_id
-from piton.compat.record_checks import (
-    OBJECT,
-    Fields,
-    check_fields,
-    matching,
-    one_of,
-    optional,
-    shown,
-)
 from piton.errors import Problem, did_you_mean
 from piton.formats import Adapted
 from piton.formats.document import Unreadable, read_text
 from piton.graph.config import Agent, Config, TierChoice
 from piton.graph.model import Graph, Node, Tier
 
-_MODEL = optional(matching(r"[^/\s]+/\S+", "provider/model"))
+_MODEL = checks.matching(r"[^/\s]+/\S+", "provider/model").optional
 _SETTINGS: Fields = {
-    "model": optional(OBJECT),
-    "thinking_depth": optional(one_of("low", "medium", "high", "max")),
+    "model": checks.OBJECT.optional,
+    "thinking_depth": checks.one_of("low", "medium", "high", "max").optional,
 }
 _MODELS: Fields = {"advanced": _MODEL, "standard": _MODEL}
 # The backends whose program is one provider's, and takes a model without that provider's name.
@@ -37,6 +30,8 @@ _PROVIDERS = {"claude": "anthropic", "codex": "openai"}
 
 
 class Overlay:
+    """A config that is being changed, with the warnings so far."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.warnings: list[Problem] = []
@@ -70,12 +65,13 @@ class Overlay:
         }
         self.config = replace(self.config, agents=self.config.agents | agents)
 
-    def serving(self, tier: Tier | None = None) -> tuple[str | None, Agent]:
+    def agent_for(self, tier: Tier | None = None) -> tuple[str | None, Agent]:
+        """The agent that runs nodes of this tier, and its name."""
         choice = self.config.tiers.get(tier, TierChoice()) if tier else TierChoice()
         name = self.config.only or choice.agent or self.config.agent
         return name, self.config.agents.get(name or "", Agent())
 
-    def spelled(self, model: str, agent: Agent, file: Path) -> str | None:
+    def model_name(self, model: str, agent: Agent, file: Path) -> str | None:
         """`provider/model` as this agent's program takes it, if it can serve it."""
         provider, _, name = model.partition("/")
         if agent.base_url or _PROVIDERS.get(agent.backend or "") == provider:
@@ -86,49 +82,44 @@ class Overlay:
         return None
 
 
-def adapt(
-    graph: Graph,
-    pins: dict[str, str],
-    spec: Path,
-    config: Config,
-    workspace: Path,
-    trusted: Callable[[Path], bool],
-) -> Adapted:
-    from piton.compat.graphagent.hooks import add_hooks
-
-    overlay = Overlay(config)
+def add_settings(overlay: Overlay, workspace: Path) -> None:
+    """Apply the first `dag.jsonc` or `dag.json`: the project's, else the user's."""
     folders = (workspace / PROJECT, config_home())
     files = (folder / name for folder in folders for name in ("dag.jsonc", "dag.json"))
     if file := next(filter(Path.is_file, files), None):
         settings = overlay.read(file, _faults)
         for part, known in ((settings, _SETTINGS), (settings.get("model", {}), _MODELS)):
             for key in sorted(part.keys() - known.keys() - {"$schema"}):
-                overlay.warn(f"the key {shown(key)} is ignored.{did_you_mean(key, known)}", file)
+                overlay.warn(f"the key {quote(key)} is ignored.{did_you_mean(key, known)}", file)
         _add_tiers(overlay, settings.get("model", {}), file)
         if depth := settings.get("thinking_depth"):
             _add_depth(overlay, depth, file)
-    add_hooks(overlay, workspace, trusted)
-    return pin(graph, pins, spec, overlay.config, overlay.warnings)
 
 
-def pins_of(tasks: Iterable[Task]) -> dict[str, str]:
+def models_of(tasks: Iterable[Task]) -> dict[str, str]:
     """The model of each node that names one."""
     return {node_id(task.id): task.model for task in tasks if task.model}
 
 
-def pin(
-    graph: Graph, pins: dict[str, str], spec: Path, config: Config, earlier: Iterable[Problem] = ()
+def use_models(
+    graph: Graph,
+    models: dict[str, str],
+    spec: Path,
+    config: Config,
+    earlier: Iterable[Problem] = (),
 ) -> Adapted:
     overlay = Overlay(config)
-    nodes = [_pinned(overlay, n, pins[n.id], spec) if n.id in pins else n for n in graph.nodes]
+    nodes = [
+        _with_model(overlay, n, models[n.id], spec) if n.id in models else n for n in graph.nodes
+    ]
     warnings = tuple(dict.fromkeys((*earlier, *overlay.warnings)))
     return Adapted(replace(graph, nodes=tuple(nodes)), overlay.config, warnings)
 
 
 def _faults(settings: Any) -> Iterator[str]:
-    yield from (breach.message for breach in check_fields(settings, _SETTINGS, "the file"))
+    yield from (fault.message for fault in check_fields(settings, _SETTINGS, "the file"))
     models = settings.get("model", {})
-    yield from (breach.message for breach in check_fields(models, _MODELS, '"model"'))
+    yield from (fault.message for fault in check_fields(models, _MODELS, '"model"'))
 
 
 def _add_tiers(overlay: Overlay, models: dict[str, str], file: Path) -> None:
@@ -136,10 +127,10 @@ def _add_tiers(overlay: Overlay, models: dict[str, str], file: Path) -> None:
     advanced, standard = models.get("advanced"), models.get("standard")
     wanted: dict[Tier, str | None] = {"high": advanced or standard, "medium": standard or advanced}
     for tier, model in wanted.items():
-        name, agent = overlay.serving(tier)
+        name, agent = overlay.agent_for(tier)
         tiers = overlay.config.tiers
         if model and not tiers.get(tier, TierChoice()).model:
-            choice = TierChoice(name, overlay.spelled(model, agent, file))
+            choice = TierChoice(name, overlay.model_name(model, agent, file))
             overlay.config = replace(overlay.config, tiers=tiers | {tier: choice})
 
 
@@ -147,15 +138,15 @@ def _add_depth(overlay: Overlay, depth: str, file: Path) -> None:
     effort = {"model_reasoning_effort": "xhigh" if depth == "max" else depth}
     overlay.add_options("claude", lambda own: {"args": ["--effort", depth, *own.get("args", ())]})
     overlay.add_options("codex", lambda own: {"config": effort | own.get("config", {})})
-    if (backend := overlay.serving()[1].backend) and backend not in _PROVIDERS:
+    if (backend := overlay.agent_for()[1].backend) and backend not in _PROVIDERS:
         overlay.warn(f'the {backend} backend has no setting for "thinking_depth".', file)
 
 
-def _pinned(overlay: Overlay, node: Node, model: str, spec: Path) -> Node:
+def _with_model(overlay: Overlay, node: Node, model: str, spec: Path) -> Node:
     """A graph names no models, so the node gets a role of its own in place of its tier."""
     agents = overlay.config.agents
     role = agents.get(node.use or "", Agent())
-    chosen = overlay.spelled(model, role if role.backend else overlay.serving()[1], spec)
+    chosen = overlay.model_name(model, role if role.backend else overlay.agent_for()[1], spec)
     if chosen is None:
         return node
     name = f"{node.use or 'general'} on {model}"

@@ -10,24 +10,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from piton.compat.record_checks import (
-    ANYTHING,
-    OBJECT,
-    TEXT,
-    Breach,
-    Fields,
-    Shape,
-    check_fields,
-    integer,
-    list_of,
-    matching,
-    one_of,
-    optional,
-    refuse,
-    subject_of,
-)
+from piton.compat import checks
+from piton.compat.checks import Fields, Rule, check_fields, raise_faults, subject_of
 from piton.formats.document import Document
 from piton.graph.model import Tier
+from piton.graph.validate.problems import Fault
 
 MARKERS = ("TASK", "DELIVERABLE", "SCOPE", "VERIFY", "STOP WHEN")
 JUSTIFICATION = ("ceiling_removed", "topology", "state", "bounds", "approval", "rollback")
@@ -79,7 +66,7 @@ class Definition(msgspec.Struct, frozen=True):
 
     @property
     def last(self) -> list[Task]:
-        """The nodes that nothing depends on. In a sound graph that is the verifier alone."""
+        """The nodes that nothing depends on. In a valid graph that is the verifier alone."""
         needed = {name for task in self.nodes for name in task.depends_on}
         return [task for task in self.nodes if task.id not in needed]
 
@@ -93,41 +80,42 @@ class Definition(msgspec.Struct, frozen=True):
         return not waived or bool(re.search(partial, answer, re.IGNORECASE))
 
 
-_NAME = matching(
+_NAME = checks.matching(
     r"(?=.{1,48}\Z)[a-z0-9]+(-[a-z0-9]+)*",
     "at most 48 lower-case letters and digits, in words joined by hyphens",
 )
-_STRING = Shape(lambda value: isinstance(value, str), "text", required=False)
-_PATHS = list_of(TEXT, "a list of paths or globs")
+_PATHS = checks.list_of(checks.TEXT, "a list of paths or globs")
 _TOP: Fields = {
     "key": _NAME,
-    "name": TEXT,
-    "goal": TEXT,
-    "success_criteria": list_of(TEXT, "a list of one or more criteria, each as text", 1),
-    "justification": OBJECT,
-    "nodes": list_of(ANYTHING, "a list of one or more nodes", 1),
-    "phase": Shape(lambda value: type(value) in (str, int), "text", required=False),
-    "caps": optional(OBJECT),
-    "language": optional(one_of("en", "ko")),
+    "name": checks.TEXT,
+    "goal": checks.TEXT,
+    "success_criteria": checks.list_of(
+        checks.TEXT, "a list of one or more criteria, each as text", 1
+    ),
+    "justification": checks.OBJECT,
+    "nodes": checks.list_of(checks.ANYTHING, "a list of one or more nodes", 1),
+    "phase": Rule(lambda value: type(value) in (str, int), "text").optional,
+    "caps": checks.OBJECT.optional,
+    "language": checks.one_of("en", "ko").optional,
 }
 _CAPS: Fields = {
-    "nodes": optional(integer(1)),
-    "concurrency": optional(integer(1)),
-    "retries": optional(integer(0)),
-    "amends": optional(integer(0)),
+    "nodes": checks.integer(1).optional,
+    "concurrency": checks.integer(1).optional,
+    "retries": checks.integer(0).optional,
+    "amends": checks.integer(0).optional,
 }
 _NODE: Fields = {
     "id": _NAME,
-    "tier": one_of("low", "medium", "high"),
-    "reason": _STRING,
-    "kind": optional(one_of("writing", "visual", "git")),
-    "dependsOn": list_of(TEXT, "a list of node ids"),
+    "tier": checks.one_of("low", "medium", "high"),
+    "reason": checks.STRING.optional,
+    "kind": checks.one_of("writing", "visual", "git").optional,
+    "dependsOn": checks.list_of(checks.TEXT, "a list of node ids"),
     "reads": _PATHS,
     "writes": _PATHS,
-    "handoff": TEXT,
-    "prompt": TEXT,
-    "solutionSpace": optional(list_of(TEXT, "a list of approach names, none blank")),
-    "resolvedModel": _STRING,
+    "handoff": checks.TEXT,
+    "prompt": checks.TEXT,
+    "solutionSpace": checks.list_of(checks.TEXT, "a list of approach names, none blank").optional,
+    "resolvedModel": checks.STRING.optional,
 }
 
 
@@ -136,11 +124,11 @@ def run_folder(key: str) -> str:
 
 
 def read_definition(document: Document, root: Path) -> Definition:
-    """A definition whose fields are sound, with its paths made relative to `root`."""
-    data = _stated(document.data, _TOP)
+    """A definition whose fields are valid, with its paths made relative to `root`."""
+    data = _without_nulls(document.data, _TOP)
     if isinstance(data.get("nodes"), list):
-        data["nodes"] = [_stated(node, _NODE) for node in data["nodes"]]
-    refuse(document, _check_shape(data), exit_code=2)
+        data["nodes"] = [_without_nulls(node, _NODE) for node in data["nodes"]]
+    raise_faults(document, _check_shape(data), exit_code=2)
     data |= {
         "phase": str(data.get("phase", "")),
         "justification": {key: data["justification"][key] for key in JUSTIFICATION},
@@ -160,16 +148,19 @@ def is_outside(path: str) -> bool:
     return path.startswith(("/", "../", "~/")) or path == ".."
 
 
-def _stated(record: Any, fields: Fields) -> Any:
+def _without_nulls(record: Any, fields: Fields) -> Any:
     """A record without its nulls, which is how agents often write an absent field."""
     if not isinstance(record, dict):
         return record
     return {key: value for key, value in record.items() if key in fields and value is not None}
 
 
-def _check_shape(data: dict[str, Any]) -> Iterator[Breach]:
+def _check_shape(data: dict[str, Any]) -> Iterator[Fault]:
     yield from check_fields(data, _TOP, "the graph")
-    for key, fields in (("justification", dict.fromkeys(JUSTIFICATION, TEXT)), ("caps", _CAPS)):
+    for key, fields in (
+        ("justification", dict.fromkeys(JUSTIFICATION, checks.TEXT)),
+        ("caps", _CAPS),
+    ):
         if isinstance(data.get(key), dict):
             yield from check_fields(data[key], fields, f"the {key}", (key,))
     for index, node in enumerate(data["nodes"] if isinstance(data.get("nodes"), list) else ()):

@@ -12,9 +12,8 @@ import msgspec
 
 from piton.compat.hyper_mass import FORMAT
 from piton.compat.hyper_mass.definition import JUSTIFICATION, run_folder
-from piton.compat.hyper_mass.lowering import APPROVAL, VERDICT
-from piton.compat.run_record import Moment, Story, evidence_of
-from piton.compat.run_replay import record_of
+from piton.compat.hyper_mass.nodes import APPROVAL, VERDICT
+from piton.compat.run_record import Change, RunRecord, evidence_of, record_of
 from piton.control.run import Run
 
 MUST_BE_IGNORED = False
@@ -25,34 +24,34 @@ Event = dict[str, Any]
 
 
 def render(run: Run) -> tuple[str, str]:
-    story = record_of(run)
-    return write(story), f"{run_folder(_key(story))}/run.jsonl"
+    record = record_of(run)
+    return write(record), f"{run_folder(_key(record))}/run.jsonl"
 
 
-def write(story: Story) -> str:
-    journal = _Journal(story)
-    for moment in story.moments:
-        journal.add(moment)
+def write(record: RunRecord) -> str:
+    journal = _Journal(record)
+    for change in record.changes:
+        journal.add(change)
     return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in journal.lines)
 
 
-def _key(story: Story) -> str:
+def _key(record: RunRecord) -> str:
     """The key in the handoffs' paths, which outlives a fresh run id; else one made of that id."""
-    handoffs = "\n".join(node.handoff or "" for node in story.graph.nodes)
+    handoffs = "\n".join(node.handoff or "" for node in record.graph.nodes)
     if named := re.search(r"^\.hyper/mass/([a-z0-9-]+)/nodes/", handoffs, re.MULTILINE):
         return named[1]
-    return "-".join(re.findall("[a-z0-9]+", story.run.lower()))[-48:].strip("-") or "run"
+    return "-".join(re.findall("[a-z0-9]+", record.run.lower()))[-48:].strip("-") or "run"
 
 
 class _Journal:
-    def __init__(self, story: Story) -> None:
-        self.story = story
-        self.key = _key(story)
+    def __init__(self, record: RunRecord) -> None:
+        self.record = record
+        self.key = _key(record)
         self.lines: list[Event] = []
-        # The nodes that the front end added are not in the definition that this journal is for.
-        graph = story.graph
+        # The nodes that `nodes.py` added are not in the definition that this journal is for.
+        graph = record.graph
         self.checks = {f"criteria[{n}]": item.claim for n, item in enumerate(graph.criteria, 1)}
-        self.hidden = (APPROVAL, VERDICT, *self.checks) if story.format == FORMAT else ()
+        self.hidden = (APPROVAL, VERDICT, *self.checks) if record.format == FORMAT else ()
         proof = next((node for node in graph.nodes if node.id == graph.verify), None)
         self.verifiers = (proof.needs if proof.id in self.hidden else (proof.id,)) if proof else ()
         self.failures: Counter[str] = Counter()
@@ -64,7 +63,7 @@ class _Journal:
             self.prose = re.findall(r"^- (.*)", proof.body, re.MULTILINE)
         why = graph.justification
         self._write(
-            story.created_at,
+            record.created_at,
             "run.created",
             mode="native",
             nodes=sum(node.id not in self.hidden for node in graph.nodes),
@@ -74,44 +73,44 @@ class _Journal:
             else why,
         )
 
-    def add(self, moment: Moment) -> None:
-        nodes = [name for name in moment.nodes if name not in self.hidden]
-        if moment.what == "passed":
-            self.passed.update(moment.nodes)
-        elif moment.what in ("started", "amended"):
-            self.passed.difference_update(moment.nodes)
-        match moment.what:
+    def add(self, change: Change) -> None:
+        nodes = [name for name in change.nodes if name not in self.hidden]
+        if change.what == "passed":
+            self.passed.update(change.nodes)
+        elif change.what in ("started", "amended"):
+            self.passed.difference_update(change.nodes)
+        match change.what:
             case "resumed":
                 last = self.lines[-1]["event"]
-                self._write(moment.at, "run.resumed", from_event=last, reused_nodes=nodes)
+                self._write(change.at, "run.resumed", from_event=last, reused_nodes=nodes)
             case "amended":
-                self._write(moment.at, "run.amended", changed=nodes, reason=moment.text)
+                self._write(change.at, "run.amended", changed=nodes, reason=change.text)
             case "settled":
-                self._write(moment.at, "run.settled", **self._settled(moment))
+                self._write(change.at, "run.settled", **self._settled(change))
             case _ if nodes:
-                for event, fields in self._on_node(nodes[0], moment):
-                    self._write(moment.at, event, node=nodes[0], **fields)
+                for event, fields in self._on_node(nodes[0], change):
+                    self._write(change.at, event, node=nodes[0], **fields)
 
-    def _on_node(self, node: str, moment: Moment) -> Iterator[tuple[str, Event]]:
+    def _on_node(self, node: str, change: Change) -> Iterator[tuple[str, Event]]:
         attempt = self.failures[node] + 1
-        match moment.what:
+        match change.what:
             case "started":
                 if node in self.errors:
                     yield "node.retried", {"attempt": attempt, "reason": self.errors.pop(node)}
                 yield "node.started", {"attempt": attempt}
             case "failed":
                 self.failures[node] += 1
-                self.errors[node] = moment.text
-                yield "node.failed", {"attempt": attempt, "error": moment.text}
+                self.errors[node] = change.text
+                yield "node.failed", {"attempt": attempt, "error": change.text}
             case "passed":
-                yield "node.completed", self._completed(node, moment)
+                yield "node.completed", self._completed(node, change)
             case "sent":
-                yield "node.sent", {"boundary": moment.text}
+                yield "node.sent", {"boundary": change.text}
             case "cancelled":
-                yield "node.cancelled", {"reason": moment.text or "the run was cancelled"}
+                yield "node.cancelled", {"reason": change.text or "the run was cancelled"}
 
-    def _completed(self, node: str, moment: Moment) -> Event:
-        result = moment.result
+    def _completed(self, node: str, change: Change) -> Event:
+        result = change.result
         notes = (item.name for item in result.evidence if item.kind == "handoff") if result else ()
         return {
             "handoff": next(iter(notes), None),
@@ -120,21 +119,21 @@ class _Journal:
             **({"verifier": node} if node in self.verifiers else {}),
         }
 
-    def _settled(self, moment: Moment) -> Event:
-        reason = moment.text.partition(":")[0]
-        status = {"COMPLETE": "completed", "FAILED": "failed"}.get(moment.state, "blocked")
+    def _settled(self, change: Change) -> Event:
+        reason = change.text.partition(":")[0]
+        status = {"COMPLETE": "completed", "FAILED": "failed"}.get(change.state, "blocked")
         if status == "failed" and (reason in ("exhausted", "cancelled") or self._out_of_retries()):
             status = "cancelled" if reason == "cancelled" else "exhausted"
         criteria = dict.fromkeys(self.prose, VERDICT in self.passed)
         criteria |= {claim: check in self.passed for check, claim in self.checks.items()}
         return {
             "status": status,
-            "reason": moment.text or "every node passed",
+            "reason": change.text or "every node passed",
             "criteria": [{"criterion": claim, "met": met} for claim, met in criteria.items()],
         }
 
     def _out_of_retries(self) -> bool:
-        cap = self.story.graph.limits.retries
+        cap = self.record.graph.limits.retries
         return cap is not None and any(self.failures[node] > cap for node in self.errors)
 
     def _write(self, at: float, event: str, **fields: Any) -> None:

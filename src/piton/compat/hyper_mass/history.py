@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from piton.compat.edges import arrows, reach
+from piton.compat.edges import adjacency, reach
 from piton.compat.hyper_mass.definition import Definition, Task
-from piton.compat.hyper_mass.lowering import APPROVAL, VERDICT, criteria_of
+from piton.compat.hyper_mass.nodes import APPROVAL, VERDICT, criteria_of
 from piton.errors import GraphChanged, JournalDamaged
 from piton.formats import History
 from piton.formats.document import Unreadable, read_text
@@ -41,16 +41,13 @@ def read_history(definition: Definition, journal: Path, root: Path) -> History |
     if others := sorted({line.run for line in found} - {definition.key}):
         notes.append(f"{journal.name} has lines of other runs, left out: {', '.join(others)}.")
     _check_size(definition, lines, journal)
-    stories = _stories(definition, lines)
+    by_node = _lines_by_node(definition, lines)
     results = {
-        task.id: list(_results(definition, task, stories[task.id], root))
+        task.id: list(_results(definition, task, by_node[task.id], root))
         for task in definition.nodes
     }
-    past = [
-        Past(name, result, regardless=True)
-        for name in _in_order(definition)
-        for result in results[name]
-    ]
+    order = TopologicalSorter({t.id: t.depends_on for t in definition.nodes}).static_order()
+    past = [Past(name, result, regardless=True) for name in order for result in results[name]]
     done = all(found and found[-1].outcome == "passed" for found in results.values())
     # The journal does not record an approval, so it is asked for again while work remains.
     if definition.needs_approval and done:
@@ -61,8 +58,8 @@ def read_history(definition: Definition, journal: Path, root: Path) -> History |
         past.append(Past(VERDICT, Result("passed", output=verdict, verdict="accept")))
         checks = range(1, len(criteria_of(definition)) + 1)
         past += [Past(f"criteria[{number}]", Result("passed")) for number in checks]
-    if strangers := sorted({line.node for line in lines} - {"", *stories}):
-        notes.append(f"{journal.name} names nodes that the graph lacks: {', '.join(strangers)}.")
+    if unknown := sorted({line.node for line in lines} - {"", *by_node}):
+        notes.append(f"{journal.name} names nodes that the graph lacks: {', '.join(unknown)}.")
     return History(tuple(past), str(journal), tuple(notes), ending == "cancelled")
 
 
@@ -96,27 +93,27 @@ def _check_size(definition: Definition, lines: list[_Line], journal: Path) -> No
         )
 
 
-def _stories(definition: Definition, lines: list[_Line]) -> dict[str, list[_Line]]:
+def _lines_by_node(definition: Definition, lines: list[_Line]) -> dict[str, list[_Line]]:
     """Each node's lines since the last amendment that touched it or an ancestor."""
-    stories: dict[str, list[_Line]] = {task.id: [] for task in definition.nodes}
-    dependents = arrows((need, task.id) for task in definition.nodes for need in task.depends_on)
+    by_node: dict[str, list[_Line]] = {task.id: [] for task in definition.nodes}
+    dependents = adjacency((need, task.id) for task in definition.nodes for need in task.depends_on)
     for line in lines:
         if line.event == "run.amended":
-            stories.update({name: [] for name in reach(line.changed, dependents) & stories.keys()})
-        elif line.node in stories and line.event != "node.sent":
-            stories[line.node].append(line)
-    return stories
+            by_node.update({name: [] for name in reach(line.changed, dependents) & by_node.keys()})
+        elif line.node in by_node and line.event != "node.sent":
+            by_node[line.node].append(line)
+    return by_node
 
 
 def _results(
-    definition: Definition, task: Task, story: list[_Line], root: Path
+    definition: Definition, task: Task, lines: list[_Line], root: Path
 ) -> Iterator[Result]:
     """A node's failed attempts, and then how it ended, if it did."""
-    if not story:
+    if not lines:
         return
-    last, allowed = story[-1], definition.caps.retries + 1
-    errors = {line.attempt: line.error for line in story if line.event == "node.failed"}
-    attempt = max(1, len(errors), *(line.attempt for line in story))
+    last, allowed = lines[-1], definition.caps.retries + 1
+    errors = {line.attempt: line.error for line in lines if line.event == "node.failed"}
+    attempt = max(1, len(errors), *(line.attempt for line in lines))
     # The last attempt is kept for the last line, even where the leader went past the cap.
     for number in range(1, min(attempt, allowed)):
         error = as_text(errors.get(number, "it failed"))
@@ -149,7 +146,3 @@ def _ending(lines: list[_Line]) -> str:
         if line.event in ("run.settled", "run.amended", "node.started", "node.retried"):
             return line.status if line.event == "run.settled" else ""
     return ""
-
-
-def _in_order(definition: Definition) -> Iterator[str]:
-    return iter(TopologicalSorter({t.id: t.depends_on for t in definition.nodes}).static_order())

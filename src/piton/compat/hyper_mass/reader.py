@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from piton.compat.checks import raise_faults
 from piton.compat.hyper_mass import FORMAT
 from piton.compat.hyper_mass.definition import read_definition, run_folder
 from piton.compat.hyper_mass.history import read_history
-from piton.compat.hyper_mass.lowering import lower
-from piton.compat.hyper_mass.self_check import check, doubts
-from piton.compat.record_checks import refuse
+from piton.compat.hyper_mass.nodes import to_graph
+from piton.compat.hyper_mass.self_check import check, warnings_for
 from piton.errors import Refused
 from piton.formats import History, Loaded
 from piton.formats.config import config_paths, parse_layer, read_text
@@ -20,7 +20,7 @@ def read(document: Document) -> Loaded:
     # Its paths are relative to the repository that holds `.hyper/mass/<key>/`.
     root = home.parents[2] if home.parts[-3:-1] == (".hyper", "mass") else Path.cwd()
     definition = read_definition(document, root)
-    refuse(document, check(definition), exit_code=2)
+    raise_faults(document, check(definition), exit_code=2)
 
     def history(runs_root: Path | None) -> History | None:
         if root != Path.cwd():
@@ -29,8 +29,10 @@ def read(document: Document) -> Loaded:
         journal = next(filter(Path.exists, journals), None)
         return read_history(definition, journal, root) if journal else None
 
-    graph = lower(definition, definition.language or _default_language())
-    return Loaded(graph, FORMAT, document.problems(doubts(definition)), definition.key, history)
+    graph = to_graph(definition, definition.language or _default_language())
+    return Loaded(
+        graph, FORMAT, document.problems(warnings_for(definition)), definition.key, history
+    )
 
 
 def _default_language() -> str | None:

@@ -1,31 +1,32 @@
-"""The self-check of Hyper Mass. What a program can decide is refused; wording only warns."""
+"""The self-check of Hyper Mass. A broken rule is an error, and doubtful wording a warning."""
 
 import re
 from collections.abc import Iterator
 from itertools import combinations, product
 
+from piton.compat.checks import quote
 from piton.compat.edges import cycle, reach
 from piton.compat.hyper_mass.definition import MARKERS, Definition, Task, is_outside, run_folder
-from piton.compat.record_checks import Breach, shown
 from piton.errors import did_you_mean
 from piton.graph.scopes import overlap
+from piton.graph.validate.problems import Fault
 
 # A command in backticks, a path, a file name, or a word for a command's result.
 _NAMES_EVIDENCE = re.compile(r"`.+`|\S/\S|\w\.[A-Za-z]|\b(exit|pass|print|return)|종료|통과", re.I)
 _NAMES_COMMAND = re.compile(r"`.+`|test|build|make\b|check|lint|\bexit", re.I)
 
 
-def check(definition: Definition) -> Iterator[Breach]:
+def check(definition: Definition) -> Iterator[Fault]:
     tasks = definition.nodes
     if len(tasks) > definition.caps.nodes:
-        yield Breach(
+        yield Fault(
             f"the graph has {len(tasks)} nodes, and the cap is {definition.caps.nodes}. "
             "Split the work into another run, or raise caps.nodes.",
             ("nodes",),
         )
         return
     if len(high := [task.id for task in tasks if task.tier == "high"]) > 1:
-        yield Breach(f"only one node may have the tier high, not {', '.join(high)}.", ("nodes",))
+        yield Fault(f"only one node may have the tier high, not {', '.join(high)}.", ("nodes",))
     needs = {task.id: task.depends_on for task in tasks}
     seen = set()
     for index, task in enumerate(tasks):
@@ -38,10 +39,10 @@ def check(definition: Definition) -> Iterator[Breach]:
                 yield _at(index, task, "dependsOn", fault)
         yield from _check_task(definition, index, task)
     if path := cycle(needs):
-        yield Breach(f"the nodes depend on each other in a cycle: {' -> '.join(path)}.", ("nodes",))
+        yield Fault(f"the nodes depend on each other in a cycle: {' -> '.join(path)}.", ("nodes",))
         return
     if len(last := definition.last) > 1:
-        yield Breach(
+        yield Fault(
             "one final verification node must depend on every other, but nothing depends on "
             f"{', '.join(task.id for task in last)}. Add the others to the verifier's dependsOn.",
             ("nodes",),
@@ -49,23 +50,21 @@ def check(definition: Definition) -> Iterator[Breach]:
     yield from _check_writes(tasks, needs)
 
 
-def doubts(definition: Definition) -> Iterator[Breach]:
+def warnings_for(definition: Definition) -> Iterator[Fault]:
     """Warnings about a definition that has passed `check`."""
     if re.search(r"[.!?。]\s+[A-Z가-힣]", definition.goal):
-        yield Breach("the goal should be one sentence.", ("goal",))
+        yield Fault("the goal should be one sentence.", ("goal",))
     for index, criterion in enumerate(definition.success_criteria):
         if not _NAMES_EVIDENCE.search(criterion):
-            message = f"the criterion {shown(criterion)} seems to name no command or file."
-            yield Breach(message, ("success_criteria", index))
+            message = f"the criterion {quote(criterion)} seems to name no command or file."
+            yield Fault(message, ("success_criteria", index))
     for key in definition.stray_caps:
-        message = (
-            f'the cap "{key}" is ignored. The caps are nodes, concurrency, retries and amends.'
-        )
-        yield Breach(message, ("caps", key))
+        known = "The caps are nodes, concurrency, retries and amends."
+        yield Fault(f'the cap "{key}" is ignored. {known}', ("caps", key))
     tasks = definition.nodes
     needs = {task.id: task.depends_on for task in tasks}
     for index, task in enumerate(tasks):
-        yield from _doubt_task(index, task)
+        yield from _task_warnings(index, task)
         behind = reach([task.id], needs)
         for other in tasks:
             if other.handoff in task.reads and other.id not in behind:
@@ -80,19 +79,17 @@ def doubts(definition: Definition) -> Iterator[Breach]:
         yield _at(index, verifier, "prompt", "should name the real test or build under VERIFY.")
 
 
-def _check_task(definition: Definition, index: int, task: Task) -> Iterator[Breach]:
+def _check_task(definition: Definition, index: int, task: Task) -> Iterator[Fault]:
     if task.tier != "low" and not task.reason.strip():
         yield _at(index, task, "tier", f'has the tier {task.tier}, so it needs a "reason".')
-    handoff = f"{run_folder(definition.key)}/nodes/{task.id}.md"
+    folder = run_folder(definition.key)
+    handoff = f"{folder}/nodes/{task.id}.md"
     if task.handoff != handoff:
         yield _at(index, task, "handoff", f'must have the handoff "{handoff}".')
     elif handoff not in task.writes:
         yield _at(index, task, "writes", f'must list its handoff "{handoff}" in writes.')
     for path in task.writes:
-        if path.startswith(f"{run_folder(definition.key)}/") and path not in (
-            handoff,
-            task.handoff,
-        ):
+        if path.startswith(f"{folder}/") and path not in (handoff, task.handoff):
             fault = f'writes "{path}". In the run\'s folder it may write only its own handoff.'
             yield _at(index, task, "writes", fault)
     if missing := [f"{marker}:" for marker in MARKERS if marker not in task.sections]:
@@ -102,7 +99,7 @@ def _check_task(definition: Definition, index: int, task: Task) -> Iterator[Brea
             yield _at(index, task, "prompt", f'names "{path}", a handoff of another run.')
 
 
-def _check_writes(tasks: tuple[Task, ...], needs: dict[str, tuple[str, ...]]) -> Iterator[Breach]:
+def _check_writes(tasks: tuple[Task, ...], needs: dict[str, tuple[str, ...]]) -> Iterator[Fault]:
     behind = {task.id: reach([task.id], needs) for task in tasks}
     for (_, one), (index, other) in combinations(enumerate(tasks), 2):
         if one.id in behind[other.id] or other.id in behind[one.id]:
@@ -116,7 +113,7 @@ def _check_writes(tasks: tuple[Task, ...], needs: dict[str, tuple[str, ...]]) ->
             yield _at(index, other, "writes", fault)
 
 
-def _doubt_task(index: int, task: Task) -> Iterator[Breach]:
+def _task_warnings(index: int, task: Task) -> Iterator[Fault]:
     sections = task.sections
     if tuple(sections) != MARKERS:
         yield _at(index, task, "prompt", f"should have its markers in order: {', '.join(MARKERS)}.")
@@ -131,5 +128,5 @@ def _doubt_task(index: int, task: Task) -> Iterator[Breach]:
             yield _at(index, task, key, fault)
 
 
-def _at(index: int, task: Task, key: str, fault: str) -> Breach:
-    return Breach(f'node "{task.id}" {fault}', ("nodes", index, key))
+def _at(index: int, task: Task, key: str, fault: str) -> Fault:
+    return Fault(f'node "{task.id}" {fault}', ("nodes", index, key))

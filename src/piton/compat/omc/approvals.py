@@ -1,4 +1,4 @@
-"""What `piton graph` adds to the other verbs: approvals by activation id, and checkpoints."""
+"""Listing and answering approvals by omc's activation ids, and rolling back to a checkpoint."""
 
 import json
 import re
@@ -10,16 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from piton.compat.omc import FORMAT
-from piton.compat.omc.history import (
-    RUNS_ROOT,
-    STORED,
-    Decision,
-    decision_file,
-    read_decision,
-    read_pending,
-)
+from piton.compat.omc import FORMAT, history
 from piton.compat.omc.reader import activation_id
+from piton.control.exchange import import_run
 from piton.control.project import Project, project_handle
 from piton.control.run import Run
 from piton.control.store.handles import RunHandle
@@ -29,6 +22,8 @@ from piton.control.views.run_reader import handle_of
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.kernel import events as ev
 from piton.kernel.views import RunView
+from piton.workspace import files, restore
+from piton.workspace.git import Repo
 
 POLL_SECONDS = 0.2
 
@@ -55,8 +50,8 @@ def open_approvals(project: Project) -> list[OpenApproval]:
     for pending in _omc_root(project).glob("*/approvals/pending"):
         folder = pending.parents[1]
         if not project_handle(project).nearest().holds(folder.name):
-            left = (OpenApproval(**fields) for fields in read_pending(folder))
-            found += [one for one in left if not read_decision(folder, one.activation_id)]
+            left = (OpenApproval(**fields) for fields in history.read_pending(folder))
+            found += [one for one in left if not history.read_decision(folder, one.activation_id)]
     return sorted(found, key=lambda approval: (approval.created_at, approval.activation_id))
 
 
@@ -89,10 +84,12 @@ def await_decision(
     activation = activation_id(question.node, len(_answers(run, question.node)) + 1)
     folders, began = (run.path, _omc_root(project) / run.id), time.monotonic()
     while not withdrawn.is_set():
-        decision = next(filter(None, (read_decision(one, activation) for one in folders)), None)
+        decision = next(
+            filter(None, (history.read_decision(one, activation) for one in folders)), None
+        )
         channel, reason = "decision file", ""
         if not decision and timeout is not None and time.monotonic() - began >= timeout:
-            decision = Decision(approve_on_timeout, "piton")
+            decision = history.Decision(approve_on_timeout, "piton")
             channel, reason = "timeout", f"nobody answered in {timeout:g} seconds"
         if decision:
             theirs = Run(
@@ -110,18 +107,8 @@ def await_decision(
         withdrawn.wait(POLL_SECONDS)
 
 
-def checkpoint(project: Project, run_id: str) -> str:
-    """Save the work tree as a commit on no branch, and return its id."""
-    from piton.workspace import restore
-
-    return restore.checkpoint(project.workspace, f"Before graph run {run_id}")
-
-
 def roll_back(project: Project, run: Run, checkpoint: str, force: bool) -> str:
     """Restore a checkpoint. Returns the one that holds the files as they were."""
-    from piton.workspace import files, restore
-    from piton.workspace.git import Repo
-
     here = project.workspace
     at_risk = set(files.changed_since(here, checkpoint, run.path))
     if head := Repo.find(here).resolve("HEAD"):
@@ -136,15 +123,15 @@ def roll_back(project: Project, run: Run, checkpoint: str, force: bool) -> str:
 
 def _omc_root(project: Project) -> Path:
     return (
-        project.runs_root if project_handle(project).root_given else project.workspace / RUNS_ROOT
+        project.runs_root
+        if project_handle(project).root_given
+        else project.workspace / history.RUNS_ROOT
     )
 
 
 def _run(project: Project, run_id: str) -> Run:
-    stored = _omc_root(project) / run_id / STORED
+    stored = _omc_root(project) / run_id / history.STORED
     if not project_handle(project).nearest().holds(run_id) and stored.is_file():
-        from piton.control.exchange import import_run
-
         return import_run(project, stored)[0]
     return project.find(run_id)
 
@@ -183,7 +170,7 @@ def _decide_ahead(run: Run, activation: str, approved: bool) -> None:
         raise Refused(f"run {run.id} has ended, and never came to {activation}.")
     if approved and not by.person:
         raise Refused(f"only a person may approve, and this came from {by.channel}.")
-    path = decision_file(run.path, activation)
+    path = history.decision_file(run.path, activation)
     path.parent.mkdir(parents=True, exist_ok=True)
     decision = {"decision": "approved" if approved else "denied", "decided_by": by.name}
     path.write_text(json.dumps(decision))

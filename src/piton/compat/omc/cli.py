@@ -101,8 +101,8 @@ def run(
             return drive(session, run, outcome)
         from piton.compat.omc.approvals import await_decision
 
-        terms = approval_timeout, approval_timeout_policy == "approve"
-        ask = functools.partial(await_decision, session.project, run, *terms)
+        policy = approval_timeout, approval_timeout_policy == "approve"
+        ask = functools.partial(await_decision, session.project, run, *policy)
         return drive(session, run, outcome, ask=ask)
     except GraphChanged as error:
         # The advice names flags that this verb lacks.
@@ -178,10 +178,11 @@ def _read(session: Session, file: str) -> graph_source.Source:
 
 
 def _checkpoint(session: Session, run_id: str) -> None:
-    from piton.compat.omc.approvals import checkpoint
+    """Save the work tree as a commit on no branch, and say how to restore it."""
+    from piton.workspace.restore import checkpoint
 
     try:
-        saved = checkpoint(session.project, run_id)
+        saved = checkpoint(session.project.workspace, f"Before graph run {run_id}")
     except PitonError as error:
         raise Refused(f"--checkpoint is unavailable: {error}") from None
     line = f"Checkpoint {saved} created (restore: deny an approval with --rollback {saved})."

@@ -1,4 +1,4 @@
-"""The fields of a descriptor, and the hash that seals it."""
+"""The fields of a descriptor, and its hash."""
 
 import hashlib
 import json
@@ -7,22 +7,10 @@ from typing import Any
 
 import msgspec
 
-from piton.compat.record_checks import (
-    ANYTHING,
-    OBJECT,
-    Breach,
-    Fields,
-    Shape,
-    check_fields,
-    integer,
-    list_of,
-    matching,
-    one_of,
-    optional,
-    refuse,
-    subject_of,
-)
+from piton.compat import checks
+from piton.compat.checks import Fields, Rule, check_fields, check_version, raise_faults, subject_of
 from piton.formats.document import Document, Where
+from piton.graph.validate.problems import Fault
 
 VERSION = 1
 HASH_KEY = "descriptor_hash"
@@ -81,35 +69,35 @@ class Descriptor(msgspec.Struct, frozen=True):
     seal: str = msgspec.field(name=HASH_KEY)
 
 
-def _string(most: int) -> Shape:
+def _string(most: int) -> Rule:
     """omc counts UTF-16 code units, so an emoji is two."""
-    return Shape(
+    return Rule(
         lambda value: isinstance(value, str) and 0 < len(value.encode("utf-16-le")) <= most * 2,
         f"text of 1 to {most} characters",
     )
 
 
-_ID = matching(
+_ID = checks.matching(
     r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}",
     "an id of up to 128 letters, digits and . _ : - that starts with a letter or digit",
 )
 _TEXT = _string(32768)
 _TOP: Fields = {
-    "descriptor_version": Shape(integer(VERSION, VERSION).accepts, f"the number {VERSION}"),
+    "descriptor_version": Rule(checks.integer(VERSION, VERSION).accepts, f"the number {VERSION}"),
     "run_id": _ID,
     "revision_id": _ID,
     "goal": _TEXT,
-    "nodes": list_of(ANYTHING, "a list of 1 to 1000 nodes", 1, 1000),
-    "edges": list_of(ANYTHING, "a list of up to 5000 edges", 0, 5000),
-    "entry_node_ids": list_of(_ID, "a list of 1 to 64 node ids", 1, 64),
-    "concurrency_limit": integer(1, 64),
+    "nodes": checks.list_of(checks.ANYTHING, "a list of 1 to 1000 nodes", 1, 1000),
+    "edges": checks.list_of(checks.ANYTHING, "a list of up to 5000 edges", 0, 5000),
+    "entry_node_ids": checks.list_of(_ID, "a list of 1 to 64 node ids", 1, 64),
+    "concurrency_limit": checks.integer(1, 64),
     "terminal_verification_node_id": _ID,
-    HASH_KEY: optional(matching("[0-9a-f]{64}", "64 lower-case hexadecimal digits")),
+    HASH_KEY: checks.matching("[0-9a-f]{64}", "64 lower-case hexadecimal digits").optional,
 }
 _WORK: Fields = {
-    "timeout_ms": integer(100, 86_400_000),
-    "max_attempts": integer(1, 20),
-    "effect_policy": OBJECT,
+    "timeout_ms": checks.integer(100, 86_400_000),
+    "max_attempts": checks.integer(1, 20),
+    "effect_policy": checks.OBJECT,
 }
 _NODE: Fields = {"id": _ID, "title": _string(256)}
 _NODES: dict[str, Fields] = {
@@ -119,7 +107,7 @@ _NODES: dict[str, Fields] = {
     "join": {
         **_NODE,
         "fan_out_node_id": _ID,
-        "input_branch_ids": list_of(_ID, "a list of 2 to 64 branch ids", 2, 64),
+        "input_branch_ids": checks.list_of(_ID, "a list of 2 to 64 branch ids", 2, 64),
     },
 }
 _EDGE: Fields = {"id": _ID, "from": _ID, "to": _ID}
@@ -127,7 +115,7 @@ _EDGES: dict[str, Fields] = {
     "fixed": _EDGE,
     "fan_out": {**_EDGE, "branch_id": _ID, "owner_join_id": _ID},
     "conditional": {**_EDGE, "route": _ID},
-    "back_edge": {**_EDGE, "route": _ID, "max_traversals": integer(1, 100)},
+    "back_edge": {**_EDGE, "route": _ID, "max_traversals": checks.integer(1, 100)},
 }
 _POLICIES: dict[str, Fields] = {
     "side_effect_free": {},
@@ -137,20 +125,20 @@ _POLICIES: dict[str, Fields] = {
 
 
 def read_descriptor(document: Document) -> Descriptor:
-    """A descriptor whose fields are sound, or InvalidGraph with all that are not."""
+    """A descriptor whose fields are valid, or InvalidGraph with all that are not."""
     data = whole_numbers(document.data)
-    refuse(document, _check_shape(data), exit_code=1)
-    seal = seal_of(data)
+    raise_faults(document, _check_shape(data), exit_code=1)
+    seal = hash_of(data)
     if data.get(HASH_KEY, seal) != seal:
         message = (
             f'"{HASH_KEY}" is not the hash of this descriptor, which is {seal}. '
             "Remove the key if you edited the file on purpose."
         )
-        refuse(document, [Breach(message, (HASH_KEY,))], exit_code=1)
+        raise_faults(document, [Fault(message, (HASH_KEY,))], exit_code=1)
     return msgspec.convert(data | {HASH_KEY: seal}, Descriptor)
 
 
-def seal_of(data: dict[str, Any]) -> str:
+def hash_of(data: dict[str, Any]) -> str:
     return digest({key: value for key, value in data.items() if key != HASH_KEY})
 
 
@@ -169,21 +157,19 @@ def whole_numbers(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _check_shape(data: dict[str, Any]) -> Iterator[Breach]:
-    version = data.get("descriptor_version")
-    if integer(VERSION + 1).accepts(version):
-        yield Breach(
-            f"this omc descriptor has version {version}, which is newer than the version "
-            f"{VERSION} that Piton reads. Upgrade Piton.",
-            ("descriptor_version",),
-        )
+def _check_shape(data: dict[str, Any]) -> Iterator[Fault]:
+    subject = "this omc descriptor has version"
+    if newer := check_version(data, "descriptor_version", VERSION, subject):
+        yield newer
         return
     yield from check_fields(data, _TOP, "the descriptor", closed=True)
     for key, noun, kinds in (("nodes", "node", _NODES), ("edges", "edge", _EDGES)):
         for index, record in enumerate(data[key] if _TOP[key].accepts(data.get(key)) else ()):
             subject = subject_of(record, noun, index)
             yield from _check_variant(record, "kind", kinds, subject, (key, index))
-            if isinstance(record, dict) and OBJECT.accepts(policy := record.get("effect_policy")):
+            if isinstance(record, dict) and checks.OBJECT.accepts(
+                policy := record.get("effect_policy")
+            ):
                 where = (key, index, "effect_policy")
                 subject = f"the effect policy of {subject}"
                 yield from _check_variant(policy, "policy", _POLICIES, subject, where)
@@ -191,11 +177,11 @@ def _check_shape(data: dict[str, Any]) -> Iterator[Breach]:
 
 def _check_variant(
     record: Any, tag: str, variants: dict[str, Fields], subject: str, where: Where
-) -> Iterator[Breach]:
+) -> Iterator[Fault]:
     """Check a record whose `tag` says which other fields it has."""
-    tagged = {tag: one_of(*variants)}
-    if breaches := list(check_fields(record, tagged, subject, where)):
-        yield from breaches
+    tagged = {tag: checks.one_of(*variants)}
+    if faults := list(check_fields(record, tagged, subject, where)):
+        yield from faults
     else:
         fields = {**tagged, **variants[record[tag]]}
         yield from check_fields(record, fields, subject, where, closed=True)

@@ -8,14 +8,14 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from piton.compat.omc.descriptor import HASH_KEY, Descriptor, Step, digest, seal_of, whole_numbers
+from piton.compat.omc.descriptor import HASH_KEY, Descriptor, Step, digest, hash_of, whole_numbers
 from piton.errors import GraphChanged, JournalDamaged, RunBusy, Unavailable
 from piton.formats import History
 from piton.graph.results import Failure, Past, Result, failed
 
 RUNS_ROOT = Path(".omc/graph-runs")
 STORED = "descriptor.json"
-NEW_RUN = "or give the descriptor a new run_id."
+OR_NEW_RUN = "or give the descriptor a new run_id."
 # How far a process's start time, which is derived from the boot time, may be off.
 CLOCK_SLACK = 2.0
 
@@ -64,7 +64,9 @@ def read_decision(folder: Path, activation: str) -> Decision | None:
     found = _object(_read(decision_file(folder, activation)))
     if found.get("decision") not in ("approved", "denied"):
         return None
-    return Decision(found["decision"] == "approved", _whole(str(found.get("decided_by") or "")))
+    return Decision(
+        found["decision"] == "approved", _valid_utf8(str(found.get("decided_by") or ""))
+    )
 
 
 def decision_file(folder: Path, activation: str) -> Path:
@@ -77,7 +79,7 @@ def read_pending(folder: Path) -> Iterator[dict[str, str]]:
     for path in (folder / "approvals" / "pending").glob("*.json"):
         found = _object(_read(path))
         if all(isinstance(found.get(key), str) for key in keys):
-            yield {key: _whole(found[key]) for key in keys}
+            yield {key: _valid_utf8(found[key]) for key in keys}
 
 
 class _Replay:
@@ -131,7 +133,7 @@ class _Replay:
         if {record.descriptor_hash, record.transition.descriptor_hash} != {self.descriptor.seal}:
             raise GraphChanged(
                 f"line {seq + 1} of {self.folder / 'journal.jsonl'} belongs to another "
-                f"descriptor. Restore the journal, {NEW_RUN}"
+                f"descriptor. Restore the journal, {OR_NEW_RUN}"
             )
         if record.seq != seq:
             raise self._damaged(seq, f"holds record {record.seq} where {seq} belongs")
@@ -143,7 +145,7 @@ class _Replay:
     def _damaged(self, seq: int, fault: str) -> JournalDamaged:
         return JournalDamaged(
             f"omc's journal is damaged: line {seq + 1} of {self.folder / 'journal.jsonl'} "
-            f"{fault}. Nothing was run. Restore the file, {NEW_RUN}"
+            f"{fault}. Nothing was run. Restore the file, {OR_NEW_RUN}"
         )
 
 
@@ -153,7 +155,7 @@ def _answer(step: Step, decision: Decision) -> Past:
 
 
 def _result(step: Step, transition: _Transition, attempt: int) -> Result:
-    summary = _whole(transition.output_summary)
+    summary = _valid_utf8(transition.output_summary)
     # omc keeps a command's exit code and the tails of its output in this one line of prose.
     ran = step.kind == "command" and re.match(
         r"(timeout after \d+ms; )?exit=(?:(\d+)|\S+) duration_ms=(\d+)"
@@ -195,13 +197,13 @@ def _check_owner(lock: Path) -> None:
 
 def _check_stored(descriptor: Descriptor, content: bytes | None, path: Path) -> None:
     stored = whole_numbers(_object(content))
-    if stored.get(HASH_KEY) != seal_of(stored):
+    if stored.get(HASH_KEY) != hash_of(stored):
         fault = "is missing" if content is None else "does not match its own hash"
-        raise Unavailable(f"omc's stored descriptor {path} {fault}. Restore it, {NEW_RUN}")
+        raise Unavailable(f"omc's stored descriptor {path} {fault}. Restore it, {OR_NEW_RUN}")
     if stored[HASH_KEY] != descriptor.seal:
         raise GraphChanged(
             f'the descriptor differs from the one with which omc began run "{descriptor.run_id}". '
-            f"Run {path} to continue that run, {NEW_RUN}"
+            f"Run {path} to continue that run, {OR_NEW_RUN}"
         )
 
 
@@ -223,6 +225,6 @@ def _object(content: bytes | None) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def _whole(text: str) -> str:
+def _valid_utf8(text: str) -> str:
     """Text without the half of an emoji that omc leaves where it cuts an output."""
     return text.encode(errors="replace").decode()

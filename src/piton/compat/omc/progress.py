@@ -15,7 +15,7 @@ from piton.cli.closing_lines import TAIL_LINES, next_step
 from piton.cli.common import Session
 from piton.cli.opening_lines import say_who_pays
 from piton.cli.text import first_line, plain, say, warn
-from piton.compat.omc.wiring import HELPER
+from piton.compat.omc.edges_to_needs import HELPER
 from piton.control.run import Run
 from piton.control.running import billing
 from piton.control.running.drive import Drive
@@ -49,13 +49,16 @@ def drive(
     if run.live:
         raise RunBusy.of(run.id)
     graph, past = run.graph(), [entry.event for entry in run.events(after=1)]
-    tags, silent = _Tags(graph), quiet or session.json
-    tags.of(past)
+    progress, silent = _ProgressLines(graph), quiet or session.json
+    progress.of(past)
     epoch = 1 + sum(isinstance(event, ev.Resumed | ev.Imported) for event in past)
     for warning in outcome.warnings:
         warn(warning)
     if not silent:
-        say(f"[run] {run.id} — {graph.goal}", f"[replay] {tags.records} record(s) @ epoch {epoch}")
+        say(
+            f"[run] {run.id} — {graph.goal}",
+            f"[replay] {progress.records} record(s) @ epoch {epoch}",
+        )
     # Standard output keeps to omc's own lines.
     with redirect_stdout(sys.stderr):
         say_who_pays([] if has_ended(run) else billing.of_run(run), silent=silent)
@@ -63,18 +66,18 @@ def drive(
         ask = _Prompter(sys.stderr if session.json else sys.stdout).ask
 
     def watch(events: Iterable[ev.Event], _: object) -> None:
-        # Silent or not, the tags count the records.
-        lines = tags.of(events)
+        # Silent or not, the records have to be counted.
+        lines = progress.of(events)
         if not silent:
             say(*lines)
 
     driver = Drive(handle_of(run), wait, watch, ask)
     driver.run()
-    code = driving.close(session, run) if session.json else _close(session, run, tags.records)
+    code = driving.close(session, run) if session.json else _close(session, run, progress.records)
     return driving.INTERRUPTED if driver.interrupted and not has_ended(run) else code
 
 
-class _Tags:
+class _ProgressLines:
     """Events as omc's lines. `records` counts those that omc would have journalled."""
 
     def __init__(self, graph: Graph) -> None:

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
+from piton.compat.checks import raise_faults
 from piton.compat.omc import FORMAT
 from piton.compat.omc.descriptor import HASH_KEY, Descriptor, Step, read_descriptor
+from piton.compat.omc.edges_to_needs import add_needs
 from piton.compat.omc.history import RUNS_ROOT, STORED, read_history
-from piton.compat.omc.structure import check_structure, doubts
-from piton.compat.omc.wiring import wire
-from piton.compat.record_checks import refuse
+from piton.compat.omc.structure import check_structure, warnings_for
 from piton.formats import History, Loaded
 from piton.formats.document import Document
 from piton.graph.expressions import literal
@@ -22,7 +22,7 @@ ENVIRONMENT = (
 
 def read(document: Document) -> Loaded:
     descriptor = read_descriptor(document)
-    refuse(document, check_structure(descriptor), exit_code=1)
+    raise_faults(document, check_structure(descriptor), exit_code=1)
 
     def history(runs_root: Path | None) -> History | None:
         folder = (runs_root or RUNS_ROOT) / descriptor.run_id
@@ -32,12 +32,12 @@ def read(document: Document) -> Loaded:
             folder = document.path.parent
         return read_history(descriptor, folder) if folder.is_dir() else None
 
-    warnings = document.problems(doubts(descriptor))
-    return Loaded(lower(descriptor), FORMAT, warnings, descriptor.run_id, history)
+    warnings = document.problems(warnings_for(descriptor))
+    return Loaded(to_graph(descriptor), FORMAT, warnings, descriptor.run_id, history)
 
 
-def lower(descriptor: Descriptor) -> Graph:
-    nodes = wire(descriptor, map(_node, descriptor.nodes))
+def to_graph(descriptor: Descriptor) -> Graph:
+    nodes = add_needs(descriptor, map(_node, descriptor.nodes))
     return Graph(
         # omc starts ready work in the byte order of activation ids.
         nodes=tuple(sorted(nodes, key=lambda node: activation_id(node.id, 1))),

@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from piton.compat.edges import arrows, cycle, reach
+from piton.compat.edges import adjacency, cycle, reach
 from piton.compat.omc.descriptor import Descriptor, Edge, Step
-from piton.compat.record_checks import Breach
 from piton.errors import did_you_mean
 from piton.formats.document import Where
+from piton.graph.validate.problems import Fault
 
 _ENTRIES = "entry_node_ids"
 _TERMINAL = "terminal_verification_node_id"
 
 
-def check_structure(descriptor: Descriptor) -> Iterator[Breach]:
+def check_structure(descriptor: Descriptor) -> Iterator[Fault]:
     rules = _Rules(descriptor)
     yield from rules.uniqueness()
     yield from rules.references()
@@ -24,18 +24,18 @@ def check_structure(descriptor: Descriptor) -> Iterator[Breach]:
     yield from rules.regions()
 
 
-def doubts(descriptor: Descriptor) -> Iterator[Breach]:
-    """Warnings about a sound descriptor."""
+def warnings_for(descriptor: Descriptor) -> Iterator[Fault]:
+    """Warnings about a valid descriptor."""
     loops = [(index, edge) for index, edge in enumerate(descriptor.edges) if edge.back]
     if not loops or len(descriptor.entry_node_ids) == 1:
         return
-    forward = arrows((edge.source, edge.to) for edge in descriptor.edges if not edge.back)
+    forward = adjacency((edge.source, edge.to) for edge in descriptor.edges if not edge.back)
     ahead = {name: reach([name], forward) for name in descriptor.entry_node_ids}
     for index, edge in loops:
         early = [name for name, found in ahead.items() if edge.to in found]
         late = [name for name, found in ahead.items() if edge.source in found and name not in early]
         if late:
-            yield Breach(
+            yield Fault(
                 f'the entry "{late[0]}" joins the loop of edge "{edge.id}" in the middle. Sending '
                 "back starts a loop over, and drops any other route that its round has chosen.",
                 ("edges", index),
@@ -46,7 +46,7 @@ class _Rules:
     def __init__(self, descriptor: Descriptor) -> None:
         self.descriptor = descriptor
         self.nodes = {node.id: node for node in descriptor.nodes}
-        self.places: dict[Step | Edge, Where] = {
+        self.locations: dict[Step | Edge, Where] = {
             **{node: ("nodes", index) for index, node in enumerate(descriptor.nodes)},
             **{edge: ("edges", index) for index, edge in enumerate(descriptor.edges)},
         }
@@ -57,14 +57,14 @@ class _Rules:
             self.entering.get(edge.to, []).append(edge)
         # An edge with a missing end is reported once, and left out of the rules about paths.
         self.edges = [e for e in descriptor.edges if e.source in self.nodes and e.to in self.nodes]
-        self.onward = arrows((edge.source, edge.to) for edge in self.edges)
-        self.backward = arrows((edge.to, edge.source) for edge in self.edges)
+        self.onward = adjacency((edge.source, edge.to) for edge in self.edges)
+        self.backward = adjacency((edge.to, edge.source) for edge in self.edges)
         self.fan_outs: dict[str, list[Edge]] = {}
         for edge in self.edges:
             if edge.kind == "fan_out":
                 self.fan_outs.setdefault(edge.source, []).append(edge)
 
-    def uniqueness(self) -> Iterator[Breach]:
+    def uniqueness(self) -> Iterator[Fault]:
         descriptor = self.descriptor
         for key, noun, names in (
             ("nodes", "node id", [node.id for node in descriptor.nodes]),
@@ -76,22 +76,22 @@ class _Rules:
             for index, name in enumerate(names):
                 if name and name in seen:
                     message = f'duplicate {noun} "{name}". Rename or remove one.'
-                    yield Breach(message, (key, index))
+                    yield Fault(message, (key, index))
                 seen.add(name)
 
-    def references(self) -> Iterator[Breach]:
+    def references(self) -> Iterator[Fault]:
         descriptor = self.descriptor
         for edge in descriptor.edges:
             for key, name in (("from", edge.source), ("to", edge.to)):
-                where = (*self.places[edge], key)
+                where = (*self.locations[edge], key)
                 yield from self._missing(name, f'edge "{edge.id}" goes {key}', where)
         for index, name in enumerate(descriptor.entry_node_ids):
             yield from self._missing(name, "an entry is", (_ENTRIES, index))
             if self._is_join(name):
-                yield Breach(f'entry "{name}" is a join. Start elsewhere.', (_ENTRIES, index))
+                yield Fault(f'entry "{name}" is a join. Start elsewhere.', (_ENTRIES, index))
         yield from self._missing(descriptor.terminal, "the terminal node is", (_TERMINAL,))
 
-    def exits(self) -> Iterator[Breach]:
+    def exits(self) -> Iterator[Fault]:
         for node in self.nodes.values():
             edges = self.leaving[node.id]
             kinds = [edge.kind for edge in edges]
@@ -104,7 +104,7 @@ class _Rules:
                     yield self._at(node, "is the terminal node, so no edge may leave it.")
             elif not works and kinds != ["fixed"]:
                 yield self._at(node, f"must have exactly one fixed edge out, but has {has}.")
-            elif not _sound_exits(kinds):
+            elif not _valid_exits(kinds):
                 yield self._at(
                     node,
                     "must leave by one fixed edge, by two or more fan_out edges, or by "
@@ -114,7 +114,7 @@ class _Rules:
                 if count > 1:
                     yield self._at(node, f'has the route "{route}" {count} times. Rename one.')
 
-    def reachability(self) -> Iterator[Breach]:
+    def reachability(self) -> Iterator[Fault]:
         terminal = self.descriptor.terminal
         reached = reach(self.descriptor.entry_node_ids, self.onward)
         finishing = reach([terminal], self.backward)
@@ -124,8 +124,8 @@ class _Rules:
             if terminal in self.nodes and node.id not in finishing:
                 yield self._at(node, f'cannot reach the terminal node "{terminal}". Connect it.')
 
-    def cycles(self) -> Iterator[Breach]:
-        forward = arrows((edge.source, edge.to) for edge in self.edges if not edge.back)
+    def cycles(self) -> Iterator[Fault]:
+        forward = adjacency((edge.source, edge.to) for edge in self.edges if not edge.back)
         if path := cycle(forward):
             message = f"is in a cycle: {' -> '.join(path)}. Make one of its edges a back_edge."
             yield self._at(self.nodes[path[0]], message)
@@ -139,7 +139,7 @@ class _Rules:
                     "Point it at an earlier node, or make it conditional.",
                 )
 
-    def pairing(self) -> Iterator[Breach]:
+    def pairing(self) -> Iterator[Fault]:
         for name, edges in self.fan_outs.items():
             owners = sorted({edge.owner_join_id for edge in edges})
             if len(owners) > 1:
@@ -165,7 +165,7 @@ class _Rules:
                     f"{_listed(branches)}. It lists {_listed(join.input_branch_ids)}.",
                 )
 
-    def regions(self) -> Iterator[Breach]:
+    def regions(self) -> Iterator[Fault]:
         for join in self.nodes.values():
             branches = self._branches(join) if join.kind == "join" else []
             if not branches:
@@ -187,12 +187,12 @@ class _Rules:
                     message = f'enters the join "{join.id}" from outside its branches.'
                     yield self._at(edge, message)
 
-    def _region(self, branch: Edge, region: set[str], joining: set[str]) -> Iterator[Breach]:
+    def _region(self, branch: Edge, region: set[str], joining: set[str]) -> Iterator[Fault]:
         """The rules for one branch: everything that it reaches short of its join."""
         join = branch.owner_join_id
         if not region:
             yield self._at(branch, f'goes straight to the join "{join}". Put a node between.')
-        strangers = {
+        other_ways_in = {
             edge.id
             for name in region
             for edge in self.entering[name]
@@ -203,7 +203,7 @@ class _Rules:
             (region & self.fan_outs.keys(), "holds a fan-out, and fan-outs cannot be nested"),
             (set(filter(self._is_join, region)), "holds another join"),
             (region.intersection(self.descriptor.entry_node_ids), "holds an entry node"),
-            (strangers, "is entered by edges other than its own fan_out"),
+            (other_ways_in, "is entered by edges other than its own fan_out"),
             (
                 {e.id for e in self.entering[join] if e.back and e.source in region},
                 "is left by back edges",
@@ -211,7 +211,7 @@ class _Rules:
         ):
             if found:
                 message = f'the branch "{branch.branch_id}" {fault}: {_listed(sorted(found))}.'
-                yield Breach(message, self.places[branch])
+                yield Fault(message, self.locations[branch])
 
     def _branches(self, join: Step) -> list[Edge]:
         edges = self.fan_outs.get(join.fan_out_node_id, [])
@@ -220,17 +220,17 @@ class _Rules:
     def _is_join(self, name: str) -> bool:
         return name in self.nodes and self.nodes[name].kind == "join"
 
-    def _missing(self, name: str, role: str, where: Where) -> Iterator[Breach]:
+    def _missing(self, name: str, role: str, where: Where) -> Iterator[Fault]:
         if name not in self.nodes:
             hint = did_you_mean(name, self.nodes)
-            yield Breach(f'{role} "{name}", which does not exist.{hint}', where)
+            yield Fault(f'{role} "{name}", which does not exist.{hint}', where)
 
-    def _at(self, part: Step | Edge, fault: str) -> Breach:
+    def _at(self, part: Step | Edge, fault: str) -> Fault:
         noun = "node" if isinstance(part, Step) else "edge"
-        return Breach(f'{noun} "{part.id}" {fault}', self.places[part])
+        return Fault(f'{noun} "{part.id}" {fault}', self.locations[part])
 
 
-def _sound_exits(kinds: list[str]) -> bool:
+def _valid_exits(kinds: list[str]) -> bool:
     if "fan_out" in kinds:
         return len(kinds) > 1 and set(kinds) == {"fan_out"}
     return kinds == ["fixed"] or ("conditional" in kinds and "fixed" not in kinds)

@@ -19,7 +19,8 @@ from piton.cli.text import plain, say, warn
 from piton.errors import PitonError
 
 if TYPE_CHECKING:
-    from piton.compat.skill_dag.verbs import Flow, Record
+    from piton.compat.skill_dag.flow import Flow
+    from piton.compat.skill_dag.records import Record
 
 # The release whose command line this is.
 VERSION = "0.1.1"
@@ -58,7 +59,7 @@ def flow_verb(name: str) -> Callable[[Callable[..., int | None]], click.Command]
     def decorate(function: Callable[..., int | None]) -> click.Command:
         @functools.wraps(function)
         def call(session: Session, **rest: Any) -> int | None:
-            from piton.compat.skill_dag.verbs import Flow
+            from piton.compat.skill_dag.flow import Flow
 
             outer = click.get_current_context().parent
             assert outer
@@ -68,7 +69,7 @@ def flow_verb(name: str) -> Callable[[Callable[..., int | None]], click.Command]
             try:
                 return function(flow, session, **rest)
             except PitonError as error:
-                return _refuse(error)
+                return _print_error(error)
 
         command = verb(name, cls=abbreviations.Command)(call)
         skillflow.add_command(command)
@@ -81,7 +82,7 @@ def flow_verb(name: str) -> Callable[[Callable[..., int | None]], click.Command]
 def init(flow: Flow, session: Session) -> None:
     """Make the database."""
     flow.init()
-    _tell(session, f"initialized {flow.db}", db=flow.db)
+    _print_result(session, f"initialized {flow.db}", db=flow.db)
 
 
 @flow_verb("add-node")
@@ -103,9 +104,9 @@ def add_node(
     try:
         variables = json.loads(env or "null")
     except (ValueError, RecursionError):
-        return _refuse("--env must be a JSON object", USAGE)
+        return _print_error("--env must be a JSON object", USAGE)
     number = flow.add_node(name, cmd, timeout, variables, cwd)
-    _tell(session, f"added node {name!r}", id=number, name=name)
+    _print_result(session, f"added node {name!r}", id=number, name=name)
     return None
 
 
@@ -115,7 +116,7 @@ def add_node(
 def add_edge(flow: Flow, session: Session, source: str, target: str) -> None:
     """Have FROM run before TO."""
     flow.add_edge(source, target)
-    _tell(session, f"added edge {source!r} -> {target!r}", from_name=source, to_name=target)
+    _print_result(session, f"added edge {source!r} -> {target!r}", from_name=source, to_name=target)
 
 
 @flow_verb("remove-node")
@@ -125,7 +126,7 @@ def remove_node(flow: Flow, session: Session, name: str, force: bool) -> None:
     """Remove a node and its edges."""
     gone = flow.remove_node(name, force)
     line = f"removed node {name!r} ({gone.edges} edges, {gone.results} results)"
-    _tell(session, line, name=name, edges=gone.edges, results=gone.results)
+    _print_result(session, line, name=name, edges=gone.edges, results=gone.results)
 
 
 @flow_verb("remove-edge")
@@ -134,7 +135,9 @@ def remove_node(flow: Flow, session: Session, name: str, force: bool) -> None:
 def remove_edge(flow: Flow, session: Session, source: str, target: str) -> None:
     """Remove an edge."""
     flow.remove_edge(source, target)
-    _tell(session, f"removed edge {source!r} -> {target!r}", from_name=source, to_name=target)
+    _print_result(
+        session, f"removed edge {source!r} -> {target!r}", from_name=source, to_name=target
+    )
 
 
 @flow_verb("show")
@@ -155,7 +158,9 @@ def run(
     if dry_run:
         _dump({"plan": flow.plan()})
         return 0
-    record = flow.run(jobs, start, retry)
+    from piton.compat.skill_dag import running
+
+    record = running.run(flow, jobs, start, retry)
     _dump(record)
     return 0 if record.run.status == "ok" else FAILED
 
@@ -184,9 +189,9 @@ def diff(flow: Flow, session: Session, a: int, b: int) -> None:
 @flow_verb("demo")
 def demo(_: Flow, session: Session) -> int:
     """Run a small graph in a temporary folder."""
-    from piton.compat.skill_dag.verbs import demo as run_demo
+    from piton.compat.skill_dag import running
 
-    flow, record = run_demo()
+    flow, record = running.demo()
     if session.json:
         _dump(record)
     else:
@@ -209,9 +214,11 @@ def init_skills(_: Flow, session: Session, store: str) -> int:
         if one.edited:
             warn(f"{one.path} has been edited, so it is left as it is.")
     if problems := check_store(folder):
-        return max(map(_refuse, problems))
+        return max(map(_print_error, problems))
     names = [one.skill for one in done if not one.edited]
-    _tell(session, f"installed {len(names)} skills ({', '.join(names)}) into {store}", skills=names)
+    _print_result(
+        session, f"installed {len(names)} skills ({', '.join(names)}) into {store}", skills=names
+    )
     return 0
 
 
@@ -232,7 +239,7 @@ def new_skill(
     path = skills.new_skill(name, folder, shape, description, name_rule=id_problem)
     for problem in skills.check_skill(path):
         warn(f"coding agents may pass over {problem}")
-    _tell(session, f"created {path}", path=str(path), shape=shape)
+    _print_result(session, f"created {path}", path=str(path), shape=shape)
     if not session.json:
         trial = f"SKILLFLOW_SKILLS_ROOT={shlex.quote(store)} piton panel {name} SUBJECT"
         say("It is a guide: there is nothing to run." if shape == "prose" else f"Try it: {trial}")
@@ -256,7 +263,7 @@ def _summarise(record: Record) -> None:
         say(f"  {row.name}: {row.status}")
 
 
-def _tell(session: Session, line: str, **facts: Any) -> None:
+def _print_result(session: Session, line: str, **facts: Any) -> None:
     if session.json:
         _dump(facts)
     else:
@@ -269,6 +276,6 @@ def _dump(value: Any) -> None:
     print(json.dumps(msgspec.to_builtins(value), indent=2))
 
 
-def _refuse(reason: object, code: int = FAILED) -> int:
+def _print_error(reason: object, code: int = FAILED) -> int:
     print(f"error: {plain(str(reason), lines=True)}", file=sys.stderr)
     return code

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from piton.compat.skill_dag.records import Edge, Record, Removed, Row, Run, Step, Tally
+from piton.compat.skill_dag.records import Edge, Record, Removed, Row, Run, RunCounts, Step
 from piton.errors import Refused
 
 T = TypeVar("T", bound=msgspec.Struct)
@@ -141,13 +141,13 @@ class Database:
             return int(found)
         raise Refused(f"unknown node {name!r}")
 
-    def runs(self) -> list[Tally]:
+    def runs(self) -> list[RunCounts]:
         rows = self.sql(
             "SELECT id, runs.started_at, runs.finished_at, runs.status, count(node_id), "
             "sum(r.status = 'ok'), sum(r.status = 'failed') "
             "FROM runs LEFT JOIN node_results r ON run_id = id GROUP BY id ORDER BY id"
         )
-        return _typed(rows, Tally)
+        return _typed(rows, RunCounts)
 
     def run_numbers(self) -> set[int]:
         return {number for (number,) in self.sql("SELECT id FROM runs")}

@@ -13,7 +13,8 @@ import msgspec
 from mcp.server import MCPServer
 from mcp.types import ToolAnnotations
 
-from piton.compat.skill_dag.verbs import DATABASE, Flow, panels
+from piton.compat.skill_dag import panelists, running, sessions
+from piton.compat.skill_dag.flow import DATABASE, Flow
 from piton.errors import PitonError
 
 Tool = Callable[..., Any]
@@ -87,7 +88,7 @@ def server(runs_root: Path | None = None) -> MCPServer:
         from_node runs only that node and its descendants. retry runs what the latest run left
         undone.
         """
-        return _shortened(flow(db).run(jobs, from_node, retry))
+        return _shortened(running.run(flow(db), jobs, from_node, retry))
 
     @tool(reads=True)
     def skillflow_status(db: str = DATABASE, run: int | None = None) -> Any:
@@ -99,37 +100,34 @@ def server(runs_root: Path | None = None) -> MCPServer:
         """List the runs, each with its counts of nodes."""
         return {"runs": flow(db).runs()}
 
-    _add_panel_tools(tool)
-    return made
-
-
-def _add_panel_tools(tool: Callable[..., Callable[[Tool], Tool]]) -> None:
     @tool(idempotent=True)
     def panel_seed(db: str = DATABASE) -> Any:
         """Put the roster of panelists into the database. Seating counts are kept."""
-        return {"panelists": panels.seed(db), "db": db}
+        return {"panelists": panelists.seed(db), "db": db}
 
     @tool(reads=True)
     def panel_select_room(
         db: str = DATABASE, tensions: str = "", size: int = 4, exclude_ids: list[str] | None = None
     ) -> Any:
         """Pick 3 to 5 seeded panelists, of different families, for comma-separated topics."""
-        return panels.select_room(db, tensions, size, exclude_ids or ())
+        return panelists.select_room(db, tensions, size, exclude_ids or ())
 
     @tool()
     def panel_record_seating(db: str = DATABASE, ids: list[str] | None = None) -> Any:
         """Count a seating for these panelists, so that later rooms prefer others."""
-        return {"recorded": panels.record_seating(db, ids or ()), "db": db}
+        return {"recorded": panelists.record_seating(db, ids or ()), "db": db}
 
     @tool(reads=True)
     def skillflow_session_status(directory: str = "") -> Any:
         """Say where a panel's session stands: its phases, the one that waits, and any stop."""
-        return panels.session_status(Path(directory))
+        return sessions.session_status(Path(directory))
 
     @tool(reads=True)
     def skillflow_session_artifact(directory: str = "", name: str = "") -> Any:
         """Read a file of a panel's session by its bare name."""
-        return {"name": name, "text": panels.session_artifact(Path(directory), name)}
+        return {"name": name, "text": sessions.session_artifact(Path(directory), name)}
+
+    return made
 
 
 def _register(

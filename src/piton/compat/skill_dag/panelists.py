@@ -5,12 +5,13 @@ import json
 import re
 import sqlite3
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from piton.compat.skill_dag.database import Database
+from piton.compat.skill_dag.database import Database, opened
+from piton.control.library import roster
 from piton.errors import Refused
 
-_SEATED = "seated INTEGER NOT NULL DEFAULT 0"
 _TEXTS = ("name", "lens", "attributes", "family", "tags")
 
 
@@ -24,31 +25,41 @@ class Panelist(NamedTuple):
     seated: int = 0
 
 
-def seed(database: Database, roster: Iterable[Panelist]) -> None:
-    """Add these panelists, or bring them up to date. How often each has sat is kept."""
+def seed(db: str) -> int:
+    """Add Piton's roster, or the user's own, or bring it up to date. Seating counts are kept."""
+    lenses = roster.lenses(Path.cwd())
     columns = ", ".join(f"{name} TEXT NOT NULL" for name in _TEXTS)
-    database.sql(f"CREATE TABLE IF NOT EXISTS panelists (id TEXT PRIMARY KEY, {columns})")
-    _count_seats(database)
     updates = ", ".join(f"{name} = excluded.{name}" for name in _TEXTS)
-    for one in roster:
-        database.sql(
-            f"INSERT INTO panelists (id, {', '.join(_TEXTS)}) VALUES (?, ?, ?, ?, ?, ?) "
-            f"ON CONFLICT (id) DO UPDATE SET {updates}",
-            (*one[:3], json.dumps(one.attributes), one.family, json.dumps(one.tags)),
-        )
+    with opened(db, writable=True) as database:
+        database.sql(f"CREATE TABLE IF NOT EXISTS panelists (id TEXT PRIMARY KEY, {columns})")
+        _add_seated_column(database)
+        for p in lenses:
+            database.sql(
+                f"INSERT INTO panelists (id, {', '.join(_TEXTS)}) VALUES (?, ?, ?, ?, ?, ?) "
+                f"ON CONFLICT (id) DO UPDATE SET {updates}",
+                (p.id, p.name, p.lens, json.dumps(p.attributes), p.family, json.dumps(p.tags)),
+            )
+    return len(lenses)
 
 
-def record_seating(database: Database, ids: Iterable[str]) -> None:
-    _seeded(database)
-    _count_seats(database)
-    for name in ids:
-        database.sql("UPDATE panelists SET seated = seated + 1 WHERE id = ?", (name,))
+def record_seating(db: str, ids: Collection[str]) -> int:
+    with opened(db, writable=True) as database:
+        _seeded(database)
+        _add_seated_column(database)
+        for name in ids:
+            database.sql("UPDATE panelists SET seated = seated + 1 WHERE id = ?", (name,))
+    return len(ids)
 
 
-def select_room(
-    database: Database, tensions: list[str], size: int, excluded: Collection[str]
-) -> list[dict[str, Any]]:
+def select_room(db: str, topics: str, size: int, excluded: Collection[str]) -> dict[str, Any]:
     """One seat for each family. Those unlike everyone seated so far are taken first."""
+    if not roster.SMALLEST_ROOM <= size <= roster.LARGEST_ROOM:
+        raise Refused(f"--size must be {roster.SMALLEST_ROOM}-{roster.LARGEST_ROOM}")
+    if not Path(db).exists():
+        raise Refused(f"cannot load panelists (run panel_seed?): there is no {db!r}")
+    with opened(db) as database:
+        candidates = [one for one in _seeded(database) if one.id not in excluded]
+    tensions = [topic.strip() for topic in topics.split(",") if topic.strip()]
     wanted, salt = _words(tensions), ",".join(sorted(tensions))
 
     def score(one: Panelist) -> int:
@@ -59,18 +70,19 @@ def select_room(
         draw = hashlib.md5(f"{one.id}\0{salt}".encode(), usedforsecurity=False)
         return -score(one), one.seated, draw.digest()
 
-    ranked = sorted((one for one in _seeded(database) if one.id not in excluded), key=rank)
+    ranked = sorted(candidates, key=rank)
     room: dict[str, Panelist] = {}
     for choosy in (True, False):
         for one in ranked:
             taken = _words(tag for seated in room.values() for tag in seated.tags)
             if len(room) < size and not (choosy and len(taken & _words(one.tags)) > 1):
                 room.setdefault(one.family, one)
-    return [
+    seats = [
         {key: getattr(one, key) for key in ("name", "id", "family", "lens")}
         | {"score": score(one), "seated": one.seated}
         for one in room.values()
     ]
+    return {"tensions": tensions, "room": seats}
 
 
 def _seeded(database: Database) -> list[Panelist]:
@@ -87,9 +99,9 @@ def _seeded(database: Database) -> list[Panelist]:
     ]
 
 
-def _count_seats(database: Database) -> None:
+def _add_seated_column(database: Database) -> None:
     if "seated" not in database.columns("panelists"):
-        database.sql(f"ALTER TABLE panelists ADD COLUMN {_SEATED}")
+        database.sql("ALTER TABLE panelists ADD COLUMN seated INTEGER NOT NULL DEFAULT 0")
 
 
 def _words(texts: Iterable[str]) -> set[str]:

@@ -1,9 +1,10 @@
 """Reads a database as a Piton graph, with nodes in the order in which `skillflow` starts them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from piton.compat.edges import adjacency, reach
 from piton.compat.node_ids import node_id
 from piton.compat.skill_dag import FORMAT
 from piton.compat.skill_dag.database import TABLES, opened
@@ -27,12 +28,12 @@ def read(document: Document) -> Loaded:
             nodes, edges = database.graph()
         if not nodes:
             raise Refused("the graph has no nodes. Add one with `piton skillflow add-node`.")
-        return Loaded(lower(path, serial_order(nodes, edges), edges), FORMAT)
+        return Loaded(to_graph(path, serial_order(nodes, edges), edges), FORMAT)
     except Refused as error:
         raise InvalidGraph([Problem(str(error), str(path))]) from None
 
 
-def lower(path: Path, steps: list[Step], edges: list[Edge], jobs: int = 1) -> Graph:
+def to_graph(path: Path, steps: list[Step], edges: list[Edge], jobs: int = 1) -> Graph:
     """The graph of these steps alone: an edge from any other is left out."""
     needs: dict[str, list[str]] = {step.name: [] for step in steps}
     for edge in edges:
@@ -57,7 +58,7 @@ def serial_order(steps: list[Step], edges: list[Edge]) -> list[Step]:
     after = _followers(edges)
     order = [step for step in oldest_first if not behind[step.name]]
     for step in order:
-        for later in sorted(map(by_name.__getitem__, after[step.name]), key=lambda step: step.id):
+        for later in sorted((by_name[n] for n in after.get(step.name, ())), key=lambda s: s.id):
             behind[later.name] -= 1
             if not behind[later.name]:
                 order.append(later)
@@ -72,27 +73,18 @@ def levels(steps: list[Step], edges: list[Edge]) -> dict[str, int]:
     after = _followers(edges)
     for step in serial_order(steps, edges):
         level = found.setdefault(step.name, 0)
-        for later in after[step.name]:
+        for later in after.get(step.name, ()):
             found[later] = max(found.get(later, 0), level + 1)
     return dict(sorted(found.items(), key=lambda item: (item[1], item[0])))
 
 
 def downstream(names: Iterable[str], edges: list[Edge]) -> set[str]:
     """These nodes and their descendants."""
-    after, found = _followers(edges), set(names)
-    rest = list(found)
-    while rest:
-        fresh = set(after[rest.pop()]) - found
-        found |= fresh
-        rest += fresh
-    return found
+    return reach(names, _followers(edges))
 
 
 def _followers(edges: list[Edge]) -> dict[str, list[str]]:
-    after = defaultdict(list)
-    for edge in edges:
-        after[edge.from_name].append(edge.to_name)
-    return after
+    return adjacency((edge.from_name, edge.to_name) for edge in edges)
 
 
 def _node(step: Step, needs: list[str]) -> Node:

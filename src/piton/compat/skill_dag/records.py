@@ -42,7 +42,7 @@ class Record(Struct):
     nodes: list[Row]
 
 
-class Tally(Run):
+class RunCounts(Run):
     nodes: int
     ok: int | None
     failed: int | None

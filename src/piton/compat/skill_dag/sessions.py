@@ -1,10 +1,12 @@
-"""Reading the folder of a panel session that Skill DAG's launcher made."""
+"""The status and files of a panel's session, whether Skill DAG's launcher or Piton made it."""
 
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from piton.control.library_runs import panels
+from piton.control.project import Project
 from piton.errors import Refused
 
 T = TypeVar("T")
@@ -42,7 +44,7 @@ class Session(msgspec.Struct):
     gates: list[dict[str, str | None]]
 
 
-def read_session(folder: Path) -> Session:
+def _read_session(folder: Path) -> Session:
     if not (folder / _PLAN).is_file():
         raise Refused(f"not a hybrid panel session: {folder}")
     plan, file = _read(folder / _PLAN, _Plan), folder / _RECEIPTS
@@ -81,3 +83,26 @@ def _read(file: Path, kind: type[T]) -> T:
         return msgspec.json.decode(file.read_text("utf-8-sig"), type=kind)
     except (OSError, ValueError) as error:
         raise Refused(f"cannot read {file}: {error}") from None
+
+
+def session_status(folder: Path) -> Session:
+    """A session that Skill DAG's launcher made, or one of `piton panel` in the same terms."""
+    if not (folder / panels.MARKER).is_file():
+        return _read_session(folder)
+    own = panels.panel_status(Project(), folder)
+    gates: list[dict[str, str | None]] = [
+        {"name": phase.name, "artifact": phase.file, "state": phase.state} for phase in own.phases
+    ]
+    open_phases = (phase for phase in own.phases if phase.state == "waiting")
+    prompt = own.order.text if own.order else None
+    stopped = own.decision and own.decision["action"] != "continue"
+    return Session(
+        str(folder),
+        own.panel,
+        own.prior or None,
+        own.decision if stopped else None,
+        sum(phase.state == "accepted" for phase in own.phases),
+        len(gates),
+        next((Stage(phase.name, phase.file, prompt) for phase in open_phases), None),
+        gates,
+    )

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from piton.compat.edges import arrows, reach
+from piton.compat.edges import adjacency, reach
 from piton.compat.omc.descriptor import Descriptor, Edge
 from piton.graph.model import Back, Node
 
@@ -24,16 +24,16 @@ HELPER = "_"
 START = "_start"
 
 
-def wire(descriptor: Descriptor, nodes: Iterable[Node]) -> Iterable[Node]:
-    wiring = _Wiring(descriptor, nodes)
+def add_needs(descriptor: Descriptor, nodes: Iterable[Node]) -> Iterable[Node]:
+    builder = _NeedsBuilder(descriptor, nodes)
     if any(edge.route for edge in descriptor.edges):
-        wiring.start_entries()
-        for circuit, loops, fan_out in wiring.circuits():
-            wiring.close(circuit, loops, fan_out)
-    return wiring.nodes.values()
+        builder.start_entries()
+        for circuit, loops, fan_out in builder.circuits():
+            builder.close(circuit, loops, fan_out)
+    return builder.nodes.values()
 
 
-class _Wiring:
+class _NeedsBuilder:
     def __init__(self, descriptor: Descriptor, nodes: Iterable[Node]) -> None:
         self.descriptor = descriptor
         self.nodes = {node.id: node for node in nodes}
@@ -46,7 +46,7 @@ class _Wiring:
             if not edge.back:
                 self.arrivals[edge.to].append(edge)
                 self._need(edge.to, edge.source, edge.route)
-        self.forward = arrows((e.source, e.to) for e in descriptor.edges if not e.back)
+        self.forward = adjacency((e.source, e.to) for e in descriptor.edges if not e.back)
 
     def start_entries(self) -> None:
         for name in self.descriptor.entry_node_ids:
@@ -61,7 +61,7 @@ class _Wiring:
         fan-out leads straight to its join.
         """
         edges = self.descriptor.edges
-        everywhere = arrows((edge.source, edge.to) for edge in edges)
+        everywhere = adjacency((edge.source, edge.to) for edge in edges)
         fan_out_of = {
             name: edge.source
             for edge in edges
@@ -69,7 +69,7 @@ class _Wiring:
             for name in reach([edge.to], everywhere, short_of=self.joins)
         }
         pairs = [(edge.source, edge.owner_join_id or edge.to) for edge in edges]
-        onward, backward = arrows(pairs), arrows((head, tail) for tail, head in pairs)
+        onward, backward = adjacency(pairs), adjacency((head, tail) for tail, head in pairs)
         loops = [edge for edge in edges if edge.back]
         while loops:
             sender = loops[0].source

@@ -15,9 +15,9 @@ from pathlib import Path
 import msgspec
 
 from piton.compat.node_ids import name_of
+from piton.compat.skill_dag import journal_rows
 from piton.compat.skill_dag.database import Database
 from piton.compat.skill_dag.records import Record, Run
-from piton.compat.skill_dag.verbs import rows
 from piton.control.store.run_list import Catalog
 from piton.errors import Refused, Unavailable
 
@@ -36,7 +36,7 @@ class _Stored(msgspec.Struct):
     entries: list[Entry] = []
 
 
-class Ledger:
+class RunIndex:
     def __init__(self, db: Path, runs_root: Path, database: Database) -> None:
         self.catalog = Catalog(runs_root)
         # Relative, so that a project can be moved.
@@ -71,18 +71,18 @@ class Ledger:
         return entry.number
 
     def head(self, entry: Entry) -> Run:
-        return rows.head(self.catalog.folder(entry.run), entry.number)
+        return journal_rows.head(self.catalog.folder(entry.run), entry.number)
 
     def statuses(self, entry: Entry) -> dict[str, str]:
         """The status of each node that started, without reading any output."""
-        started = rows.started(self.catalog.folder(entry.run))
+        started = journal_rows.started(self.catalog.folder(entry.run))
         return {name_of(v.id): status for v, status in started if self.owns(entry, name_of(v.id))}
 
     def record(self, entry: Entry) -> Record:
         folder, head = self.catalog.folder(entry.run), self.head(entry)
         found = [
-            rows.row(folder, view, status, self._by_name[name], head)
-            for view, status in rows.started(folder)
+            journal_rows.row(folder, view, status, self._by_name[name], head)
+            for view, status in journal_rows.started(folder)
             if self.owns(entry, name := name_of(view.id))
         ]
         return Record(head, found)

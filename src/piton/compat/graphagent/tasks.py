@@ -1,81 +1,67 @@
-"""The records of a spec file, checked for shape. Blocks and nodes both end up as `Task`s."""
-
-from __future__ import annotations
+"""The fields of a workflow file. Its nodes and its blocks are both read into `Task`s."""
 
 import difflib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from piton.compat.record_checks import (
-    BOOLEAN,
-    OBJECT,
-    TEXT,
-    Breach,
-    Fields,
-    Shape,
-    check_fields,
-    integer,
-    list_of,
-    located,
-    one_of,
-    optional,
-    refuse,
-    shown,
-    subject_of,
-)
+from piton.compat import checks
+from piton.compat.checks import Fields, Rule, check_fields, quote, raise_faults, subject_of
 from piton.errors import Problem, did_you_mean
 from piton.formats.document import Document, Where
 from piton.graph.expressions.values import is_number
+from piton.graph.validate.problems import Fault
 
-MAX_BYTES = 1_000_000
 DEFAULT_TIMEOUT_MS = 600_000
 
-STRING = Shape(lambda value: isinstance(value, str), "text")
-IDS = list_of(TEXT, "a list of ids ([] for none)")
-_RECORDS = Shape(lambda value: isinstance(value, list), "a list", required=False)
-_MAPPING = Shape(
-    lambda value: isinstance(value, dict) and all(map(TEXT.accepts, value.values())),
+IDS = checks.list_of(checks.TEXT, "a list of ids ([] for none)")
+_RECORDS = Rule(lambda value: isinstance(value, list), "a list").optional
+_MAPPING = Rule(
+    lambda value: isinstance(value, dict) and all(map(checks.TEXT.accepts, value.values())),
     "a mapping of names to sources, such as {plan: design.output}",
 )
 
-CONTENT: Fields = {"nodes": _RECORDS, "objective": optional(TEXT), "blocks": _RECORDS}
+CONTENT: Fields = {"nodes": _RECORDS, "objective": checks.TEXT.optional, "blocks": _RECORDS}
 CONFIG: Fields = {
-    "name": TEXT,
+    "name": checks.TEXT,
     **CONTENT,
-    "max_concurrency": optional(integer(1)),
-    "max_node_replan_attempts": optional(integer(0)),
-    "max_total_nodes": optional(integer(1)),
-    "node_defaults": optional(OBJECT),
+    "max_concurrency": checks.integer(1).optional,
+    "max_node_replan_attempts": checks.integer(0).optional,
+    "max_total_nodes": checks.integer(1).optional,
+    "node_defaults": checks.OBJECT.optional,
 }
 FLAGS: Fields = {
-    "required": optional(BOOLEAN),
-    "report_to_parent": optional(BOOLEAN),
-    "worker_config": optional(OBJECT),
+    "required": checks.BOOLEAN.optional,
+    "report_to_parent": checks.BOOLEAN.optional,
+    "worker_config": checks.OBJECT.optional,
 }
-_DEFAULTS: Fields = {**FLAGS, "model": optional(OBJECT)}
+NODE_DEFAULTS: Fields = {**FLAGS, "model": checks.OBJECT.optional}
 _NODE: Fields = {
-    "id": TEXT,
-    "name": STRING,
+    "id": checks.TEXT,
+    "name": checks.STRING,
     "depends_on": IDS,
-    "worker_type": TEXT,
-    "prompt_template": OBJECT,
-    **_DEFAULTS,
-    "condition": optional(STRING),
-    "input_mapping": optional(_MAPPING),
-    "output_schema": optional(OBJECT),
-    "review": optional(OBJECT),
-    "restart": optional(BOOLEAN),
-    "cancel": optional(BOOLEAN),
+    "worker_type": checks.TEXT,
+    "prompt_template": checks.OBJECT,
+    **NODE_DEFAULTS,
+    "condition": checks.STRING.optional,
+    "input_mapping": _MAPPING.optional,
+    "output_schema": checks.OBJECT.optional,
+    "review": checks.OBJECT.optional,
+    "restart": checks.BOOLEAN.optional,
+    "cancel": checks.BOOLEAN.optional,
 }
 _NESTED: dict[str, Fields] = {
-    "worker_config": {"timeout_ms": Shape(is_number, "a number of milliseconds", required=False)},
-    "model": {"providerID": TEXT, "modelID": TEXT},
-    "prompt_template": {"inline": optional(TEXT), "id": optional(TEXT), "input": optional(OBJECT)},
+    "worker_config": {"timeout_ms": Rule(is_number, "a number of milliseconds").optional},
+    "model": {"providerID": checks.TEXT, "modelID": checks.TEXT},
+    "prompt_template": {
+        "inline": checks.TEXT.optional,
+        "id": checks.TEXT.optional,
+        "input": checks.OBJECT.optional,
+    },
     "review": {
-        "phase": one_of("design", "diff"),
-        "implementation_node_id": optional(TEXT),
-        "verification_node_id": optional(TEXT),
+        "phase": checks.one_of("design", "diff"),
+        "implementation_node_id": checks.TEXT.optional,
+        "verification_node_id": checks.TEXT.optional,
     },
 }
 # Keys of GraphAgent's second generation -> whether the workflow means the same without them.
@@ -118,45 +104,45 @@ class Task:
 
     @property
     def subject(self) -> str:
-        return f"node {shown(self.id)}"
+        return f"node {quote(self.id)}"
 
 
-class Findings:
+class Problems:
     """The errors and warnings of one file."""
 
     def __init__(self, document: Document) -> None:
-        self._document = document
-        self._errors: list[Breach] = []
-        self._warnings: list[Breach] = []
+        self.document = document
+        self._errors: list[Fault] = []
+        self._warnings: list[Fault] = []
 
     def error(self, message: str, *where: str | int) -> None:
-        self._errors.append(Breach(message, where))
+        self._errors.append(Fault(message, where))
 
     def warn(self, message: str, *where: str | int) -> None:
-        self._warnings.append(Breach(message, where))
+        self._warnings.append(Fault(message, where))
 
-    def fits(self, record: Any, fields: Fields, subject: str, where: Where) -> bool:
-        """Check a record and those nested in it. False if any is misshapen."""
-        breaches = list(check_fields(record, fields, subject, where))
-        self._errors += breaches
+    def check(self, record: Any, fields: Fields, subject: str, where: Where) -> bool:
+        """Check a record and those nested in it. False if any has a fault."""
+        faults = list(check_fields(record, fields, subject, where))
+        self._errors += faults
         if not isinstance(record, dict):
             return False
-        sound = not breaches
+        valid = not faults
         for key, value in record.items():
             if key not in fields:
-                self._stray(key, fields.keys() - record.keys(), subject, where)
+                self._unknown_key(key, fields.keys() - record.keys(), subject, where)
             elif key in _NESTED and isinstance(value, dict):
-                sound &= self.fits(value, _NESTED[key], f'"{key}" of {subject}', (*where, key))
-        return sound
+                valid &= self.check(value, _NESTED[key], f'"{key}" of {subject}', (*where, key))
+        return valid
 
     def stop_on_errors(self) -> None:
-        refuse(self._document, self._errors, exit_code=2)
+        raise_faults(self.document, self._errors, exit_code=2)
 
     def warnings(self) -> tuple[Problem, ...]:
-        return located(self._document, dict.fromkeys(self._warnings))
+        return self.document.problems(dict.fromkeys(self._warnings))
 
-    def _stray(self, key: str, absent: Collection[str], subject: str, where: Where) -> None:
-        opening = f"{subject} has the key {shown(key)}"
+    def _unknown_key(self, key: str, absent: Collection[str], subject: str, where: Where) -> None:
+        opening = f"{subject} has the key {quote(key)}"
         report: Callable[..., None] = self.warn
         if key in _NEWER:
             message = f"{opening}, from a newer version of GraphAgent than Piton reads."
@@ -170,31 +156,21 @@ class Findings:
         report(message, *where, key)
 
 
-def read_tasks(content: dict[str, Any], where: Where, findings: Findings) -> list[Task]:
-    """The nodes of a `config`, a `fragment` or an extend file. Raises InvalidGraph."""
-    defaults = content.get("node_defaults", {})
-    findings.fits(defaults, _DEFAULTS, '"node_defaults"', (*where, "node_defaults"))
-    if ("nodes" in content) == ("blocks" in content):
-        findings.error('give either "nodes", or "objective" and "blocks": one of the two.', *where)
-    elif "blocks" in content and "objective" not in content:
-        findings.error('"blocks" need an "objective": say what they are for.', *where, "blocks")
-    findings.stop_on_errors()
-    if "blocks" in content:
-        from piton.compat.graphagent.blocks import expand
-
-        return expand(content, defaults, where, findings)
+def read_nodes(
+    records: list[Any], defaults: dict[str, Any], where: Where, problems: Problems
+) -> list[Task]:
     tasks = []
-    for index, record in enumerate(content["nodes"]):
+    for index, record in enumerate(records):
         place = (*where, "nodes", index)
-        if findings.fits(record, _NODE, subject_of(record, "node", index), place):
-            tasks.append(_task(record, defaults, place, findings))
-    findings.stop_on_errors()
+        if problems.check(record, _NODE, subject_of(record, "node", index), place):
+            tasks.append(_task(record, defaults, place, problems))
+    problems.stop_on_errors()
     return tasks
 
 
-def without_strays(record: dict[str, Any], fields: Fields = _DEFAULTS) -> dict[str, Any]:
+def known_keys(record: dict[str, Any], fields: Fields = NODE_DEFAULTS) -> dict[str, Any]:
     kept = {key: value for key, value in record.items() if key in fields}
-    return kept | {key: without_strays(kept[key], _NESTED[key]) for key in kept if key in _NESTED}
+    return kept | {key: known_keys(kept[key], _NESTED[key]) for key in kept if key in _NESTED}
 
 
 def timeout_of(record: dict[str, Any], defaults: dict[str, Any]) -> float:
@@ -210,7 +186,7 @@ def model_of(record: dict[str, Any]) -> str | None:
 
 
 def _task(
-    record: dict[str, Any], defaults: dict[str, Any], where: Where, findings: Findings
+    record: dict[str, Any], defaults: dict[str, Any], where: Where, problems: Problems
 ) -> Task:
     template, filled, review = record["prompt_template"], defaults | record, record.get("review")
     task = Task(
@@ -235,7 +211,7 @@ def _task(
     )
     if ("inline" in template) == ("id" in template):
         message = f'"prompt_template" of {task.subject} takes exactly one of "inline" and "id".'
-        findings.error(message, *where, "prompt_template")
+        problems.error(message, *where, "prompt_template")
     if task.restart and task.cancel:
-        findings.error(f'{task.subject} has both "restart" and "cancel". Keep one.', *where)
+        problems.error(f'{task.subject} has both "restart" and "cancel". Keep one.', *where)
     return task

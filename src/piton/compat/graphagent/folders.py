@@ -1,4 +1,4 @@
-"""Where GraphAgent keeps its files."""
+"""The folders in which GraphAgent keeps its settings and prompts."""
 
 import os
 from pathlib import Path

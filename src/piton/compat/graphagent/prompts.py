@@ -1,4 +1,4 @@
-"""What agents are told where the file has no words of its own. All of it is Piton's text."""
+"""What agents are told where the file gives no prompt. All of it is Piton's own text."""
 
 _REPORT_CHANGE = (
     'In your answer, list every file that you changed under "changed_files", and give as '
@@ -6,7 +6,7 @@ _REPORT_CHANGE = (
 )
 
 # By kind of block, or by the suffix of a node that a block adds.
-DUTIES = {
+INSTRUCTIONS = {
     "explore": "Investigate, and change nothing. Give the file and line for each finding, and "
     "say what you could not find out.",
     "plan": "Write a plan, and change nothing. Give the steps in order, the files that each "
@@ -52,7 +52,7 @@ TEMPLATES = {
     "and where it is read. Change nothing.",
     "implement": "Implement this, with tests. Then say which files you changed and which checks "
     "you ran.\n\n{{spec}}",
-    "plan": DUTIES["plan"],
+    "plan": INSTRUCTIONS["plan"],
     "verify": "Run the checks that cover the work so far, and mend nothing. Give each command and "
     "its result, then say PASS, FAIL or BLOCKED.",
     "arch-gate": "Judge whether the proposed design fits this project's architecture and may be "

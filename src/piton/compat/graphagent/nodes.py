@@ -1,4 +1,4 @@
-"""Tasks as Piton nodes: prompts with their values, conditions, schemas, and the stop to replan."""
+"""Tasks as Piton nodes: prompts with their values, conditions, schemas and replan turns."""
 
 import json
 import re
@@ -6,21 +6,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from piton.compat.graphagent import values
-from piton.compat.graphagent.ancestry import trace
-from piton.compat.graphagent.places import prompt_folders
+from piton.compat.checks import quote
+from piton.compat.graphagent import expressions
+from piton.compat.graphagent.ancestry import ancestry_of
+from piton.compat.graphagent.expressions import Comparison, Source
+from piton.compat.graphagent.folders import prompt_folders
+from piton.compat.graphagent.prompts import REVIEW_CONTRACTS, TEMPLATES
 from piton.compat.graphagent.reviews import (
     check_reporting,
     check_reviews,
-    echoed_node,
     is_reviewer,
+    reviewed_node,
 )
-from piton.compat.graphagent.schemas import enforced, verdicts_of
-from piton.compat.graphagent.spec import Findings, Task
-from piton.compat.graphagent.values import Comparison, Source
-from piton.compat.graphagent.wording import REVIEW_CONTRACTS, TEMPLATES
+from piton.compat.graphagent.schemas import enforced_only, verdicts_of
+from piton.compat.graphagent.tasks import Problems, Task
 from piton.compat.node_ids import node_id
-from piton.compat.record_checks import shown
 from piton.errors import did_you_mean
 from piton.formats.config import load_config
 from piton.formats.document import Unreadable, read_text
@@ -38,7 +38,7 @@ _PLACEHOLDER = re.compile(r"\{\{([^{}]+)\}\}")
 _CODE = re.compile(r"""["']?[\w-]+["']?\s*:.+""", re.DOTALL)
 
 
-def hold_of(node: str) -> str:
+def replan_turn_of(node: str) -> str:
     """The id of the turn that holds a node's dependents back while its parent replans."""
     return f"{node}--replan"
 
@@ -47,46 +47,40 @@ def timeout_for(task: Task) -> float:
     return min(task.timeout_ms * TIMEOUT_PERIODS / 1000, _LONGEST_TIMEOUT)
 
 
-class Lowering:
+class NodeBuilder:
     """Checks a file's tasks among those that a run keeps, and compiles them."""
 
     def __init__(
-        self,
-        tasks: Sequence[Task],
-        kept: Mapping[str, Task],
-        spec: Path,
-        findings: Findings,
-        *,
-        deep: bool,
+        self, tasks: Sequence[Task], kept: Mapping[str, Task], problems: Problems, *, deep: bool
     ) -> None:
-        self._tasks, self._findings = tasks, findings
+        self._tasks, self._findings = tasks, problems
         self._known = {**kept, **{task.id: task for task in tasks}}
-        self._ancestry = trace(tasks, kept, findings)
-        self._folders = prompt_folders(spec)
+        self._ancestry = ancestry_of(tasks, kept, problems)
+        self._folders = prompt_folders(problems.document.path)
         self._agents = load_config(Path.cwd()).agents
-        self._holding = {task.id for task in tasks if _may_replan(task)}
+        self._may_replan = {task.id for task in tasks if _can_ask_for_replan(task)}
         self._skippable: set[str] = set()
         for task in map(self._known.__getitem__, self._ancestry.order):
             needs = task.depends_on
             if task.conditions or (needs and self._skippable.issuperset(needs)):
                 self._skippable.add(task.id)
-        check_reviews(tasks, self._known, self._ancestry, findings, deep=deep)
-        check_reporting(tasks, self._known, findings)
+        check_reviews(tasks, self._known, self._ancestry, problems, deep=deep)
+        check_reporting(tasks, self._known, problems)
 
-    def nodes(self, holding: Sequence[str] = ()) -> list[Node]:
-        """`holding` names the kept nodes that may yet ask for a replan. Raises InvalidGraph."""
-        self._holding.update(holding)
+    def nodes(self, may_replan: Sequence[str] = ()) -> list[Node]:
+        """`may_replan` names the kept nodes that may yet ask for a replan. Raises InvalidGraph."""
+        self._may_replan.update(may_replan)
         nodes = []
         for task in self._tasks:
             nodes.append(self._agent(task))
-            if task.id in self._holding:
-                nodes.append(self._hold(task))
+            if task.id in self._may_replan:
+                nodes.append(self._replan_turn(task))
         self._findings.stop_on_errors()
         return nodes
 
     def _agent(self, task: Task) -> Node:
-        holds = [hold_of(need) for need in task.depends_on if need in self._holding]
-        needs = tuple(map(node_id, (*task.depends_on, *holds)))
+        turns = [replan_turn_of(need) for need in task.depends_on if need in self._may_replan]
+        needs = tuple(map(node_id, (*task.depends_on, *turns)))
         reader = task.worker in READERS
         return Node(
             node_id(task.id),
@@ -107,18 +101,18 @@ class Lowering:
             notify=task.reports,
         )
 
-    def _hold(self, task: Task) -> Node:
+    def _replan_turn(self, task: Task) -> Node:
         asked = Comparison(Source(task.id, ("verdict",)), "==", "replan")
         text = (
-            f"Node {shown(task.id)} asks for a replan. Write a replan file and apply it with "
+            f"Node {quote(task.id)} asks for a replan. Write a replan file and apply it with "
             "`piton amend`. To go on with the plan as it is, hand in your reason instead."
         )
         return Node(
-            node_id(hold_of(task.id)),
+            node_id(replan_turn_of(task.id)),
             "turn",
             literal(text),
             needs=(node_id(task.id),),
-            condition=values.test(asked, task, may_be_absent=not task.required),
+            condition=expressions.test(asked, task, may_be_absent=not task.required),
         )
 
     def _role(self, task: Task) -> str | None:
@@ -126,7 +120,7 @@ class Lowering:
             return task.worker
         if task.worker not in _PLAIN_WORKERS and not is_reviewer(task):
             message = (
-                f"no agent {shown(task.worker)} is configured, so the default agent stands in."
+                f"no agent {quote(task.worker)} is configured, so the default agent stands in."
                 f"{did_you_mean(task.worker, self._agents)} To give it instructions, add it "
                 "under [agents] in .piton/config.toml."
             )
@@ -139,42 +133,42 @@ class Lowering:
 
     def _condition(self, task: Task, text: str) -> str:
         opening, where = f"the condition of {task.subject}", (*task.where, "condition")
-        comparison = values.read_condition(text, self._known)
+        comparison = expressions.read_condition(text, self._known)
         if comparison is None:
             fault = f'{opening} is not one comparison, such as a.output.verdict == "PASS"'
             self._findings.warn(f"{fault}, so the node will fail.", *where)
-            return values.failure(f"{fault}.")
+            return expressions.failure(f"{fault}.")
         (name, path), _, value = comparison
         if name not in task.depends_on and not task.from_block:
             advice = did_you_mean(name, task.depends_on) or ' Add it to "depends_on".'
-            message = f"{opening} reads {shown(name)}, which is not one of its dependencies."
+            message = f"{opening} reads {quote(name)}, which is not one of its dependencies."
             self._findings.error(message + advice, *where)
             return "false"
         if path is None:
             message = f"{opening} finds nothing, since its path does not begin with {name}.output."
             self._findings.warn(message, *where)
         if isinstance(value, str) and re.search(r"&&|\|\||[=!]=", value):
-            message = f"{opening} is one comparison, so all of {shown(value)} counts as its value."
+            message = f"{opening} is one comparison, so all of {quote(value)} counts as its value."
             self._findings.warn(message, *where)
         source = self._known[name]
-        return values.test(comparison, source, self._may_be_absent(source, task))
+        return expressions.test(comparison, source, self._may_be_absent(source, task))
 
     def _schema(self, task: Task) -> dict[str, Any] | None:
         dropped: set[str] = set()
-        schema: dict[str, Any] | None = enforced(task.schema, dropped)
+        schema: dict[str, Any] | None = enforced_only(task.schema, dropped)
         if dropped:
             message = (
                 f"the schema of {task.subject} has keywords that GraphAgent does not enforce, "
                 f"so they are ignored: {', '.join(sorted(dropped))}."
             )
             self._findings.warn(message, *task.where, "output_schema")
-        if schema is None or not (maker := echoed_node(task, self._known)):
+        if schema is None or not (maker := reviewed_node(task, self._known)):
             return schema
         name, fingerprint = "implementation_fingerprint", ("fingerprint",)
         fields, needed = schema.get("properties", {}), schema.get("required", [])
         if not (isinstance(fields, dict) and isinstance(needed, list)):
             return schema  # not a schema at all, which the check of the graph reports
-        echo = {"const": _filled(values.value_of(self._known[maker], fingerprint))}
+        echo = {"const": _as_template(expressions.value_of(self._known[maker], fingerprint))}
         needed = needed if name in needed else [*needed, name]
         return schema | {"type": "object", "required": needed, "properties": fields | {name: echo}}
 
@@ -182,7 +176,9 @@ class Lowering:
         bound, used = self._bindings(task), set()
         template = self._template(task)
         if template is None:
-            return _filled(values.failure(f"there is no template {shown(task.prompt_id)}."))
+            return _as_template(
+                expressions.failure(f"there is no template {quote(task.prompt_id)}.")
+            )
         written, text = list[str](), ""
         # Text and placeholders alternate.
         for index, piece in enumerate(_PLACEHOLDER.split(template)):
@@ -190,13 +186,13 @@ class Lowering:
             if index % 2 == 0:
                 text += piece
             elif task.static.get(name) is not None:
-                text += _spelled(task.static[name])
+                text += _as_text(task.static[name])
             elif name not in bound and _CODE.fullmatch(name):
                 text += "{{" + piece + "}}"
-                message = f"{shown(name)} in the prompt of {task.subject} is no name, so it stays."
+                message = f"{quote(name)} in the prompt of {task.subject} is no name, so it stays."
                 self._findings.warn(message, *task.where, "prompt_template")
             else:
-                written += literal(text), _filled(self._placeholder(task, name, bound))
+                written += literal(text), _as_template(self._placeholder(task, name, bound))
                 text = ""
                 used.add(name)
         parts = ["".join((*written, literal(text))).strip()]
@@ -206,11 +202,11 @@ class Lowering:
         for name in task.mapping or ():
             if name in bound and name not in used:
                 label = literal(f"Input {json.dumps(name, ensure_ascii=False)}:")
-                parts.append(f"{label}\n{_filled(self._text(task, bound[name], None))}")
+                parts.append(f"{label}\n{_as_template(self._text(task, bound[name], None))}")
         return "\n\n".join(parts)
 
     def _placeholder(self, task: Task, name: str, bound: dict[str, Source]) -> str:
-        opening = f"the placeholder {shown(name)} of {task.subject}"
+        opening = f"the placeholder {quote(name)} of {task.subject}"
         if name in bound and name not in task.static:
             return self._text(task, bound[name], f"{opening} is null.")
         names = [*task.static, *(task.depends_on if task.mapping is None else task.mapping)]
@@ -222,18 +218,20 @@ class Lowering:
             self._findings.warn(f"{opening} has no value, so the node will fail.{advice}", *where)
         elif name not in names:
             self._findings.error(f"{opening} has no value.{advice}", *where)
-        return values.failure(f"{opening} has no value.")
+        return expressions.failure(f"{opening} has no value.")
 
     def _text(self, task: Task, mapped: Source, on_null: str | None) -> str:
         source = self._known[mapped.node]
-        return values.text_of(source, mapped.path or (), self._may_be_absent(source, task), on_null)
+        return expressions.text_of(
+            source, mapped.path or (), self._may_be_absent(source, task), on_null
+        )
 
     def _bindings(self, task: Task) -> dict[str, Source]:
         if task.mapping is None:
             return {need: Source(need, ()) for need in task.depends_on}
         bound = {}
         for name, text in task.mapping.items():
-            source = values.read_source(text, self._known)
+            source = expressions.read_source(text, self._known)
             if source.node not in self._known:
                 fault = f"there is no such node.{did_you_mean(source.node, self._known)}"
             elif source.path is None:
@@ -243,7 +241,7 @@ class Lowering:
             else:
                 bound[name] = source
                 continue
-            message = f"{task.subject} maps {shown(name)} to {shown(text)}, but {fault}"
+            message = f"{task.subject} maps {quote(name)} to {quote(text)}, but {fault}"
             self._findings.error(message, *task.where, "input_mapping", name)
         return bound
 
@@ -259,25 +257,25 @@ class Lowering:
                 if file.exists():
                     return read_text(file)
         except Unreadable as error:
-            message = f"{task.subject} cannot use the template {shown(name)}: {error.message}"
+            message = f"{task.subject} cannot use the template {quote(name)}: {error.message}"
             self._findings.error(message, *where)
             return None
         if name not in TEMPLATES:
             message = (
-                f"there is no template {shown(name)}, so {task.subject} will fail."
+                f"there is no template {quote(name)}, so {task.subject} will fail."
                 f"{did_you_mean(name, TEMPLATES)} Write {self._folders[0] / name}.md."
             )
             self._findings.warn(message, *where)
         return TEMPLATES.get(name)
 
 
-def _may_replan(task: Task) -> bool:
+def _can_ask_for_replan(task: Task) -> bool:
     return task.reports and "replan" in verdicts_of(task.schema, if_free=["replan"])
 
 
-def _filled(expression: str) -> str:
+def _as_template(expression: str) -> str:
     return "${{ " + expression + " }}"
 
 
-def _spelled(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)

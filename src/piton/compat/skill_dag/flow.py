@@ -1,4 +1,4 @@
-"""Skill DAG's verbs. The graph and the old runs are in its database; new runs are Piton's."""
+"""The verbs that edit a database and read its runs: the old ones in it, and Piton's."""
 
 from __future__ import annotations
 
@@ -11,13 +11,11 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import asdict
 
 from piton.compat.skill_dag.database import TABLES, Database, opened
-from piton.compat.skill_dag.records import Record, Removed, Row, Tally
+from piton.compat.skill_dag.records import Record, Removed, Row, RunCounts
 from piton.errors import Refused
 
 if TYPE_CHECKING:
-    from piton.compat.skill_dag.verbs.ledger import Ledger
-
-__all__ = ["DATABASE", "Flow", "Record", "demo"]
+    from piton.compat.skill_dag.run_index import RunIndex
 
 DATABASE = "skillflow.db"
 
@@ -59,10 +57,10 @@ class Flow:
     def remove_node(self, name: str, force: bool = False) -> Removed:
         """Its results in Piton's runs stay in their journals, but are no longer listed here."""
         with self.opened(writable=True) as database:
-            ledger = self.ledger(database)
-            newer = sum(name in ledger.statuses(entry) for entry in ledger.entries.values())
+            index = self.index(database)
+            newer = sum(name in index.statuses(entry) for entry in index.entries.values())
             removed = database.remove_node(name, force=force, newer_results=newer)
-            ledger.save_unless_running()
+            index.save_unless_running()
             return removed
 
     def remove_edge(self, source: str, target: str) -> None:
@@ -82,38 +80,30 @@ class Flow:
                 plan.setdefault(level, []).append(name)
         return [{"level": level, "nodes": names} for level, names in plan.items()]
 
-    def run(self, jobs: int = 1, from_node: str | None = None, retry: bool = False) -> Record:
-        from piton.compat.skill_dag.verbs.running import run
-
-        self.init()
-        if jobs < 1:
-            raise Refused("jobs must be a positive integer")
-        return self.status(run(self, jobs, from_node, retry))
-
     def status(self, number: int | None = None) -> Record:
         """The record of a run, or of the latest."""
         with self.opened() as database:
-            ledger = self.ledger(database)
-            if number is None and (number := ledger.latest) is None:
+            index = self.index(database)
+            if number is None and (number := index.latest) is None:
                 raise Refused("no runs yet")
             stored = database.record(number)
-        if stored is None and number not in ledger.entries:
+        if stored is None and number not in index.entries:
             raise Refused(f"unknown run {number}")
-        return stored or ledger.record(ledger.entries[number])
+        return stored or index.record(index.entries[number])
 
-    def runs(self) -> list[Tally]:
+    def runs(self) -> list[RunCounts]:
         with self.opened() as database:
-            ledger, tallies = self.ledger(database), database.runs()
-        for entry in ledger.entries.values():
-            statuses = list(ledger.statuses(entry).values())
+            index, listed = self.index(database), database.runs()
+        for entry in index.entries.values():
+            statuses = list(index.statuses(entry).values())
             ok, failed = (statuses.count(word) if statuses else None for word in ("ok", "failed"))
-            head = asdict(ledger.head(entry))
-            tallies.append(Tally(**head, nodes=len(statuses), ok=ok, failed=failed))
-        return sorted(tallies, key=lambda tally: tally.id)
+            head = asdict(index.head(entry))
+            listed.append(RunCounts(**head, nodes=len(statuses), ok=ok, failed=failed))
+        return sorted(listed, key=lambda counts: counts.id)
 
     def diff(self, a: int, b: int) -> dict[str, Any]:
         try:
-            first, second = ({r.name: _side(r) for r in self.status(n).nodes} for n in (a, b))
+            first, second = ({r.name: _diff_side(r) for r in self.status(n).nodes} for n in (a, b))
         except Refused as error:
             raise Refused(f"cannot diff: {error}") from None
         pairs = ((name, first.get(name), second.get(name)) for name in sorted(first | second))
@@ -124,22 +114,22 @@ class Flow:
 
     @contextmanager
     def opened(self, *, writable: bool = False) -> Iterator[Database]:
-        """Every verb makes a missing database. One that is whole is not written to for that."""
-        if not self._is_whole():
+        """Every verb makes a missing database. One that has its tables is left as it is."""
+        if not self._has_tables():
             with opened(self.db, writable=True) as database:
                 fresh = "nodes" not in database.tables()
                 database.create_tables()
                 if fresh and self.runs_root.is_dir():
-                    self.ledger(database).start_over()
+                    self.index(database).start_over()
         with opened(self.db, writable=writable) as database:
             yield database
 
-    def ledger(self, database: Database) -> Ledger:
-        from piton.compat.skill_dag.verbs.ledger import Ledger
+    def index(self, database: Database) -> RunIndex:
+        from piton.compat.skill_dag.run_index import RunIndex
 
-        return Ledger(Path(self.db).resolve(), self.runs_root.resolve(), database)
+        return RunIndex(Path(self.db).resolve(), self.runs_root.resolve(), database)
 
-    def _is_whole(self) -> bool:
+    def _has_tables(self) -> bool:
         try:
             with opened(self.db) as database:
                 return database.tables() >= TABLES.keys()
@@ -147,20 +137,6 @@ class Flow:
             return False
 
 
-def demo() -> tuple[Flow, Record]:
-    """Make a small graph in a new temporary folder, and run it."""
-    import tempfile
-
-    folder = tempfile.mkdtemp(prefix="skillflow-demo-")
-    flow = Flow(f"{folder}/demo.db")
-    flow.add_node("fetch", "echo page > page.txt", cwd=folder)
-    flow.add_node("check", "echo checks > checks.txt", cwd=folder)
-    flow.add_node("report", "cat page.txt checks.txt", cwd=folder)
-    flow.add_edge("fetch", "report")
-    flow.add_edge("check", "report")
-    return flow, flow.run(jobs=2)
-
-
-def _side(row: Row) -> dict[str, Any]:
+def _diff_side(row: Row) -> dict[str, Any]:
     digest = hashlib.sha256(row.output.encode()).hexdigest()
     return {"status": row.status, "exit_code": row.exit_code, "output_digest": digest}

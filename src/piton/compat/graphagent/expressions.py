@@ -5,7 +5,7 @@ import re
 from collections.abc import Container
 from typing import Any, NamedTuple
 
-from piton.compat.graphagent.spec import Task
+from piton.compat.graphagent.tasks import Task
 from piton.compat.node_ids import node_id
 from piton.formats.document import Scalar, number
 from piton.graph.expressions.syntax import spell

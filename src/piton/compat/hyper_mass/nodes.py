@@ -11,7 +11,7 @@ APPROVAL = "run_approval"
 VERDICT = "success_criteria"
 
 
-def lower(definition: Definition, language: str | None) -> Graph:
+def to_graph(definition: Definition, language: str | None) -> Graph:
     caps, verifier = definition.caps, definition.last[0]
     opening = [_approval(definition)] if definition.needs_approval else []
     agents = [_agent(definition, task, task is verifier) for task in definition.nodes]

@@ -1,16 +1,16 @@
 """`skillflow run`: which nodes it takes, and driving them as one new run."""
 
-from __future__ import annotations
-
+import tempfile
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from piton.compat.node_ids import name_of, node_id
 from piton.compat.skill_dag import FORMAT
-from piton.compat.skill_dag.reader import downstream, levels, lower, serial_order
-from piton.compat.skill_dag.verbs.ledger import Ledger, busy
+from piton.compat.skill_dag.flow import Flow
+from piton.compat.skill_dag.reader import downstream, levels, serial_order, to_graph
+from piton.compat.skill_dag.records import Record
+from piton.compat.skill_dag.run_index import RunIndex, busy
 from piton.control.graph_source import Source
 from piton.control.project import Project
 from piton.control.run import Run
@@ -25,47 +25,57 @@ from piton.graph.validate.fields import command_misfit, environment_misfits
 from piton.kernel.events import Ended, Event, Started
 from piton.runner.lock import is_held
 
-if TYPE_CHECKING:
-    from piton.compat.skill_dag.verbs import Flow
 
-
-def run(flow: Flow, jobs: int, from_node: str | None, retry: bool) -> int:
-    """Returns the run's number."""
-    with _ledger(flow).locked():
-        ledger = _ledger(flow)
-        depth = levels(ledger.steps, ledger.edges)
+def run(flow: Flow, jobs: int, from_node: str | None = None, retry: bool = False) -> Record:
+    flow.init()
+    if jobs < 1:
+        raise Refused("jobs must be a positive integer")
+    with _index(flow).locked():
+        index = _index(flow)
+        depth = levels(index.steps, index.edges)
         if from_node is not None and not retry and from_node not in depth:
             raise Refused(f"unknown node {from_node!r}")
-        if _settle_earlier(flow, ledger, finish=retry):
-            assert ledger.latest
-            return ledger.latest
+        if _end_abandoned_run(flow, index, finish=retry):
+            return flow.status(index.latest)
         if retry:
-            chosen = downstream(_unfinished(flow, ledger), ledger.edges)
+            chosen = downstream(_unfinished(flow, index), index.edges)
         else:
-            chosen = set(depth) if from_node is None else downstream([from_node], ledger.edges)
-        by_name = {step.name: step for step in ledger.steps}
+            chosen = set(depth) if from_node is None else downstream([from_node], index.edges)
+        by_name = {step.name: step for step in index.steps}
         steps = [by_name[name] for name in depth if name in chosen]
         if jobs == 1 and from_node is None and not retry:
-            steps = serial_order(ledger.steps, ledger.edges)
+            steps = serial_order(index.steps, index.edges)
 
         project, db = _project(flow, Path()), Path(flow.db).resolve()
-        graph = lower(db, steps, ledger.edges, jobs)
+        graph = to_graph(db, steps, index.edges, jobs)
         for node in graph.nodes:
             _require_startable(node)
         inside = db.is_relative_to(project.workspace)
         name = str(db.relative_to(project.workspace) if inside else db)
-        wanted = f"{db.stem}-{ledger.next_number}"
-        run_id = wanted if is_id(wanted) and not ledger.catalog.holds(wanted) else None
+        wanted = f"{db.stem}-{index.next_number}"
+        run_id = wanted if is_id(wanted) and not index.catalog.holds(wanted) else None
         made = project.start(
             Source(Loaded(graph, FORMAT), Config(), name), run_id=run_id, fresh=True
         )
-        number = ledger.add(made.id)
-        ledger.save()
-        brake = _Brake(made, {node_id(step.name): depth[step.name] for step in steps})
-        if _drive(made, brake.watch if jobs > 1 else None) == "BLOCKED" and brake.applied:
+        number = index.add(made.id)
+        index.save()
+        stopper = _StopAfterFailure(made, {node_id(step.name): depth[step.name] for step in steps})
+        if _drive(made, stopper.watch if jobs > 1 else None) == "BLOCKED" and stopper.applied:
             made.cancel(reason="a node of an earlier level failed")
             _drive(made)
-        return number
+    return flow.status(number)
+
+
+def demo() -> tuple[Flow, Record]:
+    """Make a small graph in a new temporary folder, and run it."""
+    folder = tempfile.mkdtemp(prefix="skillflow-demo-")
+    flow = Flow(f"{folder}/demo.db")
+    flow.add_node("fetch", "echo page > page.txt", cwd=folder)
+    flow.add_node("check", "echo checks > checks.txt", cwd=folder)
+    flow.add_node("report", "cat page.txt checks.txt", cwd=folder)
+    flow.add_edge("fetch", "report")
+    flow.add_edge("check", "report")
+    return flow, run(flow, jobs=2)
 
 
 def _require_startable(node: Node) -> None:
@@ -76,7 +86,7 @@ def _require_startable(node: Node) -> None:
         raise Refused(f"node {name_of(node.id)!r} {reason}")
 
 
-class _Brake:
+class _StopAfterFailure:
     """After a failure, the rest of its level runs, and no more of a later one starts."""
 
     def __init__(self, run: Run, depth: dict[str, int]) -> None:
@@ -101,19 +111,19 @@ class _Brake:
                 self._run.pause(reason="a node has failed")
 
 
-def _settle_earlier(flow: Flow, ledger: Ledger, *, finish: bool) -> bool:
+def _end_abandoned_run(flow: Flow, index: RunIndex, *, finish: bool) -> bool:
     """End the latest run if its runner died, so that no node ever has two copies.
 
     With `finish`, what it left running is waited for and counts. True if that completed the run.
     """
-    entry = ledger.entries.get(max(ledger.entries, default=0))
+    entry = index.entries.get(max(index.entries, default=0))
     if entry is None:
         return False
     try:
         summary = _project(flow, Path()).find(entry.run).summary()
     except JournalDamaged:
         # A new run needs nothing from it, and a retry will report the damage.
-        if is_held(ledger.catalog.folder(entry.run).lock):
+        if is_held(index.catalog.folder(entry.run).lock):
             raise busy() from None
         return False
     if summary.ended:
@@ -131,7 +141,7 @@ def _settle_earlier(flow: Flow, ledger: Ledger, *, finish: bool) -> bool:
         with suppress(Refused):
             earlier.pause(reason="a retry waits for the nodes that it left running")
         if (state := _drive(earlier)) in ("COMPLETE", "FAILED"):
-            return state == "COMPLETE" and entry.number == ledger.latest
+            return state == "COMPLETE" and entry.number == index.latest
     earlier.cancel(reason="a newer run takes its place")
     _drive(earlier)
     return False
@@ -145,22 +155,22 @@ def _drive(run: Run, watch: Watch | None = None) -> str:
     return state
 
 
-def _unfinished(flow: Flow, ledger: Ledger) -> set[str]:
+def _unfinished(flow: Flow, index: RunIndex) -> set[str]:
     """Every node that the latest run was to run and that did not pass in it."""
-    if ledger.latest is None:
+    if index.latest is None:
         raise Refused("nothing to retry: no runs yet")
-    present = {step.name for step in ledger.steps}
-    if entry := ledger.entries.get(ledger.latest):
-        status, statuses = ledger.head(entry).status, ledger.statuses(entry)
+    present = {step.name for step in index.steps}
+    if entry := index.entries.get(index.latest):
+        status, statuses = index.head(entry).status, index.statuses(entry)
         names = (name_of(view.id) for view in _project(flow, Path()).find(entry.run).nodes())
-        meant = {name for name in names if ledger.owns(entry, name)}
+        meant = {name for name in names if index.owns(entry, name)}
     else:
-        record = flow.status(ledger.latest)
+        record = flow.status(index.latest)
         status, statuses = record.run.status, {row.name: row.status for row in record.nodes}
         # `skillflow` kept no flags. A run that began below the roots was one with --from.
         first = next(iter(statuses), None)
-        partial = any(edge.to_name == first for edge in ledger.edges)
-        meant = downstream(statuses, ledger.edges) if partial else present
+        partial = any(edge.to_name == first for edge in index.edges)
+        meant = downstream(statuses, index.edges) if partial else present
     if status == "ok":
         raise Refused("latest run already ok; nothing to retry")
     unfinished = {name for name in meant if statuses.get(name) != "ok"}
@@ -170,9 +180,9 @@ def _unfinished(flow: Flow, ledger: Ledger) -> set[str]:
     return unfinished
 
 
-def _ledger(flow: Flow) -> Ledger:
+def _index(flow: Flow) -> RunIndex:
     with flow.opened() as database:
-        return flow.ledger(database)
+        return flow.index(database)
 
 
 def _project(flow: Flow, workspace: Path) -> Project:
