@@ -3,14 +3,14 @@
 import re
 from functools import cache
 
-from manual import command_tables
+from manual import command_tables, field_tables
 
 REGION = re.compile(r"^(<!-- generated: ([\w-]+) -->\n).*?^(<!-- end -->)", re.M | re.S)
 
 
 @cache
 def generated():
-    return command_tables.tables()
+    return command_tables.tables() | field_tables.tables()
 
 
 def refreshed(text):
