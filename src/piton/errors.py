@@ -1,5 +1,6 @@
 """The conditions that Piton reports. Each message names the cause and the next step."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -88,16 +89,15 @@ class JournalDamaged(PitonError):
 
 
 class GraphChanged(PitonError):
-    """The graph differs from the one that the run sealed."""
+    """The graph differs from the one that the run recorded."""
 
     exit_code = 21
 
 
 def missing_extra(extra: str) -> PitonError:
     import shlex
-    import sys
 
-    # This interpreter's pip finds Piton installed, from wherever, and fetches only the extra.
+    # This interpreter's pip sees that Piton is installed already, so it fetches only the extra.
     install = shlex.join([sys.executable, "-m", "pip", "install", f"piton-graph[{extra}]"])
     return PitonError(f'this needs the "{extra}" extra. Run: {install}')
 

@@ -1,7 +1,8 @@
-"""Where things are in a run's folder, and the content that is kept there by digest."""
+"""The paths in a run's folder, the large outputs stored there, and small helpers for its files."""
 
 import hashlib
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import msgspec
 from piton.errors import Unavailable
 from piton.graph.results import INLINE_BYTES, Ref, encoded, ref_to
 
-# Ends the name of a run's folder where another program's folder has the run's own name.
+# Added to the name of a run's folder if another program's folder already has that name.
 BESIDE = ".piton"
 
 
@@ -49,7 +50,7 @@ class RunFolder:
         return self.logs / f"{launch}.where"
 
     def channel(self, name: str) -> Path:
-        """Where a socket or pipe of this run goes.
+        """The path for a Unix socket or a named pipe of this run.
 
         Not in the run's folder, which must stay easy to copy and may be too deep for a socket.
         Under $TMPDIR only where /tmp cannot be written, since processes may differ in $TMPDIR.
@@ -60,16 +61,11 @@ class RunFolder:
         return home / f"{run.st_dev:x}-{run.st_ino:x}.{name}"
 
     def store(self, data: bytes, *, json: bool = False) -> Ref:
-        """Keep bytes durably, so that the journal can point at them."""
+        """Write bytes to disk under their digest, so that the journal can refer to them."""
         ref = ref_to(data, json=json)
         target = self.path / ref.path
         target.parent.mkdir(exist_ok=True)
-        draft = target.with_suffix(f".{os.getpid()}")
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        write_atomic(target, data, sync=True)
         return ref
 
     def keep(self, value: Any) -> tuple[Any, Ref | None]:
@@ -91,13 +87,19 @@ class RunFolder:
             raise ValueError(f"{self.path / ref.path} has changed since it was recorded")
         return msgspec.json.decode(data) if ref.json else data.decode(errors="replace")
 
+    def file(self, value: Any, ref: Ref | None) -> str:
+        """The path of a file that holds a whole output. Public, through `piton.extensions`."""
+        ref = ref or self.store(encoded(value))
+        ref.require_whole()
+        return str(self.path / ref.path)
+
 
 def shared_channels() -> Path:
     return Path(f"/tmp/piton-{os.getuid()}")
 
 
 def keeper_pipes(folder: RunFolder) -> Path:
-    """Where a keeper that may not listen on a socket looks for runners."""
+    """The folder through which runners reach a keeper whose sandbox forbids Unix sockets."""
     return folder.path / "keeper.pipes"
 
 
@@ -119,9 +121,28 @@ def _make_private(folder: Path) -> bool:
     return os.access(folder, os.W_OK)
 
 
+def write_atomic(target: Path, data: bytes, *, sync: bool = False) -> None:
+    """Replace a file, so that no reader sees half of it. With `sync`, wait for the disk."""
+    draft = target.with_name(f"{target.name}.{os.getpid()}.draft")
+    with draft.open("wb") as file:
+        file.write(data)
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
+    draft.replace(target)
+
+
 def digest_of(path: Path) -> str:
+    return size_and_digest(path)[1]
+
+
+def size_and_digest(path: Path, most: int = sys.maxsize) -> tuple[int, str]:
+    """The size and SHA-256 of a file, or of its first `most` bytes."""
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while chunk := file.read(min(1 << 20, most - file.tell())):
+            digest.update(chunk)
+        return file.tell(), digest.hexdigest()
 
 
 def size_of(path: str | Path) -> int:

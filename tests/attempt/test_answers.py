@@ -3,10 +3,10 @@ import pytest
 from piton.execution.attempt.answers import (
     QUESTION_FIELD,
     BadAnswer,
+    parse_answer,
     problem_with,
     question_in,
     schema_for,
-    understand,
 )
 from piton.graph.model import Node
 
@@ -51,7 +51,7 @@ def agent(schema=None, **fields):
     ],
 )
 def test_a_verdict_with_one_meaning_is_understood(text, verdict, reasons):
-    assert understand(GATE, text) == ({"verdict": verdict, "reasons": reasons}, verdict)
+    assert parse_answer(GATE, text) == ({"verdict": verdict, "reasons": reasons}, verdict)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_anything_else_is_refused(text):
 
 def test_findings_and_items_become_lists():
     text = '{"verdict": "revise", "findings": "slow", "items": ["api", 3], "score": 2}'
-    assert understand(GATE, text)[0] == {
+    assert parse_answer(GATE, text)[0] == {
         "verdict": "revise",
         "reasons": [],
         "findings": ["slow"],
@@ -110,7 +110,7 @@ def test_findings_and_items_become_lists():
     "text", ['{"n": 3}', '```json\n{"n": 3}\n```', 'Here it is:\n{\n"n": 3\n}\n', '\ufeff{"n": 3}']
 )
 def test_json_is_found_in_text(text):
-    assert understand(agent(COUNT), text) == ({"n": 3}, None)
+    assert parse_answer(agent(COUNT), text) == ({"n": 3}, None)
 
 
 def test_a_schema_error_names_the_place():
@@ -124,7 +124,7 @@ def test_text_does_not_pass_a_schema_that_forgot_its_type(text):
 
 @pytest.mark.parametrize("text", ["plain words", "1.30", "true"])
 def test_text_meets_a_schema_of_text_as_it_is(text):
-    assert understand(agent({"type": "string"}), text) == (text, None)
+    assert parse_answer(agent({"type": "string"}), text) == (text, None)
 
 
 def test_a_schema_cannot_refer_to_anything_outside_itself(tmp_path):
@@ -135,10 +135,10 @@ def test_a_schema_cannot_refer_to_anything_outside_itself(tmp_path):
 
 def test_a_route_is_on_the_last_line():
     node = agent(routes=("left", "right"))
-    assert understand(node, '{"route": "left"}\nNo, better:\n{"route": "right"}')[1] == "right"
+    assert parse_answer(node, '{"route": "left"}\nNo, better:\n{"route": "right"}')[1] == "right"
     for text in ('{"route": "left"}\nDone.', '{"route": "up"}', '{"route": ["left"]}'):
         with pytest.raises(BadAnswer, match='one of "left", "right"') as refusal:
-            understand(node, text)
+            parse_answer(node, text)
         assert refusal.value.kind == "route_required"
 
 
@@ -166,6 +166,6 @@ def test_a_schema_with_no_text_field_still_leaves_room_for_a_question():
     asked = {"n": 0, QUESTION_FIELD: "BLOCKED: Of what?"}
     assert schema_for(node)["properties"].keys() == asked.keys()
     assert question_in("", asked) == "Of what?"
-    assert understand(node, "", {"n": 3, QUESTION_FIELD: ""}) == ({"n": 3}, None)
+    assert parse_answer(node, "", {"n": 3, QUESTION_FIELD: ""}) == ({"n": 3}, None)
     roomy = {"type": "object", "properties": {"note": {"type": "string"}}}
     assert schema_for(agent(roomy)) == roomy

@@ -15,8 +15,8 @@ from piton.execution import receipts
 from piton.execution.capture import Log
 from piton.execution.keeper import processes
 from piton.execution.keeper.launch import Launch
-from piton.execution.keeper.processes import Family
-from piton.execution.receipts import NO_ROOM
+from piton.execution.keeper.processes import ProcessTree
+from piton.execution.receipts import DISK_FULL_NOTICE
 
 FOREVER = "sleep 600"
 # A process that leaves the group and its parent, so that only its environment gives it away.
@@ -136,7 +136,7 @@ def test_a_reused_pid_is_left_alone():
         table = processes.snapshot()
         now = processes.clock()
         found = [
-            processes.Family(b"id", stranger.pid, stranger.pid, at).members(table)
+            processes.ProcessTree(b"id", stranger.pid, stranger.pid, at).members(table)
             for at in (table[stranger.pid].start, now - 60)
         ]
         stranger.kill()
@@ -149,8 +149,8 @@ def test_psutil_finds_a_launch_as_proc_does():
         print(file=child.stdin, flush=True)
         child.stdout.readline()
         for table in (processes.snapshot(), processes.from_psutil()):
-            assert [p.pid for p in processes.Family(b"outer:1").members(table)] == [child.pid]
-            assert not processes.Family(b"inner:1").members(table)
+            assert [p.pid for p in processes.ProcessTree(b"outer:1").members(table)] == [child.pid]
+            assert not processes.ProcessTree(b"inner:1").members(table)
 
 
 def test_a_timeout_ends_every_descendant_and_keeps_the_output(bench, project):
@@ -230,13 +230,13 @@ def test_a_killed_attempt_child_is_lost_and_its_command_is_ended(bench, project)
 
 @pytest.mark.parametrize("stalled", ["", "No space left on device"])
 def test_only_a_fresh_notice_of_a_full_disk_is_passed_on(tmp_path, stalled):
-    launch = Launch(Family(b"launch"), -1, "result.json")
+    launch = Launch(ProcessTree(b"launch"), -1, "result.json")
     pipe, child = os.pipe()
-    launch.pid, launch.stalled, launch.pipes[pipe] = 1, stalled, Log(tmp_path / "log")
-    os.write(child, NO_ROOM)
+    launch.pid, launch.write_blocked, launch.pipes[pipe] = 1, stalled, Log(tmp_path / "log")
+    os.write(child, DISK_FULL_NOTICE)
     launch.advance(0, {})
-    launch.pump(pipe)
-    assert launch.starved == (not stalled)
-    os.write(child, NO_ROOM)
-    launch.pump(pipe)
-    assert launch.starved
+    launch.read_pipe(pipe)
+    assert launch.child_reported_full == (not stalled)
+    os.write(child, DISK_FULL_NOTICE)
+    launch.read_pipe(pipe)
+    assert launch.child_reported_full

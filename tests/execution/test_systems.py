@@ -183,7 +183,7 @@ def test_a_launch_is_found_where_the_list_of_processes_is_refused(monkeypatch):
     monkeypatch.setattr(psutil, "Process", refuse)
     with subprocess.Popen(["sleep", "600"], start_new_session=True) as child:
         monkeypatch.setattr(processes, "_MACOS_PIDS", range(child.pid - 50, child.pid + 50))
-        family = processes.Family(b"id", child.pid, child.pid, processes.clock())
+        family = processes.ProcessTree(b"id", child.pid, child.pid, processes.clock())
         members = family.members(processes.from_psutil())
         child.send_signal(signal.SIGKILL)
     assert [member.pid for member in members] == [child.pid]
@@ -207,8 +207,8 @@ def test_a_share_that_refuses_a_full_sync_gets_a_plain_one(tmp_path, monkeypatch
     receipts = Receipts("receipts.jsonl", os.open(tmp_path, os.O_RDONLY))
     if refusal == errno.EIO:
         with pytest.raises(OSError, match="Input/output"):
-            receipts.intend(1, "seal", sync=True)
+            receipts.add_intent(1, "seal", sync=True)
         assert not launch_hashes(RunFolder(tmp_path))
     else:
-        receipts.intend(1, "seal", sync=True)
+        receipts.add_intent(1, "seal", sync=True)
         assert synced and launch_hashes(RunFolder(tmp_path)) == {1: "seal"}

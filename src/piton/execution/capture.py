@@ -1,4 +1,4 @@
-"""Write one stream to its log. The keeper imports this, so it needs only the stdlib."""
+"""Write a process's output to a log of limited size. Stdlib only: the keeper imports it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def was_cut(log: str | os.PathLike[str]) -> bool:
 
 
 class Log:
-    """A masked log in flat memory. Its file is made by the first byte.
+    """A log with secrets masked. Past LIMIT only its two ends are kept. No output makes no file.
 
     Bytes that the disk refuses stay in `unwritten`, and `flush` can be tried again.
     """
@@ -42,13 +42,13 @@ class Log:
         self._tail = bytearray()
 
     def write(self, chunk: bytes) -> None:
-        self._take(self._masker.feed(chunk) if self._masker else chunk)
+        self._buffer(self._masker.feed(chunk) if self._masker else chunk)
         self.flush()
 
     def end(self) -> None:
         """The stream is over: write what was held back."""
         if self._masker:
-            self._take(self._masker.flush())
+            self._buffer(self._masker.flush())
         if self._tail:
             if self._seen > LIMIT:
                 self.unwritten += NOTICE + b"%d bytes are left out here]\n" % (self._seen - LIMIT)
@@ -66,12 +66,12 @@ class Log:
             self.unwritten = self.unwritten[written:]
 
     def close(self) -> None:
-        """Let go of the file. Call `end` first."""
+        """Close the file. Call `end` first."""
         if self._fd >= 0:
             os.close(self._fd)
             self._fd = -1
 
-    def _take(self, data: bytes) -> None:
+    def _buffer(self, data: bytes) -> None:
         room = max(HEAD - self._seen, 0)
         self._seen += len(data)
         self.unwritten += data[:room]

@@ -1,4 +1,4 @@
-"""How a command is started, and the words for how it ended."""
+"""A command's argument list, and the messages for one that failed or did not start."""
 
 import errno
 import os

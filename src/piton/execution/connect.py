@@ -14,12 +14,12 @@ from piton.execution.keeper import joining, wire
 from piton.folder import RunFolder, keeper_pipes, read_end, shared_channels
 
 # A keeper holds its lock without listening only while it starts or exits.
-PATIENCE = 15.0
+CONNECT_SECONDS = 15.0
 
 _SCRIPT = os.path.join(os.path.dirname(wire.__file__), "__main__.py")
 
 
-class _Spare(NamedTuple):
+class _IdleKeeper(NamedTuple):
     """A keeper with no run yet. It exits if its link is closed before it is given one."""
 
     link: wire.Link
@@ -27,17 +27,17 @@ class _Spare(NamedTuple):
     errors: int
 
 
-_spares: list[_Spare] = []
+_spares: list[_IdleKeeper] = []
 
 
 def start_spare_keeper(runs_root: Path) -> None:
-    """Start a keeper ahead of need, so that it starts up while the graph is being read."""
+    """Start a keeper early, so that its start-up overlaps with reading the graph."""
     with suppress(Unavailable):
         _spares.append(_spawn(runs_root))
 
 
 def is_keeper(command: list[str], folder: RunFolder) -> bool:
-    """Whether a process's command line is that of a keeper of this run, or of one beside it."""
+    """Whether a process's command line is that of a keeper of any run in this runs folder."""
     # The script's path differs between installations.
     return command[1:3] == ["-I", "-S"] and command[-1] == f"{folder.path.absolute().parent}/"
 
@@ -54,7 +54,7 @@ def last_error(folder: RunFolder) -> str:
 
 
 def connect(folder: RunFolder, token: str) -> wire.Link:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + CONNECT_SECONDS
     try:
         channel = folder.channel(wire.CHANNEL)
         folder.logs.mkdir(exist_ok=True)
@@ -99,7 +99,7 @@ def _start(folder: RunFolder, token: str, channel: Path) -> wire.Link | None:
         fcntl.flock(lock, fcntl.LOCK_UN)
         link, errors = _spares.pop() if _spares else _spawn(folder.path.absolute().parent)
         link.send(
-            "appoint",
+            "assign",
             str(lock_file(folder).absolute()),
             str(folder.receipts.absolute()),
             # A socket under $TMPDIR would be lost to a runner that has another $TMPDIR.
@@ -109,11 +109,10 @@ def _start(folder: RunFolder, token: str, channel: Path) -> wire.Link | None:
             f"{token}:{folder.path.stat().st_ino:x}",
             _psutil_folder(),
         )
-        # No order is sent until the keeper has the lock or has exited. Otherwise it could start a
-        # launch late, after another keeper had called that launch unstarted. One that has exited
-        # is noticed, and replaced, like any other.
-        with open(errors, "rb") as said:
-            lock.write(said.read())
+        # Wait until the keeper has the lock or has exited. If it got an order sooner, it could
+        # start that launch after another keeper had reported the launch as unstarted.
+        with open(errors, "rb") as stderr:
+            lock.write(stderr.read())
         return link
 
 
@@ -123,31 +122,31 @@ def _psutil_folder() -> str | None:
     return str(Path(spec.origin).parents[1]) if spec and spec.origin else None
 
 
-def _spawn(runs_root: Path) -> _Spare:
+def _spawn(runs_root: Path) -> _IdleKeeper:
     (stdin, orders), (replies, stdout), (errors, stderr) = _pipe(), _pipe(), _pipe()
     # The root is only for `ps` to show.
     keeper = [sys.executable, "-I", "-S", _SCRIPT, f"{runs_root}/"]
     # The shell exits at once, so the keeper is nobody's child and never our zombie. A shell gives
     # a background command no standard input, unless it comes from another descriptor.
     shell = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh", *keeper]
-    theirs = [stdin, stdout, stderr]
-    actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(theirs)]
+    child_fds = [stdin, stdout, stderr]
+    actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(child_fds)]
     try:
         pid = os.posix_spawn(shell[0], shell, os.environ, file_actions=actions, setpgroup=0)
     except OSError as error:
-        theirs += [orders, replies, errors]
+        child_fds += [orders, replies, errors]
         raise Unavailable(f"cannot start the run's keeper: {error.strerror}.") from None
     finally:
-        for fd in theirs:
+        for fd in child_fds:
             os.close(fd)
     # A host program may reap all its children itself.
     with suppress(ChildProcessError):
         os.waitpid(pid, 0)
-    return _Spare(wire.Link(replies, orders, blocking=True), errors)
+    return _IdleKeeper(wire.Link(replies, orders, blocking=True), errors)
 
 
 def _pipe() -> list[int]:
-    """A pipe that is clear of the standard streams, even where the runner has closed its own."""
+    """A pipe whose descriptors are above 2, even if the runner has closed its standard streams."""
     ends = os.pipe()
     moved = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3) for fd in ends]
     for fd in ends:

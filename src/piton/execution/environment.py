@@ -26,7 +26,7 @@ ALLOWED_FOR_COMMANDS = ("SSH_AUTH_SOCK", "DOCKER_*")
 
 # Local model servers take placeholder keys such as "none". Masking those would garble answers.
 SHORTEST_KEY = 8
-# Every shell sets these itself, so they are never missed.
+# Every shell sets these itself, so no command fails for lack of them.
 _SET_BY_SHELLS = frozenset(("_", "PWD", "OLDPWD", "SHLVL", "IFS", "PS1", "HOSTNAME"))
 
 
@@ -42,7 +42,7 @@ def inherited(order: Order, parent: Mapping[str, str]) -> dict[str, str]:
     if allowed is None:
         allowed = ALLOWED if agent else ALLOWED + ALLOWED_FOR_COMMANDS
     provided, keys = _provider_variables(order)
-    names = {LAUNCH, *allowed, *order.node.inherit_env, *_declared(order), *provided, *keys}
+    names = {LAUNCH, *allowed, *order.node.inherit_env, *_declared_secrets(order), *provided, *keys}
     passed = matching(order.variables.over(parent) if order.variables else parent, names)
     passed.pop(TOKEN, None)
     return passed | agent.env if agent else passed
@@ -51,7 +51,7 @@ def inherited(order: Order, parent: Mapping[str, str]) -> dict[str, str]:
 def secret_values(order: Order, parent: Mapping[str, str]) -> list[str]:
     """The values to mask in everything that the order's process writes."""
     sources = (parent, order.env, order.agent.env if order.agent else {})
-    declared = (*_declared(order), *order.masked)
+    declared = (*_declared_secrets(order), *order.masked)
     keys = _provider_variables(order)[1]
     values = {source.get(name, "") for source in sources for name in declared}
     for source in sources:
@@ -62,7 +62,7 @@ def secret_values(order: Order, parent: Mapping[str, str]) -> list[str]:
 
 
 def key_values(variables: Mapping[str, str], names: Collection[str]) -> list[str]:
-    """The keys that these names or globs stand for, placeholders apart."""
+    """The values of the variables that match these names or globs, except placeholders."""
     found = matching(variables, names).values() if names else ()
     return [key for key in found if len(key) >= SHORTEST_KEY]
 
@@ -72,17 +72,15 @@ def missing_secrets(order: Order, parent: Mapping[str, str]) -> str:
     given = order.agent.env if order.agent else {}
     missing = [
         name
-        for name in dict.fromkeys(_declared(order))
+        for name in dict.fromkeys(_declared_secrets(order))
         if name not in parent and name not in order.env and name not in given
     ]
-    if not missing:
-        return ""
-    if len(missing) == 1:
-        return f"the secret {missing[0]} is not set. Export it, then retry."
-    return f"the secrets {', '.join(missing)} are not set. Export them, then retry."
+    if len(missing) > 1:
+        return f"the secrets {', '.join(missing)} are not set. Export them, then retry."
+    return f"the secret {missing[0]} is not set. Export it, then retry." if missing else ""
 
 
-def withheld(order: Order, parent: Mapping[str, str], text: str) -> str:
+def withheld_hint(order: Order, parent: Mapping[str, str], text: str) -> str:
     """A sentence on the variables that `text` names but the child did not get, or nothing.
 
     It has a leading space, to follow a failure's message.
@@ -107,11 +105,12 @@ def withheld(order: Order, parent: Mapping[str, str], text: str) -> str:
     )
 
 
-def _declared(order: Order) -> tuple[str, ...]:
+def _declared_secrets(order: Order) -> tuple[str, ...]:
     return order.node.secrets + (order.agent.secrets if order.agent else ())
 
 
 def _provider_variables(order: Order) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of an agent's provider settings, and the names of its API keys."""
     if order.agent is None:
         return (), ()
     from piton.agents import provider_variables

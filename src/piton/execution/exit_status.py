@@ -19,18 +19,18 @@ def result_of(folder: RunFolder, launch: int, receipt: dict[str, Any], *, plain:
     if receipt["end"] == "unstarted":
         return Result("unstarted")
     if receipt["end"] == "start":
-        return failed("start", _why_unstartable(receipt))
+        return failed("start", _start_failure(receipt))
     if plain:
-        return _of_command(folder, launch, receipt)
-    return _of_attempt(folder, launch, receipt)
+        return _command_result(folder, launch, receipt)
+    return _attempt_result(folder, launch, receipt)
 
 
-def _of_command(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> Result:
+def _command_result(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> Result:
     if receipt["end"] == "lost":
-        # Nobody has masked it.
+        # The keeper died before it could mask the secrets in this file.
         outputs.output_file(folder, launch).unlink(missing_ok=True)
     if receipt["end"] in ("lost", "stop"):
-        return _cut_short(folder, launch, receipt, Result("lost"))
+        return _ended_early(folder, launch, receipt, Result("lost"))
     if "unwritten" not in receipt and not _outputs_survive(folder, launch, receipt):
         message = "the command ended, but its output did not survive on the disk"
         return Result("lost", Failure("lost", message))
@@ -50,7 +50,7 @@ def _of_command(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> Resu
         message = f"its output could not be written to {folder.logs}: {receipt['unwritten']}"
         failure = Failure("output", message, _tail(folder, launch))
     if receipt["end"] == "timeout":
-        return _cut_short(folder, launch, receipt, Result("lost", output=output, ref=ref))
+        return _ended_early(folder, launch, receipt, Result("lost", output=output, ref=ref))
     if code:
         failure = Failure("exit", exit_message(code), _tail(folder, launch))
     return Result(
@@ -64,7 +64,7 @@ def _of_command(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> Resu
     )
 
 
-def _of_attempt(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> Result:
+def _attempt_result(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> Result:
     result = read_result(folder, launch) or Result("lost")
     finished = receipt["end"] == "exit" or "finished" in receipt
     # With its keeper dead, the child may have failed only because nobody read its output.
@@ -72,20 +72,15 @@ def _of_attempt(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> Resu
     if finished and trusted and result.outcome != "lost":
         return replace(result, duration=receipt.get("seconds", result.duration))
     if result.changes and result.changes.before and not result.changes.after:
+        # Imported late, since it loads git support, which most runs never need.
         from piton.execution.attempt.killed_attempt import with_killed_changes
 
         result = with_killed_changes(folder, launch, result)
-    spent = Result(
-        "lost",
-        evidence=result.evidence,
-        changes=result.changes,
-        usage=result.usage,
-        model=result.model,
-    )
-    return _cut_short(folder, launch, receipt, spent)
+    known = {name: getattr(result, name) for name in ("evidence", "changes", "usage", "model")}
+    return _ended_early(folder, launch, receipt, Result("lost", **known))
 
 
-def _cut_short(folder: RunFolder, launch: int, receipt: dict[str, Any], kept: Result) -> Result:
+def _ended_early(folder: RunFolder, launch: int, receipt: dict[str, Any], kept: Result) -> Result:
     """The result of a launch that did not end by itself, whatever its exit code."""
     kept = replace(kept, duration=receipt.get("seconds", 0.0))
     if receipt["end"] == "stop":
@@ -108,7 +103,7 @@ def _outputs_survive(folder: RunFolder, launch: int, receipt: dict[str, Any]) ->
     return "stdout" not in receipt or size_of(folder.stdout(launch)) >= receipt["stdout"]
 
 
-def _why_unstartable(receipt: dict[str, Any]) -> str:
+def _start_failure(receipt: dict[str, Any]) -> str:
     if "cwd" in receipt:
         reason = os.strerror(receipt["errno"])
         return f'cannot run in the folder "{receipt["cwd"]}": {reason}. Create it or correct `cwd`.'

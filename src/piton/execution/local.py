@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from piton.errors import PitonError, Unavailable
 from piton.execution import environment, outputs
-from piton.execution.attempt.launch_files import write_record
+from piton.execution.attempt.launch_files import record_path, write_record
 from piton.execution.commands import arguments
 from piton.execution.connect import connect, last_error, lock_file, unwritable
 from piton.execution.exit_status import result_of
@@ -22,27 +22,27 @@ from piton.graph.results import Result, failed
 if TYPE_CHECKING:
     from piton.execution.keeper.launch import Spawn
 
-# Keepers that may die in a row without a word before the run gives up.
-MOST_DEATHS = 5
+# How many keepers in a row may die before sending any message. Then the runner gives up.
+MAX_KEEPER_DEATHS = 5
 _UNREACHABLE = (
     "a node that was started outside this sandbox may still be running, and cannot be ended from "
     "inside it. So that it never runs twice at once, run the same command outside the sandbox."
 )
 
 
-class Shared(NamedTuple):
-    """What many launches have in common, sent to the keeper only when it changes."""
+class SharedEnv(NamedTuple):
+    """The inherited variables and secrets. They are sent to the keeper only when they change."""
 
     variables: dict[bytes, bytes]
     secrets: list[str]
 
 
-class Awaited(NamedTuple):
-    """A launch that is owed a result, with all that a new keeper would need to be told."""
+class Pending(NamedTuple):
+    """A launch with no result yet, and what a replacement keeper would need to start it."""
 
     plain: bool
     order: Order | None = None
-    shared: Shared | None = None
+    shared: SharedEnv | None = None
     spawn: "Spawn | None" = None
 
 
@@ -67,42 +67,41 @@ class LocalExecutor:
                 folder.stdout(0),
                 folder.stderr(0),
                 outputs.output_file(folder, 0),
-                folder.attempt(0) / "result.json",
+                record_path(folder, 0, Result),
             )
         )
         self._link: Link | None = None
         self._deaths = 0
-        self._awaited: dict[int, Awaited] = {}
+        self._pending: dict[int, Pending] = {}
         self._stopped: dict[int, bool] = {}
         self._ended: list[tuple[int, Result]] = []
-        self._shares: dict[object, Shared] = {}
-        self._last_shared: Shared | None = None
+        self._shared_envs: dict[object, SharedEnv] = {}
+        self._last_shared: SharedEnv | None = None
 
     def start(self, order: Order) -> None:
-        if order.launch in self._awaited:
+        if order.launch in self._pending:
             return
         link = self._connected()
         try:
-            awaited = self._prepare(order)
+            pending = self._prepare(order)
         except OSError as error:
             raise unwritable(self._folder, error.strerror) from None
         except (PitonError, ValueError) as error:
             self._ended.append((order.launch, failed("start", str(error))))
             link.send("ping")  # The answer makes `fileno` readable.
         else:
-            self._awaited[order.launch] = awaited
-            self._ask(link, order.launch, awaited)
+            self._pending[order.launch] = pending
+            self._send_launch(link, order.launch, pending)
 
     def attach(self, launch: int) -> None:
-        if launch not in self._awaited:
+        if launch not in self._pending:
             link = self._connected()
-            self._awaited[launch] = Awaited(
-                not (self._folder.attempt(launch) / "order.json").exists()
-            )
-            self._ask(link, launch, self._awaited[launch])
+            plain = not record_path(self._folder, launch, Order).exists()
+            self._pending[launch] = Pending(plain)
+            self._send_launch(link, launch, self._pending[launch])
 
     def stop(self, launch: int, *, force: bool = False) -> None:
-        if launch in self._awaited:
+        if launch in self._pending:
             self._stopped[launch] = force or self._stopped.get(launch, False)
             self._connected().send("stop", launch, force)
 
@@ -111,21 +110,21 @@ class LocalExecutor:
 
     def results(self) -> list[tuple[int, Result]]:
         link = self._connected()
-        trouble = None
+        problem = None
         for kind, *content in link.receive():
             self._deaths = 0
             try:
                 if kind == "ended":
-                    self._conclude(*content)
+                    self._record_end(*content)
                 elif kind == "unavailable":
-                    trouble = unwritable(self._folder, *content)
+                    problem = unwritable(self._folder, *content)
                 elif kind == "unreachable":
-                    trouble = Unavailable(_UNREACHABLE)
+                    problem = Unavailable(_UNREACHABLE)
             except OSError as error:
-                trouble = unwritable(self._folder, error.strerror)
+                problem = unwritable(self._folder, error.strerror)
         # What has ended stays in the receipts, for the runner that resumes.
-        if trouble:
-            raise trouble
+        if problem:
+            raise problem
         if not link.open:
             self._replace_keeper()
         ended, self._ended = self._ended, []
@@ -145,39 +144,38 @@ class LocalExecutor:
         """Tell a new keeper of every open launch. Its receipts say which it must not start."""
         self.close()
         self._deaths += 1
-        if self._deaths > MOST_DEATHS:
+        if self._deaths > MAX_KEEPER_DEATHS:
             reason = last_error(self._folder) or "it gave no reason, so something may be killing it"
             raise Unavailable(
                 f"the run's keeper died {self._deaths} times in a row: {reason} "
                 f"(see {lock_file(self._folder)}). Run the same command again to resume."
             )
         link = self._connected()
-        for launch, awaited in self._awaited.items():
-            self._ask(link, launch, awaited)
+        for launch, pending in self._pending.items():
+            self._send_launch(link, launch, pending)
         for launch, force in self._stopped.items():
             link.send("stop", launch, force)
         link.send("ping")
 
-    def _ask(self, link: Link, launch: int, awaited: Awaited) -> None:
-        if awaited.shared is None or launch in self._stopped:
-            link.send("attach", launch, None if awaited.plain else self._result.format(launch))
+    def _send_launch(self, link: Link, launch: int, pending: Pending) -> None:
+        if pending.shared is None or launch in self._stopped:
+            link.send("attach", launch, None if pending.plain else self._result.format(launch))
             return
-        if awaited.shared is not self._last_shared:
-            link.send("share", *awaited.shared)
-            self._last_shared = awaited.shared
-        link.send("start", launch, awaited.spawn)
+        if pending.shared is not self._last_shared:
+            link.send("share", *pending.shared)
+            self._last_shared = pending.shared
+        link.send("start", launch, pending.spawn)
 
-    def _prepare(self, order: Order) -> Awaited:
+    def _prepare(self, order: Order) -> Pending:
         """Raises ValueError, with a message for the user, if no process could be started."""
         node, launch, plain = order.node, order.launch, is_plain_command(order)
-        if order.purpose != "merge" and (
-            missing := environment.missing_secrets(order, self._environ)
-        ):
+        missing = environment.missing_secrets(order, self._environ)
+        if missing and order.purpose != "merge":
             raise ValueError(missing)
         if plain:
             argv, env = arguments(node.body, node.shell), order.env
             cwd = os.path.join(order.workspace, node.cwd) if node.cwd else order.workspace
-            _refuse_unpassable(argv, env, cwd)
+            _check_spawnable(argv, env, cwd)
         else:
             write_record(self._folder, launch, order)
             argv = [sys.executable, "-P", "-m", "piton.execution.attempt", self._root, str(launch)]
@@ -195,40 +193,35 @@ class LocalExecutor:
             "json": json,
             "result": None if plain else self._result.format(launch),
         }
-        return Awaited(plain, order, self._shared(order, plain), spawn)
+        return Pending(plain, order, self._shared(order, plain), spawn)
 
-    def _shared(self, order: Order, plain: bool) -> Shared:
+    def _shared(self, order: Order, plain: bool) -> SharedEnv:
         if not plain:
             # The child is Piton's own code. It narrows the environment for all that it starts.
-            return Shared(_encoded(self._environ), environment.secret_values(order, self._environ))
+            return SharedEnv(
+                _encoded(self._environ), environment.secret_values(order, self._environ)
+            )
         node = order.node
-        own_secrets = tuple(order.env.get(name) for name in node.secrets + order.masked)
-        key = (
-            order.base_env,
-            node.inherit_env,
-            node.secrets,
-            order.masked,
-            order.keys,
-            own_secrets,
-        )
-        if key not in self._shares:
-            self._shares[key] = Shared(
+        values = tuple(order.env.get(name) for name in node.secrets + order.masked)
+        key = (order.base_env, node.inherit_env, node.secrets, order.masked, order.keys, values)
+        if key not in self._shared_envs:
+            self._shared_envs[key] = SharedEnv(
                 _encoded(environment.inherited(order, self._environ)),
                 environment.secret_values(order, self._environ),
             )
-        return self._shares[key]
+        return self._shared_envs[key]
 
-    def _conclude(self, launch: int, receipt: dict[str, Any]) -> None:
-        if launch not in self._awaited:
+    def _record_end(self, launch: int, receipt: dict[str, Any]) -> None:
+        if launch not in self._pending:
             return
-        plain, order, *_ = self._awaited[launch]
+        plain, order, *_ = self._pending[launch]
         result = result_of(self._folder, launch, receipt, plain=plain)
         if plain and order and (failure := result.failure) and failure.kind == "exit":
             text = " ".join([*arguments(order.node.body), failure.tail])
-            if hint := environment.withheld(order, self._environ, text):
+            if hint := environment.withheld_hint(order, self._environ, text):
                 failure = replace(failure, message=f"{failure.message}.{hint}")
                 result = replace(result, failure=failure)
-        del self._awaited[launch]
+        del self._pending[launch]
         self._stopped.pop(launch, None)
         self._ended.append((launch, result))
 
@@ -239,7 +232,7 @@ def _encoded(variables: Mapping[str, str]) -> dict[bytes, bytes]:
     return {name.encode(*how): value.encode(*how) for name, value in variables.items()}
 
 
-def _refuse_unpassable(argv: list[str], env: Mapping[str, str], cwd: str) -> None:
+def _check_spawnable(argv: list[str], env: Mapping[str, str], cwd: str) -> None:
     if not argv or not argv[0]:
         raise ValueError("the command names no program. Check what its first word renders to.")
     if "\0" in "".join([*argv, cwd]):

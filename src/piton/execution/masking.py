@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 MASK = b"***"
-# One line of a longer secret is masked on its own unless it is as common as `}` or `],`.
+# Each line of a multi-line secret is also masked by itself, except short ones such as `}`.
 SHORTEST_LINE = 8
 
 
@@ -28,7 +28,7 @@ class Masker:
         if not self._forms:
             return chunk
         data = self._held + chunk
-        cut = min(_unfinished(data, form) for form in self._forms)
+        cut = min(_partial_match_start(data, form) for form in self._forms)
         masked, covered = self._mask(data, cut, self._covered)
         self._held, self._covered = data[cut:], max(covered - cut, 0)
         return masked
@@ -39,11 +39,13 @@ class Masker:
         self._held, self._covered = b"", 0
         return masked
 
+    def whole(self, data: bytes) -> bytes:
+        return self._mask(data, len(data), 0)[0]
+
     def text(self, text: str) -> str:
         if not self._forms:
             return text
-        data = text.encode(errors="replace")
-        return self._mask(data, len(data), 0)[0].decode(errors="replace")
+        return self.whole(text.encode(errors="replace")).decode(errors="replace")
 
     def value(self, value: Any) -> Any:
         """A JSON value with its keys, strings and numbers masked."""
@@ -69,7 +71,7 @@ class Masker:
             safe = self.value(value)
             masked = data if safe == value else json.dumps(safe).encode()
         except (ValueError, RecursionError):
-            masked = self._mask(data, len(data), 0)[0]
+            masked = self.whole(data)
         if masked != data:
             with open(path, "wb") as file:
                 file.write(masked)
@@ -102,7 +104,7 @@ def _forms(secret: str) -> set[bytes]:
     return {form.encode(errors="surrogateescape") for form in forms if form}
 
 
-def _unfinished(data: bytes, form: bytes) -> int:
+def _partial_match_start(data: bytes, form: bytes) -> int:
     """Where the longest end of `data` that may yet grow into `form` begins."""
     start = data.find(form[:1], max(len(data) - len(form) + 1, 0))
     while start >= 0 and not form.startswith(data[start:]):

@@ -54,7 +54,7 @@ class Order(Frozen, frozen=True, kw_only=True):
     variables: Variables | None = None
     # Every secret name in the run: their values are masked even where they were not passed.
     masked: tuple[str, ...] = ()
-    # Names or globs of the keys of the run's agents, which one may leave where another prints it.
+    # Names or globs of all the run's API keys: one node may print a key that another left behind.
     keys: tuple[str, ...] = ()
     expects: tuple[Expected, ...] = ()
 
@@ -80,9 +80,9 @@ class Order(Frozen, frozen=True, kw_only=True):
     isolation: Isolation = "none"
     worktrees: Workspace = Workspace()
     sandbox: bool = False
-    # A proof reports the tree that it checked.
+    # True for `verify` and criteria, whose results name the git tree that they checked.
     proof: bool = False
-    # On `merge`, the work to merge. On `accept`, what `open` saw.
+    # On `merge`, the work to merge. On `accept`, the snapshot from when the turn was opened.
     changes: Changes | None = None
     # Paths outside the scope that earlier attempts changed -> the tree that holds them unchanged.
     strays: dict[str, str] = {}
@@ -145,7 +145,7 @@ class Executor(Protocol):
         """The launches that have ended since the last call. Never blocks."""
 
     def close(self) -> None:
-        """Let go. Whatever still runs carries on."""
+        """Disconnect. Launches that still run are not stopped."""
 
 
 # Called with the run's folder, its token and its config.

@@ -1,17 +1,18 @@
 """A command's output as the journal holds it, and the last lines of its logs."""
 
 import codecs
-import hashlib
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from piton.execution import capture
 from piton.execution.masking import Masker
-from piton.folder import RunFolder, read_end
+from piton.folder import RunFolder, read_end, size_and_digest
 from piton.graph.results import CUT_SUMMARY, INLINE_BYTES, SUMMARY_CHARS, Ref
 
 TAIL_BYTES = 4 << 10
@@ -50,13 +51,13 @@ def command_output(
 
 
 def text_output(folder: RunFolder, log: Path) -> tuple[str | None, Ref | None]:
-    """A log as an output. A large one is referred to where it lies."""
+    """A log as an output: its text if that is small, else a reference to the log file."""
     try:
         file = log.open("rb")
     except FileNotFoundError:
         return "", None
     with file:
-        head = _less_final_newline(file.read(INLINE_BYTES + 3))
+        head = _strip_final_newline(file.read(INLINE_BYTES + 3))
         text = None
         if len(head) <= INLINE_BYTES:
             try:
@@ -65,20 +66,22 @@ def text_output(folder: RunFolder, log: Path) -> tuple[str | None, Ref | None]:
                 # The text is for reading; the reference keeps the bytes for `nodes.ID.file`.
                 text = head.decode(errors="replace")
         size = file.seek(max(file.seek(0, os.SEEK_END) - 2, 0))
-        size += len(_less_final_newline(file.read()))
-        summary = head[: SUMMARY_CHARS * 4].decode(errors="replace")
-        if cut := capture.was_cut(log):
-            summary = CUT_SUMMARY + summary
-        digest = hashlib.sha256()
-        file.seek(0)
-        for offset in range(0, size, 1 << 20):
-            digest.update(file.read(min(1 << 20, size - offset)))
+        size += len(_strip_final_newline(file.read()))
+    ref = ref_to_file(folder, log, size)
+    if capture.was_cut(log):
+        ref = replace(ref, summary=(CUT_SUMMARY + ref.summary)[:SUMMARY_CHARS], cut=True)
+    return text, ref
+
+
+def ref_to_file(folder: RunFolder, path: Path, most: int = sys.maxsize) -> Ref:
+    """A reference to a file in the run's folder, or to its first bytes. The file is synced."""
+    with path.open("rb") as file:
+        summary = file.read(min(most, SUMMARY_CHARS * 4)).decode(errors="replace")[:SUMMARY_CHARS]
         os.fsync(file.fileno())
-    path = str(log.relative_to(folder.path))
-    return text, Ref(path, size, digest.hexdigest(), summary[:SUMMARY_CHARS], cut=cut)
+    return Ref(str(path.relative_to(folder.path)), *size_and_digest(path, most), summary)
 
 
-def _less_final_newline(data: bytes) -> bytes:
+def _strip_final_newline(data: bytes) -> bytes:
     return data[:-2] if data.endswith(b"\r\n") else data.removesuffix(b"\n")
 
 

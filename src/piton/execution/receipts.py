@@ -4,7 +4,8 @@
     {"launch":7,"pid":412,"session":400,"at":81.5,"place":"..."}      what to look for if it is lost
     {"launch":7,"end":"exit","code":0,"seconds":0.25,"stdout":12}     how it ended
 
-A keeper inside a sandbox adds `sandbox` to the second line.
+`seal` is the hash of the journal event that ordered the launch, and `place` identifies the boot
+and the run's folder. A keeper inside a sandbox adds `sandbox` to the second line.
 `end` is `exit`, `timeout`, `stop`, `lost`, or `start` if the spawn failed. `stdout` and `json`
 are the sizes of its two outputs. No command, variable or secret is ever written here.
 The keeper imports this, so it needs only the stdlib.
@@ -24,15 +25,15 @@ if TYPE_CHECKING:
 
     Receipt = dict[str, Any]
 
-# Errors that can pass while the keeper waits.
+# Write errors that are worth waiting out.
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL)
-# What an attempt child says as it begins to wait. Its keeper passes that on to the runner.
-NO_ROOM = b"[piton: the disk is full, so this node waits until space is freed]\n"
+# An attempt child prints this as it begins to wait for space. The keeper then tells the runner.
+DISK_FULL_NOTICE = b"[piton: the disk is full, so this node waits until space is freed]\n"
 
 
 def launch_hashes(folder: RunFolder) -> dict[int, str]:
-    """Launch -> seal, for every intent on disk."""
+    """For each launch with an intent on disk, the hash of the event that ordered it."""
     try:
         return _intents(folder.receipts.read_bytes())
     except FileNotFoundError:
@@ -40,7 +41,7 @@ def launch_hashes(folder: RunFolder) -> dict[int, str]:
 
 
 class Receipts:
-    """The file as its keeper holds it. Nothing is made until there is something to write."""
+    """The keeper's handle on the file, which is created by the first write."""
 
     def __init__(self, name: str, folder_fd: int) -> None:
         # Lines that a full disk has refused so far.
@@ -51,7 +52,7 @@ class Receipts:
         past = self._read()
         self._launches = set(_intents(past))
         # A line that a crash cut short is left as it is, and ended before the next one.
-        self._torn = past[-1:] not in (b"", b"\n")
+        self._last_line_cut = past[-1:] not in (b"", b"\n")
 
     def __contains__(self, launch: int) -> bool:
         return launch in self._launches
@@ -70,9 +71,9 @@ class Receipts:
                 continue
         return found
 
-    def intend(self, launch: int, seal: str, *, sync: bool) -> None:
+    def add_intent(self, launch: int, event_hash: str, *, sync: bool) -> None:
         """Record an intent, or raise OSError and record nothing."""
-        self._append(self.unwritten + _line(launch, {"seal": seal}), sync=sync)
+        self._append(self.unwritten + _line(launch, {"seal": event_hash}), sync=sync)
         self.unwritten = b""
         self._launches.add(launch)
 
@@ -93,7 +94,7 @@ class Receipts:
         if self._fd < 0:
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
             self._fd = os.open(self._name, flags, 0o666, dir_fd=self._folder_fd)
-        data = b"\n" + lines if self._torn else lines
+        data = b"\n" + lines if self._last_line_cut else lines
         written = 0
         try:
             while written < len(data):
@@ -105,7 +106,7 @@ class Receipts:
             if written:
                 os.ftruncate(self._fd, os.fstat(self._fd).st_size - written)
             raise
-        self._torn = False
+        self._last_line_cut = False
 
     def _read(self) -> bytes:
         try:
@@ -121,7 +122,7 @@ def _intents(data: bytes) -> dict[int, str]:
     import re
 
     found = re.findall(rb'\{"launch":(\d+),"seal":"([ !#-~]*)"\}', data)
-    return {int(launch): seal.decode() for launch, seal in found}
+    return {int(launch): event_hash.decode() for launch, event_hash in found}
 
 
 def _line(launch: int, receipt: Receipt) -> bytes:

@@ -59,7 +59,7 @@ class Store:
     def _upload(self, source: Path, name: str) -> None:
         with self._opened("write to") as (files, root):
             target = f"{root}/{name}"
-            # An object store shows nobody half an object. A file system does.
+            # Uploads to an object store are atomic. On a file system, write and then rename.
             if files.async_impl:
                 files.put_file(str(source), target)
                 return
@@ -83,8 +83,8 @@ class Store:
         except Unavailable:
             raise
         except Exception as error:  # Each file system has exceptions of its own.
-            said = str(error).replace(self.url, self.name).rstrip(".") or type(error).__name__
+            reason = str(error).replace(self.url, self.name).rstrip(".") or type(error).__name__
             raise Unavailable(
-                f"cannot {verb} the store {self.name}: {said}. "
+                f"cannot {verb} the store {self.name}: {reason}. "
                 f"Check {VARIABLE} and the store's credentials."
             ) from None

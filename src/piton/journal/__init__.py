@@ -1,1 +1,1 @@
-"""A run's journal: one SQLite file of hash-chained events, and a read model beside them."""
+"""A run's journal: one SQLite file of hash-chained events, and the run's current status."""

@@ -1,7 +1,5 @@
 """The hash chain: each hash covers an event's body and the hash before it."""
 
-from __future__ import annotations
-
 import sqlite3
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -42,8 +40,8 @@ def verified(
 ) -> Iterator[tuple[int, bytes, str]]:
     """The events after `seq`, each checked as it is given. Raises JournalDamaged at a fault.
 
-    `receipts` are the launches that are known to have been ordered, with their hashes. They show
-    what the chain cannot: a journal that was rolled back whole, head and all.
+    `receipts` has the hash of each event that the keeper knows to have started a launch. That
+    reveals what the chain cannot: a journal whose last events and head were rolled back together.
     """
     rows = db.execute(
         "SELECT seq, CAST(body AS BLOB), CAST(hash AS BLOB) FROM events WHERE seq > ? ORDER BY seq",

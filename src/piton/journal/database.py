@@ -1,4 +1,4 @@
-"""The file format, and SQLite's errors in Piton's words."""
+"""The journal's tables, connections to its file, and SQLite's errors as Piton's own."""
 
 import os
 import sqlite3
@@ -11,7 +11,7 @@ from piton.folder import RunFolder
 FORMAT = 1
 SCHEMA = (
     "CREATE TABLE events (seq INTEGER PRIMARY KEY, body TEXT NOT NULL, hash TEXT NOT NULL)",
-    # The read model: one row for the run, and one for each node instance that counts.
+    # What `status` reads: one row for the run, and one for each current node instance.
     "CREATE TABLE head (seq INTEGER NOT NULL, hash TEXT NOT NULL, summary TEXT NOT NULL)",
     "CREATE TABLE nodes (id TEXT PRIMARY KEY, status TEXT NOT NULL, body TEXT NOT NULL)",
     "INSERT INTO head VALUES (0, '', '')",
@@ -78,7 +78,7 @@ def snapshot(folder: RunFolder) -> Iterator[sqlite3.Connection]:
 
 
 def exists(folder: RunFolder) -> bool:
-    """False also where the making of a run was cut short, before anything had been recorded."""
+    """Whether the folder holds a run. False if a crash came before the run's first commit."""
     if folder.receipts.exists():
         return True
     if not folder.journal.exists():

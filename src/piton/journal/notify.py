@@ -1,7 +1,7 @@
-"""Waking those who wait for a run's next commit.
+"""Wake the processes that wait for a run's next commit.
 
 Each listener holds a named pipe in one folder, and whoever commits writes a byte to each. That
-only saves time: a listener also looks for itself every `POLL_SECONDS`.
+only saves time: a listener also checks the journal every `POLL_SECONDS`.
 """
 
 import errno
@@ -16,53 +16,53 @@ POLL_SECONDS = 1.0
 
 class Notifier:
     def __init__(self, folder: RunFolder) -> None:
-        self._home = str(folder.channel("bells"))
+        self._folder = str(folder.channel("bells"))
         self._name = ""
         self._fd = -1
-        # The write end of an unnamed pipe, where no named one can be made.
-        self._own = -1
+        # The write end of an unnamed pipe, used if no named pipe can be made.
+        self._write_fd = -1
 
     def notify_others(self) -> None:
         try:
-            names = os.listdir(self._home)
+            names = os.listdir(self._folder)
         except OSError:
             return
         for name in names:
             if name != self._name and not name.startswith("."):
-                _write_byte(f"{self._home}/{name}")
+                _write_byte(f"{self._folder}/{name}")
 
     def listen(self) -> int:
         """A descriptor that a notification makes readable, until `drain` is called."""
         try:
             self._make_named_pipe()
         except OSError:
-            self._fd, self._own = os.pipe()
+            self._fd, self._write_fd = os.pipe()
             os.set_blocking(self._fd, False)
-            os.set_blocking(self._own, False)
+            os.set_blocking(self._write_fd, False)
         return self._fd
 
     def _make_named_pipe(self) -> None:
         name = os.urandom(8).hex()
-        draft = f"{self._home}/.{name}"
+        draft = f"{self._folder}/.{name}"
         while True:
             # The last listener to close removes the folder, perhaps at this very moment.
             with suppress(FileExistsError):
-                os.mkdir(self._home)
+                os.mkdir(self._folder)
             with suppress(FileNotFoundError):
                 os.mkfifo(draft)
                 break
         self._fd = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
-        # Named only once it is open, since a pipe with no reader is taken for litter.
-        os.rename(draft, f"{self._home}/{name}")
+        # Named only once it is open, since a pipe with no reader is deleted as stale.
+        os.rename(draft, f"{self._folder}/{name}")
         self._name = name
 
     def wake(self) -> None:
         """Wake this listener. Safe in a signal handler and from any thread."""
         if self._name:
-            _write_byte(f"{self._home}/{self._name}")
-        elif self._own >= 0:
+            _write_byte(f"{self._folder}/{self._name}")
+        elif self._write_fd >= 0:
             with suppress(OSError):
-                os.write(self._own, b"!")
+                os.write(self._write_fd, b"!")
 
     def drain(self) -> None:
         with suppress(BlockingIOError):
@@ -76,14 +76,14 @@ class Notifier:
 
     def close(self) -> None:
         name, self._name = self._name, ""
-        own, self._own = self._own, -1
-        if own >= 0:
-            os.close(own)
+        write_fd, self._write_fd = self._write_fd, -1
+        if write_fd >= 0:
+            os.close(write_fd)
             os.close(self._fd)
         if name:
             with suppress(OSError):
-                os.unlink(f"{self._home}/{name}")
-                os.rmdir(self._home)
+                os.unlink(f"{self._folder}/{name}")
+                os.rmdir(self._folder)
             os.close(self._fd)
 
 

@@ -1,4 +1,4 @@
-"""Looking at a journal without replaying it."""
+"""Read a run's status, nodes and events from its journal, without replaying it."""
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence

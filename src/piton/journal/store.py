@@ -35,9 +35,9 @@ class Journal:
         self.notifier = Notifier(folder)
         self.seq = 0
         self.head = ""
-        # The hash of each `Started` in the last commit, by its sequence number.
+        # The hash of each `Started` event in the last commit, by its sequence number.
         self.start_hashes: dict[int, str] = {}
-        # What other processes had appended before the last commit.
+        # The events that other processes had appended before the last commit.
         self.news: list[Event] = []
         self._db: sqlite3.Connection | None = None
 
@@ -70,7 +70,7 @@ class Journal:
     def commit(self, commands: Iterable[Command], now: float) -> list[Event]:
         """Decide on the newest state and store the events durably: all of them, or none.
 
-        Call `notifier.notify_others` afterwards, once whatever is more urgent has been done.
+        The caller wakes other processes with `notifier.notify_others`, after more urgent work.
         """
         # SQLite would go on writing to a deleted file, and nodes would start with no record.
         database.require_present(self.folder)
@@ -91,7 +91,7 @@ class Journal:
         return events
 
     def catch_up(self) -> list[Event]:
-        """Take in what other processes have appended."""
+        """Apply and return the events that other processes have appended."""
         if self._db is None:
             with database.snapshot(self.folder) as db:
                 return self._catch_up(db)

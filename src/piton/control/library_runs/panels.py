@@ -20,7 +20,7 @@ from piton.control.verbs.shared.submissions import NotWritten
 from piton.control.views.pending import Pending
 from piton.control.views.run_reader import Status, handle_of
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
-from piton.execution.attempt.evidence import size_and_digest
+from piton.folder import size_and_digest
 from piton.kernel.events import RunState
 from piton.kernel.views import NodeView
 

@@ -9,7 +9,7 @@ from piton.control.report.model import Note
 from piton.control.report.translations import Words
 from piton.control.store.audit import left_files
 from piton.control.views.pending import ANSWERS, uncommitted_files
-from piton.execution.attempt.answers import owes_change
+from piton.execution.attempt.answers import must_change_files
 from piton.folder import RunFolder
 from piton.graph.plan import reach
 from piton.graph.results import Changes
@@ -180,7 +180,7 @@ def _is_measured(proof: Instance) -> bool:
 
 def _changed_nothing(instance: Instance, changes: Changes) -> bool:
     quiet = not (changes.files or changes.unchecked)
-    return quiet and instance.status == "passed" and owes_change(instance.node)
+    return quiet and instance.status == "passed" and must_change_files(instance.node)
 
 
 def _may_have_acted(state: State, instance: Instance) -> bool:

@@ -168,7 +168,7 @@ def _result(node: Node, stub: Any) -> Result:
     if node.kind == "gate" and isinstance(output, dict):
         output = {"reasons": ["the stub says so"]} | output
     try:
-        output, verdict = answers.understand(node, as_text(output))
+        output, verdict = answers.parse_answer(node, as_text(output))
     except answers.BadAnswer as problem:
         return failed("output", f"its stub {problem}")
     return Result("passed", None, 0, output, verdict=verdict)

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from piton.execution import receipts
-from piton.execution.attempt.context import Failed
-from piton.execution.attempt.evidence import size_and_digest
-from piton.folder import RunFolder
+from piton.folder import RunFolder, size_and_digest
 from piton.graph.model import Frozen
 from piton.graph.results import Ref
 from piton.journal import chain
@@ -121,6 +119,6 @@ def _fault(places: list[Path], sha256: str | None, size: int | None = None) -> s
             (size_and_digest(path) if size is None else size_and_digest(path, size))[1]
             for path in present
         ]
-    except Failed:
+    except OSError:
         return "cannot be read"
     return None if sha256 in digests else "has changed" if present else "is missing"

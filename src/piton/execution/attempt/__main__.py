@@ -8,14 +8,14 @@ from piton.startup import run_lean
 
 
 def main(run_folder: str, number: str) -> None:
-    from piton.execution.attempt.context import Stop
+    from piton.execution.attempt.context import StopSignal
     from piton.execution.attempt.disk_full import retry_if_disk_full
     from piton.execution.attempt.launch_files import read_record, write_record
     from piton.execution.attempt.steps import perform
     from piton.execution.order import Order
     from piton.folder import RunFolder
 
-    stop = Stop()
+    stop = StopSignal()
     signal.signal(signal.SIGTERM, stop.signalled)
     signal.signal(signal.SIGINT, stop.signalled)
     folder, launch = RunFolder(Path(run_folder).absolute()), int(number)

@@ -1,7 +1,7 @@
 """Reading what a node answered: JSON, a schema, a route, a verdict, or a question.
 
-Models wrap and misspell things, so whatever has one meaning is understood. Anything else is
-refused, and a doubt never reads as `accept`.
+Models wrap their answers in prose and Markdown, so any answer with one clear meaning is taken.
+Anything else is refused. An unclear verdict never counts as `accept`.
 """
 
 import json
@@ -57,15 +57,15 @@ class _NoRoute(BadAnswer):
 
 
 class _NotJson(BadAnswer):
-    pass
+    """There is no JSON in the text, so a gate's verdict may be in words."""
 
 
 def problem_with(node: Node, text: str) -> str | None:
     """Why this text would be refused as the node's answer; None if it would be taken."""
     if node.kind == "agent" and (question := question_in(text)):
-        return f"the answer is a question: {_shown(question)}. Put it to the user first."
+        return f"the answer is a question: {_quoted(question)}. Put it to the user first."
     try:
-        understand(node, text)
+        parse_answer(node, text)
     except BadAnswer as problem:
         return f"the answer {problem}"
     return None
@@ -75,28 +75,28 @@ def schema_for(node: Node) -> dict[str, Any] | None:
     """The schema that a backend may hold the model to."""
     if node.kind == "gate":
         return node.schema or VERDICT_SCHEMA
-    if node.schema is None or not _is_closed(node.schema):
+    if node.schema is None or not _lacks_text_field(node.schema):
         return node.schema
-    # Held to numbers and choices alone, a model would have nowhere to say that it is blocked.
+    # With only numbers and choices in the schema, a model could not say that it is blocked.
     asks = {"type": "string", "description": f'Only if you cannot go on: "{BLOCKED} your question"'}
     return node.schema | {"properties": {QUESTION_FIELD: asks} | node.schema["properties"]}
 
 
-def owes_change(node: Node) -> bool:
-    """Whether the node must change a file or else say why not, and has room to say so.
+def must_change_files(node: Node) -> bool:
+    """Whether the node must either change a file or say "NO CHANGE:" in its answer.
 
-    A repair is judged by the node that runs after it, and an outside action by its checks.
+    Not a repair (the next node judges it), a risky action, or a schema with no field to say it in.
     """
     writer = node.kind == "agent" and bool(node.writes) and not node.risky
-    return writer and not node.id.endswith("/repair") and not _is_closed(node.schema or {})
+    return writer and not node.id.endswith("/repair") and not _lacks_text_field(node.schema or {})
 
 
-def _is_closed(schema: dict[str, Any]) -> bool:
+def _lacks_text_field(schema: dict[str, Any]) -> bool:
     fields = schema.get("properties")
-    return isinstance(fields, dict) and not any(map(_is_free, fields.values()))
+    return isinstance(fields, dict) and not any(map(_is_free_text, fields.values()))
 
 
-def _is_free(field: Any) -> bool:
+def _is_free_text(field: Any) -> bool:
     return (
         isinstance(field, dict)
         and field.get("type") == "string"
@@ -104,36 +104,36 @@ def _is_free(field: Any) -> bool:
     )
 
 
-def understand(node: Node, text: str, value: Any = UNSET) -> tuple[Any, str | None]:
+def parse_answer(node: Node, text: str, value: Any = UNSET) -> tuple[Any, str | None]:
     """The output and the verdict in the answer of an agent, a gate or a turn.
 
     `value` is a structured answer that came apart from the text.
     """
-    text = _plain(text)
+    text = _cleaned(text)
     if value is UNSET and not text:
         raise BadAnswer("is empty")
     if node.kind == "gate":
-        judgement = _judgement(text, value)
+        judgement = _parse_verdict(text, value)
         if node.schema is not None:
-            conform(node.schema, judgement)
+            _validated(node.schema, judgement)
         return judgement, judgement["verdict"]
     output = text if value is UNSET else value
     route = route_in(node, output) if node.routes else None
     if node.schema is not None:
-        output = structured(node.schema, output)
+        output = parse_with_schema(node.schema, output)
     return output, route
 
 
-def _plain(text: str) -> str:
+def _cleaned(text: str) -> str:
     return without_colour(text).removeprefix("\ufeff").strip()
 
 
-def structured(schema: dict[str, Any], output: Any) -> Any:
+def parse_with_schema(schema: dict[str, Any], output: Any) -> Any:
     """The output as a value that meets the schema. Text that holds JSON is parsed."""
     if not isinstance(output, str):
-        return conform(schema, output)
+        return _validated(schema, output)
     try:
-        return conform(schema, _json_in(output)[0])
+        return _validated(schema, _json_in(output)[0])
     except BadAnswer:
         # Under `type: string`, the text is itself the value.
         if not _violations(schema, output) and _wants_text(schema):
@@ -141,7 +141,7 @@ def structured(schema: dict[str, Any], output: Any) -> Any:
         raise
 
 
-def conform(schema: dict[str, Any], value: Any) -> Any:
+def _validated(schema: dict[str, Any], value: Any) -> Any:
     if isinstance(value, dict):
         value = {key: item for key, item in value.items() if key != QUESTION_FIELD}
     if violations := _violations(schema, value):
@@ -164,7 +164,7 @@ def _violations(schema: dict[str, Any], value: Any) -> list[str]:
         reason = str(error).partition("\n")[0]
         raise BadAnswer(f"cannot be checked against the schema: {reason}") from None
     return [
-        f"at /{'/'.join(map(str, error.instance_path))}, {_short(error.message)}"
+        f"at /{'/'.join(map(str, error.instance_path))}, {_truncated(error.message)}"
         for error in errors
     ]
 
@@ -172,36 +172,36 @@ def _violations(schema: dict[str, Any], value: Any) -> list[str]:
 def route_in(node: Node, output: Any) -> str:
     """The route named by a JSON output, or by the last line of a text."""
     if isinstance(output, str):
-        lines = [line for line in _plain(output).split("\n") if not _is_fence(line)]
+        lines = [line for line in _cleaned(output).split("\n") if not _is_fence(line)]
         whole = _decode("\n".join(lines))
         output = _decode(lines[-1]) if whole is UNSET and lines else whole
     route = output.get("route") if isinstance(output, dict) else None
     if isinstance(route, str) and route in node.routes:
         return route
-    named = "names no route" if route is None else f"names the unknown route {_shown(route)}"
+    named = "names no route" if route is None else f"names the unknown route {_quoted(route)}"
     raise _NoRoute(
         f'{named}. Its last line must be {{"route": NAME}}, '
-        f"where NAME is one of {', '.join(map(_shown, node.routes))}"
+        f"where NAME is one of {', '.join(map(_quoted, node.routes))}"
     )
 
 
 def question_in(text: str, value: Any = UNSET) -> str | None:
     """What an agent asks, if its first or last line, or a field of its JSON, says BLOCKED:."""
-    text = _plain(text)
+    text = _cleaned(text)
     if value is UNSET:
         value = _decode(_unfenced(text))
     fields = value.values() if isinstance(value, dict) else [value]
     # A spinner ends its line with a carriage return alone.
     last_line = text.rpartition("\n")[2].rpartition("\r")[2]
     for candidate in (text, last_line, *fields):
-        said = _plain(candidate).lstrip(_MARKUP) if isinstance(candidate, str) else ""
+        said = _cleaned(candidate).lstrip(_MARKUP) if isinstance(candidate, str) else ""
         if said.startswith(BLOCKED):
             question = said.removeprefix(BLOCKED).lstrip("*_`").strip()
             return question or "The agent is blocked, and did not say on what."
     return None
 
 
-def _judgement(text: str, value: Any) -> dict[str, Any]:
+def _parse_verdict(text: str, value: Any) -> dict[str, Any]:
     prose = ""
     if value is UNSET:
         try:
@@ -212,17 +212,17 @@ def _judgement(text: str, value: Any) -> dict[str, Any]:
         value, inner = _verdict_in_words(value)
         prose += f"\n{inner}"
     if not isinstance(value, dict):
-        raise BadAnswer(f"has no verdict: {_shown(value)}")
+        raise BadAnswer(f"has no verdict: {_quoted(value)}")
 
     known = ("verdict", "reasons", "reason", "findings", "items")
     fields = {key.lower() if key.lower() in known else key: item for key, item in value.items()}
     if len(fields) < len(value):
         raise BadAnswer("gives the same field twice")
     if (given := fields.pop("verdict", None)) is None:
-        raise BadAnswer(f"has no verdict: {_shown(value)}")
+        raise BadAnswer(f"has no verdict: {_quoted(value)}")
     verdict = given.strip().strip(_MARKUP).lower() if isinstance(given, str) else given
     if verdict not in VERDICTS:
-        raise BadAnswer(f"has the verdict {_shown(given)}, which is none of {', '.join(VERDICTS)}")
+        raise BadAnswer(f"has the verdict {_quoted(given)}, which is none of {', '.join(VERDICTS)}")
     if verdict == "accept" and _OBJECTION.search(prose):
         raise BadAnswer("says accept, but the text around it speaks of another verdict")
 
@@ -247,7 +247,7 @@ def _verdict_in_words(text: str) -> tuple[dict[str, Any], str]:
         if match and not ((match[3] or wrapped) and match[2].lower() == "accept"):
             found[match[2].lower()] = [*lines[:index], match[3] or "", *lines[index + 1 :]]
     if len(found) != 1:
-        raise BadAnswer(f"has no single clear verdict: {_shown(text)}")
+        raise BadAnswer(f"has no single clear verdict: {_quoted(text)}")
     verdict, rest = found.popitem()
     reasons = "\n".join(rest).strip()
     return {"verdict": verdict, "reasons": reasons}, reasons
@@ -275,7 +275,7 @@ def _json_in(text: str) -> tuple[Any, str]:
     if len(spans) > 1:
         raise BadAnswer("holds more than one JSON value")
     if not spans:
-        raise _NotJson(f"is not JSON: {_shown(text)}")
+        raise _NotJson(f"is not JSON: {_quoted(text)}")
     start, end = spans[0]
     _refuse_repeated_keys(text[start:end])
     return _decode(text[start:end]), text[:start] + text[end:]
@@ -330,10 +330,10 @@ def _unfenced(text: str) -> str:
     return inside if _is_fence(first) and _is_fence(last) else text
 
 
-def _shown(value: Any) -> str:
-    return _short(json.dumps(value, ensure_ascii=False))
+def _quoted(value: Any) -> str:
+    return _truncated(json.dumps(value, ensure_ascii=False))
 
 
-def _short(text: str, limit: int = 300) -> str:
+def _truncated(text: str, limit: int = 300) -> str:
     """Both ends, since a schema error quotes the value first and gives the reason last."""
     return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"

@@ -1,7 +1,7 @@
-"""The process of a `call` node: `python call.py REQUEST FAULT`.
+"""The process of a `call` node: `python call.py REQUEST FAILURE_FILE`.
 
 It is run by its path and imports nothing of Piton's, so the function gets a clean interpreter.
-The return value goes to $PITON_OUTPUT. If there is none, the file FAULT says why.
+The return value goes to $PITON_OUTPUT. If there is none, the file FAILURE_FILE says why.
 """
 
 import inspect
@@ -17,36 +17,36 @@ from typing import Any
 import msgspec
 
 
-class Fault(Exception):
+class CallFailed(Exception):
     """The arguments are a failure class and a message."""
 
 
 def call(target: str, arguments: dict[str, Any]) -> bytes:
-    function = find(target)
+    function = find_function(target)
     try:
         value = function(**arguments)
     except TypeError as error:
         if error.__traceback__ and error.__traceback__.tb_next is None:
-            raise Fault("start", f"`with` does not fit {target}: {error}.") from None
+            raise CallFailed("start", f"`with` does not fit {target}: {error}.") from None
         raise
     if inspect.isawaitable(value):
         import asyncio
 
         value = asyncio.run(awaited(value))
     try:
-        return msgspec.json.encode(value, enc_hook=plain)
+        return msgspec.json.encode(value, enc_hook=encode_path)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
-        raise Fault("output", f"what {target} returned is not JSON: {error}.") from None
+        raise CallFailed("output", f"what {target} returned is not JSON: {error}.") from None
 
 
-def find(target: str) -> Any:
+def find_function(target: str) -> Any:
     module_name, _, name = target.partition(":")
     try:
         module = import_module(module_name)
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise
-        raise Fault(
+        raise CallFailed(
             "start",
             f'there is no module "{module_name}" in the workspace or in {sys.executable}. '
             "Correct `call`, or add its folder to PYTHONPATH under `env`.",
@@ -57,7 +57,7 @@ def find(target: str) -> Any:
         function = None
     if not callable(function):
         where = getattr(module, "__file__", None) or module_name
-        raise Fault("start", f'{where} has no function "{name}". Correct `call`.')
+        raise CallFailed("start", f'{where} has no function "{name}". Correct `call`.')
     return function
 
 
@@ -65,13 +65,13 @@ async def awaited(value: Awaitable[Any]) -> Any:
     return await value
 
 
-def plain(value: object) -> str:
+def encode_path(value: object) -> str:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     raise TypeError(f"it holds a value of type {type(value).__name__}")
 
 
-def main(request: Path, fault: Path) -> int:
+def main(request: Path, failure_file: Path) -> int:
     target, arguments, folders = msgspec.json.decode(request.read_bytes())
     output = Path(os.environ["PITON_OUTPUT"])
     sys.path[:0] = folders
@@ -79,16 +79,16 @@ def main(request: Path, fault: Path) -> int:
     try:
         output.write_bytes(call(target, arguments))
         return 0
-    except Fault as error:
+    except CallFailed as error:
         kind, message = error.args
     except BaseException as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename == __file__:
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
-        said = str(error).partition("\n")[0][:500]
-        kind, message = "exit", f"{target} raised {type(error).__name__}: {said}".rstrip(": ")
-    fault.write_text(f"{kind} {message}", "utf-8", "replace")
+        first_line = str(error).partition("\n")[0][:500]
+        kind, message = "exit", f"{target} raised {type(error).__name__}: {first_line}".rstrip(": ")
+    failure_file.write_text(f"{kind} {message}", "utf-8", "replace")
     return 1
 
 

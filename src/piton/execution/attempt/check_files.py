@@ -1,13 +1,14 @@
-"""Files that a node's checks leave behind, such as coverage.xml. They are nobody's work.
+"""Track the files that checks leave behind, such as coverage.xml, so that no node is blamed.
 
-In a shared folder such a file is still there for later attempts, and appears under the eyes of
-nodes that work meanwhile. So the run keeps a list of them, each with the content that the check
-left. A file whose content is different by then has been changed by someone else.
+In a shared folder such a file is still there for later attempts, and nodes that work at the same
+time see it appear. So the run keeps a list of them, each with the content that the check left.
+A file whose content is different by then has been changed by someone else.
 """
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from piton.workspace.changes import Watch
 from piton.workspace.git import Repo, unpack
 
 
-class Left(NamedTuple):
+class LeftFile(NamedTuple):
     node: str
     path: str
     blob: str
@@ -37,21 +38,21 @@ class CheckFiles:
         self._watch = watch
         self._list = None if watched.is_private else attempt.folder.path / "left-by-checks.jsonl"
         self._start = watch.before or watch.index.snapshot()
-        self._own: list[Left] = []
+        self._own: list[LeftFile] = []
 
     @contextmanager
     def during_checks(self) -> Iterator[None]:
-        before = self._look()[0]
+        before = self._snapshot()[0]
         try:
             yield
         finally:
-            self._note(before)
+            self._record_new_files(before)
 
-    def disown(self) -> None:
+    def exclude_from_changes(self) -> None:
         """Leave the checks' files out of the node's changes."""
-        if not (known := [*self._own, *self._listed()]):
+        if not (known := [*self._own, *self._read_list()]):
             return
-        order, repo, now = self._order, self._watch.repo, self._look()[0]
+        order, repo, now = self._order, self._watch.repo, self._snapshot()[0]
         lines = (line.partition("\t") for line in unpack(repo.run("ls-tree", "-r", "-z", now)))
         blobs = {path: entry.split()[2] for entry, _, path in lines}
         # Another node's check cannot tell its own files from those that this node made meanwhile.
@@ -64,22 +65,22 @@ class CheckFiles:
             and (node == order.address or not (path in changed and scope.holds(path)))
         }
 
-    def reported(self, result: Result) -> Result:
+    def add_to_result(self, result: Result) -> Result:
         paths = sorted(self._watched.left_by_checks.intersection(left.path for left in self._own))
         if not (paths and result.changes):
             return result
         shown = tuple(map(self._watch.repo.shown, paths))
         return replace(result, changes=replace(result.changes, left_by_checks=shown))
 
-    def _look(self) -> tuple[str, set[str] | None]:
+    def _snapshot(self) -> tuple[str, set[str] | None]:
         """The files now. In a shared folder, also the paths that no merge accounts for."""
         if self._watched.is_private:
             return self._watch.index.snapshot(), None
         now, changed = self._watch.look()
         return now, set(changed)
 
-    def _note(self, before: str) -> None:
-        repo, (after, unmerged) = self._watch.repo, self._look()
+    def _record_new_files(self, before: str) -> None:
+        repo, (after, unmerged) = self._watch.repo, self._snapshot()
         promised = self._watched.promised()
         written = {
             path: (old, new)
@@ -89,34 +90,34 @@ class CheckFiles:
         }
         rewritten = self._left_earlier({p for p, (old, _) in written.items() if old}, before)
         self._own = [
-            Left(self._order.address, path, new.blob)
+            LeftFile(self._order.address, path, new.blob)
             for path, (old, new) in written.items()
             if old is None or path in rewritten
         ]
         if self._own and self._list:
             # Names need not be UTF-8, and `json` alone can write those.
-            lines, file = "".join(f"\n{json.dumps(left)}" for left in self._own), self._list
-            retry_if_disk_full(lambda: _append(file, lines))
+            lines = "".join(f"\n{json.dumps(left)}" for left in self._own)
+            retry_if_disk_full(partial(_append, self._list, lines))
 
     def _left_earlier(self, paths: set[str], before: str) -> set[str]:
-        """Those of the rewritten files that look like the checks' own, from an earlier time."""
+        """Which of the files that the checks overwrote seem to come from an earlier check."""
         if not paths:
             return paths
         repo = self._watch.repo
-        scope, listed = self._watched.scope(repo, Result("passed")), self._listed()
+        scope, listed = self._watched.scope(repo, Result("passed")), self._read_list()
         tracked = unpack(Repo.find(Path(self._order.workspace)).run("ls-files", "-z"))
         paths = paths.difference(tracked, repo.diff(self._start, before))
         # An untracked file in scope may be earlier work, which a formatter has just tidied.
         known = {left.path for left in listed if left.node == self._order.address}
         return {path for path in paths if path in known or not scope.holds(path)}
 
-    def _listed(self) -> list[Left]:
+    def _read_list(self) -> list[LeftFile]:
         found = []
         if self._list and self._list.exists():
             for line in self._list.read_text().splitlines():
                 # A crash may have cut a line short.
                 with suppress(ValueError):
-                    found.append(Left(*json.loads(line)))
+                    found.append(LeftFile(*json.loads(line)))
         return found
 
 

@@ -1,4 +1,4 @@
-"""Run a writer's checks on a git tree of Piton's choosing, in a worktree that is thrown away."""
+"""Run a writer's checks on a given git tree, in a temporary worktree."""
 
 import copy
 from collections.abc import Mapping
@@ -15,43 +15,44 @@ from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Repo
 from piton.workspace.worktrees import link_paths
 
-# Linked if the graph says nothing of worktrees, as one with no `isolation` seldom does.
+# Linked into the worktree if the graph has no `isolation`, `workspace.link` or `workspace.setup`.
 USUAL_LINKS = (".venv", "venv", "node_modules")
 
-# By the id of each judge that failed: why, and the check that failed if one could be started.
+# For each node whose checks failed: why, and the check itself if it could be started.
 Failures = Mapping[str, tuple[Failure, Evidence | None]]
 
 
-class Trials:
+class TreeChecks:
     def __init__(self, attempt: Attempt, repo: Repo) -> None:
         order, node = attempt.order, attempt.node
+        # The nodes whose checks are run: the writer itself, or else `verify` and the criteria.
         self.judges = (replace(node, env=order.env),) if node.check else order.judges
         self._attempt = attempt
         self._repo = repo
-        self._done: dict[str, Failures] = {}
+        self._results: dict[str, Failures] = {}
 
     def run(self, tree: str, title: str) -> Failures:
         """`title` says in the log what the tree holds. Raises WorkspaceError if `setup` fails."""
-        if tree not in self._done:
-            self._done[tree] = self._run(tree, title)
-        return self._done[tree]
+        if tree not in self._results:
+            self._results[tree] = self._run(tree, title)
+        return self._results[tree]
 
     def _run(self, tree: str, title: str) -> Failures:
         attempt, failures = self._attempt, {}
         order = replace(attempt.order, agent=None, worktrees=self._worktrees())
         with WorkFolder(order, attempt.folder, tree=tree) as workdir:
             for number, judge in enumerate(self.judges, 1):
-                trial = self._as(judge, workdir)
+                trial = self._attempt_for(judge, workdir)
                 try:
-                    log = f"trial-{len(self._done) + 1}-{number}"
+                    log = f"trial-{len(self._results) + 1}-{number}"
                     evidence.run_checks(trial, log, f"check on {title}")
                 except Failed as error:
                     ran = trial.result.evidence[-1] if error.failure.kind == "check" else None
                     failures[judge.id] = (error.failure, ran)
         return failures
 
-    def _as(self, judge: Node, workdir: WorkFolder) -> Attempt:
-        """The attempt as it would be for that node in that folder. It reports nothing back."""
+    def _attempt_for(self, judge: Node, workdir: WorkFolder) -> Attempt:
+        """A copy of the attempt that runs that node's checks in that folder."""
         trial = copy.copy(self._attempt)
         trial.order = replace(trial.order, node=judge, env=judge.env)
         trial.node, trial.workdir = judge, workdir

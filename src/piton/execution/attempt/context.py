@@ -1,6 +1,7 @@
-"""What the steps of one attempt share."""
+"""`Attempt`, the state that an attempt's steps share, and the exceptions that end them early."""
 
 import os
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,17 +35,17 @@ class Stopped(BaseException):
     """The attempt was asked to stop. No `except Exception` in a backend may swallow that."""
 
 
-class Stop:
-    """Notes a signal. It cuts in only where that is safe, so evidence is never half written."""
+class StopSignal:
+    """Records SIGTERM or SIGINT. Only `interruptible` code is cut off, so no file is half made."""
 
     def __init__(self) -> None:
         self.since: float | None = None
-        self._cuts_in = False
+        self._interruptible = False
 
     def signalled(self, *_: object) -> None:
         if self.since is None:
             self.since = time.monotonic()
-            if self._cuts_in:
+            if self._interruptible:
                 raise Stopped
 
     def check(self) -> None:
@@ -52,17 +53,17 @@ class Stop:
             raise Stopped
 
     @contextmanager
-    def at_once(self) -> Iterator[None]:
-        self._cuts_in = True
+    def interruptible(self) -> Iterator[None]:
+        self._interruptible = True
         try:
             self.check()
             yield
         finally:
-            self._cuts_in = False
+            self._interruptible = False
 
 
 class MaskedFolder(RunFolder):
-    """A run's folder that keeps no secret, whoever stores an output or a patch in it."""
+    """A run's folder that masks secrets in every output and patch that is stored in it."""
 
     def __init__(self, path: Path, secrets: list[str]) -> None:
         super().__init__(path)
@@ -70,9 +71,7 @@ class MaskedFolder(RunFolder):
 
     def store(self, data: bytes, *, json: bool = False) -> Ref:
         # JSON is masked as a value, in `keep`: a mask in its bytes could break its syntax.
-        if not json:
-            masker = Masker(self.secrets)
-            data = masker.feed(data) + masker.flush()
+        data = data if json else Masker(self.secrets).whole(data)
         store = super().store
         return retry_if_disk_full(lambda: store(data, json=json))
 
@@ -80,14 +79,14 @@ class MaskedFolder(RunFolder):
         return super().keep(Masker(self.secrets).value(value))
 
 
-def owes_handoff(order: Order) -> bool:
-    """A turn's handoff may be the very file that holds its answer. Then it is no second duty."""
+def must_write_handoff(order: Order) -> bool:
+    """False if there is no handoff, or if it is the file that holds a turn's answer anyway."""
     handoff, workspace = order.node.handoff, Path(order.workspace)
     return bool(handoff) and not (order.file and workspace / order.file == workspace / str(handoff))
 
 
 class Attempt:
-    def __init__(self, order: Order, folder: RunFolder, stop: Stop) -> None:
+    def __init__(self, order: Order, folder: RunFolder, stop: StopSignal) -> None:
         self.order = order
         self.node = order.node
         self.stop = stop
@@ -104,24 +103,22 @@ class Attempt:
         self.earlier = read_record(folder, order.continues, Progress) if order.continues else None
         self.progress = replace(self.earlier or Progress(), usage=None, model=None, changes=None)
 
-    def note(self, **fields: Any) -> None:
+    def update_result(self, **fields: Any) -> None:
         self.result = replace(self.result, **fields)
 
-    def observe(self, *evidence: Evidence) -> None:
-        self.note(evidence=self.result.evidence + evidence)
+    def add_evidence(self, *evidence: Evidence) -> None:
+        self.update_result(evidence=self.result.evidence + evidence)
 
-    def answer(self, value: Any) -> None:
+    def set_output(self, value: Any) -> None:
         output, ref = self.folder.keep(value)
-        self.note(output=output, ref=ref)
+        self.update_result(output=output, ref=ref)
 
-    def save(self, **fields: Any) -> None:
+    def save_progress(self, **fields: Any) -> None:
         self.progress = replace(self.progress, **fields)
         retry_if_disk_full(lambda: write_record(self.folder, self.order.launch, self.progress))
 
-    def verb(self, name: str, *arguments: str) -> str:
-        """The command line of a verb on this run, for the user to type."""
-        import shlex
-
+    def command_line(self, name: str, *arguments: str) -> str:
+        """The `piton` command for a verb on this run, for the user to type."""
         order, root = self.order, self.folder.path.parent
         # A worker's copy of the folder says nothing of where the user's is.
         usual = order.node.queue or root == Path(order.workspace, ".piton", "runs")
@@ -130,7 +127,7 @@ class Attempt:
 
     @property
     def as_command(self) -> Order:
-        """The order as its commands see it: with none of an agent's keys."""
+        """The order without its agent, so that checks and commands get no API keys."""
         return replace(self.order, agent=None)
 
     def environment(self, order: Order) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A full disk holds an attempt up, and does not cost it the work that it has done."""
+"""Wait for space when the disk is full, so that an attempt does not lose its work."""
 
 import os
 import time
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from piton.execution.receipts import DISK_FULL, NO_ROOM
+from piton.execution.receipts import DISK_FULL, DISK_FULL_NOTICE
 
 RETRY = 0.5
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 def retry_if_disk_full(write: Callable[[], T]) -> T:
     """Call `write` until the disk takes it. A timeout or a stop still ends the attempt."""
-    notice = NO_ROOM
+    notice = DISK_FULL_NOTICE
     while True:
         try:
             return write()

@@ -1,4 +1,4 @@
-"""The facts that Piton observes itself: checks, promised files, handoffs and referenced content."""
+"""Collect evidence: run the checks, and hash the files in `produces` and `handoff`."""
 
 import hashlib
 import os
@@ -9,18 +9,19 @@ from pathlib import Path
 from piton.execution.attempt import process
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.disk_full import retry_if_disk_full
-from piton.execution.attempt.run_and_call import withheld_hint
+from piton.execution.attempt.run_and_call import variables_hint
 from piton.execution.commands import arguments, command_text, exit_message
 from piton.execution.masking import Masker
-from piton.execution.outputs import tail
-from piton.graph.results import SUMMARY_CHARS, Evidence, Ref, without_noise
+from piton.execution.outputs import ref_to_file, tail
+from piton.folder import size_and_digest
+from piton.graph.results import Evidence, Ref, without_noise
 
 # The folder of a launch that holds the file to which an agent's answer pointed.
 ARTIFACTS = "artifacts"
 MAX_PRODUCED = 10_000
 
 
-def recheck(attempt: Attempt) -> None:
+def verify_expected(attempt: Attempt) -> None:
     """Fail if a file that an earlier node left as evidence is no longer what it was."""
     order = attempt.order
     # Turns work in the user's folder even when other nodes have worktrees.
@@ -28,12 +29,12 @@ def recheck(attempt: Attempt) -> None:
     for expected in order.expects:
         was = expected.evidence
         present = [root / was.name for root in roots if (root / was.name).is_file()]
-        if not any(size_and_digest(path)[1] == was.sha256 for path in present):
+        if not any(measure(path)[1] == was.sha256 for path in present):
             raise Failed(
                 "evidence",
                 f'{was.name}, which node "{expected.node}" left as evidence, '
                 f"{'has changed' if present else 'is missing'}. Restore it, or have it made "
-                f"again with `{attempt.verb('rewind', expected.node)}`.",
+                f"again with `{attempt.command_line('rewind', expected.node)}`.",
             )
 
 
@@ -41,22 +42,22 @@ def run_checks(attempt: Attempt, logs: str = "check", title: str = "check") -> N
     """Run the checks in order, up to the first that fails. `logs` begins their logs' names."""
     for number, command in enumerate(attempt.node.check, 1):
         name, log = command_text(command), attempt.files / f"{logs}-{number}.log"
-        heading = process.Echo(process.STDERR, attempt.secrets)
-        heading.write(f"[{title}] {name}\n".encode())
-        heading.end()
+        process.MaskedStream(process.STDERR, attempt.secrets).print(f"[{title}] {name}")
         retry_if_disk_full(log.touch)
         code = process.run(attempt, arguments(command, attempt.node.shell), log)
         attempt.stop.check()
-        attempt.observe(Evidence("check", attempt.mask(name), code, ref=_refer(attempt, log)))
+        attempt.add_evidence(
+            Evidence("check", attempt.mask(name), code, ref=ref_to_file(attempt.folder, log))
+        )
         if code:
             last_lines = tail(log)
-            hint = withheld_hint(attempt, command, last_lines)
+            hint = variables_hint(attempt, command, last_lines)
             message = f"the check `{name.strip()}` failed: {exit_message(code)}.{hint}"
             raise Failed("check", message, last_lines)
 
 
 def progress_digest(attempt: Attempt) -> str:
-    """Stays the same from one failed attempt to the next only if the work has not moved on."""
+    """A digest of the patch and the failed checks' output. If it changes, there was progress."""
     result = attempt.result
     patch = result.changes.patch if result.changes else None
     digest = hashlib.sha256(patch.sha256.encode() if patch else b"")
@@ -68,11 +69,11 @@ def progress_digest(attempt: Attempt) -> str:
     return digest.hexdigest()
 
 
-def record_products(attempt: Attempt) -> None:
+def record_produced(attempt: Attempt) -> None:
     found: dict[Path, None] = {}
     missing = []
     for pattern in attempt.node.produces:
-        located = _name(attempt, attempt.workdir.locate(pattern))
+        located = _relative_name(attempt, attempt.workdir.locate(pattern))
         files = _matches(attempt.workdir.root, located) or _matches(attempt.workdir.cwd, pattern)
         found |= dict.fromkeys(files)
         if not files:
@@ -83,7 +84,7 @@ def record_products(attempt: Attempt) -> None:
             f"`produces` matches {len(found):,} files, past the limit of {MAX_PRODUCED:,}. "
             "Name fewer, or an archive of them.",
         )
-    attempt.observe(*(file_evidence(attempt, path) for path in found))
+    attempt.add_evidence(*(file_evidence(attempt, path) for path in found))
     if missing:
         raise Failed("evidence", f"no file was produced for {', '.join(missing)}.")
 
@@ -123,9 +124,12 @@ def record_handoff(attempt: Attempt) -> None:
         )
     if _is_blank(path):
         raise Failed("evidence", f"the handoff {name} is empty.")
-    copy = retry_if_disk_full(lambda: _copy(attempt, path, attempt.files / "handoff" / path.name))
-    size, digest = size_and_digest(path)
-    attempt.observe(Evidence("handoff", _name(attempt, path), None, size, digest, copy))
+    copy = retry_if_disk_full(
+        lambda: _masked_copy(attempt, path, attempt.files / "handoff" / path.name)
+    )
+    attempt.add_evidence(
+        Evidence("handoff", _relative_name(attempt, path), None, *measure(path), copy)
+    )
 
 
 def _handoff(attempt: Attempt) -> Path:
@@ -140,7 +144,7 @@ def _is_blank(path: Path) -> bool:
 
 
 def referenced_file(attempt: Attempt, answer: str) -> Path | None:
-    """The file that an answer consists of, if the agent had any business with it.
+    """The file, if the answer is just a path in the workspace or the user's temporary files.
 
     Any other path stays text: an answer must not be a way to read a file out of a sandbox.
     """
@@ -157,7 +161,7 @@ def referenced_file(attempt: Attempt, answer: str) -> Path | None:
 
 def keep_artifact(attempt: Attempt, path: Path) -> Ref:
     target = attempt.files / ARTIFACTS / attempt.mask(path.name)
-    return retry_if_disk_full(lambda: _copy(attempt, path, target))
+    return retry_if_disk_full(lambda: _masked_copy(attempt, path, target))
 
 
 def is_artifact(ref: Ref) -> bool:
@@ -165,29 +169,24 @@ def is_artifact(ref: Ref) -> bool:
 
 
 def file_evidence(attempt: Attempt, path: Path, copy: Ref | None = None) -> Evidence:
-    size, digest = size_and_digest(path)
-    return Evidence("file", _name(attempt, path), None, size, digest, copy)
+    return Evidence("file", _relative_name(attempt, path), None, *measure(path), copy)
 
 
-def size_and_digest(path: Path, most: int = sys.maxsize) -> tuple[int, str]:
-    """The size and SHA-256 of a file, or of its first bytes."""
-    digest = hashlib.sha256()
+def measure(path: Path, most: int = sys.maxsize) -> tuple[int, str]:
+    """`size_and_digest`, except that a file which cannot be read fails the attempt."""
     try:
-        with path.open("rb") as file:
-            while chunk := file.read(min(1 << 20, most - file.tell())):
-                digest.update(chunk)
-            return file.tell(), digest.hexdigest()
+        return size_and_digest(path, most)
     except OSError as error:
         raise Failed("evidence", f"{path} cannot be read: {error.strerror}.") from None
 
 
-def _name(attempt: Attempt, path: Path) -> str:
+def _relative_name(attempt: Attempt, path: Path) -> str:
     path, root = Path(os.path.normpath(path)), attempt.workdir.root
     name = path.relative_to(root) if path.is_relative_to(root) else path
     return os.fsencode(name).decode(errors="replace")
 
 
-def _copy(attempt: Attempt, source: Path, target: Path) -> Ref:
+def _masked_copy(attempt: Attempt, source: Path, target: Path) -> Ref:
     masker = Masker(attempt.secrets)
     target.parent.mkdir(exist_ok=True)
     draft = attempt.files / "copy.draft"
@@ -195,12 +194,4 @@ def _copy(attempt: Attempt, source: Path, target: Path) -> Ref:
         while chunk := original.read(1 << 20):
             copy.write(masker.feed(chunk))
         copy.write(masker.flush())
-    return _refer(attempt, draft.replace(target))
-
-
-def _refer(attempt: Attempt, path: Path) -> Ref:
-    """A reference to a file in the run's folder, which is on the disk once this returns."""
-    with path.open("rb") as file:
-        summary = file.read(SUMMARY_CHARS * 4).decode(errors="replace")[:SUMMARY_CHARS]
-        os.fsync(file.fileno())
-    return Ref(str(path.relative_to(attempt.folder.path)), *size_and_digest(path), summary)
+    return ref_to_file(attempt.folder, draft.replace(target))

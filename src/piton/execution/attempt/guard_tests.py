@@ -1,4 +1,4 @@
-"""Guard the tests against the writer that they judge.
+"""Check that a writer did not pass by changing the tests, and that its new tests can fail.
 
 The writer's checks have passed on its own code with its own tests. Two more runs may follow:
 
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from piton.execution.attempt.check_on_tree import Failures, Trials
+from piton.execution.attempt.check_on_tree import Failures, TreeChecks
 from piton.execution.attempt.context import Attempt, Failed
 from piton.graph.results import Changes, Evidence, Failure, TestEdits
 from piton.graph.scopes import covers
@@ -23,9 +23,9 @@ from piton.workspace.git import Change, Repo, unpack
 from piton.workspace.snapshots import tree_with
 from piton.workspace.testfiles import USUAL_TESTS, configures_runner, is_weakened
 
-# A request leads with the tests' diff, so it has only a test runner's summary. Logs have more.
+# How much of the failed run an approval request shows. The logs have all of it.
 SUMMARY_LINES = 3
-_LACKING = (
+_IGNORED_FILES_HINT = (
     "A fresh worktree has none of the files that git ignores. If the checks need some, "
     "name them in `workspace.link` or make them in `workspace.setup`."
 )
@@ -36,26 +36,26 @@ def guard_tests(attempt: Attempt) -> None:
     order, node, changes = attempt.order, attempt.node, attempt.result.changes
     passed = attempt.result.outcome == "passed"
     if changes and changes.after:
-        work = _Work(attempt, changes)
-        edits = work.edits()
-        attempt.note(tests=edits if edits.files else None)
+        guard = _TestGuard(attempt, changes)
+        edits = guard.edits()
+        attempt.update_result(tests=edits if edits.files else None)
         if passed and node.fails_before:
-            edits = replace(edits, failed_before=work.fail_old_code())
-            attempt.note(tests=edits)
+            edits = replace(edits, failed_before=guard.check_fails_before())
+            attempt.update_result(tests=edits)
         if passed and order.tests and edits.files:
-            attempt.note(tests=work.pass_old_tests(edits))
+            attempt.update_result(tests=guard.check_old_tests(edits))
     elif passed and node.fails_before:
         raise Failed("start", "`fails_before` needs git, to get the old code. Run `git init`.")
 
 
-class _Work:
+class _TestGuard:
     """A writer's changes, split into tests and code."""
 
     def __init__(self, attempt: Attempt, changes: Changes) -> None:
         self._attempt = attempt
         self._changes = changes
         self._repo = repo = Repo.find(Path(attempt.order.workspace))
-        self._trials = Trials(attempt, repo)
+        self._checks = TreeChecks(attempt, repo)
         # The trees before the changes in `changes.files`, and before the node's failed rounds.
         self._base = self._since = changes.before
         if not attempt.workdir.is_private:
@@ -72,7 +72,9 @@ class _Work:
             return TestEdits()
         repo, changed = self._repo, self._changed
         weakened = (p for p in self._edited if self._is_test(p) and is_weakened(repo, changed[p]))
-        patch = repo.patch(self._undoing(self._edited, changed), self._undoing((), changed))
+        patch = repo.patch(
+            self._tree_without(self._edited, changed), self._tree_without((), changed)
+        )
         return TestEdits(
             files=self._shown(self._edited),
             patch=self._attempt.folder.store(patch),
@@ -80,7 +82,7 @@ class _Work:
             config=self._shown(self._config),
         )
 
-    def pass_old_tests(self, edits: TestEdits) -> TestEdits:
+    def check_old_tests(self, edits: TestEdits) -> TestEdits:
         """`edits`, with how the node's code fares with the tests as they were.
 
         A request shows the failure's message after the words "With the tests as they were,".
@@ -89,67 +91,69 @@ class _Work:
         old_files = unpack(self._repo.run("ls-tree", "-r", "-z", "--name-only", self._since))
         if not any(self._is_test(path) for path in old_files):
             return edits
-        if not self._trials.judges:
+        if not self._checks.judges:
             message = "nothing could be run: there is no `check`, `verify` command or criterion."
             return replace(edits, failure=Failure("check", message) if suspect else None)
         try:
             failures = self._try_old_tests()
             if not failures:
                 return replace(edits, passed_old=True)
-            caused = self._caused(failures)
+            caused = self._new_failures(failures)
         except WorkspaceError as error:
-            return _asking(edits, error.failure, f"nothing could be run: {error}")
+            return _with_failure(edits, error.failure, f"nothing could be run: {error}")
         failure = next(iter((caused or failures).values()))[0]
         if caused:
-            return _asking(edits, failure, failure.message)
+            return _with_failure(edits, failure, failure.message)
         if self._attempt.node.check or (suspect and not self._verify_passed(failures)):
             also = "In a fresh worktree it fails with the new tests too, so that proves nothing."
-            return _asking(edits, failure, f"{failure.message} {also} {_LACKING}")
+            return _with_failure(edits, failure, f"{failure.message} {also} {_IGNORED_FILES_HINT}")
         # What failed may be waiting for the work of later nodes.
         return edits
 
-    def fail_old_code(self) -> Evidence | None:
+    def check_fails_before(self) -> Evidence | None:
         """The check that shows the node's tests to fail without its code."""
-        if not self._trials.judges:
+        if not self._checks.judges:
             raise Failed("start", "`fails_before` has no command to run. Give the node a `check`.")
         changed = self._changed_since(self._attempt.order.code_since or self._since)
         code = [p for p, c in changed.items() if not (self._is_test(p) or self._is_config(p, c))]
-        failures = self._trials.run(self._undoing(code, changed), "the old code with the new tests")
+        failures = self._checks.run(
+            self._tree_without(code, changed), "the old code with the new tests"
+        )
         if not failures:
             raise Failed(
                 "evidence",
                 "its checks also pass on the code as it was, so its tests prove nothing about "
                 "the change. `fails_before` asks for a test that fails without the change.",
             )
-        caused = self._caused(failures)
+        caused = self._new_failures(failures)
         failure, check = next(iter((caused or failures).values()))
         if not caused:
             message = (
                 "`fails_before` cannot be shown: in a fresh worktree, even with the change, "
-                f"{failure.message} {_LACKING}"
+                f"{failure.message} {_IGNORED_FILES_HINT}"
             )
             raise Failed("start", message, failure.tail)
         return check
 
     def _try_old_tests(self) -> Failures:
         # An added test may need a helper that the old files lack, so first it is left out.
-        tree = self._undoing([*self._edited, *self._added], self._changed)
-        failures = self._trials.run(tree, "the new code with the old tests")
+        tree = self._tree_without([*self._edited, *self._added], self._changed)
+        failures = self._checks.run(tree, "the new code with the old tests")
         if failures and self._added:
             # But a check may name an added file.
-            tree = self._undoing(self._edited, self._changed)
-            if not self._trials.run(tree, "the new code with the old and the added tests"):
+            tree = self._tree_without(self._edited, self._changed)
+            if not self._checks.run(tree, "the new code with the old and the added tests"):
                 return {}
         return failures
 
     def _verify_passed(self, failures: Failures) -> bool:
         """Whether there is a `verify` command, and only criteria failed."""
-        required = [judge.id for judge in self._trials.judges if not judge.optional]
+        required = [judge.id for judge in self._checks.judges if not judge.optional]
         return bool(required) and failures.keys().isdisjoint(required)
 
-    def _caused(self, failures: Failures) -> Failures:
+    def _new_failures(self, failures: Failures) -> Failures:
         """Those of the failures that do not also happen with the node's whole work."""
-        anyway = self._trials.run(self._undoing((), {}), "the new code with the new tests")
+        anyway = self._checks.run(self._tree_without((), {}), "the new code with the new tests")
         return {judge: failure for judge, failure in failures.items() if judge not in anyway}
 
     def _changed_since(self, tree: str) -> dict[str, Change]:
@@ -163,7 +167,7 @@ class _Work:
         scope = watched.scope(repo, self._attempt.result)
         return {path: change for path, change in changed.items() if scope.holds(path)}
 
-    def _undoing(self, paths: Iterable[str], changed: dict[str, Change]) -> str:
+    def _tree_without(self, paths: Iterable[str], changed: dict[str, Change]) -> str:
         """The node's work, less what its checks left, with these paths as they were."""
         watched = self._attempt.workdir.watched
         assert watched
@@ -182,6 +186,6 @@ class _Work:
         return tuple(map(self._repo.shown, paths))
 
 
-def _asking(edits: TestEdits, failure: Failure, message: str) -> TestEdits:
+def _with_failure(edits: TestEdits, failure: Failure, message: str) -> TestEdits:
     summary = "\n".join(failure.tail.splitlines()[-SUMMARY_LINES:])
     return replace(edits, failure=Failure(failure.kind, message, summary))

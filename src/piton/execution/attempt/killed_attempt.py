@@ -1,7 +1,7 @@
-"""What an attempt in a shared folder had changed when it was killed before it could look itself.
+"""Find what an attempt had changed in a shared folder, if it was killed before it could say.
 
-The look may come long after the kill, and the user may have been at work in between. So the attempt
-keeps a pulse, and only what changed while that was beating is held against it.
+This may run long after the kill, and the user may have edited files in between. So only files that
+changed before the attempt's last heartbeat count as its own.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from piton.execution.attempt import launch_files
 from piton.execution.attempt.isolation import (
     NodeWorktree,
     RunWorktree,
@@ -17,13 +18,7 @@ from piton.execution.attempt.isolation import (
     folder_class,
     worktrees_of,
 )
-from piton.execution.attempt.launch_files import (
-    PULSE,
-    Progress,
-    read_record,
-    record_path,
-    write_record,
-)
+from piton.execution.attempt.launch_files import Progress, read_record, record_path, write_record
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.results import Changes, Result
@@ -32,8 +27,8 @@ from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
 from piton.workspace.snapshots import own_paths, parents
 
-# The work goes on between two beats, and a busy machine delays one.
-SLACK = 4 * PULSE
+# How long the work may have gone on after the last heartbeat, which a busy machine delays.
+SLACK = 4 * launch_files.HEARTBEAT_SECONDS
 
 
 def with_killed_changes(folder: RunFolder, launch: int, result: Result) -> Result:
@@ -47,14 +42,14 @@ def with_killed_changes(folder: RunFolder, launch: int, result: Result) -> Resul
         return result
     # The attempt that follows will meet the same trouble, and report it.
     with contextlib.suppress(OSError, NoRepository, WorkspaceError):
-        changes = _look(order, folder, progress.changes.before)
+        changes = _find_changes(order, folder, progress.changes.before)
         result = replace(result, changes=changes)
         # For a runner that dies before it has recorded this, and for later rounds.
         write_record(folder, launch, replace(progress, changes=changes))
     return result
 
 
-def _look(order: Order, folder: RunFolder, before: str) -> Changes:
+def _find_changes(order: Order, folder: RunFolder, before: str) -> Changes:
     died = record_path(folder, order.launch, Progress).stat().st_mtime + SLACK
     repo = Repo.find(Path(order.workspace))
     hidden = own_paths(repo, folder.path)

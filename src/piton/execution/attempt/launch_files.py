@@ -1,4 +1,4 @@
-"""The files in a launch's folder through which the child and its executor talk."""
+"""order.json, progress.json and result.json: how an attempt child and its executor talk."""
 
 import os
 import time
@@ -10,12 +10,11 @@ import msgspec
 
 from piton.execution.order import Order
 from piton.execution.outputs import output_file
-from piton.folder import RunFolder
+from piton.folder import RunFolder, write_atomic
 from piton.graph.model import Frozen
 from piton.graph.results import Changes, Result, Usage
 
-# Seconds between two signs of life.
-PULSE = 0.25
+HEARTBEAT_SECONDS = 0.25
 
 
 class Progress(Frozen, frozen=True):
@@ -27,7 +26,7 @@ class Progress(Frozen, frozen=True):
     changes: Changes | None = None
     # The agent's questions and what it was told, for a backend that remembers nothing.
     exchange: tuple[str, ...] = ()
-    # The handoff as it was before the work began. Empty if there was none.
+    # The `handoff_stamp` from before the work began. Empty if there was none.
     stale_handoff: str = ""
 
 
@@ -61,13 +60,13 @@ def read_result(folder: RunFolder, launch: int) -> Result | None:
     return None
 
 
-def keep_pulse(folder: RunFolder, launch: int) -> None:
-    """Touch the progress record until this process ends, so that its time says when that was."""
+def start_heartbeat(folder: RunFolder, launch: int) -> None:
+    """Keep touching progress.json, so that its mtime shows when this process died."""
     import threading
 
     def beat() -> None:
         while True:
-            time.sleep(PULSE)
+            time.sleep(HEARTBEAT_SECONDS)
             with suppress(OSError):
                 os.utime(record_path(folder, launch, Progress))
 
@@ -75,13 +74,7 @@ def keep_pulse(folder: RunFolder, launch: int) -> None:
 
 
 def write_record(folder: RunFolder, launch: int, record: Order | Progress | Result) -> None:
-    """Replace the file at once. Only a result is worth the wait for the disk."""
+    """Only a result is synced to disk. The others can be lost with the machine."""
     target = record_path(folder, launch, type(record))
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_suffix(".draft")
-    with draft.open("wb") as file:
-        file.write(msgspec.json.encode(record))
-        if isinstance(record, Result):
-            file.flush()
-            os.fsync(file.fileno())
-    draft.replace(target)
+    write_atomic(target, msgspec.json.encode(record), sync=isinstance(record, Result))

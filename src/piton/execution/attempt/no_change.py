@@ -1,4 +1,4 @@
-"""A writer that says it is done must have done something, now or in an earlier attempt or round."""
+"""Fail an agent that reports success but changed no file, now or in an earlier attempt."""
 
 import re
 from collections.abc import Iterator
@@ -12,26 +12,26 @@ from piton.graph.results import SUMMARY_CHARS, Changes, Result
 from piton.workspace.reads import manifest
 
 # As it was asked for, or as models put it: "**No changes** are needed, since ...".
-_SAYS_SO = re.compile(r"\bNO CHANGE|(?:^|\")[ *_`#>-]*(?i:no changes?)\b", re.MULTILINE)
+_NO_CHANGE = re.compile(r"\bNO CHANGE|(?:^|\")[ *_`#>-]*(?i:no changes?)\b", re.MULTILINE)
 
 
 def require_change(attempt: Attempt) -> None:
-    """Fail a writer that says it is done, where git shows that it did nothing."""
     result, changes = attempt.result, attempt.result.changes
     if result.outcome != "passed" or not changes or changes.files or changes.unchecked:
         return
     answer = as_text(attempt.folder.load(result.ref) if result.ref else result.output)
-    if not (_SAYS_SO.search(answer) or _has_rewritten(attempt) or _was_done(attempt, changes)):
-        raise Failed(
-            "evidence",
-            "it answered, but git shows no changed file in its `writes`. If nothing needs "
-            f'to change, its answer must say "{UNCHANGED} why".',
-            answer[-SUMMARY_CHARS:],
-        )
+    if _NO_CHANGE.search(answer) or _wrote_unseen(attempt) or _changed_earlier(attempt, changes):
+        return
+    raise Failed(
+        "evidence",
+        "it answered, but git shows no changed file in its `writes`. If nothing needs "
+        f'to change, its answer must say "{UNCHANGED} why".',
+        answer[-SUMMARY_CHARS:],
+    )
 
 
-def _has_rewritten(attempt: Attempt) -> bool:
-    """Git sees neither an ignored file nor one that was written again as it was."""
+def _wrote_unseen(attempt: Attempt) -> bool:
+    """Whether it wrote a file in a way that git misses: an ignored one, or the same content."""
     order, root = attempt.order, attempt.workdir.root
     # A worktree that was made for this launch is newer than an earlier launch's prompt.
     began = order.launch if attempt.workdir.is_private else order.continues or order.launch
@@ -43,7 +43,7 @@ def _has_rewritten(attempt: Attempt) -> bool:
     return any(path.exists() and path.stat().st_mtime_ns > since for path in paths)
 
 
-def _was_done(attempt: Attempt, now: Changes) -> bool:
+def _changed_earlier(attempt: Attempt, now: Changes) -> bool:
     """Whether an earlier launch of this node changed a file that has not been put back since."""
     earlier = list(_earlier_changes(attempt))
     written = {path for changes in earlier for path in changes.files}

@@ -22,10 +22,10 @@ CHUNK = 1 << 16
 # No pipe holds more, so past this whatever still arrives comes from a background process.
 PIPE_BYTES = 1 << 20
 # The keeper kills everything 10 seconds after its signal. This leaves time to read the changes.
-PATIENCE = 8.5
+KILL_AFTER = 8.5
 
 
-class Echo:
+class MaskedStream:
     """Masked writing to one of this process's own streams, which are the launch's logs."""
 
     def __init__(self, descriptor: int, secrets: Sequence[str]) -> None:
@@ -37,6 +37,9 @@ class Echo:
 
     def end(self) -> None:
         self._send(self._masker.flush())
+
+    def print(self, line: str) -> None:
+        self._send(self._masker.whole(f"{line}\n".encode()))
 
     def _send(self, data: bytes) -> None:
         # Work must not fail because nobody reads its log.
@@ -68,22 +71,22 @@ def run(attempt: Attempt, argv: Sequence[str], copy: Path, errors: Path | None =
     except ValueError as error:
         raise Failed("start", f"the command cannot be started: {error}.") from None
     if attempt.stop.since is not None:
-        # The keeper's signal may have gone round just before this process existed.
+        # The keeper may have sent its signal just before this process existed.
         process.terminate()
 
     streams = [(process.stdout, copy, STDOUT if errors else STDERR)]
     if errors:
         streams.append((process.stderr, errors, STDERR))
     pipes = [
-        _Pipe(pipe, Log(path, attempt.secrets), Echo(shown, attempt.secrets))
+        _Pipe(pipe, Log(path, attempt.secrets), MaskedStream(shown, attempt.secrets))
         for pipe, path, shown in streams
         if pipe
     ]
-    _pump(attempt, process, pipes)
+    _copy_output(attempt, process, pipes)
     for pipe in pipes:
         pipe.finish()
     code = process.wait()
-    # A sandbox has its own place for this file. A link there would lead out of it.
+    # In a sandbox the output file has another path. A symlink there could point outside it.
     written = Path(env["PITON_OUTPUT"])
     if written != attempt.output_file and written.is_file() and not written.is_symlink():
         written.replace(attempt.output_file)
@@ -91,13 +94,13 @@ def run(attempt: Attempt, argv: Sequence[str], copy: Path, errors: Path | None =
 
 
 class _Pipe:
-    def __init__(self, file: IO[bytes], copy: Log, echo: Echo) -> None:
+    def __init__(self, file: IO[bytes], copy: Log, echo: MaskedStream) -> None:
         self.file = file
         self._copy = copy
         self._echo = echo
         os.set_blocking(file.fileno(), False)
 
-    def take(self) -> int:
+    def read_chunk(self) -> int:
         """Move one chunk and return its size, which is 0 at the end of the stream."""
         chunk = os.read(self.file.fileno(), CHUNK)
         try:
@@ -111,7 +114,7 @@ class _Pipe:
         """Take what the command left in the pipe, without waiting for its background children."""
         taken, size = 0, -1
         with suppress(BlockingIOError):
-            while taken <= PIPE_BYTES and (size := self.take()):
+            while taken <= PIPE_BYTES and (size := self.read_chunk()):
                 taken += size
         retry_if_disk_full(self._copy.end)
         self._copy.close()
@@ -119,24 +122,28 @@ class _Pipe:
             self._echo.end()
             self.file.close()
         else:
-            # A server that the command started for its checks would die of a closed pipe.
-            threading.Thread(target=self._follow, daemon=True).start()
+            # Keep reading: a server that the command started would be killed by a closed pipe.
+            threading.Thread(target=self._echo_rest, daemon=True).start()
 
-    def _follow(self) -> None:
+    def _echo_rest(self) -> None:
         os.set_blocking(self.file.fileno(), True)
         while chunk := os.read(self.file.fileno(), CHUNK):
             self._echo.write(chunk)
 
 
-def _pump(attempt: Attempt, process: subprocess.Popen[bytes], pipes: list[_Pipe]) -> None:
+def _copy_output(attempt: Attempt, process: subprocess.Popen[bytes], pipes: list[_Pipe]) -> None:
     stop = attempt.stop
-    hurried = attempt.node.scope is not None or attempt.order.isolation != "none"
+    must_read_changes = attempt.node.scope is not None or attempt.order.isolation != "none"
     with selectors.DefaultSelector() as selector:
         for pipe in pipes:
             selector.register(pipe.file, selectors.EVENT_READ, pipe)
         # After a signal, the children of a shell that died at once may still be cleaning up.
         while process.poll() is None or (stop.since is not None and selector.get_map()):
-            if hurried and stop.since is not None and time.monotonic() > stop.since + PATIENCE:
+            if (
+                must_read_changes
+                and stop.since is not None
+                and time.monotonic() > stop.since + KILL_AFTER
+            ):
                 process.kill()
                 return
             if not selector.get_map():
@@ -144,5 +151,5 @@ def _pump(attempt: Attempt, process: subprocess.Popen[bytes], pipes: list[_Pipe]
                     process.wait(POLL)
                 continue
             for key, _ in selector.select(POLL):
-                if not key.data.take():
+                if not key.data.read_chunk():
                     selector.unregister(key.fileobj)

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from piton.execution.attempt.answers import BLOCKED, UNCHANGED, owes_change
-from piton.execution.attempt.context import Attempt, Failed, owes_handoff
-from piton.execution.attempt.evidence import is_artifact, size_and_digest
+from piton.execution.attempt.answers import BLOCKED, UNCHANGED, must_change_files
+from piton.execution.attempt.context import Attempt, Failed, must_write_handoff
+from piton.execution.attempt.evidence import is_artifact, measure
 from piton.execution.capture import was_cut
 from piton.execution.order import Order, Upstream
 from piton.folder import RunFolder
@@ -23,12 +23,12 @@ from piton.graph.results import Changes, Evidence, Ref, Result, TestEdits
 QUOTE_BYTES = 12 << 10
 PATCH_BYTES = 48 << 10
 TOTAL_BYTES = 128 << 10
-LISTED = 50
+MAX_LISTED = 50
 LANGUAGES = {"ko": "Korean", "ja": "Japanese", "zh": "Chinese"}
 # Kinds whose output may be a maker's account of its own work, which a gate must not see.
 MAKERS = ("agent", "turn", "graph", "join")
 
-JUDGE = """\
+GATE_ROLE = """\
 You are a reviewer. Judge from the files and the evidence, and change nothing. Someone's claim \
 that a thing works is not evidence. Choose one verdict:
 
@@ -55,7 +55,7 @@ def save_prompt(attempt: Attempt, file: Path | None = None) -> str:
     if reviews:
         reviews.append("Check that these are dealt with too." if gate else "These still hold.")
     sections = [
-        ("Your role", [order.agent.instructions if order.agent else "", JUDGE if gate else ""]),
+        ("Your role", [order.agent.instructions if order.agent else "", GATE_ROLE if gate else ""]),
         ("The goal of the whole run", [order.goal]),
         ("What was agreed before the run", [_brief(order)]),
         ("Checks that Piton has just run", checks),
@@ -68,7 +68,7 @@ def save_prompt(attempt: Attempt, file: Path | None = None) -> str:
     for title, paragraphs in sections:
         if text := "\n\n".join(filter(None, paragraphs)):
             parts.append(f"## {title}\n\n{text}")
-    if rules := [*_duties(order, turn=file is not None), *_answering(attempt, file)]:
+    if rules := [*_work_rules(order, turn=file is not None), *_answer_rules(attempt, file)]:
         parts.append("## Rules\n\n" + "\n".join(f"- {rule}" for rule in rules))
     prompt = attempt.mask("\n\n".join(parts) + "\n")
     attempt.folder.prompt(order.launch).write_text(prompt, "utf-8")
@@ -77,7 +77,7 @@ def save_prompt(attempt: Attempt, file: Path | None = None) -> str:
 
 def continuation(order: Order) -> str:
     """What is said when an earlier conversation is taken up again."""
-    parts = [told(message) for message in order.messages]
+    parts = [user_message(message) for message in order.messages]
     if not parts:
         parts.append("You were interrupted. Look at what is already done, and do not repeat it.")
     if order.feedback:
@@ -85,45 +85,44 @@ def continuation(order: Order) -> str:
     return "\n\n".join([*parts, "Carry on with the task, and answer as you were first asked to."])
 
 
-def told(message: str) -> str:
+def user_message(message: str) -> str:
     return f"The user says: {message}"
 
 
 def reminder(node: Node, problem: Exception) -> str:
-    return (
-        f"Your answer {problem}\n\nDo not do the work again. Reply with nothing but {_form(node)}"
-    )
+    form = _answer_format(node)
+    return f"Your answer {problem}\n\nDo not do the work again. Reply with nothing but {form}"
 
 
 def _brief(order: Order) -> str:
     return _json(order.brief.content, indent=2) if order.brief and order.brief.content else ""
 
 
-def _is_plain_call(order: Order) -> bool:
-    """It has no tools to be ruled, and a small model answers such rules in place of the task."""
+def _has_no_tools(order: Order) -> bool:
+    """A `chat` model gets no rules about files: a small one would answer those, not the task."""
     return order.agent is not None and order.agent.backend == "chat"
 
 
-def _can_disturb_git(order: Order) -> bool:
+def _is_in_users_repository(order: Order) -> bool:
     """Whether the agent may run git in the user's own repository."""
     node, workspace = order.node, Path(order.workspace)
     apart = order.isolation == "run" or (order.isolation == "node" and bool(node.scope))
-    if node.kind != "agent" or apart or _is_plain_call(order):
+    if node.kind != "agent" or apart or _has_no_tools(order):
         return False
     return any((folder / ".git").exists() for folder in (workspace, *workspace.parents))
 
 
-def _duties(order: Order, *, turn: bool) -> Iterator[str]:
+def _work_rules(order: Order, *, turn: bool) -> Iterator[str]:
     node = order.node
     if turn and node.cwd:
         yield f"Work in {Path(order.workspace, node.cwd)}."
     base = " (paths are from the top of the workspace)" if node.cwd else ""
-    if node.scope == () and not _is_plain_call(order):
+    if node.scope == () and not _has_no_tools(order):
         others = "other " if turn or node.handoff or node.produces else ""
         yield f"Change no {others}files."
     elif node.scope not in (None, (), EVERYWHERE):
         yield f"Change only files that match {_listed(node.writes)}{base}. Any other change fails."
-    if _can_disturb_git(order):
+    if _is_in_users_repository(order):
         yield (
             "This is the user's own checkout. Unless the task asks for it, leave git's state "
             "alone: do not commit, check out, stash or reset."
@@ -137,15 +136,15 @@ def _duties(order: Order, *, turn: bool) -> Iterator[str]:
     if node.fails_before:
         yield "Your tests must fail on the code as it was before your change. Piton checks that."
     files, task = order.env.get("PITON_FILES"), as_text(node.body)
-    if files and (files in task or "PITON_FILES" in task) and not _is_plain_call(order):
+    if files and (files in task or "PITON_FILES" in task) and not _has_no_tools(order):
         yield f"Whatever else these rules say, you may read and write in $PITON_FILES: {files}"
-    if owes_change(node):
+    if must_change_files(node):
         yield f'If no file needs to change, say "{UNCHANGED} why" in your answer.'
     if node.targets:
         yield f"Act on these targets and no others: {_listed(node.targets)}."
     if node.produces:
         yield f"These files must exist when you finish{base}: {_listed(node.produces)}."
-    if owes_handoff(order):
+    if must_write_handoff(order):
         yield (
             f"Write a note for those who work after you to {node.handoff}{base}: what you did, "
             "what you decided and what is still open. Write it anew even if it exists."
@@ -158,21 +157,21 @@ def _duties(order: Order, *, turn: bool) -> Iterator[str]:
         yield f"Write text for people in {language}. Keep code, JSON keys and set words as given."
 
 
-def _answering(attempt: Attempt, file: Path | None) -> Iterator[str]:
-    node = attempt.node
-    form = _form(node)
+def _answer_rules(attempt: Attempt, file: Path | None) -> Iterator[str]:
+    order, node = attempt.order, attempt.node
+    form = _answer_format(node)
     if file is not None:
         yield f"Write your answer to {file}." + (form and f" The file must hold only {form}")
-        yield f"Then hand it in: {attempt.verb('submit', attempt.order.address, '--resume')}"
+        yield "Then hand it in: " + attempt.command_line("submit", order.address, "--resume")
         return
     if form:
         yield f"Answer with nothing but {form}"
-    if node.kind != "gate" and not _is_plain_call(attempt.order):
+    if node.kind != "gate" and not _has_no_tools(order):
         field = " (in JSON, as the value of any text field)" if node.schema is not None else ""
         yield f'Only if you cannot go on without the user, begin with "{BLOCKED}" and ask{field}.'
 
 
-def _form(node: Node) -> str:
+def _answer_format(node: Node) -> str:
     """The shape that the answer must have. Empty if it is free."""
     schema = "" if node.schema is None else f"JSON that meets this schema: {_json(node.schema)}"
     if node.kind == "gate":
@@ -229,7 +228,7 @@ class Quotes:
 
 def _require_intact(path: Path, ref: Ref, source: str) -> None:
     # A log may go on past the part that is its output.
-    if not path.is_file() or size_and_digest(path, ref.size) != (ref.size, ref.sha256):
+    if not path.is_file() or measure(path, ref.size) != (ref.size, ref.sha256):
         raise Failed(
             "evidence",
             f"{path}, which holds {source}, is missing or has changed since it was recorded. "
@@ -251,15 +250,15 @@ def _facts(earlier: Upstream, quotes: Quotes, *, gate: bool) -> Iterator[str]:
     result, name = earlier.result, earlier.node
     if result is None:
         return
-    opinion = gate and earlier.kind in MAKERS and not (result.ref and is_artifact(result.ref))
+    hide_account = gate and earlier.kind in MAKERS and not (result.ref and is_artifact(result.ref))
     if earlier.command:
         yield quotes.output(f"the command of {name}", earlier.command, None)
         if result.exit_code is not None:
             yield f"The command exited with {result.exit_code}."
-    if (result.ref or result.output not in (None, "")) and not (earlier.quoted or opinion):
+    if (result.ref or result.output not in (None, "")) and not (earlier.quoted or hide_account):
         yield quotes.output(f"the output of {name}", result.output, result.ref)
     yield from _streams(earlier, result, quotes)
-    if result.failure and opinion:
+    if result.failure and hide_account:
         yield f"Its failure was of the class {result.failure.kind}."
     elif result.failure:
         text = f"{result.failure.message}\n{result.failure.tail}".strip()
@@ -330,8 +329,8 @@ def _evidence(facts: Sequence[Evidence], name: str, quotes: Quotes, *, gate: boo
 def _listed(names: Iterable[str]) -> str:
     """Names in quotes, since a file's name is text that someone else chose."""
     names = list(names)
-    more = f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
-    return ", ".join(map(_json, names[:LISTED])) + more
+    more = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
+    return ", ".join(map(_json, names[:MAX_LISTED])) + more
 
 
 def _json(value: Any, indent: int | None = None) -> str:

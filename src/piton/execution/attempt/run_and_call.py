@@ -1,4 +1,4 @@
-"""The work of `run` and `call` nodes."""
+"""Run the command of a `run` node or the function of a `call` node, and record its output."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from piton.execution.attempt import answers, process
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.disk_full import retry_if_disk_full
 from piton.execution.commands import arguments, command_text, exit_message
-from piton.execution.environment import withheld
+from piton.execution.environment import withheld_hint
 from piton.execution.outputs import BadOutput, command_output, tail
 from piton.graph.model import Command
 from piton.graph.results import FailureClass
@@ -21,10 +21,10 @@ from piton.graph.results import FailureClass
 def run_command(attempt: Attempt) -> None:
     code, last_lines = _execute(attempt, arguments(attempt.node.body, attempt.node.shell))
     if code:
-        hint = withheld_hint(attempt, attempt.node.body, last_lines)
+        hint = variables_hint(attempt, attempt.node.body, last_lines)
         raise Failed("exit", exit_message(code) + (hint and f".{hint}"), last_lines)
     if attempt.order.purpose == "work":
-        _judge(attempt, last_lines)
+        _apply_schema(attempt, last_lines)
 
 
 def call_function(attempt: Attempt) -> None:
@@ -39,37 +39,37 @@ def call_function(attempt: Attempt) -> None:
     # -B, because a __pycache__ folder would be a change outside the node's scope.
     argv = [sys.executable, "-P", "-B", "-u", str(script), str(request), str(fault)]
     code, last_lines = _execute(attempt, argv)
-    hint = withheld_hint(attempt, "", last_lines) if code else ""
+    hint = variables_hint(attempt, "", last_lines) if code else ""
     if fault.exists():
         kind, _, message = fault.read_text("utf-8").partition(" ")
         raise Failed(cast(FailureClass, kind), message + hint, last_lines)
     if code or not (attempt.output_file.exists() and attempt.output_file.stat().st_size):
         raise Failed("exit", f"{node.body} did not return: {exit_message(code)}.{hint}", last_lines)
-    _judge(attempt, last_lines)
+    _apply_schema(attempt, last_lines)
 
 
-def withheld_hint(attempt: Attempt, command: Command, last_lines: str) -> str:
-    return withheld(attempt.as_command, os.environ, f"{command_text(command)}\n{last_lines}")
+def variables_hint(attempt: Attempt, command: Command, last_lines: str) -> str:
+    """A sentence on the variables that a failed command names but was not given."""
+    return withheld_hint(attempt.as_command, os.environ, f"{command_text(command)}\n{last_lines}")
 
 
 def _execute(attempt: Attempt, argv: Sequence[str]) -> tuple[int, str]:
     """Run the work and note its output. Returns its exit code and its last lines."""
     out, errors = attempt.files / "stdout", attempt.files / "stderr"
+    order = attempt.order
     try:
         code = process.run(attempt, argv, out, errors)
         attempt.stop.check()
-        attempt.note(exit_code=code if code >= 0 else 128 - code)
+        attempt.update_result(exit_code=code if code >= 0 else 128 - code)
         last_lines = tail(out, errors)
         try:
-            output, ref = command_output(
-                attempt.folder, attempt.order.launch, attempt.secrets, stdout=out
-            )
-            attempt.note(output=output, ref=ref)
+            output, ref = command_output(attempt.folder, order.launch, attempt.secrets, stdout=out)
+            attempt.update_result(output=output, ref=ref)
         except BadOutput as error:
-            if code == 0 and attempt.order.purpose == "work":
+            if code == 0 and order.purpose == "work":
                 raise Failed("output", str(error), last_lines) from None
-        if code == 0 and attempt.node.routes and attempt.order.purpose == "work":
-            attempt.note(verdict=_route(attempt, tail(out)))
+        if code == 0 and attempt.node.routes and order.purpose == "work":
+            attempt.update_result(verdict=_route(attempt, tail(out)))
         return code, last_lines
     finally:
         # The launch's logs hold the same bytes. Checks add to its errors, so that copy stays.
@@ -91,10 +91,12 @@ def _route(attempt: Attempt, printed: str) -> str:
         raise Failed(problem.kind, f"the output {problem}.", printed) from None
 
 
-def _judge(attempt: Attempt, last_lines: str) -> None:
+def _apply_schema(attempt: Attempt, last_lines: str) -> None:
     if attempt.node.schema is not None:
         try:
-            attempt.answer(answers.structured(attempt.node.schema, _whole_output(attempt)))
+            attempt.set_output(
+                answers.parse_with_schema(attempt.node.schema, _whole_output(attempt))
+            )
         except answers.BadAnswer as problem:
             raise Failed("output", f"the output {problem}", last_lines) from None
 

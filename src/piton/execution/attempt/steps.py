@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from piton.errors import PitonError
 from piton.execution.attempt import answers, evidence, run_and_call
-from piton.execution.attempt.context import Attempt, Failed, Stop, Stopped, owes_handoff
-from piton.execution.attempt.launch_files import keep_pulse
+from piton.execution.attempt.context import Attempt, Failed, Stopped, StopSignal, must_write_handoff
+from piton.execution.attempt.launch_files import start_heartbeat
 from piton.execution.attempt.work_folder import WorkspaceError
 from piton.execution.masking import Masker
 from piton.execution.order import Order
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 MESSAGE_CHARS = 2000
 
 
-def perform(order: Order, folder: RunFolder, stop: Stop) -> Result:
+def perform(order: Order, folder: RunFolder, stop: StopSignal) -> Result:
     began = time.monotonic()
     attempt = Attempt(order, folder, stop)
     if order.purpose == "merge":
@@ -35,27 +35,27 @@ def perform(order: Order, folder: RunFolder, stop: Stop) -> Result:
 
         attempt.result = merge(order, attempt.folder)
     else:
-        with _recorded(attempt), attempt.workdir as workdir:
+        with _catching_failure(attempt), attempt.workdir as workdir:
             left = _check_files(attempt)
-            with _recorded(attempt):
+            with _catching_failure(attempt):
                 _prepare(attempt)
                 _work_and_check(attempt, left)
             if left:
-                left.disown()
+                left.exclude_from_changes()
             result = workdir.finish(attempt.result)
-            attempt.result = left.reported(result) if left else result
-            if answers.owes_change(order.node) and order.purpose in ("work", "accept"):
+            attempt.result = left.add_to_result(result) if left else result
+            if answers.must_change_files(order.node) and order.purpose in ("work", "accept"):
                 from piton.execution.attempt.no_change import require_change
 
                 require_change(attempt)
             if _has_tests_to_guard(attempt):
                 from piton.execution.attempt.guard_tests import guard_tests
 
-                with _recorded(attempt):
+                with _catching_failure(attempt):
                     guard_tests(attempt)
-                _withdraw_if_failed(attempt)
-        _note_progress(attempt)
-        # The work had a free hand in these two, so they may hold secrets.
+                _cancel_merge_if_failed(attempt)
+        _add_progress_digest(attempt)
+        # The node wrote these two directly, so they may hold unmasked secrets.
         shutil.rmtree(attempt.workdir.scratch, ignore_errors=True)
         Masker(attempt.secrets).file(attempt.output_file)
 
@@ -73,12 +73,14 @@ def perform(order: Order, folder: RunFolder, stop: Stop) -> Result:
     )
 
 
-def _note_progress(attempt: Attempt) -> None:
+def _add_progress_digest(attempt: Attempt) -> None:
     failure = attempt.result.failure
     # More work cannot mend a failure to start, so there a changed patch is no progress.
     if attempt.node.kind == "agent" and failure and failure.kind != "start":
         with suppress(OSError):
-            attempt.note(failure=replace(failure, progress=evidence.progress_digest(attempt)))
+            attempt.update_result(
+                failure=replace(failure, progress=evidence.progress_digest(attempt))
+            )
 
 
 def _masked(attempt: Attempt, failure: Failure | None) -> Failure | None:
@@ -102,33 +104,33 @@ def _check_files(attempt: Attempt) -> CheckFiles | None:
 
 
 def _has_tests_to_guard(attempt: Attempt) -> bool:
-    """Without `tests`, only an agent's edits are worth a word in the report."""
+    """Without `tests` or `fails_before`, only an agent's edits to tests are reported."""
     order, node = attempt.order, attempt.node
     wanted = order.tests or node.fails_before or node.kind in ("agent", "turn")
     ended = attempt.result.outcome in ("passed", "failed")
     return bool(wanted and node.scope and ended and order.purpose in ("work", "accept"))
 
 
-def _withdraw_if_failed(attempt: Attempt) -> None:
+def _cancel_merge_if_failed(attempt: Attempt) -> None:
     """In the run's worktree, only work that has passed is offered to the branch."""
     result = attempt.result
     if result.outcome != "passed" and result.changes and not attempt.workdir.is_private:
-        attempt.note(changes=replace(result.changes, unmerged=None))
+        attempt.update_result(changes=replace(result.changes, unmerged=None))
 
 
 def _prepare(attempt: Attempt) -> None:
     order, node = attempt.order, attempt.node
     if attempt.workdir.opened:
-        attempt.save(changes=attempt.workdir.opened)
-        keep_pulse(attempt.folder, order.launch)
+        attempt.save_progress(changes=attempt.workdir.opened)
+        start_heartbeat(attempt.folder, order.launch)
     if not attempt.workdir.cwd.is_dir():
         raise Failed("start", f'the folder "{node.cwd}" does not exist. Correct `cwd`.')
     attempt.output_file.parent.mkdir(exist_ok=True)
-    # By `accept`, the caller has had every right to edit those files.
+    # Not on `accept`: whoever took the turn was free to edit those files.
     if order.purpose != "accept":
-        evidence.recheck(attempt)
-        if owes_handoff(order) and attempt.earlier is None:
-            attempt.save(stale_handoff=evidence.handoff_stamp(attempt))
+        evidence.verify_expected(attempt)
+        if must_write_handoff(order) and attempt.earlier is None:
+            attempt.save_progress(stale_handoff=evidence.handoff_stamp(attempt))
 
 
 def _work_and_check(attempt: Attempt, left: CheckFiles | None) -> None:
@@ -147,8 +149,8 @@ def _work_and_check(attempt: Attempt, left: CheckFiles | None) -> None:
         return
     if node.kind != "gate" or order.purpose == "accept":
         check()
-    evidence.record_products(attempt)
-    if owes_handoff(order):
+    evidence.record_produced(attempt)
+    if must_write_handoff(order):
         evidence.record_handoff(attempt)
 
 
@@ -156,27 +158,27 @@ def _work(attempt: Attempt) -> None:
     # Prompts and backends are imported only where needed: most children run a command.
     order = attempt.order
     if order.purpose in ("open", "accept"):
-        from piton.execution.attempt.turns import hand_out, take_back
+        from piton.execution.attempt.turns import accept_turn, open_turn
 
-        (hand_out if order.purpose == "open" else take_back)(attempt)
+        (open_turn if order.purpose == "open" else accept_turn)(attempt)
     elif order.node.kind == "run":
         run_and_call.run_command(attempt)
     elif order.node.kind == "call":
         run_and_call.call_function(attempt)
     elif order.node.uses_model:
-        from piton.execution.attempt.agent_session import converse
+        from piton.execution.attempt.agent_session import run_agent
 
         assert order.agent is not None
-        converse(attempt, order.agent)
+        run_agent(attempt, order.agent)
 
 
 @contextmanager
-def _recorded(attempt: Attempt) -> Iterator[None]:
+def _catching_failure(attempt: Attempt) -> Iterator[None]:
     """Turn whatever ends the steps early into the attempt's outcome."""
     try:
         yield
     except Stopped:
-        attempt.note(outcome="interrupted")
+        attempt.update_result(outcome="interrupted")
     except (Failed, WorkspaceError) as error:
         _fail(attempt, error.failure)
     except PitonError as error:
@@ -196,6 +198,8 @@ def _recorded(attempt: Attempt) -> Iterator[None]:
 def _fail(attempt: Attempt, failure: Failure) -> None:
     # The signal that stops an attempt reaches its programs too, and their death is no failure.
     if attempt.stop.since is None:
-        attempt.note(outcome="failed", failure=replace(failure, before_work=not attempt.work_began))
+        attempt.update_result(
+            outcome="failed", failure=replace(failure, before_work=not attempt.work_began)
+        )
     else:
-        attempt.note(outcome="interrupted")
+        attempt.update_result(outcome="interrupted")

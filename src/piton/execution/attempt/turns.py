@@ -1,33 +1,33 @@
-"""Turns: work that is handed out to the caller, and taken back."""
+"""Turns: write the work order for the caller (`open`), and read its answer (`accept`)."""
 
 from pathlib import Path
 
 from piton.execution.attempt import evidence, prompts
-from piton.execution.attempt.agent_session import hear, take_answer
+from piton.execution.attempt.agent_session import record_answer, record_messages
 from piton.execution.attempt.context import Attempt, Failed
 
 
-def hand_out(attempt: Attempt) -> None:
+def open_turn(attempt: Attempt) -> None:
     file = _file(attempt)
     file.parent.mkdir(parents=True, exist_ok=True)
-    hear(attempt)
+    record_messages(attempt)
     prompts.save_prompt(attempt, file)
     # A file written ahead of time is noted, so that it is not taken for the answer unchanged.
     if file.is_file():
-        attempt.observe(evidence.file_evidence(attempt, file))
-    attempt.note(outcome="blocked")
+        attempt.add_evidence(evidence.file_evidence(attempt, file))
+    attempt.update_result(outcome="blocked")
 
 
-def take_back(attempt: Attempt) -> None:
+def accept_turn(attempt: Attempt) -> None:
     file, submitted = _file(attempt), attempt.order.submitted
     assert submitted is not None
     try:
         text = attempt.folder.load(submitted)
     except ValueError as error:
         raise Failed("evidence", f"{error}. Submit the work again.") from None
-    take_answer(attempt, text)
+    record_answer(attempt, text)
     if file.is_file():
-        attempt.observe(evidence.file_evidence(attempt, file, submitted))
+        attempt.add_evidence(evidence.file_evidence(attempt, file, submitted))
 
 
 def _file(attempt: Attempt) -> Path:

@@ -1,4 +1,4 @@
-"""Run as a script by `connect.py`."""
+"""The keeper's entry point. `connect.py` runs it by its path, so `piton` is never imported."""
 
 import os
 import sys

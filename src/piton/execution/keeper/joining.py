@@ -1,4 +1,4 @@
-"""How a later runner joins a living keeper. Both ends are here.
+"""How a runner connects to a keeper that is already running. Both ends are here.
 
 A keeper listens on a Unix socket. The sandboxes of coding agents refuse those, so an agent inside
 one cannot have a keeper outside it start commands. A keeper that is itself inside such a sandbox
@@ -15,8 +15,8 @@ import time
 # A descriptor to read and one to write.
 Ends = tuple[int, int]
 
-# Seconds between a keeper's looks into that folder.
-LOOK_EVERY = 0.2
+# Seconds between two checks of that folder.
+POLL_SECONDS = 0.2
 
 _READ = os.O_RDONLY | os.O_NONBLOCK
 _WRITE = os.O_WRONLY | os.O_NONBLOCK
@@ -103,7 +103,7 @@ def join_by_socket(path: str) -> Ends | None:
 
 
 def join_by_pipes(folder: str) -> Ends | None:
-    """None if no keeper watches the folder, or none has opened the pipes within a few looks."""
+    """None if no keeper watches the folder, or none has opened the pipes within a second."""
     stem = f"{folder}/{os.urandom(8).hex()}"
     replies, draft, orders = f"{stem}.replies", f"{stem}.draft", f"{stem}.orders"
     opened = []
@@ -114,7 +114,7 @@ def join_by_pipes(folder: str) -> Ends | None:
         for path, flags in ((draft, _READ), (replies, _READ), (draft, _WRITE)):
             opened.append(os.open(path, flags))
         os.rename(draft, orders)
-        deadline = time.monotonic() + 5 * LOOK_EVERY
+        deadline = time.monotonic() + 5 * POLL_SECONDS
         while time.monotonic() < deadline:
             if not os.path.exists(orders):
                 return opened.pop(1), opened.pop()

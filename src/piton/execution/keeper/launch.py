@@ -1,4 +1,4 @@
-"""One launch in the keeper's care, from its spawn to its last receipt."""
+"""The keeper's state for one launch: its pipes, deadlines and signals, and its last receipt."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ import time
 
 from ..capture import Log
 from ..masking import Masker
-from ..receipts import DISK_FULL, NO_ROOM
-from .processes import Family, clock
+from ..receipts import DISK_FULL, DISK_FULL_NOTICE
+from .processes import ProcessTree, clock
+from .signals import signal
 from .spawn import discard, spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import signal
     from typing import TypedDict
 
     from ..receipts import Receipt
@@ -35,14 +35,12 @@ if TYPE_CHECKING:
         # The file in which an attempt child leaves its result; None for a plain command.
         result: str | None
 
-else:
-    import _signal as signal
 
 NEVER = float("inf")
 # Seconds from SIGTERM to SIGKILL, by the reason for ending a launch.
 GRACE = {"stop": 10.0, "timeout": 5.0, "lost": 5.0}
 # How long the pipes may stay open after the exit: `> >(tee log)` finishes a moment late.
-LINGER = 0.25
+PIPE_GRACE = 0.25
 # How often to look for survivors, and to try a full disk again.
 RECHECK = 0.05
 RETRY = 0.5
@@ -52,35 +50,35 @@ _LARGEST_PIPE = 1 << 20
 
 
 class Launch:
-    """The keeper calls `pump` for a readable pipe, `exited` once, and `advance` when it is due."""
+    """The keeper calls `read_pipe` when there is output, `exited` once, and `advance` at `due`."""
 
-    def __init__(self, family: Family, folder_fd: int, result: str | None) -> None:
-        self.family = family
+    def __init__(self, tree: ProcessTree, folder_fd: int, result: str | None) -> None:
+        self.tree = tree
         self.pid = 0
         self.pipes: dict[int, Log] = {}
         self.due = NEVER
         # Set while a full disk holds the logs up. The pipes are not read, so the command waits.
-        self.stalled = ""
+        self.write_blocked = ""
         # Set when an attempt child says that it waits for space, until the runner has been told.
-        self.starved = False
-        # The pipes that were left unread during a stall. What they say of the disk is old news.
+        self.child_reported_full = False
+        # Pipes that were not read while the disk was full. A disk-full notice in them is stale.
         self._backlog: set[int] = set()
         self._folder_fd = folder_fd
         self._result = result
         self._json = ""
         self._secrets: list[str] = []
         self._logs: list[Log] = []
-        self._refused: dict[Log, str] = {}
+        self._write_errors: dict[Log, str] = {}
         self._began = time.monotonic()
         self._receipt: Receipt = {"end": "exit"}
-        # Why it is to be ended early, when, and how far that has come.
+        # For ending it early: the reason, the timeout, and when to send SIGTERM and SIGKILL.
         self._cause = "timeout"
         self._limit = NEVER
         self._end_at = NEVER
         self._kill_at = NEVER
         self._close_at = NEVER
         self._signalled = False
-        self._empty_looks = 0
+        self._empty_scans = 0
 
     def start(self, order: Spawn, env: dict[bytes, bytes], secrets: list[str]) -> None:
         """Spawn the process. If that fails, the launch is over and its receipt says why."""
@@ -94,8 +92,8 @@ class Launch:
                 pipe, streams[number] = os.pipe()
                 self.pipes[pipe] = Log(path, secrets, self._folder_fd)
             self._logs = list(self.pipes.values())
-            self.pid, self.family.session = spawn(order["argv"], env, streams)
-            self.family.group = self.pid
+            self.pid, self.tree.session = spawn(order["argv"], env, streams)
+            self.tree.group = self.pid
         except OSError as error:
             name = os.fsdecode(order["cwd"] if step == "cwd" else order["argv"][0])
             self._receipt = {"end": "start", "errno": error.errno or 0}
@@ -104,17 +102,17 @@ class Launch:
         finally:
             for fd in streams.values():
                 os.close(fd)
-        self.family.at = round(clock(), 2)
+        self.tree.at = round(clock(), 2)
         if self.pid and order["timeout"] is not None:
             self._limit = order["timeout"]
             self.due = self._end_at = time.monotonic() + self._limit
 
-    def pump(self, pipe: int) -> None:
+    def read_pipe(self, pipe: int) -> None:
         log = self.pipes[pipe]
         if chunk := os.read(pipe, _CHUNK):
             self._write(log, chunk)
-            if self._result and chunk.endswith(NO_ROOM) and pipe not in self._backlog:
-                self.starved, self.due = True, 0
+            if self._result and chunk.endswith(DISK_FULL_NOTICE) and pipe not in self._backlog:
+                self.child_reported_full, self.due = True, 0
             self._backlog.discard(pipe)
             return
         os.close(pipe)
@@ -131,10 +129,10 @@ class Launch:
         if self._signalled:
             return
         if self._result and self._size(self._result) is None:
-            # An attempt child that dies without a word leaves its agent or command behind.
+            # The attempt child left no result, so its agent or command may still be running.
             self._cause, self._end_at = "lost", 0
         else:
-            self._end_at, self._close_at = NEVER, now + LINGER
+            self._end_at, self._close_at = NEVER, now + PIPE_GRACE
 
     def end(self, cause: str, *, force: bool = False) -> None:
         """Ask for the launch to be ended. One that has ended keeps its result."""
@@ -147,33 +145,33 @@ class Launch:
         self.due = 0
 
     def is_ending(self, now: float) -> bool:
-        """Whether `advance` needs to know what processes there are."""
+        """Whether it is being killed, so that `advance` needs the process table."""
         return self._end_at <= now
 
     def advance(self, now: float, table: dict[int, Process]) -> Receipt | None:
         """Do what is due. Returns the last receipt once the launch is over."""
-        if self.is_ending(now) and not self._end_family(now, table):
+        if self.is_ending(now) and not self._kill_tree(now, table):
             self.due = now + RECHECK
             return None
-        if self.stalled:
-            self.stalled = ""
-            self._backlog = {pipe for pipe in self.pipes if _events(pipe) & select.POLLIN}
+        if self.write_blocked:
+            self.write_blocked = ""
+            self._backlog = {pipe for pipe in self.pipes if _poll_events(pipe) & select.POLLIN}
             for log in self._logs:
                 self._write(log, b"")
             if self._close_at != NEVER:
-                self._close_at = now + LINGER
-        if not self.stalled and not self.pid and (not self.pipes or now >= self._close_at):
+                self._close_at = now + PIPE_GRACE
+        if not self.write_blocked and not self.pid and (not self.pipes or now >= self._close_at):
             self._release_pipes()
             for log in self._logs:
                 self._write(log, None)
-            if not self.stalled:
-                return self._conclude()
-        self.due = min(self._end_at, now + RETRY if self.stalled else self._close_at)
+            if not self.write_blocked:
+                return self._final_receipt()
+        self.due = min(self._end_at, now + RETRY if self.write_blocked else self._close_at)
         return None
 
-    def _end_family(self, now: float, table: dict[int, Process]) -> bool:
+    def _kill_tree(self, now: float, table: dict[int, Process]) -> bool:
         """SIGTERM once, then SIGKILL when the grace is over. True once nothing is left."""
-        members = self.family.members(table)
+        members = self.tree.members(table)
         if not self._signalled:
             self._signalled = True
             self._receipt["end"] = self._cause
@@ -181,35 +179,35 @@ class Launch:
                 self._receipt["limit"] = self._limit
             if self._result and self._size(self._result) is not None:
                 self._receipt["finished"] = 1
-            # Holding on to output for a full disk would hold up the clean-up too.
-            self.stalled = ""
+            # Stop waiting for disk space: an unread pipe would block the processes' clean-up.
+            self.write_blocked = ""
             if self._kill_at > now:
                 self._kill_at = now + GRACE[self._cause]
-                self.family.signal(members, signal.SIGTERM)
+                self.tree.signal(members, signal.SIGTERM)
                 for process in members:
                     if process.suspended:
-                        self.family.signal([process], signal.SIGCONT)
+                        self.tree.signal([process], signal.SIGCONT)
         if now >= self._kill_at:
-            self.family.signal(members, signal.SIGKILL)
-        # A process shows no environment in the middle of an exec, so one empty look is not enough.
-        self._empty_looks = 0 if members or self.pid else self._empty_looks + 1
-        if self._empty_looks < 2:
+            self.tree.signal(members, signal.SIGKILL)
+        # A process shows no environment in the middle of an exec, so one empty scan is not enough.
+        self._empty_scans = 0 if members or self.pid else self._empty_scans + 1
+        if self._empty_scans < 2:
             return False
         self._close_at = 0
         return True
 
     def _write(self, log: Log, chunk: bytes | None) -> None:
-        if log in self._refused:
+        if log in self._write_errors:
             return
         try:
             log.end() if chunk is None else log.write(chunk)
         except OSError as error:
             reason = error.strerror or str(error)
             if error.errno in DISK_FULL and not self._signalled:
-                self.stalled = reason
+                self.write_blocked = reason
                 self.due = min(self.due, time.monotonic() + RETRY)
             else:
-                self._refused[log] = reason
+                self._write_errors[log] = reason
 
     def _release_pipes(self) -> None:
         """Take what the pipes hold, and leave them to `cat`.
@@ -218,14 +216,14 @@ class Launch:
         With no reader, its next line of output would kill it.
         """
         for pipe, log in self.pipes.items():
-            if _events(pipe) & select.POLLIN:
+            if _poll_events(pipe) & select.POLLIN:
                 self._write(log, os.read(pipe, _LARGEST_PIPE))
-            if not _events(pipe) & select.POLLHUP:
+            if not _poll_events(pipe) & select.POLLHUP:
                 discard(pipe)
             os.close(pipe)
         self.pipes.clear()
 
-    def _conclude(self) -> Receipt:
+    def _final_receipt(self) -> Receipt:
         receipt = self._receipt
         for log in self._logs:
             log.close()
@@ -234,8 +232,8 @@ class Launch:
         stdout = self._logs[0]
         if stdout.size:
             receipt["stdout"] = stdout.size
-        if stdout in self._refused:
-            receipt["unwritten"] = self._refused[stdout]
+        if stdout in self._write_errors:
+            receipt["unwritten"] = self._write_errors[stdout]
         if self._secrets:
             # Done here, since the next runner may not know these secrets.
             try:
@@ -254,7 +252,7 @@ class Launch:
             return None
 
 
-def _events(fd: int) -> int:
+def _poll_events(fd: int) -> int:
     poll = select.poll()
     poll.register(fd, select.POLLIN)
     return sum(events for _, events in poll.poll(0))

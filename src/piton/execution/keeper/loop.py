@@ -1,4 +1,4 @@
-"""The keeper's one loop: obey runners, pump pipes, reap children, and keep the deadlines."""
+"""The keeper's event loop: runners' messages, children's output and exits, and timeouts."""
 
 from __future__ import annotations
 
@@ -10,18 +10,15 @@ import time
 
 from ..receipts import Receipts
 from . import processes
-from .joining import LOOK_EVERY, PipeListener, SocketListener, listen
+from .joining import POLL_SECONDS, PipeListener, SocketListener, listen
 from .launch import NEVER, RETRY, Launch
+from .signals import signal
 from .wire import Link, wait_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import signal
-
     from ..receipts import Receipt
     from .launch import Spawn
-else:
-    import _signal as signal
 
 # Each launch holds up to four descriptors, and macOS allows 256 unless asked for more.
 _MANY_LAUNCHES = 48
@@ -29,13 +26,13 @@ _LONGEST_WAIT = 86_400
 
 
 class Runner(Link):
-    """A connection, with the inherited variables and secrets that it last shared."""
+    """A runner's connection, its variables and secrets, and the launches that it waits for."""
 
     def __init__(self, incoming: int, outgoing: int) -> None:
         super().__init__(incoming, outgoing, blocking=False)
         self.variables: dict[bytes, bytes] = {}
         self.secrets: list[str] = []
-        self.awaits: set[int] = set()
+        self.launches: set[int] = set()
 
 
 class Keeper:
@@ -53,46 +50,46 @@ class Keeper:
         self._listener = listener
         self._sandboxed = isinstance(listener, PipeListener)
         # When to look for runners next, if there is no socket to wake the keeper.
-        self._look_at = 0 if self._sandboxed else NEVER
+        self._next_poll = 0 if self._sandboxed else NEVER
         self._runners = [first]
         self._launches: dict[int, Launch] = {}
         # Launches that a runner asked about and that have no intent so far.
-        self._doubted: list[int] = []
+        self._maybe_unstarted: list[int] = []
         # A receipt's pid means nothing after a reboot, nor to a copy of the folder.
-        self._place = f"{processes.boot()}{os.fstat(folder_fd).st_ino:x}"
-        self._where = {"place": self._place}
+        self._boot_and_folder = f"{processes.boot()}{os.fstat(folder_fd).st_ino:x}"
+        self._location = {"place": self._boot_and_folder}
         if self._sandboxed:
-            self._where["sandbox"] = processes.namespace()
-        self._child_ended, alarm = os.pipe()
-        os.set_blocking(alarm, False)
-        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+            self._location["sandbox"] = processes.namespace()
+        self._child_ended, wakeup_fd = os.pipe()
+        os.set_blocking(wakeup_fd, False)
+        signal.set_wakeup_fd(wakeup_fd, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
     def run(self) -> None:
         while self._runners or self._launches or self._receipts.unwritten:
-            # An order from a dead runner may still lie unread in its connection. So a launch is
-            # called unstarted only after one more look at every connection.
-            doubted, self._doubted = self._doubted, []
-            self._serve(0 if doubted else self._patience())
-            for number in doubted:
+            # An order from a dead runner may still be unread in its connection. So a launch is
+            # reported as unstarted only after every connection has been read once more.
+            maybe_unstarted, self._maybe_unstarted = self._maybe_unstarted, []
+            self._poll_once(0 if maybe_unstarted else self._poll_timeout())
+            for number in maybe_unstarted:
                 if number not in self._receipts:
-                    self._report(number, {"end": "unstarted"})
+                    self._report_end(number, {"end": "unstarted"})
             self._advance()
             if self._receipts.unwritten:
                 self._receipts.flush()
 
-    def _patience(self) -> float | None:
-        """Milliseconds until something is due. With nothing due, the keeper sleeps for good."""
-        due = min([self._look_at, *[launch.due for launch in self._launches.values()]])
+    def _poll_timeout(self) -> float | None:
+        """Milliseconds until something is due. None, to wait for ever, if nothing is."""
+        due = min([self._next_poll, *[launch.due for launch in self._launches.values()]])
         if self._receipts.unwritten:
             due = min(due, time.monotonic() + RETRY)
         return None if due == NEVER else min(max(due - time.monotonic(), 0), _LONGEST_WAIT) * 1000
 
-    def _serve(self, patience: float | None) -> None:
+    def _poll_once(self, timeout_ms: float | None) -> None:
         pipes = {
             pipe: launch
             for launch in self._launches.values()
-            if not launch.stalled
+            if not launch.write_blocked
             for pipe in launch.pipes
         }
         poll = select.poll()
@@ -103,32 +100,32 @@ class Keeper:
             poll.register(runner.incoming, select.POLLIN)
             if runner.unsent:
                 poll.register(runner.outgoing, select.POLLOUT)
-        ready = dict(poll.poll(patience))
+        ready = dict(poll.poll(timeout_ms))
         for pipe in ready.keys() & pipes.keys():
-            pipes[pipe].pump(pipe)
+            pipes[pipe].read_pipe(pipe)
         if self._child_ended in ready:
             os.read(self._child_ended, 4096)
             self._reap()
-        if look := self._look_at <= time.monotonic():
-            self._look_at = time.monotonic() + LOOK_EVERY
+        if poll_due := self._next_poll <= time.monotonic():
+            self._next_poll = time.monotonic() + POLL_SECONDS
         for runner in self._runners.copy():
             # On macOS, `poll` misses that a named pipe's other end has closed.
-            if look or runner.incoming in ready or runner.outgoing in ready:
-                self._hear(runner)
-        if look or ready.keys() & socket:
+            if poll_due or runner.incoming in ready or runner.outgoing in ready:
+                self._handle_messages(runner)
+        if poll_due or ready.keys() & socket:
             for ends in self._listener.accept():
                 self._runners.append(Runner(*ends))
-                self._hear(self._runners[-1])
+                self._handle_messages(self._runners[-1])
 
-    def _hear(self, runner: Runner) -> None:
+    def _handle_messages(self, runner: Runner) -> None:
         runner.flush()
         for message in runner.receive():
             match message:
                 case ("start", number, order):
-                    runner.awaits.add(number)
+                    runner.launches.add(number)
                     self._start(runner, number, order)
                 case ("attach", number, result):
-                    runner.awaits.add(number)
+                    runner.launches.add(number)
                     self._attach(number, result)
                 case ("stop", number, force) if number in self._launches:
                     self._launches[number].end("stop", force=force)
@@ -147,48 +144,48 @@ class Keeper:
             self._attach(number, order["result"])
             return
         try:
-            self._receipts.intend(number, order["seal"], sync=order["once"])
+            self._receipts.add_intent(number, order["seal"], sync=order["once"])
         except OSError as error:
             runner.send("unavailable", error.strerror)
             return
         if len(self._launches) == _MANY_LAUNCHES:
             _allow_many_files()
-        family = processes.Family(self._launch_id(number))
+        tree = processes.ProcessTree(self._launch_id(number))
         env = runner.variables | order["env"]
         # Under a node of another run, the process belongs to that launch too.
         outer = env.get(processes.LAUNCH)
-        env[processes.LAUNCH] = outer + b"," + family.launch_id if outer else family.launch_id
-        launch = self._launches[number] = Launch(family, self._folder_fd, order["result"])
+        env[processes.LAUNCH] = outer + b"," + tree.launch_id if outer else tree.launch_id
+        launch = self._launches[number] = Launch(tree, self._folder_fd, order["result"])
         launch.start(order, env, runner.secrets)
         if launch.pid:
-            where = {"session": family.session, "at": family.at, **self._where}
+            where = {"session": tree.session, "at": tree.at, **self._location}
             self._receipts.add(number, {"pid": launch.pid, **where})
 
     def _attach(self, number: int, result: str | None) -> None:
         if number in self._launches:
-            if self._launches[number].stalled:
+            if self._launches[number].write_blocked:
                 self._launches[number].due = 0
         elif number not in self._receipts:
-            self._doubted.append(number)
+            self._maybe_unstarted.append(number)
         elif "end" in (receipt := self._receipts.find(number)):
-            self._report(number, receipt)
+            self._report_end(number, receipt)
         else:
             self._end_lost(number, result, receipt)
 
     def _end_lost(self, number: int, result: str | None, receipt: Receipt) -> None:
-        """End what is left of a launch whose keeper died, and took the exit status along."""
-        family = processes.Family(self._launch_id(number))
-        here = receipt.get("place") == self._place
+        """Kill what is left of a launch whose keeper died. Its exit status cannot be known."""
+        tree = processes.ProcessTree(self._launch_id(number))
+        here = receipt.get("place") == self._boot_and_folder
         # Each sandbox on Linux numbers its processes afresh.
         if here and receipt.get("sandbox") in (None, processes.namespace()):
-            family.group, family.session = receipt["pid"], receipt["session"]
-            family.at = receipt["at"]
+            tree.group, tree.session = receipt["pid"], receipt["session"]
+            tree.at = receipt["at"]
         # A sandbox on Linux hides the processes outside it. One on macOS refuses to signal them.
         hidden = sys.platform == "linux" and "sandbox" not in receipt
-        if here and self._sandboxed and (hidden or not family.can_be_signalled()):
-            self._tell(number, "unreachable", number)
+        if here and self._sandboxed and (hidden or not tree.can_be_signalled()):
+            self._send_to_waiters(number, "unreachable", number)
             return
-        self._launches[number] = Launch(family, self._folder_fd, result)
+        self._launches[number] = Launch(tree, self._folder_fd, result)
         self._launches[number].end("lost")
 
     def _reap(self) -> None:
@@ -206,25 +203,27 @@ class Keeper:
         table = {}
         if any(launch.is_ending(now) for launch in due.values()):
             table = processes.snapshot()
-            # At the last moment, so that a command which has just ended keeps its result.
+            # Reap again, so that a command which has only just ended keeps its real result.
             self._reap()
         for number, launch in due.items():
             if receipt := launch.advance(now, table):
                 del self._launches[number]
                 self._receipts.add(number, receipt)
-                self._report(number, receipt)
-            elif launch.stalled or launch.starved:
-                self._tell(number, "unavailable", launch.stalled or "the disk is full")
-                launch.starved = False
+                self._report_end(number, receipt)
+            elif launch.write_blocked or launch.child_reported_full:
+                self._send_to_waiters(
+                    number, "unavailable", launch.write_blocked or "the disk is full"
+                )
+                launch.child_reported_full = False
 
-    def _report(self, number: int, receipt: Receipt) -> None:
-        self._tell(number, "ended", number, receipt)
+    def _report_end(self, number: int, receipt: Receipt) -> None:
+        self._send_to_waiters(number, "ended", number, receipt)
         for runner in self._runners:
-            runner.awaits.discard(number)
+            runner.launches.discard(number)
 
-    def _tell(self, number: int, *message: object) -> None:
+    def _send_to_waiters(self, number: int, *message: object) -> None:
         for runner in self._runners:
-            if number in runner.awaits:
+            if number in runner.launches:
                 runner.send(*message)
 
     def _launch_id(self, number: int) -> bytes:
@@ -263,7 +262,7 @@ def main() -> None:
     os.close(null)
     while not (messages := first.receive()) and first.open:
         wait_for(first.incoming, select.POLLIN)
-    if not messages or messages[0][0] != "appoint":
+    if not messages or messages[0][0] != "assign":
         return
     _, lock_file, receipts, socket_path, pipes, prefix, psutil_folder = messages[0]
     lock = os.open(lock_file, os.O_WRONLY | os.O_APPEND)

@@ -1,4 +1,4 @@
-"""Find every process of a launch. Linux has /proc; elsewhere psutil serves."""
+"""Find every process of a launch. Linux has /proc; elsewhere psutil is used."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Process:
         return value.partition(b"\0")[0].split(b",")
 
 
-class Family:
+class ProcessTree:
     """The processes of one launch: its group, whatever carries its id, and their descendants.
 
     A pid alone proves nothing, since pids are reused. The group counts only inside the launch's
@@ -48,9 +48,9 @@ class Family:
         self.group = group
         self.session = session
         self.at = at
-        # A descendant with no id stays known after the parent that gave it away has died.
+        # Remembered, since a descendant without the launch's id cannot be found once orphaned.
         self._seen: set[tuple[int, float]] = set()
-        self._out_of_reach: set[int] = set()
+        self._unkillable: set[int] = set()
 
     def members(self, table: dict[int, Process]) -> list[Process]:
         leader = table.get(self.group)
@@ -69,7 +69,7 @@ class Family:
             found += more
             pids.update(process.pid for process in more)
         self._seen = {(process.pid, process.start) for process in found}
-        return [process for process in found if process.pid not in self._out_of_reach]
+        return [process for process in found if process.pid not in self._unkillable]
 
     def signal(self, members: list[Process], number: int) -> None:
         """Send each member the signal exactly once."""
@@ -77,7 +77,7 @@ class Family:
             _kill(-self.group, number)
         for process in members:
             if not _kill(process.pid, 0 if self._in_group(process) else number):
-                self._out_of_reach.add(process.pid)
+                self._unkillable.add(process.pid)
 
     def can_be_signalled(self) -> bool:
         return all(_kill(process.pid, 0) for process in self.members(snapshot()))
@@ -94,12 +94,12 @@ def clock() -> float:
 
 
 def boot() -> str:
-    """What tells this boot's `clock` from another's. Wall time needs nothing."""
+    """An id of this boot, since `clock` restarts at each. Empty where `clock` is wall time."""
     return _read("/proc/sys/kernel/random/boot_id")[:8].decode()
 
 
 def namespace() -> str:
-    """What tells one Linux pid namespace from another: when its first process started."""
+    """An id of this Linux pid namespace: the time at which its first process started."""
     return b"".join(_read("/proc/1/stat").rpartition(b")")[2].split()[19:20]).decode()
 
 

@@ -6,11 +6,7 @@ import errno
 import os
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import signal
-else:
-    import _signal as signal
+from .signals import signal
 
 # Python ignores the first two, and a shell or `nohup` may have left the others ignored.
 _RESET = (

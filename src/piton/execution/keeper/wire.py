@@ -1,7 +1,7 @@
 """Messages between a runner and its keeper: marshalled tuples, each after its length.
 
 runner -> keeper                      keeper -> runner
-("appoint", receipts, socket, ...)    ("ended", launch, receipt)
+("assign", lock_file, receipts, ...)  ("ended", launch, receipt)
 ("share", variables, secrets)         ("unavailable", reason)
 ("start", launch, spawn)              ("unreachable", launch)
 ("attach", launch, result)            ("pong",)
@@ -18,14 +18,13 @@ import marshal
 import os
 import select
 
+from .signals import signal
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import signal
     from typing import Any
 
     Message = tuple[Any, ...]
-else:
-    import _signal as signal
 
 # Renumber this when an older keeper would misread a message: a runner then waits for it to finish.
 CHANNEL = "keeper1"
@@ -68,7 +67,7 @@ class Link:
         except BlockingIOError:
             pass
         except OSError:
-            # The other end is gone. `receive` finds that out, after what it had still sent.
+            # The other end is gone. `receive` notices that once it has read the last messages.
             self.unsent.clear()
             if signal.SIGPIPE in signal.sigpending():
                 signal.sigwait([signal.SIGPIPE])
@@ -93,7 +92,7 @@ class Link:
         return messages
 
     def close(self) -> None:
-        # Said outright, since a forked child of the host program may hold the descriptors too.
+        # Closing is not enough: a forked child of the host program may hold the descriptors too.
         self._blocking = False
         self.send("leave")
         os.close(self.incoming)

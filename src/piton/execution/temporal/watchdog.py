@@ -87,7 +87,7 @@ def main(scratch: str) -> None:
             _kill(expired)
             leases = {ward: until for ward, until in leases.items() if ward not in expired}
     _kill(list(leases))
-    left = processes.Family(os.fsencode(Path(scratch).name))
+    left = processes.ProcessTree(os.fsencode(Path(scratch).name))
     left.signal(left.members(processes.snapshot()), signal.SIGKILL)
     remove_folder(Path(scratch))
 
