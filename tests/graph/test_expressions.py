@@ -15,7 +15,7 @@ from piton.graph.expressions import (
     render,
     render_value,
 )
-from piton.graph.expressions.library import KNOWN
+from piton.graph.expressions.functions import KNOWN
 from piton.graph.model import Node
 from piton.graph.render import items_of, render_node
 

@@ -1,6 +1,6 @@
 """The tables of the graph file's reference, made from the declarations of kinds and fields."""
 
-from piton.formats.native.fields import GRAPH, REPAIR, keys_of
+from piton.formats.native.keys import GRAPH, REPAIR, keys_of
 from piton.graph import model
 from piton.graph.fields import SECTIONS, declared
 from piton.graph.kinds import ALL, KINDS, WORK

@@ -138,8 +138,9 @@ def read_mapping(path: Path, what: str) -> dict[str, Any]:
 
 def read_inputs(path: Path) -> dict[str, Any]:
     """Scalars are kept as they were typed, so that `1.30` stays itself where text is wanted."""
-    from piton.formats.document import Scalar, read_document
-    from piton.formats.native.fields import typed
+    from piton.formats.document import read_document
+    from piton.formats.native.keys import typed
+    from piton.formats.tree import Scalar
 
     values = read_mapping(path, "input names to values")
     spelled = read_document(path).tree
@@ -166,11 +167,11 @@ def input_warnings(path: Path) -> tuple[Problem, ...]:
 
 def amount(name: str, text: str) -> float:
     """The value of a limit as it was typed. `time` takes a duration."""
-    from piton.formats.native.value_types import Misfit, read_duration
+    from piton.formats.native.forms import BadValue, read_duration
 
     try:
         return read_duration(text) if name == "time" else float(text)
-    except (ValueError, Misfit):
+    except (ValueError, BadValue):
         wanted = "a duration such as 90s or 1h30m" if name == "time" else "a number"
         raise Refused(f'"{text}" is not {wanted}.') from None
 

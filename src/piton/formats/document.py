@@ -7,35 +7,19 @@ problem to report, so that a sound file pays nothing for them.
 from __future__ import annotations
 
 import json
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from piton.errors import InvalidGraph, Problem
+from piton.formats.tree import TOO_DEEP, Scalar, Unreadable, number, plain
 from piton.graph.model import MAX_FILE_BYTES, MAX_NESTING
 from piton.graph.validate.problems import MAX_FAULTS, quote
 from piton.graph.validate.problems import Where as Where
 
-TOO_DEEP = f"values are nested deeper than the limit of {MAX_NESTING} levels. Flatten them."
 _SQLITE = b"SQLite format 3\0"
-
-
-class Scalar(NamedTuple):
-    """A number, boolean or null, with its spelling: a text field wants `1.30`, not 1.3."""
-
-    text: str
-    value: bool | int | float | None
-
-
-class Unreadable(Exception):
-    """The text is not a document. Holds a message and a line."""
-
-    def __init__(self, message: str, line: int | None = None) -> None:
-        self.message = message
-        self.line = line
 
 
 class Document:
@@ -153,23 +137,6 @@ def parse_document(text: str, path: Path) -> Document:
 def read_text(path: Path) -> str:
     """A UTF-8 file's text with plain newlines, or raise Unreadable."""
     return _decode(_read_bytes(path))
-
-
-def plain(tree: Any) -> Any:
-    """A tree with each Scalar replaced by its value."""
-    if isinstance(tree, dict):
-        return {key: plain(value) for key, value in tree.items()}
-    if isinstance(tree, list):
-        return [plain(value) for value in tree]
-    return tree.value if isinstance(tree, Scalar) else tree
-
-
-def number(text: str) -> Scalar | str:
-    """A decimal numeral as a Scalar. One too large to compute with stays text."""
-    value = float(text)
-    if math.isinf(value):
-        return text
-    return Scalar(text, int(text) if text.lstrip("+-").isdigit() else value)
 
 
 def _read_bytes(path: Path) -> bytes:

@@ -22,7 +22,8 @@ from yaml import (
     SequenceStartEvent,
 )
 
-from piton.formats.document import TOO_DEEP, Scalar, Unreadable, Where, number
+from piton.formats.document import Where
+from piton.formats.tree import TOO_DEEP, Scalar, Unreadable, number
 from piton.graph.model import MAX_FILE_BYTES, MAX_NESTING
 
 _WORDS = {

@@ -19,14 +19,14 @@ def digest(value: Any) -> str:
 
 def fingerprint(node: Node) -> str:
     """Fields at their defaults are left out, so a new field makes no stored run drift."""
-    return "1:" + digest(_essentials(node))
+    return "1:" + digest(_fingerprinted_fields(node))
 
 
 def changed_fields(old: Node, new: Node, *, every: bool = False) -> list[str]:
     """The fields that differ, as users spell them: those that affect the result, or `every` one."""
     if _encoder.encode(old) == _encoder.encode(new):
         return []
-    before, after = (_fields(n) if every else _essentials(n) for n in (old, new))
+    before, after = (_fields(n) if every else _fingerprinted_fields(n) for n in (old, new))
     names = _differing(before, after)
     return ["the inner graph" if name == "inner" else new.key_of(name) for name in names]
 
@@ -51,7 +51,7 @@ def _fields(node: Node) -> dict[str, Any]:
     return fields | {name: sorted(fields[name]) for name in _UNORDERED if name in fields}
 
 
-def _essentials(node: Node) -> dict[str, Any]:
+def _fingerprinted_fields(node: Node) -> dict[str, Any]:
     fields = _fingerprinted(Node, _fields(node))
     if node.back:
         fields["back"] = [_fingerprinted(Back, back) for back in fields["back"]]

@@ -54,8 +54,8 @@ def bind(
             about = f" ({spec.description})" if spec.description else ""
             problems.append(f'input "{name}"{about} is required. Pass -i {name}=VALUE.')
             continue
-        values[name] = value = _settle(spec.type, value)
-        if reason := misfit(spec, value):
+        values[name] = value = _coerced(spec.type, value)
+        if reason := input_problem(spec, value):
             problems.append(f'input "{name}" {reason}')
     if problems:
         raise InvalidGraph(map(Problem, problems))
@@ -85,11 +85,11 @@ def from_text(wanted: InputType, text: str) -> Any:
     return text
 
 
-def misfit(spec: Input, value: Any) -> str | None:
+def input_problem(spec: Input, value: Any) -> str | None:
     """Why an input cannot take this value, as the rest of a sentence."""
     if value is None and spec.default is None:
         return None
-    value = _settle(spec.type, value)
+    value = _coerced(spec.type, value)
     fraction = spec.type == "number" and isinstance(value, float) and math.isfinite(value)
     if type(value) is not _CLASSES[spec.type] and not fraction:
         return f"must be {_WANTED[spec.type]}, not {describe(value)}."
@@ -112,7 +112,7 @@ def misfit(spec: Input, value: Any) -> str | None:
     return None
 
 
-def _settle(wanted: InputType, value: Any) -> Any:
+def _coerced(wanted: InputType, value: Any) -> Any:
     if wanted == "integer" and is_number(value) and value % 1 == 0:
         return int(value)
     return list(value) if isinstance(value, tuple) else value

@@ -54,7 +54,7 @@ class Step:
         self.waits: list[Step] = []
         self.waiters: list[Step] = []
         self.loops: list[Loop] = []
-        self.inner = Plan(_enclosed(node.inner, node)) if node.inner else None
+        self.inner = Plan(_with_outer_variables(node.inner, node)) if node.inner else None
         self.criterion = False
         # The longest path behind this step, and the longest ahead of it.
         self.wave = 0
@@ -69,7 +69,9 @@ class Plan:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._leading_to: dict[str, set[Step]] = {}
-        self.steps = {n.id: Step(_settled(n, graph), i) for i, n in enumerate(graph.nodes)}
+        self.steps = {
+            n.id: Step(_with_graph_settings(n, graph), i) for i, n in enumerate(graph.nodes)
+        }
         for step in self.steps.values():
             for name in dict.fromkeys(step.node.needs):
                 step.needs.append(self.steps[name])
@@ -123,7 +125,7 @@ class Plan:
             for member in loop.body
             for later in member.dependents
             if later not in loop.body
-            for sender in _can_refire(first, later, around)
+            for sender in _senders_that_rerun(first, later, around)
             if not descends(later, sender)
         }
         for later, sender in edges:
@@ -136,7 +138,9 @@ class Plan:
         for number, criterion in enumerate(self.graph.criteria, 1):
             name, shell = f"criteria[{number}]", criterion.shell
             node = Node(name, "run", criterion.check, shell=shell, title=criterion.claim)
-            step = self.steps[node.id] = Step(_settled(node, self.graph), len(self.steps))
+            step = self.steps[node.id] = Step(
+                _with_graph_settings(node, self.graph), len(self.steps)
+            )
             step.criterion = True
             for earlier in last:
                 _add_wait(step, earlier)
@@ -170,7 +174,9 @@ def descends(later: Step, earlier: Step) -> bool:
     return earlier in later.needs or bool(between([earlier], [later]))
 
 
-def _can_refire(first: Step, later: Step, around: dict[Step, list[tuple[Step, Loop]]]) -> set[Step]:
+def _senders_that_rerun(
+    first: Step, later: Step, around: dict[Step, list[tuple[Step, Loop]]]
+) -> set[Step]:
     """A sender, and the senders of the loops that could run it again while `later` stays put."""
     return reach([first], lambda at: (s for s, loop in around[at] if later not in loop.body))
 
@@ -189,7 +195,7 @@ def _cycle(stuck: Iterable[Step]) -> list[str]:
     raise AssertionError("steps that cannot be ordered hold a cycle")
 
 
-def _settled(node: Node, graph: Graph) -> Node:
+def _with_graph_settings(node: Node, graph: Graph) -> Node:
     """The node with what its graph adds to it."""
     if node.tier is None and (node.kind == "gate" or (node.uses_model and node.id == graph.verify)):
         node = replace(node, tier="high")
@@ -203,7 +209,7 @@ def _settled(node: Node, graph: Graph) -> Node:
     return node
 
 
-def _enclosed(inner: Graph, node: Node) -> Graph:
+def _with_outer_variables(inner: Graph, node: Node) -> Graph:
     # `env` is left out: its templates belong to the outer graph, so it is handed down rendered.
     return replace(
         inner,

@@ -1,13 +1,12 @@
-"""A node's templates, filled in for one instance."""
-
-from __future__ import annotations
+"""Where a graph holds expressions, and a node's templates filled in for one instance."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from piton.graph.expressions import (
@@ -27,6 +26,52 @@ _TEMPLATES = {name: field.form for name, field in NODE_FIELDS.items() if field.t
 _LONGEST_LABEL = 64
 # Stands for a node whose id is only known at run time, as in `nodes[item].output`.
 ANY_NODE = "#any"
+BRANCH = ("workspace", "branch")
+_OF_GRAPH = ("inputs", "run", "previous")
+_OF_INSTANCE = ("round", "attempt", "visit")
+_OF_NODE = (*_OF_GRAPH, *_OF_INSTANCE, "nodes")
+
+
+class Site(Struct, frozen=True):
+    """A template or a bare expression, its place in the file, and the names that it may read."""
+
+    text: str
+    where: tuple[str | int, ...]
+    names: tuple[str, ...]
+    is_template: bool = True
+
+
+def graph_sites(graph: Graph) -> Iterator[Site]:
+    """The expressions outside the graph's nodes."""
+    for name, text in graph.env.items():
+        yield Site(text, ("env", name), _OF_GRAPH + _OF_INSTANCE)
+    if graph.workspace.branch:
+        yield Site(graph.workspace.branch, BRANCH, ("inputs", "run"))
+    for name, text in graph.outputs.items():
+        yield Site(text, ("outputs", name), (*_OF_GRAPH, "nodes"))
+    for index, criterion in enumerate(graph.criteria):
+        if isinstance(criterion.check, tuple):
+            for text in criterion.check:
+                yield Site(text, ("criteria", index, "check"), _OF_NODE)
+
+
+def node_sites(node: Node) -> Iterator[Site]:
+    at = ("nodes", node.id)
+    names = _OF_NODE if node.for_each is None else (*_OF_NODE, "item")
+    for field, text in templates(node):
+        variable = [name for name, value in node.env.items() if field == "env" and value is text]
+        yield Site(text, (*at, node.key_of(field), *variable[:1]), names)
+    if node.repair and (node.repair.kind == "agent" or isinstance(node.repair.body, tuple)):
+        for text in templates_in(node.repair.body):
+            yield Site(text, (*at, "repair", node.repair.kind), names)
+    if node.condition is not None:
+        yield Site(node.condition, (*at, "if"), names, is_template=False)
+    for index, back in enumerate(node.back):
+        if back.condition is not None:
+            yield Site(back.condition, (*at, "back", index, "if"), _OF_NODE, is_template=False)
+    for axis in node.for_each.values() if isinstance(node.for_each, dict) else [node.for_each]:
+        for text in [axis] if isinstance(axis, str) else templates_in(axis):
+            yield Site(text, (*at, "for_each"), _OF_NODE, is_template=text is not axis)
 
 
 def templates(node: Node) -> Iterator[tuple[str, str]]:
@@ -60,23 +105,12 @@ def node_reads(node: Node) -> frozenset[tuple[str, ...]]:
 
 def outputs_read(graph: Graph) -> set[str]:
     """The ids of the nodes whose `output` some expression reads, in a graph or its inner graphs."""
-    paths: set[tuple[str, ...]] = set()
-    for text in templates_in([graph.outputs, graph.env]):
-        paths |= template_reads(text)
-    found: set[str] = set()
-    for node in graph.nodes:
-        axes = node.for_each.values() if isinstance(node.for_each, dict) else [node.for_each]
-        for source in (node.condition, *(back.condition for back in node.back), *axes):
-            if isinstance(source, str):
-                paths |= reads(source)
-            else:
-                paths.update(*map(template_reads, templates_in(source)))
-        paths |= node_reads(node)
-        if node.repair:
-            paths.update(*map(template_reads, templates_in(node.repair.body)))
-        found |= outputs_read(node.inner) if node.inner else set()
-    whole = (path for path in paths if path[0] == "nodes" and path[2:3] in ((), ("output",)))
-    return found | {path[1] if len(path) > 1 else ANY_NODE for path in whole}
+    found = set[str]().union(*(outputs_read(node.inner) for node in graph.nodes if node.inner))
+    for site in chain(graph_sites(graph), chain.from_iterable(map(node_sites, graph.nodes))):
+        for path in (template_reads if site.is_template else reads)(site.text):
+            if path[0] == "nodes" and path[2:3] in ((), ("output",)):
+                found.add(path[1] if len(path) > 1 else ANY_NODE)
+    return found
 
 
 def render_node(node: Node, names: Mapping[str, Any]) -> Node:
@@ -132,7 +166,7 @@ def _entries(name: str, values: list[Any]) -> tuple[str, ...]:
     for value in values:
         if value is None or value == "":
             raise ExpressionError(f'"{name}" came out as {describe(value)}, which names nothing.')
-    return tuple(_passable(as_text(value)) for value in values)
+    return tuple(_without_nul(as_text(value)) for value in values)
 
 
 def _command(command: Command, names: Mapping[str, Any]) -> Command:
@@ -142,10 +176,10 @@ def _command(command: Command, names: Mapping[str, Any]) -> Command:
 
 
 def _argument(text: str, names: Mapping[str, Any]) -> str:
-    return _passable(render(text, names))
+    return _without_nul(render(text, names))
 
 
-def _passable(text: str) -> str:
+def _without_nul(text: str) -> str:
     if "\0" in text:
         raise ExpressionError(
             "a value holds a NUL character, which no argument, variable or path can. "

@@ -4,8 +4,6 @@ A glob is relative to the workspace. `*` stays within a folder and matches dot f
 folders, and `{a,b}` lists alternatives. A name with no wildcard in it covers what is inside too.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -26,7 +24,7 @@ def covers(globs: Iterable[str], path: str) -> bool:
 @lru_cache(maxsize=1 << 16)
 def overlap(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
     """Whether some path may be in both scopes. When in doubt, it may."""
-    return any(_meet(*pair) for pair in product(_patterns(a), _patterns(b)))
+    return any(_paths_overlap(*pair) for pair in product(_patterns(a), _patterns(b)))
 
 
 def prefixes(globs: tuple[str, ...]) -> set[Segments]:
@@ -38,7 +36,7 @@ def prefixes(globs: tuple[str, ...]) -> set[Segments]:
     return found
 
 
-def misfit(glob: str) -> str | None:
+def glob_problem(glob: str) -> str | None:
     """Why a glob cannot be a scope, as the rest of a sentence."""
     if glob.startswith(("/", "~/")) or ".." in glob.split("/"):
         return "is outside the workspace. Give a path relative to it."
@@ -91,16 +89,16 @@ def _alternatives(glob: str) -> list[str] | None:
         return None
 
 
-def _meet(a: Segments, b: Segments) -> bool:
-    return _can_match(a, b, "**", _names_meet)
+def _paths_overlap(a: Segments, b: Segments) -> bool:
+    return _can_match(a, b, "**", _names_overlap)
 
 
 @lru_cache(maxsize=1 << 16)
-def _names_meet(a: str, b: str) -> bool:
-    return _can_match(_letters(a), _letters(b), "*", lambda x, y: x == y or "?" in (x, y))
+def _names_overlap(a: str, b: str) -> bool:
+    return _can_match(_simplified(a), _simplified(b), "*", lambda x, y: x == y or "?" in (x, y))
 
 
-def _letters(segment: str) -> str:
+def _simplified(segment: str) -> str:
     """A segment in `*` and `?` alone, matching at least what it did, on any file system."""
     return re.sub(r"\[.*\]|\\.?", "*", segment.casefold())
 

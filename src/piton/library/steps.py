@@ -47,10 +47,12 @@ def check_citations(claims: list[Claim] | list[list[Claim]]) -> dict[str, list[C
 
 def check_slices(slices: list[dict[str, Any]], writes: list[str]) -> str:
     """A plan's slices become scopes, so they must lie within the scope that the user gave."""
-    from piton.graph.scopes import covers, misfit
+    from piton.graph.scopes import covers, glob_problem
 
     files = [file for piece in slices for file in piece["files"]]
-    strays = [f for f in files if misfit(f) or re.search(r"[*?{]", f) or not covers(writes, f)]
+    strays = [
+        f for f in files if glob_problem(f) or re.search(r"[*?{]", f) or not covers(writes, f)
+    ]
     if strays:
         raise PitonError(
             f"the plan names {', '.join(strays)}, but each file must be a plain path "

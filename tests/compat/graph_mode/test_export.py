@@ -15,7 +15,7 @@ from piton.compat.run_record import replay
 from piton.errors import PitonError
 from piton.folder import RunFolder
 from piton.formats.document import parse_document
-from piton.formats.native.sources import Sources
+from piton.formats.native.loader import Loader
 from piton.graph.model import Back, Graph, Node, Repair
 from piton.graph.plan import Plan, WaitCycle
 from piton.graph.results import Result, failed, ref_to
@@ -100,7 +100,7 @@ def test_every_moment_of_random_runs_is_a_valid_checkpoint(tmp_path):
                 seen[f"run {checkpoint['status']}"] += 1
         record = replay(events, folder)
         document = parse_document(export.write(record), tmp_path / "state.json")
-        assert Sources(None, None).compile(document).format == "graph-mode"
+        assert Loader(None, None).compile(document).format == "graph-mode"
         lines = journal.write(record).splitlines()
         assert json.loads(lines[0])["event"] == "run.created"
     runs = ("RUNNING", "COMPLETE", "FAILED", "BLOCKED", "NEEDS_APPROVAL")

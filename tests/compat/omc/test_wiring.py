@@ -12,14 +12,14 @@ from support.descriptors import descriptor
 from support.simulation import simulate
 
 from piton.formats.document import parse_document
-from piton.formats.native.sources import Sources
+from piton.formats.native.loader import Loader
 from piton.formats.native.writer import write
 from piton.graph.results import Result, failed
 from piton.kernel.expression_values import visit
 
 
 def compiled(data):
-    return Sources(None, None).compile(parse_document(json.dumps(data), Path("descriptor.json")))
+    return Loader(None, None).compile(parse_document(json.dumps(data), Path("descriptor.json")))
 
 
 def play(trial, folder):
@@ -62,7 +62,7 @@ def test_arrivals_from_several_entries_merge(tmp_path):
 def test_convert_keeps_every_wire():
     for seed in range(100):
         graph = compiled(random_trial(random.Random(seed), entries=2).descriptor).graph
-        native = Sources(None, None).compile(parse_document(write(graph), Path("graph.yaml")))
+        native = Loader(None, None).compile(parse_document(write(graph), Path("graph.yaml")))
         assert native.graph == replace(graph, seal=""), seed
 
 

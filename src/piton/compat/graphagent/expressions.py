@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from piton.compat.graphagent.tasks import Task
 from piton.compat.node_ids import node_id
-from piton.formats.document import Scalar, number
+from piton.formats.tree import Scalar, number
 from piton.graph.expressions.syntax import spell
 from piton.graph.expressions.values import is_number
 

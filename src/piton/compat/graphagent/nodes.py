@@ -23,7 +23,8 @@ from piton.compat.graphagent.tasks import Problems, Task
 from piton.compat.node_ids import node_id
 from piton.errors import did_you_mean
 from piton.formats.config import load_config
-from piton.formats.document import Unreadable, read_text
+from piton.formats.document import read_text
+from piton.formats.tree import Unreadable
 from piton.graph.expressions import literal
 from piton.graph.model import Node
 

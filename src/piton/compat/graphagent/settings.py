@@ -15,7 +15,8 @@ from piton.compat.graphagent.tasks import Task
 from piton.compat.node_ids import node_id
 from piton.errors import Problem, did_you_mean
 from piton.formats import Adapted
-from piton.formats.document import Unreadable, read_text
+from piton.formats.document import read_text
+from piton.formats.tree import Unreadable
 from piton.graph.config import Agent, Config, TierChoice
 from piton.graph.model import Graph, Node, Tier
 

@@ -13,7 +13,8 @@ from piton.compat.hyper_mass.definition import Definition, Task
 from piton.compat.hyper_mass.nodes import APPROVAL, VERDICT, criteria_of
 from piton.errors import GraphChanged, JournalDamaged
 from piton.formats import History
-from piton.formats.document import Unreadable, read_text
+from piton.formats.document import read_text
+from piton.formats.tree import Unreadable
 from piton.graph.expressions import as_text
 from piton.graph.results import Evidence, Past, Result, failed
 

@@ -14,7 +14,7 @@ from piton.formats import Loaded
 from piton.formats.document import Document
 from piton.graph.expressions import OPEN, literal
 from piton.graph.model import Command, Graph, Node
-from piton.graph.validate.fields import LARGEST
+from piton.graph.validate.nodes import LARGEST
 
 DEFAULT_TIMEOUT = 3600
 

@@ -21,7 +21,7 @@ from piton.errors import JournalDamaged, NotFound, Refused
 from piton.formats import Loaded
 from piton.graph.config import Config
 from piton.graph.model import Node
-from piton.graph.validate.fields import command_misfit, environment_misfits
+from piton.graph.validate.nodes import command_problem, environment_problems
 from piton.kernel.events import Ended, Event, Started
 from piton.runner.lock import is_held
 
@@ -80,7 +80,7 @@ def demo() -> tuple[Flow, Record]:
 
 def _require_startable(node: Node) -> None:
     """The database takes any text, but no process can be given some."""
-    reasons = [command_misfit(node.body), *(reason for reason, _ in environment_misfits(node))]
+    reasons = [command_problem(node.body), *(reason for reason, _ in environment_problems(node))]
     reasons.append("has a NUL character in its folder." if "\0" in (node.cwd or "") else None)
     for reason in filter(None, reasons):
         raise Refused(f"node {name_of(node.id)!r} {reason}")

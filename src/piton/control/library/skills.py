@@ -202,7 +202,8 @@ def _replace(path: Path, content: bytes, mode: int) -> None:
 
 
 def front_matter(file: Path) -> str | None:
-    from piton.formats.document import Unreadable, read_text
+    from piton.formats.document import read_text
+    from piton.formats.tree import Unreadable
 
     try:
         text = read_text(file)

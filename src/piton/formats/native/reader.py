@@ -13,13 +13,14 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.formats.document import Document
-from piton.formats.native.fields import DEFAULTS, GRAPH, KINDS, NODE, typed
+from piton.formats.native.forms import NULL, BadValue, read_fields, text, wanted
+from piton.formats.native.keys import DEFAULTS, GRAPH, KINDS, NODE, typed
 from piton.formats.native.typos import cut_by_comments, other_templates
-from piton.formats.native.value_types import NULL, Misfit, is_null, read_fields, text, wanted
 from piton.formats.native.versions import LATEST, reasons_to_upgrade, shells_from_file
+from piton.formats.tree import is_null
 from piton.graph import kinds
 from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, NODE_FIELDS, Graph, Node
-from piton.graph.validate import TOO_DEEP, TOO_MANY, doubts
+from piton.graph.validate import TOO_DEEP, TOO_MANY, warnings_for
 from piton.graph.validate.problems import MAX_FAULTS, Fault, Where, quote
 
 _NEVER_BLANK = {field.key for field in NODE_FIELDS.values() if field.never_blank}
@@ -31,7 +32,7 @@ _ORDER = {"repair": -1, "access": -1, "effect": -1, "fails_before": 1}
 
 
 class Files(Protocol):
-    """The files that a graph names. Each method raises Misfit."""
+    """The files that a graph names. Each method raises BadValue."""
 
     def text(self, name: str) -> str: ...
 
@@ -39,7 +40,7 @@ class Files(Protocol):
 
     def graph(self, name: str, depth: int) -> Graph: ...
 
-    def weigh(self, size: int) -> None: ...
+    def count_bytes(self, size: int) -> None: ...
 
 
 class Abandoned(Exception):
@@ -53,11 +54,11 @@ class Reader:
         # Of the graph being read. One written inside another has that one's, unless it says.
         self.version = 1
         self.faults: list[Fault] = []
-        self._doubts: list[Fault] = []
+        self._warnings: list[Fault] = []
         # Each graph that is written in this document, with its place and its version.
         self._graphs: list[tuple[Graph, Where, int]] = []
         # The fields that could not be read. What else is said of them would only be an echo.
-        self._unread: set[Where] = set()
+        self._unreadable: set[Where] = set()
 
     def read(self) -> Graph:
         """Raises Abandoned."""
@@ -65,10 +66,10 @@ class Reader:
 
     def warnings(self) -> Iterator[Fault]:
         """What may not do what its author expects. Ask only once the graph is known to be valid."""
-        yield from self._doubts
+        yield from self._warnings
         yield from cut_by_comments(self._document)
         for graph, at, _ in self._graphs:
-            for message, where in chain(doubts(graph), other_templates(graph)):
+            for message, where in chain(warnings_for(graph), other_templates(graph)):
                 yield Fault(message, at + where)
         old = (
             Fault(message, at + where)
@@ -79,13 +80,13 @@ class Reader:
         # One line mends them all, so one warning is enough.
         yield from islice(old, 1)
 
-    def is_echo(self, fault: Fault) -> bool:
+    def repeats_a_read_error(self, fault: Fault) -> bool:
         where = fault.where
-        return any(where[:length] in self._unread for length in range(1, len(where) + 1))
+        return any(where[:length] in self._unreadable for length in range(1, len(where) + 1))
 
     def report(self, rest: str, where: Where, at: Where | None = None) -> None:
         """Note what is wrong with the value at `where`. With no words, it has been noted."""
-        self._unread.add(at or where)
+        self._unreadable.add(at or where)
         if rest:
             self.faults.append(Fault(f"{_subject(where)} {rest}", at or where))
         if len(self.faults) > MAX_FAULTS:
@@ -93,14 +94,14 @@ class Reader:
 
     def report_unknown(self, key: str, known: Collection[str], where: Where) -> None:
         # Only a faulty file needs this module, which is slow to import.
-        from piton.formats.native.hints import hint
+        from piton.formats.native.key_suggestions import hint
 
         self.report(f"has the unknown key {quote(key)}.{hint(key, known)}", where, (*where, key))
 
     def inner_graph(self, value: Any, where: Where) -> Graph:
         depth = self._depth + len(where) // 3
         if depth > MAX_INNER_DEPTH:
-            raise Misfit(f"cannot be read: {TOO_DEEP}")
+            raise BadValue(f"cannot be read: {TOO_DEEP}")
         if isinstance(value, dict):
             outer = self.version
             graph = self._graph(value, where, str(where[-2]))
@@ -137,9 +138,11 @@ class Reader:
         listed = self._listed(fields.pop("nodes", NULL), (*where, "nodes"))
         shared = [defaults, *(fields.get(key) for key in ("env", "inherit_env", "secrets"))]
         try:
-            self._files.weigh(len(msgspec.json.encode(list(filter(None, shared)))) * len(listed))
-        except Misfit as misfit:
-            raise self._abandon(f"what all nodes share {misfit}", where) from None
+            self._files.count_bytes(
+                len(msgspec.json.encode(list(filter(None, shared)))) * len(listed)
+            )
+        except BadValue as error:
+            raise self._abandon(f"what all nodes share {error}", where) from None
         nodes = self._nodes(listed, (*where, "nodes"), defaults, fields.get("verify"))
         fields.setdefault("name", name)
         graph = Graph(tuple(nodes), **fields)
@@ -172,13 +175,13 @@ class Reader:
         for name, tree in listed.items():
             at = (*where, name)
             if above is not None and name in NODE and not isinstance(tree, dict):
-                self._suspect(name, above, at, isinstance(tree, list))
+                self._report_outdented(name, above, at, isinstance(tree, list))
             node = self._node(name, tree, at)
             given = tree if isinstance(tree, dict) else {}
             above = name if given else None
             yield _with_defaults(node, given, defaults, name == verify) if defaults else node
 
-    def _suspect(self, name: str, above: str, where: Where, certain: bool) -> None:
+    def _report_outdented(self, name: str, above: str, where: Where, certain: bool) -> None:
         rest = (
             f"looks like a field of {quote(above)} that has lost its indentation. "
             "Indent it, or if it is a node, put its command under `run:`."
@@ -186,13 +189,13 @@ class Reader:
         if certain or name in _NEVER_OUTDENTED:
             self.report(rest, where)
         else:
-            self._doubts.append(Fault(f"{_subject(where)} {rest}", where))
+            self._warnings.append(Fault(f"{_subject(where)} {rest}", where))
 
     def _node(self, name: str, tree: Any, where: Where) -> Node:
         if not isinstance(tree, dict):
             if not isinstance(tree, list) and not is_null(tree):
                 return Node(name, "run", text(tree))
-            if where not in self._unread:
+            if where not in self._unreadable:
                 self.report(str(wanted("a command, or a mapping such as {run: make}", tree)), where)
             return Node(name)
         fields = read_fields(NODE, tree, self, where)
@@ -204,7 +207,7 @@ class Reader:
         if not given:
             if not tree.keys() <= NODE.keys():
                 # The unknown key may be its kind, so what fits a join says nothing.
-                self._unread.update((*where, key) for key in tree if key != "needs")
+                self._unreadable.update((*where, key) for key in tree if key != "needs")
             return Node(name, **fields)
         for other in given[1:]:
             fields.pop(other, None)
@@ -232,7 +235,7 @@ def _with_defaults(
     """A node's own field wins, even a null. Variables are merged."""
     for name in sorted(defaults, key=lambda name: _ORDER.get(name, 0)):
         key, value = node.key_of(name), defaults[name]
-        if not node.accepts(name) or not _suits(name, value, node, verifies):
+        if not node.accepts(name) or not _default_applies(name, value, node, verifies):
             continue
         if key not in given:
             node = replace(node, **{name: value})
@@ -241,7 +244,7 @@ def _with_defaults(
     return node
 
 
-def _suits(name: str, value: Any, node: Node, verifies: bool) -> bool:
+def _default_applies(name: str, value: Any, node: Node, verifies: bool) -> bool:
     """Whether a default makes sense beside the node's other fields."""
     match name:
         case "timeout":

@@ -7,10 +7,10 @@ cycle, are for `piton validate`.
 import re
 from itertools import combinations
 
-from piton.formats.native.fields import GRAPH, KINDS, NODE
-from piton.formats.native.value_types import TEXT, Schema, either, schema_of
+from piton.formats.native.forms import TEXT, Schema, either, schema_of
+from piton.formats.native.keys import GRAPH, KINDS, NODE
 from piton.graph.model import RESERVED_IN_IDS
-from piton.graph.validate.fields import LONGEST_ID
+from piton.graph.validate.nodes import LONGEST_ID
 
 
 def schema() -> Schema:

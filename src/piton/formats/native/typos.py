@@ -56,18 +56,18 @@ def other_templates(graph: Graph) -> Iterator[Fault]:
         for field, value in msgspec.to_builtins(own).items():
             key = node.key_of(field)
             shell = key in _COMMANDS
-            if advice := _respelled(value, graph, shell, node.for_each is not None):
+            if advice := _template_advice(value, graph, shell, node.for_each is not None):
                 yield Fault(f'node {quote(node.id)}: "{key}" {advice}', ("nodes", node.id, key))
     others: dict[Where, Any] = {
         ("env",): graph.env,
         ("workspace", "branch"): graph.workspace.branch,
     }
     for where, value in others.items():
-        if advice := _respelled(value, graph, False, False):
+        if advice := _template_advice(value, graph, False, False):
             yield Fault(f'"{where[-1]}" {advice}', where)
 
 
-def _respelled(value: Any, graph: Graph, shell: bool, has_item: bool) -> str | None:
+def _template_advice(value: Any, graph: Graph, shell: bool, has_item: bool) -> str | None:
     """Advice on the first such template that names a value of this graph."""
     for found in _OTHER_TEMPLATE.finditer(msgspec.json.encode(value).decode()):
         name = found["name"]

@@ -10,6 +10,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from piton.graph.model import BASH, Command, Criterion, Graph, Node, Workspace
+from piton.graph.plan import Plan
 from piton.graph.validate.problems import Fault, Where, quote
 
 LATEST = 2
@@ -96,8 +97,6 @@ def _inner_loops(graph: Graph) -> Iterator[tuple[str, str]]:
     """The node and key of each loop or repair inside another loop, whose `max` is for the run."""
     if not any(node.back for node in graph.nodes):
         return
-    from piton.graph.plan import Plan
-
     for sender in Plan(graph).steps.values():
         for outer in sender.loops:
             for step in sorted(outer.body, key=lambda step: step.index):

@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 from msgspec.structs import replace
 
-from piton.formats.native.fields import GRAPH, NODE
-from piton.formats.native.value_types import write_fields
+from piton.formats.native.forms import write_fields
+from piton.formats.native.keys import GRAPH, NODE
 from piton.formats.native.versions import LATEST, SH, has_shell_text, shells_for_file
 from piton.formats.yaml_text import needs_quotes
 from piton.graph.model import Graph, Node

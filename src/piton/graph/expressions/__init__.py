@@ -86,7 +86,7 @@ def render_value(value: Any, names: Names) -> Any:
         return [render_value(each, names) for each in value]
     if not isinstance(value, str) or OPEN not in value:
         return value
-    lone = _lone(value)
+    lone = _sole_expression(value)
     return _values([lone], names)[0] if lone else render(value, names)
 
 
@@ -107,7 +107,7 @@ def literal(text: str) -> str:
 def bare(source: str) -> str:
     """An expression without the `${{ }}` that may be written around it."""
     try:
-        lone = _lone(source) if source.lstrip().startswith(OPEN) else None
+        lone = _sole_expression(source) if source.lstrip().startswith(OPEN) else None
     except ExpressionError:
         return source
     return lone.source if lone else source
@@ -127,7 +127,7 @@ def as_data(source: str, text: str) -> str:
 def parse(source: str) -> Expression:
     from piton.graph.expressions import syntax
 
-    if source.lstrip().startswith(OPEN) and (lone := _lone(source)):
+    if source.lstrip().startswith(OPEN) and (lone := _sole_expression(source)):
         return lone
     try:
         return _checked(source, syntax.parse(source))
@@ -168,7 +168,7 @@ def paths(tree: Expr) -> Iterator[tuple[Any, ...]]:
 
 
 def _checked(source: str, tree: Expr) -> Expression:
-    from piton.graph.expressions.library import KNOWN, check_known
+    from piton.graph.expressions.functions import KNOWN, check_known
 
     for part in tree.walk():
         if part.op in KNOWN:
@@ -176,7 +176,7 @@ def _checked(source: str, tree: Expr) -> Expression:
     return Expression(source.strip(), tree)
 
 
-def _lone(text: str) -> Expression | None:
+def _sole_expression(text: str) -> Expression | None:
     match parse_template(text):
         case (str(before), Expression() as only, str(after)) if not (before + after).strip():
             return only

@@ -16,7 +16,7 @@ class Budget:
     """
 
     def __init__(self) -> None:
-        self._room = MAX_FILE_BYTES
+        self._max_bytes = MAX_FILE_BYTES
         self._fuel = FUEL
         self._read: dict[Any, Any] = {}
 
@@ -27,7 +27,7 @@ class Budget:
     def spend(self, steps: int) -> None:
         self._fuel -= steps
         if self._fuel < 0:
-            self._credit()
+            self._raise_limits()
         if self._fuel < 0:
             raise ExpressionError(
                 f"it would take more than the limit of {FUEL:,} steps. Do this work in a command."
@@ -35,9 +35,9 @@ class Budget:
 
     def fit(self, length: int) -> None:
         """Refuse a value of this size if there is no room for it."""
-        if length > self._room:
-            self._credit()
-        if length > self._room:
+        if length > self._max_bytes:
+            self._raise_limits()
+        if length > self._max_bytes:
             raise ExpressionError(
                 f"it would expand past the limit of {MAX_FILE_BYTES >> 20} MiB. "
                 "Do this work in a command."
@@ -50,16 +50,16 @@ class Budget:
 
     def measure(self, value: Any) -> int:
         """Pay for this value, and give its size."""
-        length = size(value, self._room)
-        if length > self._room:
-            self._credit()
-            length = size(value, self._room)
+        length = size(value, self._max_bytes)
+        if length > self._max_bytes:
+            self._raise_limits()
+            length = size(value, self._max_bytes)
         self.build(length)
         return length
 
-    def _credit(self) -> None:
+    def _raise_limits(self) -> None:
         length = sum(size(value) for value in self._read.values() if value is not None)
         # Text that is split may need a list entry for each character.
-        self._room += length * VALUE_BYTES
+        self._max_bytes += length * VALUE_BYTES
         self._fuel += length * 4
         self._read = dict.fromkeys(self._read)

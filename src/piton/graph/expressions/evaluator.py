@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from piton.errors import did_you_mean
-from piton.graph.expressions import library
+from piton.graph.expressions import functions
 from piton.graph.expressions.budget import Budget
 from piton.graph.expressions.syntax import Expr, spell
 from piton.graph.expressions.values import ExpressionError, Undefined, as_text, describe, field
@@ -23,7 +23,7 @@ class Evaluator:
                 return tree.value
             case "name" | "get":
                 found, source = self._look_up(tree)
-                found = _settle(found)
+                found = _as_plain_data(found)
                 if source:
                     budget.read(source, found)
                 return found
@@ -39,13 +39,13 @@ class Evaluator:
             case "compare":
                 left = self.value(args[0])
                 for sign, arg in zip(tree.value, args[1:], strict=True):
-                    if not library.compare(budget, sign, left, left := self.value(arg)):
+                    if not functions.compare(budget, sign, left, left := self.value(arg)):
                         return False
                 return True
             case "arithmetic":
                 result = self.value(args[0])
                 for sign, arg in zip(tree.value, args[1:], strict=True):
-                    result = library.calculate(budget, sign, result, self.value(arg))
+                    result = functions.calculate(budget, sign, result, self.value(arg))
                 return result
             case "list":
                 return self._values(args)
@@ -86,7 +86,7 @@ class Evaluator:
     def _call(self, tree: Expr) -> Any:
         name, budget = tree.value, self.budget
         if tree.op == "function":
-            return library.call_function(budget, name, *self._arguments(tree, 0))
+            return functions.call_function(budget, name, *self._arguments(tree, 0))
         try:
             subject = self.value(tree.args[0])
         except Undefined:
@@ -98,9 +98,9 @@ class Evaluator:
         if tree.op == "filter" and name in ("default", "d") and len(tree.args) == 2:
             return subject
         apply = {
-            "filter": library.apply_filter,
-            "test": library.apply_test,
-            "method": library.call_method,
+            "filter": functions.apply_filter,
+            "test": functions.apply_test,
+            "method": functions.call_method,
         }[tree.op]
         return apply(budget, name, subject, *self._arguments(tree, 1))
 
@@ -110,10 +110,10 @@ class Evaluator:
         return values[:split], dict(zip(tree.keywords, values[split:], strict=True))
 
 
-def _settle(value: Any) -> Any:
+def _as_plain_data(value: Any) -> Any:
     """A lazy mapping or a tuple as plain data, now that all of it is wanted."""
     if isinstance(value, Mapping) and not isinstance(value, dict):
-        return {key: _settle(each) for key, each in value.items()}
+        return {key: _as_plain_data(each) for key, each in value.items()}
     return list(value) if isinstance(value, tuple) else value
 
 

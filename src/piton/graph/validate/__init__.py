@@ -3,32 +3,29 @@
 A fault says where Piton's own file would spell the thing at fault, so a reader can add the line.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import UNSET
 
 from piton.errors import InvalidGraph, Problem
+from piton.graph.config import Config
 from piton.graph.fields import declared
+from piton.graph.inputs import input_problem, variable
 from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, Graph, Node
-from piton.graph.validate.fields import (
-    command_misfit,
-    environment_misfits,
-    node_faults,
-    number_misfit,
-    shell_misfit,
-)
+from piton.graph.scopes import glob_problem
 from piton.graph.validate.links import Links
-from piton.graph.validate.problems import MAX_FAULTS, Fault, nearest, quote
+from piton.graph.validate.nodes import (
+    command_problem,
+    environment_problems,
+    node_faults,
+    number_problem,
+    shell_problem,
+)
+from piton.graph.validate.problems import MAX_FAULTS, Fault, quote, suggest
 
-if TYPE_CHECKING:
-    from piton.graph.config import Config
-
-__all__ = ["Fault", "doubts", "faults", "first_of", "validate"]
+__all__ = ["Fault", "faults", "first_of", "validate", "warnings_for"]
 
 TOO_MANY = (
     f"the graph has more than the limit of {MAX_INSTANCES:,} node instances. "
@@ -44,13 +41,13 @@ def validate(graph: Graph, config: Config | None = None) -> None:
 
 
 def faults(
-    graph: Graph, config: Config | None = None, sound: Container[int] = ()
+    graph: Graph, config: Config | None = None, validated: Container[int] = ()
 ) -> Iterator[Fault]:
     """Each fault of a graph and of its inner graphs, apart from those whose `id` is `sound`."""
-    if (reason := _oversize(graph)) is not None:
+    if (reason := _size_problem(graph)) is not None:
         yield Fault(reason, ("nodes",))
     else:
-        yield from _faults(graph, config, sound)
+        yield from _faults(graph, config, validated)
 
 
 def first_of(found: Iterable[Fault]) -> list[Fault]:
@@ -61,7 +58,7 @@ def first_of(found: Iterable[Fault]) -> list[Fault]:
     return first
 
 
-def doubts(graph: Graph) -> Iterator[Fault]:
+def warnings_for(graph: Graph) -> Iterator[Fault]:
     """What is allowed, but may not do what its author expects."""
     plain = Graph(())
     outer_only = [name for name, field in declared(Graph).items() if field.outer_only]
@@ -82,7 +79,7 @@ def doubts(graph: Graph) -> Iterator[Fault]:
             )
 
 
-def _faults(graph: Graph, config: Config | None, sound: Container[int]) -> Iterator[Fault]:
+def _faults(graph: Graph, config: Config | None, validated: Container[int]) -> Iterator[Fault]:
     yield from _settings(graph)
     yield from _inputs(graph)
     nodes: dict[str, Node] = {}
@@ -93,16 +90,16 @@ def _faults(graph: Graph, config: Config | None, sound: Container[int]) -> Itera
         nodes[node.id] = node
         yield from node_faults(node)
         if config and node.use and node.use not in config.agents:
-            advice = nearest(node.use, config.agents) or " Add it to .piton/config.toml."
+            advice = suggest(node.use, config.agents) or " Add it to .piton/config.toml."
             rest = f"uses the agent {quote(node.use)}, which is not configured.{advice}"
             yield Fault(f"node {quote(node.id)} {rest}", (*at, "use"))
         if node.kind == "graph":
-            yield from _inner(graph, node, config, sound)
+            yield from _inner(graph, node, config, validated)
     yield from Links(graph, nodes).faults()
 
 
 def _inner(
-    outer: Graph, node: Node, config: Config | None, sound: Container[int]
+    outer: Graph, node: Node, config: Config | None, validated: Container[int]
 ) -> Iterator[Fault]:
     at, subject = ("nodes", node.id, "graph"), f"node {quote(node.id)}"
     if node.inner is None:
@@ -110,12 +107,12 @@ def _inner(
         return
     if node.inner.sandbox and not outer.sandbox:
         yield Fault(f"{subject} holds a graph that asks for a sandbox. Add `sandbox: true`.", at)
-    if id(node.inner) not in sound:
-        for message, where in _faults(node.inner, config, sound):
+    if id(node.inner) not in validated:
+        for message, where in _faults(node.inner, config, validated):
             yield Fault(f"in {subject}: {message}", at + where)
 
 
-def _oversize(graph: Graph) -> str | None:
+def _size_problem(graph: Graph) -> str | None:
     """Counts no further than the limits, since shared inner graphs can multiply."""
     count = 0
     rest = [(graph, 1, 0)]
@@ -147,31 +144,27 @@ def _settings(graph: Graph) -> Iterator[Fault]:
         yield Fault("the graph has no nodes. Add one, such as `hello: echo hello`.", ("nodes",))
     if not graph.name.strip() or not graph.name.isprintable():
         yield Fault(f'"name" must be one line of text, not {quote(graph.name)}.', ("name",))
-    if reason := number_misfit(graph.jobs, 1):
+    if reason := number_problem(graph.jobs, 1):
         yield Fault(f'"jobs" {reason}', ("jobs",))
     for name, value in msgspec.structs.asdict(graph.limits).items():
-        if reason := number_misfit(value, 0, 2**53):
+        if reason := number_problem(value, 0, 2**53):
             yield Fault(f'"limits.{name}" {reason}', ("limits", name))
-    for reason, where in environment_misfits(graph):
+    for reason, where in environment_problems(graph):
         yield Fault(f'"{where[0]}" {reason}', where)
     for index, criterion in enumerate(graph.criteria):
         if not criterion.claim.strip():
             yield Fault(f"criterion {index + 1} has an empty claim.", ("criteria", index, "claim"))
-        if reason := command_misfit(criterion.check):
+        if reason := command_problem(criterion.check):
             yield Fault(f'criterion {index + 1}: "check" {reason}', ("criteria", index, "check"))
-        if criterion.shell is not None and (reason := shell_misfit(criterion.shell)):
+        if criterion.shell is not None and (reason := shell_problem(criterion.shell)):
             yield Fault(f'criterion {index + 1}: "shell" {reason}', ("criteria", index, "shell"))
     yield from _tests(graph)
     yield from _workspace(graph)
 
 
 def _tests(graph: Graph) -> Iterator[Fault]:
-    if not graph.tests:
-        return
-    from piton.graph.scopes import misfit
-
     for index, glob in enumerate(graph.tests):
-        reason = misfit(glob) if glob.strip() and "\0" not in glob else "names no file."
+        reason = glob_problem(glob) if glob.strip() and "\0" not in glob else "names no file."
         if "${{" in glob:
             reason = "is a template. Write the glob itself."
         if reason:
@@ -180,11 +173,11 @@ def _tests(graph: Graph) -> Iterator[Fault]:
 
 def _workspace(graph: Graph) -> Iterator[Fault]:
     setup = graph.workspace.setup
-    if setup is not None and (reason := command_misfit(setup)):
+    if setup is not None and (reason := command_problem(setup)):
         yield Fault(f'"workspace.setup" {reason}', ("workspace", "setup"))
     elif isinstance(setup, tuple) and any("${{" in word for word in setup):
         yield Fault('"workspace.setup" takes no ${{ }} values.', ("workspace", "setup"))
-    if graph.workspace.shell is not None and (reason := shell_misfit(graph.workspace.shell)):
+    if graph.workspace.shell is not None and (reason := shell_problem(graph.workspace.shell)):
         yield Fault(f'"workspace.shell" {reason}', ("workspace", "shell"))
     for key, name in (("base", graph.workspace.base), ("branch", graph.workspace.branch)):
         if name is None:
@@ -203,10 +196,6 @@ def _workspace(graph: Graph) -> Iterator[Fault]:
 
 
 def _inputs(graph: Graph) -> Iterator[Fault]:
-    if not graph.inputs:
-        return
-    from piton.graph.inputs import misfit, variable
-
     owners: dict[str, str] = {}
     for name, spec in graph.inputs.items():
         at, subject = ("inputs", name), f"input {quote(name)}"
@@ -216,7 +205,7 @@ def _inputs(graph: Graph) -> Iterator[Fault]:
             yield Fault(f"{subject} and {quote(first)} would share ${variable(name)}.", at)
         any_of_type = msgspec.structs.replace(spec, choices=())
         for index, choice in enumerate(spec.choices if spec.type != "list" else ()):
-            if reason := misfit(any_of_type, choice):
+            if reason := input_problem(any_of_type, choice):
                 yield Fault(f"{subject}: each choice {reason}", (*at, "choices", index))
-        if spec.default is not UNSET and (reason := misfit(spec, spec.default)):
+        if spec.default is not UNSET and (reason := input_problem(spec, spec.default)):
             yield Fault(f"{subject}: its default {reason}", (*at, "default"))

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-import msgspec
-
-from piton.graph.model import Back, Graph, Node
+from piton.graph.model import Graph, Node
+from piton.graph.plan import Plan, WaitCycle
+from piton.graph.render import graph_sites, node_sites
 from piton.graph.validate.ancestry import Ancestry
-from piton.graph.validate.problems import Fault, Where, nearest, path_of, quote, unknown
+from piton.graph.validate.problems import Fault, Where, path_of, quote, suggest, unknown
 
 
 class Links:
@@ -71,7 +71,7 @@ class Links:
             return
         for verdict in verdicts or [""]:
             if verdict not in possible:
-                advice = nearest(verdict, possible) or f" It gives: {', '.join(possible)}."
+                advice = suggest(verdict, possible) or f" It gives: {', '.join(possible)}."
                 rest = f"runs on {quote(verdict)}, which is no verdict of {quote(name)}.{advice}"
                 yield _fault(node, rest, "on", name)
 
@@ -83,22 +83,22 @@ class Links:
 
     def _values(self) -> Iterator[Fault]:
         graph = self._graph
-        nodes = [node for node in self._nodes.values() if _may_read(node)]
-        if not (nodes or graph.env or graph.outputs or graph.criteria or graph.workspace.branch):
+        sites = [(node, site) for node in self._nodes.values() for site in node_sites(node)]
+        if not sites and not any(graph_sites(graph)):
             return
-        from piton.graph.validate.references import References, graph_sites, node_sites
+        # Imported here, so that a graph with no expression never loads their parser.
+        from piton.graph.validate.references import References
 
         references = References(graph, self._nodes)
         for site in graph_sites(graph):
             yield from references.faults(site, set())
-        for node in nodes:
-            for site in node_sites(node):
-                read: set[str] = set()
-                yield from references.faults(site, read)
-                if site.where[2] == "back":
-                    read.discard(node.id)
-                for name in sorted(read):
-                    yield from self._earlier(node, "reads", name, site.where[2:])
+        for node, site in sites:
+            read: set[str] = set()
+            yield from references.faults(site, read)
+            if site.where[2] == "back":
+                read.discard(node.id)
+            for name in sorted(read):
+                yield from self._earlier(node, "reads", name, site.where[2:])
 
     def _verify(self, name: str, ancestry: Ancestry | None) -> Iterator[Fault]:
         if name not in self._nodes:
@@ -120,11 +120,14 @@ class Links:
                 yield _fault(node, rest, "needs")
 
     def _waits(self) -> Iterator[Fault]:
-        from piton.graph.plan import Plan, WaitCycle
-
         # Only the edges matter here, and inner graphs have been checked by themselves.
         edges = (
-            Node(n.id, needs=n.needs, routes=n.routes, back=_known(n, self._nodes))
+            Node(
+                n.id,
+                needs=n.needs,
+                routes=n.routes,
+                back=tuple(b for b in n.back if b.to in self._nodes),
+            )
             for n in self._nodes.values()
         )
         try:
@@ -137,19 +140,6 @@ class Links:
                 "Make one loop's sender need the other's, or let one node send back for both.",
                 ("nodes", sender, "back"),
             )
-
-
-def _known(node: Node, nodes: Mapping[str, Node]) -> tuple[Back, ...]:
-    return tuple(back for back in node.back if back.to in nodes)
-
-
-def _may_read(node: Node) -> bool:
-    """A quick test, so that a graph with no expression never loads their parser."""
-    if node.condition is not None or node.for_each is not None or node.inner:
-        return True
-    return any(back.condition is not None for back in node.back) or (
-        b"${{" in msgspec.json.encode(node)
-    )
 
 
 def _writes(node: Node) -> bool:

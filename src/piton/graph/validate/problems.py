@@ -27,7 +27,7 @@ def quote(text: str) -> str:
     return json.dumps(short, ensure_ascii=not short.isprintable())
 
 
-def nearest(word: str, known: Collection[str]) -> str:
+def suggest(word: str, known: Collection[str]) -> str:
     """`did_you_mean`, at a bounded cost and in any letter case."""
     word = word[:_LONGEST_SHOWN]
     if word.lower() in known:
@@ -37,7 +37,7 @@ def nearest(word: str, known: Collection[str]) -> str:
 
 def unknown(name: str, known: Collection[str]) -> str:
     """The end of a sentence that names a node which is not there."""
-    advice = " Write several as a list: [a, b]." if "," in name else nearest(name, known)
+    advice = " Write several as a list: [a, b]." if "," in name else suggest(name, known)
     return f"{quote(name)}, which does not exist.{advice}"
 
 

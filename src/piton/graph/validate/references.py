@@ -1,70 +1,16 @@
 """What a graph's expressions read, checked against what will be there when they run."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from piton.graph.expressions import ExpressionError, expressions_in, parse, paths
 from piton.graph.expressions.syntax import Expr, spell
 from piton.graph.model import Graph, Node
-from piton.graph.render import templates, templates_in
-from piton.graph.validate.problems import Fault, Where, nearest, quote, unknown
+from piton.graph.render import BRANCH, Site
+from piton.graph.validate.problems import Fault, quote, suggest, unknown
 
 _FIELDS = ("output", "status", "verdict", "exit_code", "file")
 _ENDINGS = ("passed", "failed", "skipped", "cancelled")
-_OF_GRAPH = ("inputs", "run", "previous")
-_OF_INSTANCE = ("round", "attempt", "visit")
-_OF_NODE = (*_OF_GRAPH, *_OF_INSTANCE, "nodes")
-_BRANCH = ("workspace", "branch")
-
-
-class Site(NamedTuple):
-    """A text that holds expressions, and the names that they may start with."""
-
-    text: str
-    where: Where
-    names: tuple[str, ...]
-    is_template: bool = True
-    node: Node | None = None
-
-    @property
-    def subject(self) -> str:
-        if self.node:
-            return f'node {quote(self.node.id)}: "{self.where[2]}"'
-        return quote(".".join(key for key in self.where if isinstance(key, str)))
-
-
-def graph_sites(graph: Graph) -> Iterator[Site]:
-    for name, text in graph.env.items():
-        yield Site(text, ("env", name), _OF_GRAPH + _OF_INSTANCE)
-    if graph.workspace.branch:
-        yield Site(graph.workspace.branch, _BRANCH, ("inputs", "run"))
-    for name, text in graph.outputs.items():
-        yield Site(text, ("outputs", name), (*_OF_GRAPH, "nodes"))
-    for index, criterion in enumerate(graph.criteria):
-        if isinstance(criterion.check, tuple):
-            for text in criterion.check:
-                yield Site(text, ("criteria", index, "check"), _OF_NODE)
-
-
-def node_sites(node: Node) -> Iterator[Site]:
-    at = ("nodes", node.id)
-    names = _OF_NODE if node.for_each is None else (*_OF_NODE, "item")
-    for field, text in templates(node):
-        where: Where = (*at, node.key_of(field))
-        if field == "env":
-            where += (next(name for name, value in node.env.items() if value is text),)
-        yield Site(text, where, names, node=node)
-    if node.repair and (node.repair.kind == "agent" or isinstance(node.repair.body, tuple)):
-        for text in templates_in(node.repair.body):
-            yield Site(text, (*at, "repair", node.repair.kind), names, node=node)
-    if node.condition is not None:
-        yield Site(node.condition, (*at, "if"), names, False, node)
-    for index, back in enumerate(node.back):
-        if back.condition is not None:
-            yield Site(back.condition, (*at, "back", index, "if"), _OF_NODE, False, node)
-    for axis in node.for_each.values() if isinstance(node.for_each, dict) else [node.for_each]:
-        for text in [axis] if isinstance(axis, str) else templates_in(axis):
-            yield Site(text, (*at, "for_each"), _OF_NODE, text is not axis, node)
 
 
 class References:
@@ -76,43 +22,43 @@ class References:
         try:
             expressions = expressions_in(site.text) if site.is_template else [parse(site.text)]
         except ExpressionError as error:
-            yield Fault(f"{site.subject} {error}", site.where)
+            yield Fault(f"{_subject(site)} {error}", site.where)
             return
         reasons: dict[str | None, None] = {}
         for _, tree in expressions:
             for path in paths(tree):
-                reasons[reason := self._misread(path, site)] = None
+                reasons[reason := self._path_problem(path, site)] = None
                 if path[0] == "nodes" and not reason:
                     read.add(str(path[1]))
-            reasons |= {self._never_equal(part): None for part in tree.walk()}
+            reasons |= {self._impossible_comparison(part): None for part in tree.walk()}
         for reason in filter(None, reasons):
-            yield Fault(f"{site.subject} {reason}", site.where)
+            yield Fault(f"{_subject(site)} {reason}", site.where)
 
-    def _misread(self, path: tuple[Any, ...], site: Site) -> str | None:
+    def _path_problem(self, path: tuple[Any, ...], site: Site) -> str | None:
         name, reads = path[0], f"reads {spell(path)[:100]}"
         if name not in site.names:
-            return f'{reads}, but there is no "{name}" here.{self._instead(name, site)}'
+            return f'{reads}, but there is no "{name}" here.{self._name_advice(name, site)}'
         if name == "nodes":
-            return self._misread_node(path, reads)
+            return self._node_path_problem(path, reads)
         if path[:2] == ("run", "branch") and self._graph.isolation != "run":
             return f"{reads}, but only a run with `isolation: run` has a branch. Add that."
-        of_run = ("id",) if site.where == _BRANCH else ("id", "files", "branch")
+        of_run = ("id",) if site.where == BRANCH else ("id", "files", "branch")
         known = {"inputs": self._graph.inputs, "run": of_run, "previous": ("outputs",)}.get(name)
         if known is not None and path[1:] and path[1] not in known:
             advice = (
                 "Declare it under `inputs`." if name == "inputs" else f"It has: {', '.join(known)}."
             )
-            near = nearest(str(path[1]), known)
+            near = suggest(str(path[1]), known)
             return f"{reads}, but {name} has no {quote(str(path[1]))}.{near or ' ' + advice}"
         if name == "previous" and path[2:] and path[2] not in self._graph.outputs:
-            near = nearest(str(path[2]), self._graph.outputs) or " Declare it under `outputs`."
+            near = suggest(str(path[2]), self._graph.outputs) or " Declare it under `outputs`."
             return f"{reads}, but the graph has no output {quote(str(path[2]))}.{near}"
         return None
 
-    def _instead(self, name: str, site: Site) -> str:
+    def _name_advice(self, name: str, site: Site) -> str:
         if name == "item":
             return " Only the instances of a `for_each` node have one."
-        if site.where == _BRANCH:
+        if site.where == BRANCH:
             return " The branch is named before any node runs, from `inputs` and run.id."
         if name == "nodes":
             return " Every node gets the graph's `env`: move the variable to one node's `env`."
@@ -122,10 +68,10 @@ class References:
             if name in known:
                 return f" Did you mean {holder}.{name}?"
         return (
-            nearest(name, site.names) or f" Put text in quotes, or read: {', '.join(site.names)}."
+            suggest(name, site.names) or f" Put text in quotes, or read: {', '.join(site.names)}."
         )
 
-    def _misread_node(self, path: tuple[Any, ...], reads: str) -> str | None:
+    def _node_path_problem(self, path: tuple[Any, ...], reads: str) -> str | None:
         if len(path) == 1:
             return "must name each node that it reads, as nodes.ID or nodes['ID']."
         if not isinstance(path[1], str):
@@ -133,7 +79,7 @@ class References:
         if (node := self._nodes.get(path[1])) is None:
             return f"reads the node {unknown(path[1], self._nodes)}"
         if path[2:] and path[2] not in _FIELDS:
-            near = nearest(str(path[2]), _FIELDS) or f" It has: {', '.join(_FIELDS)}."
+            near = suggest(str(path[2]), _FIELDS) or f" It has: {', '.join(_FIELDS)}."
             return f"{reads}, but a node has no {quote(str(path[2]))}.{near}"
         if path[2:3] == ("verdict",) and not node.verdicts:
             return (
@@ -142,11 +88,11 @@ class References:
         if path[2:3] == ("output",) and path[3:] and node.inner and node.for_each is None:
             outputs = node.inner.outputs
             if path[3] not in outputs:
-                near = nearest(str(path[3]), outputs)
+                near = suggest(str(path[3]), outputs)
                 return f"{reads}, but its graph has no output {quote(str(path[3]))}.{near}"
         return None
 
-    def _never_equal(self, tree: Expr) -> str | None:
+    def _impossible_comparison(self, tree: Expr) -> str | None:
         """A status or verdict that is compared with a word it can never be would pick a route."""
         if tree.op != "compare" or tree.value not in (("==",), ("!=",), ("in",), ("not in",)):
             return None
@@ -165,3 +111,9 @@ class References:
                         f"It is one of: {', '.join(words)}."
                     )
         return None
+
+
+def _subject(site: Site) -> str:
+    if site.where[0] == "nodes":
+        return f'node {quote(str(site.where[1]))}: "{site.where[2]}"'
+    return quote(".".join(key for key in site.where if isinstance(key, str)))

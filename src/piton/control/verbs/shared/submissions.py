@@ -9,7 +9,8 @@ from piton.errors import Refused
 from piton.execution.attempt.answers import problem_with
 from piton.execution.masking import Masker
 from piton.folder import RunFolder, digest_of
-from piton.formats.document import Unreadable, read_text
+from piton.formats.document import read_text
+from piton.formats.tree import Unreadable
 from piton.graph.results import Evidence
 from piton.kernel.commands import Submit
 from piton.kernel.events import Author

@@ -3,16 +3,14 @@
 A field's form follows from its type, unless it names one. The unusual forms are defined here.
 """
 
-from __future__ import annotations
-
+import json
 from functools import partial
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from msgspec import UNSET, Struct
 
-from piton.formats.document import Scalar, plain
-from piton.formats.native.value_types import (
+from piton.formats.native.forms import (
     BOOLEAN,
     COMMAND,
     DURATION,
@@ -21,13 +19,12 @@ from piton.formats.native.value_types import (
     NUMBER,
     TEXT,
     TEXTS,
+    BadValue,
     Form,
     Key,
     Keys,
-    Misfit,
     Reading,
     either,
-    is_null,
     list_of,
     mapping_of,
     one_of,
@@ -39,9 +36,12 @@ from piton.formats.native.value_types import (
     write_fields,
 )
 from piton.formats.native.versions import LATEST
+from piton.formats.tree import Scalar, is_null, plain
 from piton.graph import kinds, model
+from piton.graph.expressions import bare
 from piton.graph.fields import RESULT, SECTIONS, FormName, declared
-from piton.graph.validate.problems import Where, nearest
+from piton.graph.inputs import from_text
+from piton.graph.validate.problems import Where, suggest
 
 
 def _prompt(value: Any, reading: Reading, where: Where) -> str:
@@ -59,11 +59,7 @@ def _output_schema(value: Any, reading: Reading, where: Where) -> Any:
 
 
 def _expression(value: Any, *_: Any) -> str:
-    if "${{" not in (source := text(value)):
-        return source
-    from piton.graph.expressions import bare
-
-    return bare(source)
+    return bare(text(value))
 
 
 def _output(value: Any, *_: Any) -> str:
@@ -72,8 +68,6 @@ def _output(value: Any, *_: Any) -> str:
 
 def _write_output(template: str) -> str:
     if "${{" not in template:
-        import json
-
         return json.dumps(template, ensure_ascii=False)
     inside = template[4:-3]
     return inside if _output(inside) == template else template
@@ -106,8 +100,6 @@ def typed(kind: model.InputType, value: Any) -> Any:
         return text(value) if kind == "string" else _items(value)
     if isinstance(value, Scalar):
         return value.value
-    from piton.graph.inputs import from_text
-
     return from_text(kind, value)
 
 
@@ -133,9 +125,9 @@ def _repair(value: Any, reading: Reading, where: Where) -> model.Repair:
     found: dict[str, Any] = {"per_round": per_round} | read_fields(REPAIR, value, reading, where)
     given = [kind for kind in _REPAIR_KINDS if kind in value and not is_null(value[kind])]
     if len(given) != 1:
-        raise Misfit('must hold either "run" or "agent".')
+        raise BadValue('must hold either "run" or "agent".')
     if given[0] not in found:
-        raise Misfit("")
+        raise BadValue("")
     return model.Repair(given[0], found[given[0]], found.get("max", 1), found["per_round"])
 
 
@@ -161,7 +153,7 @@ def _brief(value: Any, reading: Reading, where: Where) -> model.Brief:
         word = _BRIEF_WORDS.get(said.lower(), said)
         value = {"summary": said} if " " in said.strip() else {"verdict": word}
     # Whatever else it holds is its content, unless that looks like a slip for the verdict.
-    own = {k: v for k, v in value.items() if k in _BRIEF or nearest(k, ("verdict",))}
+    own = {k: v for k, v in value.items() if k in _BRIEF or suggest(k, ("verdict",))}
     found: dict[str, Any] = {"verdict": "ready"} | read_fields(_BRIEF, own, reading, where)
     loose = plain({key: each for key, each in value.items() if key not in own})
     return model.Brief(**found | {"content": loose | found.get("content", {})})

@@ -1,35 +1,32 @@
 """Tells a file's format, and follows a graph to the files that it names."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from piton import other_systems
 from piton.errors import InvalidGraph, Problem
-from piton.formats import Find, Loaded, exit_code_if_unreadable, read_other_system
-from piton.formats.document import Document, Unreadable, read_document, read_text
-from piton.formats.native.fields import GRAPH
+from piton.formats.document import Document, read_document, read_text
+from piton.formats.loaded import Find, Loaded
+from piton.formats.native.forms import BadValue
+from piton.formats.native.keys import GRAPH
 from piton.formats.native.reader import Abandoned, Reader, is_annotation
-from piton.formats.native.value_types import Misfit, is_null
+from piton.formats.tree import Unreadable, is_null
+from piton.graph.config import Config
 from piton.graph.model import MAX_FILE_BYTES, Graph
 from piton.graph.validate import Fault, faults, first_of
 from piton.graph.validate.problems import path_of, quote
 
-if TYPE_CHECKING:
-    from piton.graph.config import Config
-
 FORMAT = "piton"
 # A run stores a copy of a prompt file, an inner graph or a default for each node that uses it.
-MAX_SEALED_BYTES = 4 * MAX_FILE_BYTES
+MAX_STORED_BYTES = 4 * MAX_FILE_BYTES
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-class Sources:
+class Loader:
     """One load. Each file is read once, however many nodes name it."""
 
     def __init__(self, find: Find | None, config: Config | None) -> None:
@@ -40,8 +37,8 @@ class Sources:
         self._documents: dict[Path, Document] = {}
         # Each inner graph with its sealed size, or None if it is invalid.
         self._graphs: dict[Path, tuple[Graph, int] | None] = {}
-        self._sound: set[int] = set()
-        self._sealed = 0
+        self._validated: set[int] = set()
+        self._stored_bytes = 0
         self._problems: list[Problem] = []
         self._warnings: list[Problem] = []
 
@@ -49,7 +46,7 @@ class Sources:
         try:
             document = read_document(path)
         except InvalidGraph as error:
-            raise InvalidGraph(error.problems, exit_code_if_unreadable(path)) from None
+            raise InvalidGraph(error.problems, _exit_code_if_unreadable(path)) from None
         return self.compile(document)
 
     def compile(self, document: Document) -> Loaded:
@@ -60,19 +57,19 @@ class Sources:
         return loaded._replace(warnings=(*loaded.warnings, *self._warnings))
 
     def text(self, name: str) -> str:
-        path = self._beside(name)
+        path = self._relative_file(name)
         if path not in self._texts:
-            with _naming(path):
+            with _as_bad_value(path):
                 self._texts[path] = read_text(path)
-        self.weigh(len(self._texts[path]))
+        self.count_bytes(len(self._texts[path]))
         return self._texts[path]
 
     def data(self, name: str) -> Any:
-        path = self._beside(name)
+        path = self._relative_file(name)
         if path not in self._documents:
-            with _naming(path):
+            with _as_bad_value(path):
                 self._documents[path] = read_document(path)
-        self.weigh(len(self._documents[path].text))
+        self.count_bytes(len(self._documents[path].text))
         return self._documents[path].tree or ""
 
     def graph(self, name: str, depth: int) -> Graph:
@@ -80,45 +77,47 @@ class Sources:
         real = _real(path)
         if real in (opened := [_real(each) for each in self._open]):
             cycle = [each.name for each in (*self._open[opened.index(real) :], path)]
-            raise Misfit(f"would hold itself: {path_of(cycle)}. Use `back` to repeat work.")
+            raise BadValue(f"would hold itself: {path_of(cycle)}. Use `back` to repeat work.")
         if real not in self._graphs:
             self._graphs[real] = self._inner(path, depth)
         if (found := self._graphs[real]) is None:
-            raise Misfit(f"names {quote(name)}, which is not a valid graph.")
-        self.weigh(found[1])
+            raise BadValue(f"names {quote(name)}, which is not a valid graph.")
+        self.count_bytes(found[1])
         return found[0]
 
-    def weigh(self, size: int) -> None:
-        self._sealed += size
-        if self._sealed > MAX_SEALED_BYTES:
-            self._sealed -= size
-            raise Misfit(
-                f"would expand the graph past the limit of {MAX_SEALED_BYTES >> 20} MiB. "
+    def count_bytes(self, size: int) -> None:
+        self._stored_bytes += size
+        if self._stored_bytes > MAX_STORED_BYTES:
+            self._stored_bytes -= size
+            raise BadValue(
+                f"would expand the graph past the limit of {MAX_STORED_BYTES >> 20} MiB. "
                 "Use `for_each` for what repeats."
             )
 
     def _inner(self, path: Path, depth: int) -> tuple[Graph, int] | None:
-        before = self._sealed
+        before = self._stored_bytes
         try:
             document = read_document(path)
             loaded = self._compile(document, depth)
-            size = self._sealed - before + len(document.text)
+            size = self._stored_bytes - before + len(document.text)
         except InvalidGraph as error:
             self._problems[:0] = error.problems
             return None
         finally:
-            self._sealed = before
+            self._stored_bytes = before
         self._warnings += loaded.warnings
-        self._sound.add(id(loaded.graph))
+        self._validated.add(id(loaded.graph))
         return loaded.graph, size
 
     def _compile(self, document: Document, depth: int = 0) -> Loaded:
-        if not _is_plainly_native(document) and (loaded := read_other_system(document)):
-            # Where Piton's own file would spell a fault says nothing of this one's lines.
-            if found := first_of(faults(loaded.graph, self._config)):
-                raise InvalidGraph(Problem(fault.message, str(document.path)) for fault in found)
-            return loaded
-        if not document.keys & {"nodes", *GRAPH}:
+        for system in () if _is_plainly_native(document) else other_systems.systems():
+            if other_systems.load(system.name).recognises(document):
+                loaded: Loaded = other_systems.load(system.name, "reader").read(document)
+                # A fault's place is given in Piton's keys, so it has no line in this file.
+                if found := first_of(faults(loaded.graph, self._config)):
+                    raise InvalidGraph(Problem(each.message, str(document.path)) for each in found)
+                return loaded
+        if not document.keys & GRAPH.keys():
             raise InvalidGraph([document.problem(_no_graph(document))])
         self._open.append(document.path)
         try:
@@ -131,16 +130,20 @@ class Sources:
         try:
             graph = reader.read()
         except Abandoned:
-            raise InvalidGraph(_located(document, reader.faults)) from None
-        broken = (f for f in faults(graph, self._config, self._sound) if not reader.is_echo(f))
-        if problems := _located(document, chain(reader.faults, broken), document.duplicates()):
+            raise InvalidGraph(_with_lines(document, reader.faults)) from None
+        broken = (
+            f
+            for f in faults(graph, self._config, self._validated)
+            if not reader.repeats_a_read_error(f)
+        )
+        if problems := _with_lines(document, chain(reader.faults, broken), document.duplicates()):
             raise InvalidGraph(problems)
-        return Loaded(graph, FORMAT, _located(document, reader.warnings()))
+        return Loaded(graph, FORMAT, _with_lines(document, reader.warnings()))
 
-    def _beside(self, name: str) -> Path:
+    def _relative_file(self, name: str) -> Path:
         path = self._open[-1].parent / os.path.expanduser(name)
         if not os.path.isfile(path):
-            raise Misfit(
+            raise BadValue(
                 f"names the file {quote(str(path))}, which does not exist. "
                 "A path is relative to the graph's own file."
             )
@@ -148,14 +151,14 @@ class Sources:
 
     def _graph_file(self, name: str) -> Path:
         if "${{" in name:
-            raise Misfit("is read before the run, so it takes no ${{ }} values.")
+            raise BadValue("is read before the run, so it takes no ${{ }} values.")
         if "/" in name or name.endswith(_SUFFIXES):
-            return self._beside(name)
+            return self._relative_file(name)
         if path := self._find and self._find(name):
             return path
         if os.path.isfile(self._open[-1].parent / name):
-            return self._beside(name)
-        raise Misfit(
+            return self._relative_file(name)
+        raise BadValue(
             f"names {quote(name)}, which is neither a file nor in the library. "
             "`piton library list` shows the names."
         )
@@ -169,6 +172,20 @@ def _is_plainly_native(document: Document) -> bool:
     )
 
 
+def _exit_code_if_unreadable(path: Path) -> int:
+    """Some systems exit 1 on a malformed file, which only its name or its start gives away."""
+    start = b""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            start = file.read(1 << 16)
+    for system in other_systems.systems():
+        if path.name in system.exit_1_names or any(
+            t.encode() in start for t in system.exit_1_texts
+        ):
+            return 1
+    return 2
+
+
 def _no_graph(document: Document) -> str:
     if is_null(document.tree) or document.tree == {}:
         return "the file is empty. A graph needs `nodes:`, and under it `hello: echo hello`."
@@ -179,7 +196,7 @@ def _no_graph(document: Document) -> str:
     )
 
 
-def _located(
+def _with_lines(
     document: Document, found: Iterable[Fault], others: Iterable[Problem] = ()
 ) -> tuple[Problem, ...]:
     """Problems in the order of their lines. Nodes that share a default may repeat one."""
@@ -192,10 +209,10 @@ def _real(path: Path) -> Path:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _as_bad_value(path: Path) -> Iterator[None]:
     try:
         yield
     except Unreadable as error:
-        raise Misfit(f"names {quote(str(path))}, but {error.message}") from None
+        raise BadValue(f"names {quote(str(path))}, but {error.message}") from None
     except InvalidGraph as error:
-        raise Misfit(f"names a file that cannot be read. {error}") from None
+        raise BadValue(f"names a file that cannot be read. {error}") from None

@@ -12,19 +12,19 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec import to_builtins
 
-from piton.formats.document import Scalar, plain
+from piton.formats.tree import Scalar, is_null, plain
+from piton.graph.inputs import BOOLEANS
 from piton.graph.model import Command, Graph
-from piton.graph.validate.problems import Where, nearest, quote
+from piton.graph.validate.problems import Where, quote, suggest
 
 Schema = dict[str, Any]
 
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _SPAN = r"(\d{1,12}(?:\.\d{1,12})?) ?(ms|[dhms]) ?"
 _SCALAR: Schema = {"type": ["string", "number", "boolean"]}
 
 
-class Misfit(Exception):
+class BadValue(Exception):
     """A value does not take its form. The argument ends a sentence that begins with its name."""
 
 
@@ -66,21 +66,17 @@ class Key(NamedTuple):
 Keys = Mapping[str, Key]
 
 
-def wanted(what: str, value: Any) -> Misfit:
+def wanted(what: str, value: Any) -> BadValue:
     if is_null(value):
-        return Misfit(f"is empty, but must be {what}.")
+        return BadValue(f"is empty, but must be {what}.")
     if isinstance(value, dict):
         # YAML takes `run: echo a: b` or `- echo a: b` for a mapping.
         advice = ' If this is text that holds ": " or opens with "{", put it in quotes.'
-        return Misfit(f"must be {what}, not a mapping.{advice * ('text' in what)}")
+        return BadValue(f"must be {what}, not a mapping.{advice * ('text' in what)}")
     if isinstance(value, list):
-        return Misfit(f"must be {what}, not a list.")
+        return BadValue(f"must be {what}, not a list.")
     found = value.text[:40] if isinstance(value, Scalar) else f"the text {quote(value)}"
-    return Misfit(f"must be {what}, not {found}.")
-
-
-def is_null(value: Any) -> bool:
-    return type(value) is Scalar and value.value is None
+    return BadValue(f"must be {what}, not {found}.")
 
 
 def text(value: Any, *_: Any) -> str:
@@ -96,8 +92,8 @@ def command(value: Any, *_: Any) -> Command:
     if isinstance(value, list):
         try:
             return tuple(word.text if is_null(word) else text(word) for word in value)
-        except Misfit as misfit:
-            raise Misfit(f"has an argument that {misfit}") from None
+        except BadValue as error:
+            raise BadValue(f"has an argument that {error}") from None
     if isinstance(value, dict) or is_null(value):
         raise wanted("shell text or a list of arguments", value)
     return text(value)
@@ -105,8 +101,8 @@ def command(value: Any, *_: Any) -> Command:
 
 def _boolean(value: Any, *_: Any) -> bool:
     word = value.text if type(value) is Scalar else value
-    if isinstance(word, str) and word.lower() in _BOOLEANS:
-        return _BOOLEANS[word.lower()]
+    if isinstance(word, str) and word.lower() in BOOLEANS:
+        return BOOLEANS[word.lower()]
     raise wanted("true or false", value)
 
 
@@ -162,8 +158,8 @@ def one_of(*words: str) -> Form:
         if value in words:
             # The model's own string: a field is known to be at its default by identity.
             return words[words.index(value)]
-        misfit = wanted(f"one of {', '.join(words)}", value)
-        raise Misfit(f"{misfit}{nearest(value, words) if isinstance(value, str) else ''}")
+        error = wanted(f"one of {', '.join(words)}", value)
+        raise BadValue(f"{error}{suggest(value, words) if isinstance(value, str) else ''}")
 
     return Form(read, {"enum": list(words)}, ", ".join(f"`{word}`" for word in words))
 
@@ -178,8 +174,8 @@ def list_of(item: Form, *, lone: bool = False) -> Form:
         for index, each in enumerate(value):
             try:
                 items.append(item.read(each, reading, (*where, index)))
-            except Misfit as misfit:
-                reading.report(str(misfit), (*where, index))
+            except BadValue as error:
+                reading.report(str(error), (*where, index))
         return tuple(items)
 
     def write(values: tuple[Any, ...]) -> Any:
@@ -198,8 +194,8 @@ def mapping_of(item: Form) -> Form:
         for key, each in value.items():
             try:
                 found[key] = item.read(each, reading, (*where, key))
-            except Misfit as misfit:
-                reading.report(str(misfit), (*where, key))
+            except BadValue as error:
+                reading.report(str(error), (*where, key))
         return found
 
     def write(values: dict[str, Any]) -> dict[str, Any]:
@@ -214,7 +210,7 @@ def record(model: Any, keys: Keys, *required: str) -> Form:
         found = read_fields(keys, value, reading, where)
         for key in required:
             if keys[key].name not in found:
-                raise Misfit(f'lacks "{key}".' if is_null(value.get(key, NULL)) else "")
+                raise BadValue(f'lacks "{key}".' if is_null(value.get(key, NULL)) else "")
         return model(**found)
 
     return Form(read, schema_of(keys, *required), "mapping", partial(write_fields, keys))
@@ -232,8 +228,8 @@ def read_fields(keys: Keys, value: Any, reading: Reading, where: Where) -> dict[
         elif type(each) is not Scalar or each.value is not None:
             try:
                 found[field.name] = field.form.read(each, reading, (*where, key))
-            except Misfit as misfit:
-                reading.report(str(misfit), (*where, key))
+            except BadValue as error:
+                reading.report(str(error), (*where, key))
     return found
 
 

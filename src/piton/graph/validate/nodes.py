@@ -8,9 +8,12 @@ import msgspec
 from msgspec.structs import replace
 
 from piton.graph.fields import Field
+from piton.graph.inputs import input_problem
 from piton.graph.kinds import KINDS, Kind
 from piton.graph.model import NODE_FIELDS, RESERVED_IN_IDS, Command, Node
-from piton.graph.validate.problems import Fault, Where, nearest, quote
+from piton.graph.render import templates_in
+from piton.graph.scopes import glob_problem
+from piton.graph.validate.problems import Fault, Where, quote, suggest
 
 LONGEST_ID = 200
 # Larger counts and durations fit neither a journal's integers nor a timer.
@@ -28,7 +31,7 @@ Reason = tuple[str, Where]
 
 
 def node_faults(node: Node) -> Iterator[Fault]:
-    if reason := _id_misfit(node.id):
+    if reason := _id_problem(node.id):
         yield Fault(f"the node id {quote(node.id)} {reason}", ("nodes", node.id))
     for rest, where in _reasons(node):
         key = node.key_of(str(where[0]))
@@ -36,7 +39,7 @@ def node_faults(node: Node) -> Iterator[Fault]:
         yield Fault(message, ("nodes", node.id, key, *where[1:]))
 
 
-def command_misfit(command: Command) -> str | None:
+def command_problem(command: Command) -> str | None:
     """Why a command cannot be run, as the rest of a sentence."""
     first = command if isinstance(command, str) else "".join(command[:1])
     if not first.strip():
@@ -59,13 +62,13 @@ def command_misfit(command: Command) -> str | None:
     return None
 
 
-def number_misfit(value: float | None, least: int, most: int = LARGEST) -> str | None:
+def number_problem(value: float | None, least: int, most: int = LARGEST) -> str | None:
     if value is None or least <= value <= most:
         return None
     return f"is over the limit of {most:,}." if value > most else f"must be at least {least:,}."
 
 
-def environment_misfits(owner: Any) -> Iterator[Reason]:
+def environment_problems(owner: Any) -> Iterator[Reason]:
     """What is wrong with the `env`, `inherit_env` and `secrets` of a node or a graph."""
     for name, value in owner.env.items():
         if not name or "=" in name or not name.isprintable():
@@ -82,7 +85,7 @@ def environment_misfits(owner: Any) -> Iterator[Reason]:
                 yield 'lists names alone, as in [API_KEY, "AWS_*"].', (field, index)
 
 
-def _id_misfit(name: str) -> str | None:
+def _id_problem(name: str) -> str | None:
     if not name or name != name.strip() or not name.isprintable():
         return "must be printable text with no blanks around it."
     if len(name) > LONGEST_ID:
@@ -93,7 +96,7 @@ def _id_misfit(name: str) -> str | None:
 
 
 def _reasons(node: Node) -> Iterator[Reason]:
-    if reason := _body_misfit(node.kind, node.body):
+    if reason := _body_problem(node.kind, node.body):
         yield reason, (node.kind,)
     # This leaves out the fields that are at their defaults.
     written = msgspec.to_builtins(replace(node, inner=None) if node.inner else node)
@@ -108,19 +111,19 @@ def _reasons(node: Node) -> Iterator[Reason]:
             yield f"does not apply to a {kind}. {advice}", (name,)
         value = getattr(node, name)
         if field.form in ("names", "globs", "commands"):
-            found = [(_value_misfit(field, each), (name, i)) for i, each in enumerate(value)]
+            found = [(_value_problem(field, each), (name, i)) for i, each in enumerate(value)]
             yield from ((reason, where) for reason, where in found if reason)
-        elif reason := _value_misfit(field, value):
+        elif reason := _value_problem(field, value):
             yield reason, (name,)
-    yield from _loop_misfits(node)
+    yield from _loop_problems(node)
     yield from _combinations(node)
-    yield from environment_misfits(node)
+    yield from environment_problems(node)
 
 
-def _body_misfit(kind: Kind, body: Command) -> str | None:
+def _body_problem(kind: Kind, body: Command) -> str | None:
     holds = KINDS[kind].body
     if holds == "command":
-        return command_misfit(body)
+        return command_problem(body)
     if holds in (None, "graph"):
         return None
     if not isinstance(body, str) or not body.strip():
@@ -130,47 +133,45 @@ def _body_misfit(kind: Kind, body: Command) -> str | None:
     return None
 
 
-def _value_misfit(field: Field, value: Any) -> str | None:
+def _value_problem(field: Field, value: Any) -> str | None:
     """Why a value, or one item of a list, does not have the form that its field declares."""
     match field.form:
         case "command" | "commands":
-            return command_misfit(value)
+            return command_problem(value)
         case "shell":
-            return shell_misfit(value)
+            return shell_problem(value)
         case "schema":
-            return _schema_misfit(value)
+            return _schema_problem(value)
         case "duration":
-            return number_misfit(value, 0)
+            return number_problem(value, 0)
         case "name" | "names" | "globs" if not value.strip() or "\0" in value:
             verb = "be" if field.form == "name" else "hold"
             return f"cannot {verb} {quote(value)}. Correct it or leave it out."
         case "globs" if "${{" not in value:
-            from piton.graph.scopes import misfit
-
-            return (reason := misfit(value)) and f"holds {quote(value)}, which {reason}"
+            return (reason := glob_problem(value)) and f"holds {quote(value)}, which {reason}"
         case None if isinstance(value, int | float):
-            return number_misfit(value, -LARGEST if field.minimum is None else field.minimum)
+            return number_problem(value, -LARGEST if field.minimum is None else field.minimum)
     return None
 
 
-def _loop_misfits(node: Node) -> Iterator[Reason]:
-    if node.repair and (reason := number_misfit(node.repair.max, 1)):
+def _loop_problems(node: Node) -> Iterator[Reason]:
+    if node.repair and (reason := number_problem(node.repair.max, 1)):
         yield f'has a "max" that {reason}', ("repair", "max")
-    if node.repair and (reason := _body_misfit(node.repair.kind, node.repair.body)):
+    if node.repair and (reason := _body_problem(node.repair.kind, node.repair.body)):
         yield reason, ("repair", node.repair.kind)
     for index, back in enumerate(node.back):
-        if reason := number_misfit(back.max, 0):
+        if reason := number_problem(back.max, 0):
             yield f'has a "max" that {reason}', ("back", index, "max")
 
 
-def shell_misfit(shell: str) -> str | None:
+def shell_problem(shell: str) -> str | None:
     import shlex
 
     try:
         shlex.split(shell)
     except ValueError:
         return "has a quote or a backslash that is never closed."
-    return "must name a shell, such as `bash -eu`." if command_misfit(shell) else None
+    return "must name a shell, such as `bash -eu`." if command_problem(shell) else None
 
 
 def _combinations(node: Node) -> Iterator[Reason]:
@@ -203,27 +204,24 @@ def _combinations(node: Node) -> Iterator[Reason]:
             if not isinstance(axis, str | list | tuple):
                 yield f"needs a list or an expression for {quote(name)}.", ("for_each", name)
     if node.inner:
-        yield from _argument_misfits(node)
+        yield from _argument_problems(node)
 
 
-def _argument_misfits(node: Node) -> Iterator[Reason]:
-    from piton.graph.inputs import misfit
-    from piton.graph.render import templates_in
-
+def _argument_problems(node: Node) -> Iterator[Reason]:
     assert node.inner
     inputs, inner = node.inner.inputs, quote(node.inner.name)
     for name, value in node.args.items():
         if name not in inputs:
-            rest = f"sets {quote(name)}, but {inner} has no such input.{nearest(name, inputs)}"
+            rest = f"sets {quote(name)}, but {inner} has no such input.{suggest(name, inputs)}"
             yield rest, ("args", name)
-        elif not any(templates_in(value)) and (reason := misfit(inputs[name], value)):
+        elif not any(templates_in(value)) and (reason := input_problem(inputs[name], value)):
             yield f"sets {quote(name)}, which {reason}", ("args", name)
     for name, spec in inputs.items():
         if name not in node.args and spec.default is msgspec.UNSET:
             yield f"must set {quote(name)}, an input that {inner} requires.", ("args",)
 
 
-def _schema_misfit(schema: dict[str, Any]) -> str | None:
+def _schema_problem(schema: dict[str, Any]) -> str | None:
     import jsonschema_rs
 
     try:

@@ -122,7 +122,7 @@ def call_method(budget: Budget, name: str, value: Any, args: list[Any], named: N
         raise ExpressionError(f'{describe(value)} has no method "{name}".')
     if name == "join" and len(args) == 1:
         return apply_filter(budget, "join", args[0], [value], named)
-    budget.build(_predict(budget, name, value, [*args, *named.values()]))
+    budget.build(_max_result_size(budget, name, value, [*args, *named.values()]))
     try:
         result = getattr(value, name)(*args, **named)
     except (TypeError, ValueError, OverflowError) as error:
@@ -154,13 +154,13 @@ def apply_filter(budget: Budget, name: str, value: Any, args: list[Any], named: 
             _check_keys(name, value, args, named)
         if name == "join" and isinstance(value, list):
             value = [as_text(each) for each in value]
-        budget.build(_predict(budget, name, value, [*args, *named.values()]))
+        budget.build(_max_result_size(budget, name, value, [*args, *named.values()]))
         result = _call(f"value | {name}", args, named, value)
     budget.measure(result)
     return result
 
 
-def _predict(budget: Budget, name: str, value: Any, args: list[Any]) -> int:
+def _max_result_size(budget: Budget, name: str, value: Any, args: list[Any]) -> int:
     """An upper bound on a result, for the filters and methods that can multiply their input."""
     whole = budget.measure(value)
     extra = budget.measure(args) - VALUE_BYTES * (len(args) + 1)
@@ -276,7 +276,7 @@ def _lines(budget: Budget, name: str, value: Any, args: list[Any], named: Named)
     """A file that was saved with CRLF or a byte order mark gives the lines of a clean one."""
     if isinstance(value, str):
         value = value.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    budget.build(_predict(budget, name, value, args))
+    budget.build(_max_result_size(budget, name, value, args))
     return _call("value | lines", args, named, value)
 
 
@@ -295,7 +295,7 @@ def _tojson(budget: Budget, name: str, value: Any, args: list[Any], named: Named
     if named.keys() - {"indent"} or len(args) > 1 or not isinstance(indent, int | None):
         raise ExpressionError("tojson takes an indent, as in `tojson(indent=2)`, or nothing.")
     indent = {True: 2, False: None}[indent] if isinstance(indent, bool) else indent
-    budget.build(_predict(budget, name, value, [indent]))
+    budget.build(_max_result_size(budget, name, value, [indent]))
     return json.dumps(value, ensure_ascii=False, indent=indent)
 
 

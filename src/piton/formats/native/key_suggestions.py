@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 
-from piton.formats.native.fields import GRAPH, NODE
-from piton.graph.validate.problems import nearest
+from piton.formats.native.keys import GRAPH, NODE
+from piton.graph.validate.problems import suggest
 
 # Words from other tools' files, each with the keys that may stand for it here.
-_ELSEWHERE = {
+_OTHER_TOOLS = {
     word: keys.split()
     for keys, words in {
         "needs": "depends_on depends dependencies deps after requires dependsOn",
@@ -39,16 +39,16 @@ _OWN = {
 
 def hint(key: str, known: Collection[str]) -> str:
     """A sentence of advice, with a leading space."""
-    for meant in _ELSEWHERE.get(key, ()):
+    for meant in _OTHER_TOOLS.get(key, ()):
         if meant in known:
             return f' Did you mean "{meant}"?'
     if "nodes" in known and key in NODE:
         return " It belongs in a node, or under `defaults`. Check its indentation."
     if "needs" in known and key in GRAPH:
         return " It belongs at the top level. Check its indentation."
-    if advice := _OWN.get(key) or nearest(key, known):
+    if advice := _OWN.get(key) or suggest(key, known):
         return advice
-    for word, keys in _ELSEWHERE.items():
+    for word, keys in _OTHER_TOOLS.items():
         if keys[0] in known and get_close_matches(key[:40], [word], cutoff=0.8):
             return f' Did you mean "{keys[0]}"?'
     if key in NODE and "needs" not in known:

@@ -1,0 +1,44 @@
+"""What a parsed YAML or JSON file is made of: dict, list, str and Scalar."""
+
+import math
+from typing import Any, NamedTuple
+
+from piton.graph.model import MAX_NESTING
+
+TOO_DEEP = f"values are nested deeper than the limit of {MAX_NESTING} levels. Flatten them."
+
+
+class Scalar(NamedTuple):
+    """A number, boolean or null, with its spelling: a text field wants `1.30`, not 1.3."""
+
+    text: str
+    value: bool | int | float | None
+
+
+class Unreadable(Exception):
+    """The text is not a document. Holds a message and a line."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        self.message = message
+        self.line = line
+
+
+def plain(tree: Any) -> Any:
+    """A tree with each Scalar replaced by its value."""
+    if isinstance(tree, dict):
+        return {key: plain(value) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [plain(value) for value in tree]
+    return tree.value if isinstance(tree, Scalar) else tree
+
+
+def number(text: str) -> Scalar | str:
+    """A decimal numeral as a Scalar. One too large to compute with stays text."""
+    value = float(text)
+    if math.isinf(value):
+        return text
+    return Scalar(text, int(text) if text.lstrip("+-").isdigit() else value)
+
+
+def is_null(value: Any) -> bool:
+    return type(value) is Scalar and value.value is None
