@@ -1,5 +1,8 @@
 """A verb is declared once, and is the same on every surface."""
 
+import subprocess
+import sys
+
 import pytest
 from support.project import until
 
@@ -16,6 +19,18 @@ GUARDED = """
       fix: {run: echo fixed > app.txt, writes: [app.txt], check: test -s app.txt}
       ship: {needs: [fix], run: cat app.txt > ../shipped, access: external, inherit_env: [STAGE]}
 """
+NEW_VERB = """
+from typing import Annotated
+from piton.control.verbs import Count, Outcome, Verb, flag
+
+class Note(Verb, frozen=True):
+    "Leave a note."
+    text: str
+    times: Annotated[Count, flag("How often.", "N")] = 1
+
+    def apply(self, run):
+        return Outcome(self.text * self.times)
+"""
 
 
 def test_each_verb_takes_all_of_its_fields_on_every_surface():
@@ -30,6 +45,20 @@ def test_each_verb_takes_all_of_its_fields_on_every_surface():
     for name, (request, *surfaces) in found.items():
         for surface in surfaces:
             assert {*request.__struct_fields__} <= {*surface.parameters.__struct_fields__}, name
+
+
+def test_a_new_verb_needs_only_its_module(project, tmp_path):
+    (tmp_path / "note.py").write_text(NEW_VERB)
+    piton.Project(project.path).start(piton.build("nodes: {a: 'true'}"))
+    found = f"from piton.control import verbs; verbs.__path__[0:0] = [{str(tmp_path)!r}]"
+    script = f"{found}; from piton.cli import main; main()"
+
+    def said(*words):
+        command = [sys.executable, "-c", script, *words]
+        return subprocess.check_output(command, cwd=project.path, env=project.env, text=True)
+
+    assert "Leave a note." in said("--help")
+    assert "hihi in run" in said("note", "hi", "--times", "2")
 
 
 def test_a_verb_with_no_method_of_its_own_is_called_by_name(project):

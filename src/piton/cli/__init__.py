@@ -1,9 +1,11 @@
 """The command line: parse, call `control`, present. A verb's module is loaded when it is used."""
 
 import io
+import json
 import os
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import cast
 
 import click
@@ -12,72 +14,38 @@ from piton import other_systems
 from piton.cli.text import plain
 from piton.errors import InvalidGraph, PitonError, did_you_mean
 
-# Heading -> verb -> its module. The command there has the verb's name, or that and "_".
-VERBS: dict[str, dict[str, str]] = {
-    "Run": {
-        "run": "run",
-        "resume": "run",
-        "retry": "run",
-        "step": "run",
-    },
-    "Decide": {
-        "approve": "decide",
-        "deny": "decide",
-        "submit": "decide",
-        "resolve": "decide",
-        "send": "decide",
-        "amend": "decide",
-        "rewind": "decide",
-        "limit": "decide",
-        "pause": "decide",
-        "cancel": "decide",
-    },
-    "Read": {
-        "status": "read",
-        "runs": "read",
-        "logs": "logs",
-        "next": "read",
-        "wait": "read",
-        "report": "report",
-        "diff": "diff",
-        "journal": "read",
-        "audit": "read",
-    },
-    "Check and translate": {
-        "validate": "authoring",
-        "show": "authoring",
-        "convert": "authoring",
-        "import": "exchange",
-        "export": "exchange",
-        "schema": "authoring",
-    },
-    "Set up and author": {
-        "demo": "demo",
-        "init": "setup",
-        "config": "config",
-        "doctor": "setup",
-        "gc": "gc",
-        "library": "library",
-        "trust": "library",
-        "auto": "auto",
-        "brief": "brief",
-        "skills": "skills",
-        "panel": "panel",
-        "completion": "completion",
-    },
-    "Serve": {
-        "serve": "serve",
-        "ui": "ui",
-        "mcp": "mcp",
-        "worker": "worker",
-    },
+# The commands under each heading of --help. A new verb in `control/verbs/` needs no entry here:
+# it is listed under "Decide".
+VERBS = {
+    "Run": "run resume retry step",
+    "Decide": "approve deny submit resolve send amend rewind limit pause cancel",
+    "Read": "status runs logs next wait report diff journal audit",
+    "Check and translate": "validate show convert import export schema",
+    "Set up and author": (
+        "demo init config doctor gc library trust auto brief skills panel completion"
+    ),
+    "Serve": "serve ui mcp worker",
+}
+# Modules that hold several commands. Any other command is in the module of its own name, or else
+# is made by `verbs.py`. Its function has the command's name, or that and "_".
+_MODULES = {
+    "read": "status runs next wait journal audit",
+    "authoring": "validate show convert schema",
+    "exchange": "import export",
+    "setup": "init doctor",
+    "library": "trust",
 }
 FAULT = 70
 CLOSED_PIPE = 141
 
 
 def _verbs_by_heading() -> dict[str, list[str]]:
-    own = {heading: list(verbs) for heading, verbs in VERBS.items()}
+    from piton.control import verbs
+
+    own = {heading: names.split() for heading, names in VERBS.items()}
+    # `salvage` is a flag of `audit`.
+    listed = {"salvage", *(name for names in own.values() for name in names)}
+    own["Decide"] += [name for name in verbs.names() if name not in listed]
     others = [system.verb for system in other_systems.with_module("cli")]
     return own | ({"Other systems' command lines": others} if others else {})
 
@@ -87,11 +55,13 @@ class _Verbs(click.Group):
         return [verb for verbs in _verbs_by_heading().values() for verb in verbs]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for verbs in VERBS.values():
-            if cmd_name in verbs:
-                module = vars(import_module(f"{__name__}.{verbs[cmd_name]}"))
-                command: click.Command = module.get(f"{cmd_name}_") or module[cmd_name]
-                return command
+        module = next((m for m, names in _MODULES.items() if cmd_name in names.split()), cmd_name)
+        listed = any(cmd_name in names.split() for names in VERBS.values())
+        if listed and find_spec(f"{__name__}.{module}"):
+            found = vars(import_module(f"{__name__}.{module}"))
+            return cast(click.Command, found.get(f"{cmd_name}_") or found[cmd_name])
+        if listed or cmd_name in _verbs_by_heading()["Decide"]:
+            return cast(click.Command, import_module(f"{__name__}.verbs").command(cmd_name))
         for system in other_systems.with_module("cli"):
             if cmd_name == system.verb:
                 return cast(click.Command, vars(other_systems.load(system.name, "cli"))[cmd_name])
@@ -116,7 +86,7 @@ class _Verbs(click.Group):
 def piton() -> None:
     """Run graphs of commands, coding agents and approvals, and lose no work.
 
-    RUN is a run's id, a graph's name or `last`, and can be left out where only one run fits.
+    RUN is a run's id, a graph's name or `last`. Leave it out if only one run could be meant.
     New here? Try `piton demo`.
     """
 
@@ -172,8 +142,6 @@ def _report(error: PitonError) -> int:
     for line in problems or (error,):
         print(f"error: {plain(str(line), lines=True)}", file=sys.stderr)
     if "--json" in sys.argv:
-        import json
-
         found = [problem._asdict() for problem in problems]
         facts = {"error": str(error), "kind": type(error).__name__, "problems": found}
         print(json.dumps(facts | {"exit_code": error.exit_code}))

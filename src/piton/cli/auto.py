@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from piton.cli.closing_lines import request_lines
-from piton.cli.common import Session, verb
+from piton.cli.common import Session, agent_option, verb
 from piton.cli.driving import drive
 from piton.cli.opening_lines import opening
 from piton.cli.text import plain, say
@@ -24,7 +24,7 @@ NEEDS_APPROVAL, BLOCKED = 3, 4
 
 @verb()
 @click.argument("task")
-@click.option("--agent", metavar="NAME", help="Use this agent throughout; `host` is you.")
+@agent_option
 @click.option("-y", "--yes", is_flag=True, help="Run the graph without asking.")
 @click.option("--dry-run", is_flag=True, help="Draft and show it, and do not offer to run it.")
 @click.option("--fresh", is_flag=True, help="Draft anew, though this task has a draft.")

@@ -7,11 +7,13 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
+import msgspec
+from msgspec import inspect as types
 
-from piton.cli.text import warn
+from piton.cli.text import say, warn
 from piton.errors import NotFound
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class Session:
+    """The options that every command takes, and the project that they point to."""
+
     def __init__(self, runs_root: Path | None, json: bool, by: str | None = None) -> None:
         self.runs_root, self.json, self.by = runs_root, json, by
 
@@ -33,8 +37,6 @@ class Session:
 
     def emit(self, value: Any) -> None:
         """Print a value, or bytes that already hold it, as one line of JSON."""
-        import msgspec
-
         data = value if isinstance(value, bytes) else msgspec.json.encode(value, enc_hook=str)
         if sys.stdout.isatty():
             data = msgspec.json.format(data)
@@ -46,6 +48,13 @@ class Session:
         sys.stdout.buffer.write(data + b"\n")
         sys.stdout.buffer.flush()
 
+    def show(self, value: Any, *lines: str) -> None:
+        """Print the value if --json was given, and otherwise the lines."""
+        if self.json:
+            self.emit(value)
+        else:
+            say(*lines)
+
     def command(self, *words: str) -> str:
         """A command that the user can type next."""
         root = ("--runs-root", str(self.runs_root)) if self.runs_root else ()
@@ -54,7 +63,7 @@ class Session:
     def run_and(self, words: Sequence[str], *names: str) -> tuple[Run, list[str]]:
         """Split `[RUN] NAME...`, where the number of words says whether RUN is among them."""
         if len(words) - len(names) not in (0, 1):
-            raise click.UsageError(f"expected [RUN] {' '.join(names)}.")
+            raise click.UsageError(f"expected {' '.join(['[RUN]', *names])}.")
         rest = list(words)
         run = rest.pop(0) if len(words) > len(names) else None
         return self.project.find(run, unended=True), rest
@@ -134,6 +143,28 @@ def options(*decorators: Decorator) -> Decorator:
     return lambda function: functools.reduce(lambda f, d: d(f), reversed(decorators), function)
 
 
+def flags_of(request: type[msgspec.Struct]) -> Decorator:
+    """An option for each field that is marked with `flag`: see `control/verbs/`."""
+    made = []
+    for field in cast(types.StructType, types.type_info(request)).fields:
+        marked = field.type.types[0] if isinstance(field.type, types.UnionType) else field.type
+        if isinstance(marked, types.Metadata) and marked.extra and marked.extra_json_schema:
+            kind, spellings = marked.type, marked.extra["spellings"]
+            number = click.FLOAT if isinstance(kind, types.FloatType) else None
+            option = click.option(
+                *spellings or [f"--{field.name.replace('_', '-')}"],
+                field.name,
+                type=click.IntRange(kind.ge) if isinstance(kind, types.IntType) else number,
+                default=field.default,
+                is_flag=isinstance(kind, types.BoolType) or None,
+                multiple=isinstance(kind, types.VarTupleType),
+                metavar=marked.extra["metavar"],
+                help=marked.extra_json_schema["description"],
+            )
+            made.append(option)
+    return options(*made)
+
+
 def run_names(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
     runs = Session(context.params.get("runs_root"), False).project.runs(limit=50)
     names = dict.fromkeys(["last", *(run.name for run in runs), *(run.run for run in runs)])
@@ -157,18 +188,31 @@ def words_argument(metavar: str) -> Decorator:
     return click.argument("words", nargs=-1, metavar=metavar, shell_complete=_run_then_node_names)
 
 
+as_option = click.option(
+    "--as", "by", metavar="NAME", help="The name to record for decisions (default: your user name)."
+)
 authored = options(
-    click.option("--as", "by", metavar="NAME", help="Who decides (default: your user name)."),
-    click.option("--reason", default="", metavar="TEXT", help="Why. It goes in the journal."),
+    as_option,
+    click.option("--reason", default="", metavar="TEXT", help="Record this reason in the journal."),
+)
+agent_option = click.option(
+    "--agent", metavar="NAME", help="Use this agent for every node. With `host`, you do the work."
 )
 with_inputs = options(
-    click.option("-i", "--input", "typed", multiple=True, metavar="NAME=VALUE", help="An input."),
+    click.option(
+        "-i",
+        "--input",
+        "typed",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Set an input of the graph.",
+    ),
     click.option(
         "--inputs",
         "inputs_file",
         type=click.Path(path_type=Path),
         metavar="FILE",
-        help="Inputs as YAML or JSON.",
+        help="Read inputs from this YAML or JSON file.",
     ),
 )
 
@@ -185,7 +229,7 @@ def pairs(words: Sequence[str], what: str) -> dict[str, str]:
 
 
 def take(flags: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """Remove these flags and return them. What is left is for `drive`."""
+    """Remove these options from `flags` and return them."""
     return {name: flags.pop(name) for name in names}
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import click
 
 from piton.cli.closing_lines import next_step
-from piton.cli.common import Session, run_argument, verb
+from piton.cli.common import Session, agent_option, run_argument, verb
 from piton.cli.text import say, warn
 from piton.control import exchange
 
 
 @verb()
 @click.argument("path", type=click.Path(path_type=Path))
-@click.option("--agent", metavar="NAME", help="Use this agent for every node; `host` is you.")
+@agent_option
 def import_(session: Session, path: Path, agent: str | None) -> None:
     """Take in a run that another system began. Nothing runs.
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from piton.cli.common import Session, verb
+from piton.cli.common import Session, as_option, verb
 from piton.cli.text import say, warn
 from piton.errors import missing_extra
 
@@ -21,7 +21,7 @@ from piton.errors import missing_extra
 @click.option(
     "--allow-host", "hosts", multiple=True, metavar="NAME", help="Answer to this host name too."
 )
-@click.option("--as", "by", metavar="NAME", help="Who decides (default: your user name).")
+@as_option
 def serve(
     session: Session, port: int | None, host: str, token: str | None, hosts: tuple[str, ...]
 ) -> None:

@@ -2,15 +2,13 @@
 
 import sys
 
-import click
-
-from piton.cli.common import Session, run_argument, verb
+from piton.cli.common import Session, as_option, run_argument, verb
 from piton.errors import Refused, missing_extra
 
 
 @verb()
 @run_argument
-@click.option("--as", "by", metavar="NAME", help="Who decides (default: your user name).")
+@as_option
 def ui(session: Session, run: str | None) -> int:
     """Watch and steer the project's runs in the terminal."""
     from piton.control.project import Project

@@ -12,9 +12,7 @@ from piton.errors import FilesChanged, PitonError
 class StartGraph(Start, frozen=True):
     """Run a graph in the background, or resume its latest run if that has not ended.
 
-    `fresh` starts a new run regardless. `retry` continues the latest run's failed nodes, `rerun`
-    also these nodes and all after them, and `amend` also what an edit to the graph affects. A
-    `graph` finds its runs by its `name`, so give unrelated ones different names.
+    An inline `graph` finds its runs by its `name`, so give unrelated graphs different names.
     """
 
     file: File | None = None

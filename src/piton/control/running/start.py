@@ -3,7 +3,7 @@
 import os
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -12,7 +12,7 @@ from piton.control.store import variables
 from piton.control.store.handles import ProjectHandle, RunHandle, machine
 from piton.control.store.identity import refuse_secrets
 from piton.control.store.run_list import Card, card_of, inputs_key, new_id
-from piton.control.verbs import Moved, Name, Outcome, Restart, Text
+from piton.control.verbs import Moved, Name, Outcome, Restart, Text, flag
 from piton.control.verbs.shared.recording import Reworked, RunOptions, resume, rework
 from piton.errors import GraphChanged, InvalidGraph, JournalDamaged, NotFound, Refused, RunFailed
 from piton.graph.fingerprint import differences, digest
@@ -30,15 +30,32 @@ DIFFERENCES_SHOWN = 20
 class Start(RunOptions, frozen=True):
     """The arguments of `piton run`: which run is meant, and what in it runs again.
 
-    A field here is an argument in Python, HTTP and MCP too. Add its flag to `cli/run.py`.
+    A field added here with `flag` reaches the command line, Python, HTTP and MCP.
     """
 
     inputs: dict[str, Any] | None = None
-    run_id: Name | None = None
-    fresh: bool = False
-    retry: bool = False
-    rerun: tuple[Name, ...] = ()
-    amend: bool = False
+    run_id: (
+        Annotated[
+            Name,
+            flag("Start or resume the run with this id. If it has ended, only report it.", "ID"),
+        ]
+        | None
+    ) = None
+    fresh: Annotated[bool, flag("Start a new run, even if the latest could be continued.")] = False
+    retry: Annotated[bool, flag("Continue the latest run, and run its failed nodes again.")] = False
+    rerun: Annotated[
+        tuple[Name, ...],
+        flag(
+            "Run NODE and everything after it again, along with the failed nodes.", "NODE", "--from"
+        ),
+    ] = ()
+    amend: Annotated[
+        bool,
+        flag(
+            "Apply the edited graph to the latest run. What the edit affects runs again, "
+            "along with the failed nodes."
+        ),
+    ] = False
     restart: Restart = False
     moved: Moved = False
     reason: Text = ""
@@ -74,7 +91,7 @@ def start(project: ProjectHandle, source: Source, request: Start) -> tuple[RunHa
     with found.journal() as journal:
         _require_same(journal.state, source, inputs)
         moved = request.moved and not journal.state.ended
-    return found, resume(found, request, moved=moved, reason=request.reason, alone=True)
+    return found, resume(found, request, moved=moved, reason=request.reason, will_drive=True)
 
 
 def foresee(project: ProjectHandle, source: Source, request: Start) -> Effect:

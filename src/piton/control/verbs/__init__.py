@@ -1,8 +1,10 @@
 """The verbs that change a run, one to a module.
 
-To add a verb, write `NAME.py` here with a `Verb` subclass called `Name`, and a command in
-`cli/decide.py`. The HTTP route, the OpenAPI entry, the MCP tool, the Python method and the
-inspector's `:` prompt are all made from that class.
+To add a verb, write `NAME.py` here with a `Verb` subclass called `Name`. The command, the HTTP
+route, the OpenAPI entry, the MCP tool, the Python method and the inspector's `:` prompt are all
+made from that class. On the command line, a field with no default is a word, as in
+`piton approve NODE`, and a field marked with `flag` is an option. Only a verb that needs more
+parsing than that has a function of its own in `cli/verbs.py`.
 """
 
 import os
@@ -15,21 +17,41 @@ from msgspec import Meta
 from piton.control.store.handles import RunHandle
 from piton.kernel.rerun import Effect
 
+
+def flag(description: str, metavar: str | None = None, *spellings: str) -> Meta:
+    """Describe a field for --help, OpenAPI and MCP, and make it an option of the command.
+
+    The field `fail_fast` becomes `--fail-fast`, unless `spellings` name the option.
+    """
+    return Meta(description=description, extra={"metavar": metavar, "spellings": spellings})
+
+
 # The types of arguments. No path or command can hold a NUL, and SQLite no integer over 64 bits.
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 Name = Annotated[Text, Meta(min_length=1, max_length=4096)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
-Jobs = Annotated[int, Meta(ge=1, le=2**31)]
+Jobs = Annotated[
+    int, Meta(ge=1, le=2**31), flag("How many nodes may run at once.", "N", "-j", "--jobs")
+]
 Digest = Annotated[
-    Name, Meta(description="The digest of the request that was read. An older one is refused.")
+    Name, flag("The digest of the request that you read. Refuse if it has changed.", "REQUEST")
 ]
 Allow = Annotated[
-    tuple[Name, ...], Meta(description="Risky nodes to run unasked. Only a person may give this.")
+    tuple[Name, ...],
+    flag(
+        "Approve this risky node in advance, or `external` for all nodes with that access. "
+        "Only a person may do this.",
+        "NODE",
+    ),
 ]
-Until = Annotated[Name, Meta(description="Run this node and what it needs, then pause.")]
-Moved = Annotated[bool, Meta(description="The project or machine has moved here.")]
-Restart = Annotated[bool, Meta(description="Stop running nodes that this replaces.")]
-Agent = Annotated[Name, Meta(description="One agent for every node. `host` is the caller.")]
+Moved = Annotated[
+    bool, flag("Go on although the run began in another folder or on another machine.")
+]
+Restart = Annotated[bool, flag("Stop any running node that has to run again, instead of refusing.")]
+DryRun = Annotated[bool, flag("Show what would run again, and change nothing.")]
+Agent = Annotated[
+    Name, flag("Use this agent for every node. With `host`, you do the work.", "NAME")
+]
 File = Annotated[Name, Meta(description="A graph file, or the name of a library graph.")]
 Inline = Annotated[
     str | dict[str, Any], Meta(description="In place of `file`: a graph as YAML or as data.")

@@ -1,12 +1,23 @@
 """`piton amend`."""
 
 import os
-from typing import Any
+from typing import Annotated, Any
 
 from piton.control import graph_source
 from piton.control.graph_source import file_or_inline
 from piton.control.store.handles import RunHandle
-from piton.control.verbs import Agent, Count, File, Inline, Outcome, Restart, Text, Verb
+from piton.control.verbs import (
+    Agent,
+    Count,
+    DryRun,
+    File,
+    Inline,
+    Outcome,
+    Restart,
+    Text,
+    Verb,
+    flag,
+)
 from piton.control.verbs.shared import amending
 from piton.control.verbs.shared.recording import rework
 from piton.control.verbs.shared.replan import replan
@@ -15,15 +26,17 @@ from piton.kernel.rerun import Effect
 
 
 class Amend(Verb, frozen=True):
-    """Make a whole edited graph the run's next revision. Only what the edit affects runs again."""
+    """Apply an edited graph to a run. Only what the edit affects runs again."""
 
     file: File | None = None
     graph: Inline | None = None
     inputs: dict[str, Any] | None = None
     agent: Agent | None = None
     restart: Restart = False
-    expect_revision: Count | None = None
-    dry_run: bool = False
+    expect_revision: (
+        Annotated[Count, flag("Refuse unless the run is at revision N.", "N")] | None
+    ) = None
+    dry_run: DryRun = False
     reason: Text = ""
 
     def apply(self, run: RunHandle) -> Outcome:

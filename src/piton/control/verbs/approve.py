@@ -7,7 +7,10 @@ from piton.kernel import commands as cmd
 
 
 class Approve(Verb, frozen=True):
-    """Say yes to an open approval. The answer must be the user's: show them the request first."""
+    """Say yes to an open approval.
+
+    Only a person may approve. An agent must show the request to the user and pass on their answer.
+    """
 
     person_only = True
 

@@ -7,7 +7,7 @@ from piton.kernel import commands as cmd
 
 
 class Cancel(Verb, frozen=True):
-    """Stop a run's nodes, run its clean-up, and end it. Slowness alone is no reason to."""
+    """Stop a run's nodes, run its clean-up, and end it. Do not cancel just because it is slow."""
 
     reason: Text = ""
 

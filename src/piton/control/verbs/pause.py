@@ -7,7 +7,7 @@ from piton.kernel import commands as cmd
 
 
 class Pause(Verb, frozen=True):
-    """Start nothing new. Nodes that are running go on to their end."""
+    """Start no more nodes. Those that are running are left to finish."""
 
     continues = False
 

@@ -7,7 +7,7 @@ from piton.kernel import commands as cmd
 
 
 class Resolve(Verb, frozen=True):
-    """Say that a `once` node had its effect, or a conflict is mended. If not, it runs again."""
+    """Say whether a `once` node had its effect, or a conflict is mended. If not, it reruns."""
 
     person_only = True
 

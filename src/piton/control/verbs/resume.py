@@ -6,10 +6,10 @@ from piton.control.verbs.shared.recording import RunOptions, resume
 
 
 class Resume(Verb, RunOptions, frozen=True):
-    """Go on with a paused or interrupted run, taking in each turn whose file has been written."""
+    """Continue a paused or interrupted run, and submit each turn whose answer file exists."""
 
     moved: Moved = False
     reason: Text = ""
 
-    def apply(self, run: RunHandle) -> Outcome:
-        return resume(run, self, moved=self.moved, reason=self.reason)
+    def apply(self, run: RunHandle, will_drive: bool = False) -> Outcome:
+        return resume(run, self, moved=self.moved, reason=self.reason, will_drive=will_drive)

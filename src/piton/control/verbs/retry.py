@@ -1,7 +1,7 @@
 """`piton retry`."""
 
 from piton.control.store.handles import RunHandle
-from piton.control.verbs import Allow, Moved, Name, Outcome, Text, Verb
+from piton.control.verbs import Allow, DryRun, Moved, Name, Outcome, Text, Verb
 from piton.control.verbs.shared.recording import RunOptions, rework
 from piton.kernel import commands as cmd
 
@@ -14,7 +14,7 @@ class Retry(Verb, frozen=True):
     nodes: tuple[Name, ...] = ()
     allow: Allow = ()
     moved: Moved = False
-    dry_run: bool = False
+    dry_run: DryRun = False
     reason: Text = ""
 
     def apply(self, run: RunHandle) -> Outcome:

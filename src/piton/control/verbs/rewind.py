@@ -3,12 +3,11 @@
 import os
 from typing import Annotated
 
-from msgspec import Meta
 from msgspec.structs import replace
 
 from piton.control.store.handles import RunHandle
 from piton.control.store.workspace_files import snapshot_before, working_folder
-from piton.control.verbs import Name, Outcome, Restart, Text, Verb
+from piton.control.verbs import DryRun, Name, Outcome, Restart, Text, Verb, flag
 from piton.control.verbs.shared.recording import rework
 from piton.errors import Refused
 from piton.kernel import commands as cmd
@@ -18,12 +17,12 @@ from piton.workspace.restore import restore
 
 
 class Rewind(Verb, frozen=True):
-    """Run a node and its descendants again, though they have passed."""
+    """Have a node and everything after it run again, even if they passed."""
 
     node: Name
-    files: Annotated[bool, Meta(description="Also restore the files from before it.")] = False
+    files: Annotated[bool, flag("Also restore the files as they were before the node ran.")] = False
     restart: Restart = False
-    dry_run: bool = False
+    dry_run: DryRun = False
     reason: Text = ""
 
     def apply(self, run: RunHandle) -> Outcome:

@@ -12,7 +12,7 @@ from piton.kernel.state import State
 
 
 class Send(Verb, frozen=True):
-    """Answer a blocked agent, or steer a running one."""
+    """Answer an agent's question, or send a message to a running agent."""
 
     node: Name
     text: Text

@@ -1,6 +1,6 @@
 """Writing decisions to a run's journal: the parts that several verbs and `piton run` share."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from piton.control.store.handles import RunHandle, machine
 from piton.control.store.identity import checked
 from piton.control.store.run_list import Catalog, inputs_key
-from piton.control.verbs import Allow, Jobs, Name, Outcome, Until
+from piton.control.verbs import Allow, Jobs, Name, Outcome, flag
 from piton.errors import FilesChanged, Refused, RunBusy
 from piton.journal.store import Journal
 from piton.kernel import commands as cmd
@@ -20,14 +20,18 @@ from piton.kernel.state import State
 class RunOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The flags that `run` and `resume` share. One left out keeps its value, except `until`.
 
-    A field here is an argument of both in Python, HTTP and MCP. Add its flag to `cli/run.py`.
+    A field added here reaches both verbs on the command line, and in Python, HTTP and MCP.
     """
 
     allow: Allow = ()
     jobs: Jobs | None = None
-    until: Until | None = None
-    fail_fast: bool = False
-    queue: Name | None = None
+    until: Annotated[Name, flag("Run only NODE and what it needs, then pause.", "NODE")] | None = (
+        None
+    )
+    fail_fast: Annotated[bool, flag("Once a node fails, stop all but the clean-up nodes.")] = False
+    queue: (
+        Annotated[Name, flag("Run nodes on the remote workers of this queue.", "NAME")] | None
+    ) = None
 
     @property
     def any_given(self) -> bool:
@@ -86,9 +90,9 @@ def resume(
     *,
     moved: bool = False,
     reason: str = "",
-    alone: bool = False,
+    will_drive: bool = False,
 ) -> Outcome:
-    """`alone` is for a caller that is about to drive the run: a live runner then refuses it."""
+    """With `will_drive`, raise RunBusy if a live runner leaves the caller nothing to do."""
     with run.journal() as journal:
         state = journal.state
         if state.ended and not moved:
@@ -107,7 +111,7 @@ def resume(
         arrived = state.settled is not None and state.settled.reason == "paused"
         lifts = state.paused or (arrived and options.until != state.options.until)
         has_work = bool(commands or lifts)
-        if alone and run.live and not has_work:
+        if will_drive and run.live and not has_work:
             raise RunBusy.of(run.id)
         if not state.ended:
             commands += options.commands(state, by)
