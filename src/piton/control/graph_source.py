@@ -179,7 +179,7 @@ def amount(name: str, text: str) -> float:
 def require_agents(graph: Graph, config: Config) -> None:
     """Every node that needs an agent has one, so that none is found missing halfway through."""
     for node in graph.nodes:
-        if node.uses_model or (node.repair and node.repair.kind == "agent"):
+        if node.needs_agent:
             tier = node.tier or ("high" if node.kind == "gate" or node.id == graph.verify else None)
             config.resolve(replace(node, tier=tier))
         if node.inner:

@@ -35,6 +35,11 @@ class Traits(Struct, frozen=True):
         """An agent reads its body, along with the graph's goal."""
         return self.body == "prompt"
 
+    @property
+    def is_agent_work(self) -> bool:
+        """An agent does the work, rather than judging the work of others."""
+        return self.has_prompt and not self.judges
+
 
 KINDS: dict[Kind, Traits] = {
     "run": Traits(

@@ -79,7 +79,7 @@ class Orders:
             order = replace(order, expects=expected(state, instance))
         if node.scope and task in ("work", "accept"):
             order = self._with_tests(state, instance, order)
-        if node.uses_model or node.kind == "turn":
+        if node.traits.has_prompt:
             order = self._with_conversation(state, instance, order)
         return order
 
@@ -177,7 +177,7 @@ def key_names(state: State) -> tuple[str, ...]:
     served = {
         (node.use, node.tier): node
         for node in all_nodes(state.root.plan).values()
-        if node.uses_model or (node.repair and node.repair.kind == "agent")
+        if node.needs_agent
     }
     for node in served.values():
         from piton.agents import provider_variables

@@ -128,7 +128,7 @@ def _sources(state: State, instance: Instance) -> Iterator[Instance]:
     """Its needs, and theirs where a need does no work of its own."""
     steps = reach(
         instance.step.needs,
-        lambda step: step.needs if step.node.kind in ("join", "approve") else (),
+        lambda step: () if step.node.traits.does_work or step.inner else step.needs,
     )
     for step in sorted(steps, key=lambda step: step.index):
         if step.node.kind != "join":

@@ -13,6 +13,7 @@ from piton.control.servers import decide, start_runner
 from piton.control.views.display import plain
 from piton.control.views.pending import Pending
 from piton.errors import Refused, did_you_mean
+from piton.graph.kinds import KINDS
 from piton.kernel.views import NodeView
 from piton.tui.dialogs import Answer, Dialog
 from piton.tui.tab_contents import request_lines, split
@@ -75,7 +76,7 @@ class Verbs:
 
     async def message(self) -> str | None:
         node = self._node
-        if node and node.status == "running" and node.kind in ("agent", "gate"):
+        if node and node.status == "running" and KINDS[node.kind].uses_model:
             request = Pending(node.id, "question", "The agent gets this while it works.")
         else:
             request = await self._open("question", "verdict")

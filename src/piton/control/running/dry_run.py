@@ -47,7 +47,7 @@ class Stubs:
                 raise NotFound(
                     f'the stubs name "{name}", which is no node.{did_you_mean(name, known)}'
                 )
-            if node.kind in ("join", "graph"):
+            if node.traits.body in (None, "graph"):
                 raise Refused(
                     f'the stubs name "{name}", which does no work of its own. Stub the nodes '
                     f'before it, or those of an inner graph as "{name}/NODE".'
@@ -59,7 +59,7 @@ class Stubs:
         stub = self._given.get(instance.address, self._given.get(instance.path, _NOTHING))
         if isinstance(stub, dict) and stub.keys() == {"each"}:
             stub = stub["each"]
-        elif instance.node.kind not in ("gate", "approve"):
+        elif not instance.node.traits.judges:
             return stub
         if not (isinstance(stub, list) and stub):
             return stub

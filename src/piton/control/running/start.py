@@ -192,9 +192,7 @@ def _may_start_over(run: RunHandle) -> bool:
     costly = [
         instance.address
         for instance in (*state.nodes.values(), *state.history)
-        if instance.status == "passed"
-        and instance.launches
-        and (instance.node.uses_model or instance.node.kind == "turn")
+        if instance.status == "passed" and instance.launches and instance.node.traits.has_prompt
     ]
     if state.ended and (costly or state.effects.started):
         assert state.settled
