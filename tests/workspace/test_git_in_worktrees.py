@@ -311,6 +311,10 @@ def test_a_run_can_use_a_submodule(repo, workspace):
     assert repo.git("diff", "--name-only", "..piton/r") == "seen"
     assert repo.git("show", "piton/r:seen") == "b"
 
+    repo.graph("{isolation: run, nodes: {a: {run: echo 2 > lib/src/b.txt, writes: ['**']}}}")
+    assert "in a submodule" in repo.run(code=1).text
+    assert repo.git("status", "-s") == ""
+
 
 def test_a_repository_that_keeps_its_refs_in_reftable(repo):
     with_newer_git(repo)

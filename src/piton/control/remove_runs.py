@@ -74,8 +74,7 @@ def gc(
             else:
                 fates.append(Kept(run.id, needed) if old else None)
 
-    saved = cleanup.checkpoints(project.workspace) if unmerged and not named else []
-    saved = [checkpoint for checkpoint in saved if checkpoint.saved_at <= cutoff]
+    saved = cleanup.checkpoints(project.workspace, cutoff) if unmerged and not named else []
     if not dry_run:
         cleanup.remove_checkpoints(project.workspace, saved)
         for path in catalog.root.glob(f"{_REMOVING}*"):
@@ -85,7 +84,7 @@ def gc(
         tuple(fate for fate in fates if isinstance(fate, Removed)),
         tuple(fate for fate in fates if isinstance(fate, Kept)),
         fates.count(None),
-        tuple(checkpoint.ref for checkpoint in saved),
+        tuple(saved),
     )
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from piton.workspace.git import Change, Repo, printable
-from piton.workspace.merging import Ledger
+from piton.workspace.merging import MergeLog
 from piton.workspace.snapshots import Index
 
 
@@ -14,8 +14,8 @@ class Watch:
     def __init__(self, index: Index) -> None:
         self.index = index
         self.repo = index.repo
-        self._ledger = Ledger(index.repo)
-        self._position = self._ledger.position()
+        self._merges = MergeLog(index.repo)
+        self._position = self._merges.position()
         self.before = ""
         # Whether the last look left out what a merge had changed.
         self.saw_merges = False
@@ -23,7 +23,7 @@ class Watch:
     def start(self, also: Iterable[str] = ()) -> str:
         self.index.seed()
         with self.repo.lock("files", shared=True):
-            self._position = self._ledger.position()
+            self._position = self._merges.position()
             self.before = self.index.snapshot(also)
         return self.before
 
@@ -42,7 +42,7 @@ class Watch:
         """The files now, and what has changed since the start other than by a merge."""
         with self.repo.lock("files", shared=True):
             now = self.index.snapshot()
-            merged = self._ledger.since(self._position)
+            merged = self._merges.since(self._position)
         changes = self.repo.diff(self.before, now)
         own = {path: c for path, c in changes.items() if (path, c.new) not in merged}
         self.saw_merges = len(own) < len(changes)

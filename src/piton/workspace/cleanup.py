@@ -2,18 +2,17 @@
 
 import contextlib
 from pathlib import Path
-from typing import NamedTuple
 
 from piton.workspace import refs, worktrees
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
-from piton.workspace.merging import Ledger
+from piton.workspace.merging import MergeLog
 from piton.workspace.run_branch import checked_out_in
 from piton.workspace.worktrees import RunWorktrees
 
 
 class Leftovers:
-    """With no `workspace`, only the worktrees' folder."""
+    """A run's refs, branch and worktrees. With no `workspace`, only its worktrees."""
 
     def __init__(self, workspace: Path | None, run: RunWorktrees) -> None:
         self._refs = run.refs
@@ -57,12 +56,9 @@ class Leftovers:
         worktrees.remove_folder(self._folder)
         if repo is None:
             return
-        doomed = list(self.refs)
-        if self.branch:
-            doomed.append(f"refs/heads/{self.branch}")
-        repo.delete_refs(doomed)
+        repo.delete_refs([*self.refs, *([f"refs/heads/{self.branch}"] if self.branch else [])])
         if not repo.refs(refs.RUNS):
-            Ledger(repo).path.unlink(missing_ok=True)
+            MergeLog(repo).path.unlink(missing_ok=True)
 
     def _is_elsewhere(self, repo: Repo) -> bool:
         """Whether HEAD, a tag or another branch has every commit of the run's branch."""
@@ -73,17 +69,17 @@ class Leftovers:
 
     def _holds_work(self, repo: Repo, path: Path) -> bool:
         worktree = worktrees.Worktree(repo, path)
-        note = worktree.note()
-        if note is None or note.work in self.refs:
+        info = worktrees.read_info(path)
+        if info is None or info.work in self.refs:
             return False
         try:
-            now = worktree.snapshot(note.links)
-            if note.base:
-                return bool(repo.diff(note.base, now))
+            now = worktree.snapshot(info.links)
+            if info.base:
+                return bool(repo.diff(info.base, now))
         except (OSError, WorkspaceError):
             return True
         # A file that is as it began, or as it was committed, is safe.
-        known = (self._refs.seed, f"refs/heads/{note.branch}")
+        known = (self._refs.seed, f"refs/heads/{info.branch}")
         differing = [{*repo.diff(name, now)} for name in known if repo.resolve(name)]
         return not differing or bool(set.intersection(*differing))
 
@@ -95,21 +91,17 @@ def _removable(own: worktrees.Worktree, branch: str | None) -> str | None:
     return None if checked_out_in(own.main, branch, own) else branch
 
 
-class Checkpoint(NamedTuple):
-    ref: str
-    saved_at: float
-
-
-def checkpoints(workspace: Path) -> list[Checkpoint]:
+def checkpoints(workspace: Path, until: float) -> list[str]:
+    """The refs of the checkpoints that were saved by that time."""
     try:
         repo = Repo.find(workspace)
     except NoRepository:
         return []
     fields = "--format=%(refname) %(committerdate:unix)"
     lines = repo.run("for-each-ref", fields, refs.CHECKPOINTS).decode().splitlines()
-    return [Checkpoint(ref, float(at)) for ref, at in map(str.split, lines)]
+    return [ref for ref, at in map(str.split, lines) if float(at) <= until]
 
 
-def remove_checkpoints(workspace: Path, doomed: list[Checkpoint]) -> None:
-    if doomed:
-        Repo.find(workspace).delete_refs(checkpoint.ref for checkpoint in doomed)
+def remove_checkpoints(workspace: Path, names: list[str]) -> None:
+    if names:
+        Repo.find(workspace).delete_refs(names)

@@ -30,6 +30,7 @@ _NOT_COPIED = re.compile(
     r"core\.(repositoryformatversion|bare|worktree|sparsecheckout|splitindex|fsmonitor|ignorecase)"
     r"|index\.sparse|extensions\.|include\.|includeif\."
 )
+_OBJECT_STORES = ("objects", "modules")
 _SHA256_DIGITS = 64
 
 
@@ -57,7 +58,7 @@ class Clone:
         alternates = self._folder / "objects/info/alternates"
         alternates.parent.mkdir(parents=True, exist_ok=True)
         line = os.fsencode(f"{self._main.common_dir}/objects\n")
-        if not alternates.exists() or alternates.read_bytes() != line:
+        if _read(alternates) != line:
             alternates.write_bytes(line)
 
     def update(self) -> None:
@@ -80,15 +81,12 @@ class Clone:
         """Copy its refs, index and config to a folder, for `restore`."""
         draft = copy.with_name(f"{copy.name}-draft")
         shutil.rmtree(draft, ignore_errors=True)
-        skipped = shutil.ignore_patterns("*.lock")
-        shutil.copytree(
-            self._folder,
-            draft,
-            symlinks=True,
-            ignore=lambda at, names: (
-                skipped(at, names) | ({"objects", "modules"} if Path(at) == self._folder else set())
-            ),
-        )
+
+        def skipped(at: str, names: list[str]) -> list[str]:
+            stores = _OBJECT_STORES if Path(at) == self._folder else ()
+            return [name for name in names if name.endswith(".lock") or name in stores]
+
+        shutil.copytree(self._folder, draft, symlinks=True, ignore=skipped)
         shutil.rmtree(copy, ignore_errors=True)
         draft.rename(copy)
 
@@ -97,11 +95,11 @@ class Clone:
         for path in self._folder.glob("*"):
             if not path.is_dir() or path.is_symlink():
                 path.unlink()
-            elif path.name not in ("objects", "modules"):
+            elif path.name not in _OBJECT_STORES:
                 shutil.rmtree(path)
         shutil.copytree(copy, self._folder, symlinks=True, dirs_exist_ok=True)
 
-    def forget_moves(self) -> None:
+    def clear_reflog(self) -> None:
         (self._folder / "logs/HEAD").unlink(missing_ok=True)
 
     def switched_to(self, start: str) -> str | None:
@@ -125,7 +123,7 @@ class Clone:
         known = (line.split() for line in found.decode().splitlines())
         return next((words[0] for words in known if words[1] == "commit"), None)
 
-    def hand_over(self, commit: str, known: str) -> None:
+    def copy_to_user(self, commit: str, known: str) -> None:
         """Copy a commit that was made here, with its history after `known`, to the user."""
         wanted = f"{commit}\n^{known}\n".encode()
         pack = self.repo.run("pack-objects", "--revs", "--local", "--stdout", "-q", stdin=wanted)

@@ -41,7 +41,7 @@ def share(paths: Iterable[str], main: Path, worktree: Path) -> None:
     ]
     for path in paths:
         if not is_layered(main / path):
-            _refuse_way_back(path, main, worktree)
+            _refuse_link_to_checkout(path, main, worktree)
     for path in paths:
         source, target = main / path, worktree / path
         if os.path.lexists(target):  # It came with a folder that is named before it.
@@ -97,7 +97,7 @@ def _copy(source: Path, target: Path, but: str = "") -> None:
             )
 
 
-def _refuse_way_back(path: str, main: Path, worktree: Path) -> None:
+def _refuse_link_to_checkout(path: str, main: Path, worktree: Path) -> None:
     """Refuse to symlink a path through which programs would load the checkout's code."""
     source = main / path
     mend = "Take it out of `workspace.link`, and put your install command in `workspace.setup`."

@@ -5,7 +5,7 @@ from piton.graph.results import Failure, FailureClass
 
 
 class WorkspaceError(Unavailable):
-    """Git, a worktree or the sandbox let us down. An attempt ends with `failure`."""
+    """Git, a worktree or the sandbox failed. `failure` is what the attempt then reports."""
 
     def __init__(self, message: str, kind: FailureClass = "start", tail: str = "") -> None:
         super().__init__(message)

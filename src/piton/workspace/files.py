@@ -1,4 +1,4 @@
-"""What the control verbs need to know of a workspace, and do to it."""
+"""The entry points for `control`: set up and finish an isolated run, and compare its files."""
 
 import contextlib
 import re
@@ -7,13 +7,13 @@ from pathlib import Path
 
 from piton.errors import NotFound, Refused
 from piton.graph.model import Graph
-from piton.workspace import commit_messages, run_branch, sandbox, worktrees
+from piton.workspace import commit_messages, run_branch, sandbox, submodules, worktrees
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
-from piton.workspace.merging import Held
+from piton.workspace.merging import MergeBlocked
 from piton.workspace.refs import CHECKPOINTS, RunRefs
 from piton.workspace.run_branch import RunBranch
-from piton.workspace.snapshots import GITLINK, Index, own_paths, private_index
+from piton.workspace.snapshots import Index, own_paths, private_index
 from piton.workspace.worktrees import RunWorktrees
 
 
@@ -23,7 +23,7 @@ def preflight(graph: Graph, workspace: Path) -> None:
         if graph.sandbox:
             sandbox.probe()
         if graph.isolation != "none":
-            repo = worktrees.isolable(workspace, graph.isolation)
+            repo = worktrees.repo_for_worktrees(workspace, graph.isolation)
             worktrees.link_paths(repo, graph.workspace.link)
     except WorkspaceError as error:
         raise Refused(str(error)) from None
@@ -62,9 +62,7 @@ def working_folder(workspace: Path, run: RunWorktrees, links: Sequence[str]) -> 
 
 def existing_worktree(workspace: Path, run: RunWorktrees) -> Path | None:
     """The workspace's counterpart in the run's worktree, if that is on disk. Changes nothing."""
-    if not worktrees.read_note(run.run_path):
-        return None
-    return run.run_path / repo_of(workspace).prefix
+    return run.run_path / repo_of(workspace).prefix if worktrees.read_info(run.run_path) else None
 
 
 def users_uncommitted(workspace: Path, run: str, token: str) -> list[str]:
@@ -76,10 +74,7 @@ def users_uncommitted(workspace: Path, run: str, token: str) -> list[str]:
     start = repo.resolve(refs.start) or repo.resolve(refs.seed)
     if not start:
         return []
-    changes = repo.diff(f"{start}^", start)
-    # A snapshot has a submodule's files where a commit has one entry.
-    inner = tuple(f"{at}/" for at, (old, _) in changes.items() if old and old.mode == GITLINK)
-    return [repo.shown(path) for path in changes if not f"{path}/".startswith(inner)]
+    return list(map(repo.shown, submodules.left_out(repo.diff(f"{start}^", start))))
 
 
 def commit_rest(
@@ -97,8 +92,8 @@ def commit_rest(
                 branch.commit(own, commit_messages.for_failed_writer(name, address))
         if rest:
             branch.commit(rest, commit_messages.for_leftovers(name, map(repo.shown, rest)))
-    except Held as held:
-        raise WorkspaceError(f"the run's last changes cannot be committed: {held}.") from None
+    except MergeBlocked as blocked:
+        raise WorkspaceError(f"the run's last changes cannot be committed: {blocked}.") from None
 
 
 def clear_abandoned(workspace: Path, run: RunWorktrees) -> None:
@@ -117,13 +112,13 @@ def clear_abandoned(workspace: Path, run: RunWorktrees) -> None:
 
 def snapshot(folder: Path, run_folder: Path | None = None) -> str:
     """The tree of the files as they stand, as a proof would name it."""
-    with looking(folder, run_folder) as index:
+    with open_index(folder, run_folder) as index:
         return index.snapshot()
 
 
 def changed_since(folder: Path, tree: str, run_folder: Path | None = None) -> list[str]:
     """The paths that differ from a tree or a checkpoint."""
-    with looking(folder, run_folder) as index:
+    with open_index(folder, run_folder) as index:
         repo = index.repo
         return [repo.shown(path) for path in repo.diff(tree_named(repo, tree), index.snapshot())]
 
@@ -138,22 +133,23 @@ def unchanged(folder: Path, tree: str, paths: Collection[str]) -> set[str]:
 
 
 @contextlib.contextmanager
-def looking(folder: Path, run_folder: Path | None, *, shared: bool = True) -> Iterator[Index]:
+def open_index(folder: Path, run_folder: Path | None, *, shared: bool = True) -> Iterator[Index]:
+    """A private index of a folder's files. No merge writes to them while it is open."""
     repo = repo_of(folder)
     hidden = own_paths(repo, run_folder) if run_folder else []
-    if note := worktrees.read_note(repo.top) if repo.own_dir else None:
-        hidden = note.links
+    if info := worktrees.read_info(repo.top) if repo.own_dir else None:
+        hidden = info.links
     with repo.lock("files", shared=shared), private_index(repo, hidden) as index:
         index.seed()
         yield index
-        if note and not shared:
+        if info and not shared:
             # The caller may have changed the files, and a rebuilt worktree must have that change.
-            repo.set_refs({note.latest: index.snapshot()})
+            repo.set_refs({info.latest: index.snapshot()})
 
 
 def find_repo(folder: Path) -> Repo:
     """Where Piton keeps snapshots of a workspace, or of a run's worktree. Raises NoRepository."""
-    worktree = worktrees.around(folder)
+    worktree = worktrees.containing(folder)
     return worktree.repo if worktree else Repo.find(folder)
 
 

@@ -1,4 +1,4 @@
-"""The `git` program, aimed at one checkout. Only plumbing is used, and no hook ever runs."""
+"""Run `git` on one checkout. Only plumbing commands are used, and no hook ever runs."""
 
 import contextlib
 import fcntl
@@ -62,7 +62,7 @@ class Change(NamedTuple):
 
 
 class NoRepository(Exception):
-    """Git cannot see into a folder. The message says why."""
+    """A folder is outside git, or ignored by it. The message says which."""
 
 
 def git(
@@ -98,7 +98,7 @@ def git(
 
 
 def pack(paths: Iterable[str]) -> bytes:
-    """Paths as `-z` wants them."""
+    """Paths in the NUL-separated form of git's `-z` option."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
@@ -108,7 +108,7 @@ def unpack(data: bytes) -> list[str]:
 
 @contextlib.contextmanager
 def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
-    """Wait for a lock that ends with its holder, however that ends."""
+    """Wait for a file lock. The system releases it if its holder is killed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
@@ -119,7 +119,7 @@ class Repo(NamedTuple):
     """A checkout, and the workspace in it.
 
     Trees are always of the whole checkout, and paths are relative to `top` unless a name says
-    otherwise. Both folders are given to git outright, so a rewritten `.git` file misleads nobody.
+    otherwise. Git is told both folders, so it never follows a `.git` file that a node has changed.
     """
 
     top: Path
@@ -246,6 +246,16 @@ class Repo(NamedTuple):
         found = self.run("rev-parse", "--quiet", "--verify", name, codes=(0, 1))
         return found.decode().strip() or None
 
+    def empty_tree(self) -> str:
+        return self.run("mktree").decode().strip()
+
+    def require(self, ref: str) -> str:
+        if commit := self.resolve(ref):
+            return commit
+        raise WorkspaceError(
+            f"{ref} is gone from {self.common_dir}. Put it back, or start a new run with --fresh."
+        )
+
     def commit(self, tree: str, parent: str | None, message: str, *, as_user: bool = False) -> str:
         """A commit by Piton or, with `as_user`, by the user if git knows who that is."""
         command = ("commit-tree", "--no-gpg-sign", *(("-p", parent) if parent else ()), tree)
@@ -265,11 +275,7 @@ class Repo(NamedTuple):
         return found
 
     def commit_on_head(self, tree: str, message: str) -> str:
-        """A commit whose parent is HEAD, unless the repository has no commit yet."""
-        try:
-            return self.commit(tree, "HEAD", message)
-        except WorkspaceError:
-            return self.commit(tree, self.resolve("HEAD"), message)
+        return self.commit(tree, self.resolve("HEAD"), message)
 
     def diff(self, old: str, new: str) -> dict[str, Change]:
         """Every path that differs. A rename is a deletion and an addition."""
@@ -290,7 +296,7 @@ class Repo(NamedTuple):
         self.require_writable("saving work in git")
         with self.lock("refs"):
             for name in refs:
-                # We hold the only right to write it, so this was left by a process that was killed.
+                # Only the holder of our lock writes these refs, so a killed process left this file.
                 # With reftable, `refs/heads` is a file and there are no such locks.
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                     (self.common_dir / f"{name}.lock").unlink()

@@ -13,6 +13,7 @@ every file that the merge replaces. If one is saved during step 2, the merge tak
 written and starts again.
 """
 
+import contextlib
 import json
 import os
 import re
@@ -20,11 +21,11 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from piton.workspace import extras, refs
+from piton.workspace import permissions, refs
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Change, Entry, Repo, git, printable
 from piton.workspace.snapshots import is_file, private_index
-from piton.workspace.writing import Changed, Entries, closed_folder, obstacles, stamps, write
+from piton.workspace.writing import Entries, FileChanged, closed_folder, obstacles, stamps, write
 
 _REGULAR = ("100644", "100755")
 _TRIES = 3
@@ -33,12 +34,12 @@ _TRIES = 3
 class Conflict(Exception):
     def __init__(self, paths: list[str], *, begun: bool) -> None:
         self.paths = paths
-        # Whether an earlier try, which was killed or held, may have written some files.
+        # Whether an earlier try, which was killed or blocked, may have written some files.
         self.begun = begun
 
 
-class Held(Exception):
-    """The folder would not take the files. The same merge can be finished once it does."""
+class MergeBlocked(Exception):
+    """The files cannot be written for now. The same merge can be finished later."""
 
     def __init__(self, why: str, *, begun: bool) -> None:
         super().__init__(why)
@@ -46,7 +47,7 @@ class Held(Exception):
 
 
 def merge(repo: Repo, work: str, settled: Collection[str] = ()) -> list[str]:
-    """Merge the work under a ref into the checkout's files. Raises Conflict or Held.
+    """Merge the work under a ref into the checkout's files. Raises Conflict or MergeBlocked.
 
     `settled` are the paths of a conflict that someone has resolved by hand. They stay as they are.
     Returns the paths of the work that now hold someone else's edits too.
@@ -56,11 +57,13 @@ def merge(repo: Repo, work: str, settled: Collection[str] = ()) -> list[str]:
             try:
                 merged = _merge_once(repo, work, settled)
                 break
-            except Changed as changed:
+            except FileChanged as changed:
                 if not tries_left:
                     begun = bool(repo.resolve(refs.merging(work)))
-                    raise Held(f"{repo.shown(changed.path)} keeps changing", begun=begun) from None
-    differing = repo.diff(_required(repo, work), merged)
+                    raise MergeBlocked(
+                        f"{repo.shown(changed.path)} keeps changing", begun=begun
+                    ) from None
+    differing = repo.diff(work, merged)
     return [path for path in repo.diff(f"{work}^", work) if path in differing] if differing else []
 
 
@@ -70,7 +73,7 @@ def _merge_once(repo: Repo, work: str, settled: Collection[str]) -> str:
     if merged := steps.get(refs.merged(work)):
         return merged
     begun = steps.get(refs.merging(work))
-    commit = begun or steps.get(work) or _required(repo, work)
+    commit = begun or steps.get(work) or repo.require(work)
     theirs = repo.diff(f"{commit}^", commit)
     seen = stamps(repo.top, theirs)
     with private_index(repo) as index:
@@ -85,25 +88,25 @@ def _merge_once(repo: Repo, work: str, settled: Collection[str]) -> str:
         if conflicts := conflicts + obstacles(repo.top, entries):
             raise Conflict(sorted(set(conflicts)), begun=bool(begun))
         if closed := closed_folder(repo.top, entries):
-            raise Held(f"{closed} cannot be written", begun=bool(begun))
+            raise MergeBlocked(f"{closed} cannot be written", begun=bool(begun))
         if ours or settled:
             base = repo.commit(index.tree(), begun, "The files before the merge")
             index.put(entries)
             commit = repo.commit(index.tree(), base, f"Merge {work}")
         repo.set_refs({refs.merging(work): commit})
         try:
-            Ledger(repo).record(entries)
-            write(index, changes, seen, extras.permissions(repo, work))
+            MergeLog(repo).record(entries)
+            write(index, changes, seen, permissions.recorded(repo, work))
             repo.set_refs({refs.merged(work): commit})
-        except Changed:
+        except FileChanged:
             if not begun:
                 repo.delete_refs([refs.merging(work)])
             raise
         except OSError as error:
             name = error.filename2 or error.filename or repo.top
-            raise Held(f"{name}: {error.strerror}", begun=True) from None
+            raise MergeBlocked(f"{name}: {error.strerror}", begun=True) from None
         except WorkspaceError as error:
-            raise Held(str(error), begun=True) from None
+            raise MergeBlocked(str(error), begun=True) from None
     return commit
 
 
@@ -112,14 +115,12 @@ def overwritten(repo: Repo, work: str, run: refs.RunRefs) -> tuple[str, ...]:
 
     Lines that the run's own merges added are not the user's, so they do not count.
     """
-    if lost := _changed_lines(repo, b"-", work):
-        # With no commit yet, `git hash-object` gives the id of the empty tree.
-        head = repo.resolve("HEAD") or repo.run("hash-object", "-ttree", "--stdin").decode().strip()
-        lost &= _changed_lines(repo, b"+", head, f"{work}^")
+    if lost := _changed_lines(repo, b"-", repo.require(work)):
+        lost &= _changed_lines(repo, b"+", repo.resolve("HEAD") or repo.empty_tree(), f"{work}^")
     if lost:
         merges = "".join(f"{commit}\n" for commit in repo.refs(f"{run.prefix}/merged").values())
         lost -= _changed_lines(repo, b"+", "--stdin", stdin=merges.encode())
-    base = _required(repo, f"{work}^")[:12] if lost else ""
+    base = repo.require(f"{work}^")[:12] if lost else ""
     return tuple(sorted({printable(f"{base}:{path}") for path, _ in lost}))
 
 
@@ -140,7 +141,7 @@ def _changed_lines(
     return found
 
 
-class Ledger:
+class MergeLog:
     """What merges have written into a checkout, to tell their changes from anyone else's."""
 
     def __init__(self, repo: Repo) -> None:
@@ -149,7 +150,7 @@ class Ledger:
     def record(self, entries: Entries) -> None:
         self.path.parent.mkdir(exist_ok=True)
         with self.path.open("a") as file:
-            # The newline comes first, so that a torn line spoils only itself.
+            # The newline comes first, so that a line cut short by a crash spoils no other.
             file.write("\n" + json.dumps(entries))
 
     def position(self) -> int:
@@ -162,18 +163,9 @@ class Ledger:
         with self.path.open("rb") as file:
             file.seek(position)
             for line in file:
-                try:
-                    entries = json.loads(line)
-                except ValueError:
-                    continue
-                written.update((path, Entry(*e) if e else None) for path, e in entries.items())
+                with contextlib.suppress(ValueError):
+                    written |= {(path, e and Entry(*e)) for path, e in json.loads(line).items()}
         return written
-
-
-def _required(repo: Repo, ref: str) -> str:
-    if commit := repo.resolve(ref):
-        return commit
-    raise WorkspaceError(f"the ref {ref} is gone from {repo.common_dir}. Retry the node.")
 
 
 def _combine(

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from piton.errors import Refused
-from piton.workspace.files import looking, tree_named
+from piton.workspace.files import open_index, tree_named
 from piton.workspace.git import Repo
 from piton.workspace.refs import CHECKPOINTS
 from piton.workspace.snapshots import private_index
-from piton.workspace.writing import Changed, closed_folder, obstacles, stamps, write
+from piton.workspace.writing import FileChanged, closed_folder, obstacles, stamps, write
 
 ID_LENGTH = 12
 
@@ -24,7 +24,7 @@ class Restored(NamedTuple):
 
 def checkpoint(folder: Path, label: str, run_folder: Path | None = None) -> str:
     """Save the files as they stand, and return the id by which `restore` brings them back."""
-    with looking(folder, run_folder) as index:
+    with open_index(folder, run_folder) as index:
         return _save(index.repo, index.snapshot(), label)
 
 
@@ -37,7 +37,7 @@ def restore(
     dry_run: bool = False,
 ) -> Restored:
     """Make the files under `folder`, but for `spare`, as they are in a tree or a checkpoint."""
-    with looking(folder, run_folder, shared=False) as index:
+    with open_index(folder, run_folder, shared=False) as index:
         repo = index.repo
         target = tree_named(repo, tree)
         seen = stamps(repo.top, repo.diff(target, index.snapshot()))
@@ -66,7 +66,7 @@ def restore(
             saved = _save(repo, present, f"The files before {tree[:ID_LENGTH]} was restored")
             try:
                 write(index, changes, seen)
-            except Changed as changed:
+            except FileChanged as changed:
                 raise Refused(
                     f"{repo.shown(changed.path)} changed while the files were being restored, "
                     "so they were left as they are. Try again."

@@ -7,7 +7,6 @@ worktree's own repository.
 import contextlib
 import fcntl
 import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -15,10 +14,10 @@ from msgspec.structs import replace
 from piton.workspace import refs, submodules
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Entry, Repo, git, locked
-from piton.workspace.merging import Held
+from piton.workspace.merging import MergeBlocked
 from piton.workspace.snapshots import private_index, tree_with
-from piton.workspace.worktrees import Note, RunWorktrees, Worktree
-from piton.workspace.writing import Changed, Entries, stamps, write
+from piton.workspace.worktrees import RunWorktrees, Worktree, WorktreeInfo, copy_whole, read_info
+from piton.workspace.writing import Entries, FileChanged, stamps, write
 
 
 class RunBranch:
@@ -33,7 +32,7 @@ class RunBranch:
         self._saved = self.worktree.repo.state_dir / "git"
 
     def tip(self) -> str:
-        return self._required(self.ref)
+        return self.main.require(self.ref)
 
     @contextlib.contextmanager
     def use(
@@ -42,7 +41,7 @@ class RunBranch:
         """Have the worktree ready while a launch runs. `seed` snapshots the user's checkout."""
         with contextlib.ExitStack() as stack:
             with self._lock():
-                note = self._recover(links) or self._create(links, seed, setup)
+                info = self._recover(links) or self._create(links, seed, setup)
                 users = stack.enter_context(self.worktree.path.with_suffix(".users").open("a"))
                 try:
                     fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -51,19 +50,19 @@ class RunBranch:
                 else:
                     self._reset_git()
                 fcntl.flock(users, fcntl.LOCK_SH)
-                if note.needs_setup:
+                if info.needs_setup:
                     tree = self.worktree.snapshot(links)
                     setup()
                     # The recorded files already hold what `setup` did the first time.
                     self.put_back(tree, self.main.diff(tree, self.worktree.snapshot(links)))
-                    self.worktree.ready(replace(note, needs_setup=False))
+                    self.worktree.ready(replace(info, needs_setup=False))
             yield
 
     def recover(self, links: Sequence[str]) -> bool:
         """Whether the run has a worktree. One that was lost is rebuilt."""
         # The lock is held for as long as `workspace.setup` runs, so it is taken only if need be.
-        if note := self.worktree.note():
-            if note.workspace == str(self.main.workspace):
+        if info := read_info(self.worktree.path):
+            if info.workspace == str(self.main.workspace):
                 return True
         elif not (self._run.has_work or self.main.resolve(self.refs.latest)):
             return False
@@ -78,7 +77,7 @@ class RunBranch:
             return tree
 
     def put_back(self, tree: str, paths: Iterable[str]) -> None:
-        """Make these files of the worktree as they are in a snapshot."""
+        """Restore these files of the worktree from a snapshot."""
         if not (paths := list(paths)):
             return
         repo = self.worktree.repo
@@ -88,14 +87,14 @@ class RunBranch:
             index.update(paths)
             try:
                 write(index, repo.diff(index.tree(), tree), seen)
-            except Changed as changed:
+            except FileChanged as changed:
                 raise WorkspaceError(
-                    f"{repo.shown(changed.path)} changed in {repo.top} while being put back. "
+                    f"{repo.shown(changed.path)} changed in {repo.top} while being restored. "
                     "Stop what is writing there, and retry."
                 ) from None
 
     def keep_git_state(self) -> None:
-        """Let the commits, tags and config that a node has made stand for the nodes after it."""
+        """Keep the commits, tags and config that a node has made, for the nodes after it."""
         clone = self.worktree.clone
         with self._lock():
             if not clone.exists:
@@ -103,7 +102,7 @@ class RunBranch:
             tip, made = self.tip(), clone.repo.resolve(self.ref)
             # History from before the run is the user's, so a commit that rewrites it is dropped.
             if made and made != tip and self._extends_base(made):
-                clone.hand_over(made, tip)
+                clone.copy_to_user(made, tip)
                 self._move(made)
                 self._refresh_index(made)
             clone.save(self._saved)
@@ -116,13 +115,8 @@ class RunBranch:
         main, seed = self.main, self.refs.seed
         # A rewind may have put a file back as it began, after a change to it was committed.
         touched = {*main.diff(seed, tree), *main.diff(f"{seed}^", head)}
-        lacking = main.diff(head, tree)
-        inner = tuple(f"{at}/" for at, (old, _) in lacking.items() if submodules.is_submodule(old))
-        return {
-            path: new
-            for path, (_, new) in lacking.items()
-            if path in touched and not f"{path}/".startswith(inner)
-        }
+        lacking = submodules.left_out(main.diff(head, tree))
+        return {path: new for path, (_, new) in lacking.items() if path in touched}
 
     def changed_in_submodules(self, tree: str) -> list[str]:
         """The changed files that the branch cannot hold, because they are in a submodule."""
@@ -139,7 +133,7 @@ class RunBranch:
         """Commit the work under a ref, once. The worktree's files already have it."""
         with self._lock():
             if not self.main.resolve(refs.merged(work)):
-                commit = self._required(work)
+                commit = self.main.require(work)
                 changes = self.main.diff(f"{commit}^", commit)
                 head = self._commit({path: new for path, (_, new) in changes.items()}, message)
                 self.main.set_refs({refs.merged(work): head})
@@ -156,13 +150,13 @@ class RunBranch:
             head = self.main.commit(tree, head, message, as_user=True)
             self._move(head)
         if self.worktree.clone.exists:
-            self._follow(head)
+            self._sync_clone(head)
         return head
 
     def _move(self, commit: str) -> None:
         if folder := checked_out_in(self.main, self.name, self.worktree):
             why = f"the branch {self.name} is checked out in {folder}; switch to another there"
-            raise Held(why, begun=False)
+            raise MergeBlocked(why, begun=False)
         self.main.set_refs({self.ref: commit})
 
     def _lock(self) -> contextlib.AbstractContextManager[None]:
@@ -171,14 +165,15 @@ class RunBranch:
 
     def _create(
         self, links: Sequence[str], seed: Callable[[], str], setup: Callable[[], None]
-    ) -> Note:
+    ) -> WorktreeInfo:
         """The branch starts at the user's HEAD, and their uncommitted changes stay uncommitted."""
         main, run, worktree = self.main, self._run, self.worktree
         if run.branch and not main.resolve(self.refs.start):
             require_free(main, self.name)
         elif not run.branch:
             worktree.path.with_suffix(".branch").write_text(self.name)
-        head = run.base or main.resolve("HEAD") or _first_commit(main)
+        head = run.base or main.resolve("HEAD")
+        head = head or main.commit(main.empty_tree(), None, "Start with no files", as_user=True)
         tree = f"{head}^{{tree}}" if run.base else seed()
         start = main.commit(tree, head, "The files that the run was given")
         main.set_refs({self.ref: head, self.refs.start: start})
@@ -190,17 +185,17 @@ class RunBranch:
         worktree.clone.save(self._saved)
         return self._ready(links, needs_setup=False)
 
-    def _recover(self, links: Sequence[str]) -> Note | None:
+    def _recover(self, links: Sequence[str]) -> WorktreeInfo | None:
         worktree = self.worktree
-        if note := worktree.note():
-            if note.workspace == str(self.main.workspace):
-                return note
+        if info := read_info(worktree.path):
+            if info.workspace == str(self.main.workspace):
+                return info
             # The project has moved, or an earlier release made the worktree.
             worktree.repo.state_dir.mkdir(exist_ok=True)
             self._refresh_index(self.tip())
             if worktree.clone.exists:
                 worktree.clone.connect()
-            return self._ready(note.links, needs_setup=note.needs_setup)
+            return self._ready(info.links, needs_setup=info.needs_setup)
         if tree := self.main.resolve(self.refs.latest):
             self._check_out(self.tip(), tree, links)
             return self._ready(links, needs_setup=True)
@@ -212,20 +207,20 @@ class RunBranch:
             )
         return None
 
-    def _ready(self, links: Sequence[str], *, needs_setup: bool) -> Note:
-        note = Note(
+    def _ready(self, links: Sequence[str], *, needs_setup: bool) -> WorktreeInfo:
+        info = WorktreeInfo(
             list(links),
             branch=self.name,
             workspace=str(self.main.workspace),
             latest=self.refs.latest,
             needs_setup=needs_setup,
         )
-        self.worktree.ready(note)
-        return note
+        self.worktree.ready(info)
+        return info
 
     def _check_out(self, head: str, tree: str, links: Sequence[str]) -> None:
         self.worktree.create(head, tree, self.name)
-        self._follow(head)
+        self._sync_clone(head)
         submodules.check_out(self.main, self.worktree.repo, head)
         self.worktree.link(links)
 
@@ -238,11 +233,11 @@ class RunBranch:
         elif not worktree.clone.exists:
             worktree.unregister()
             worktree.clone.create(tip, self.name)
-        self._follow(tip)
-        worktree.clone.forget_moves()
+        self._sync_clone(tip)
+        worktree.clone.clear_reflog()
         worktree.clone.save(self._saved)
 
-    def _follow(self, tip: str) -> None:
+    def _sync_clone(self, tip: str) -> None:
         """Bring the worktree's copy of the branch, and its index, up to the branch."""
         own = self.worktree.clone.repo
         # Not `resolve`, which would also find the ref that `Clone.update` has just copied.
@@ -256,33 +251,23 @@ class RunBranch:
             draft.replace(file)
 
     def _refresh_index(self, tip: str) -> None:
-        # The index is replaced whole, so that no kill of ours can leave it locked.
+        # The index is replaced whole, so that a kill cannot leave an index.lock behind.
         repo = self.worktree.repo
         with private_index(repo) as index:
             index.seed()
             index.load(tip)
             index.run("update-index", "-q", "--ignore-submodules", "--refresh")
-            draft = repo.index_file.with_suffix(".draft")
-            shutil.copy2(index.file, draft)
-            draft.replace(repo.index_file)
+            copy_whole(index.file, repo.index_file)
 
     def _extends_base(self, commit: str) -> bool:
-        base = self._required(f"{self.refs.seed}^")
+        base = self.main.require(f"{self.refs.seed}^")
         return not self.worktree.clone.repo.run("rev-list", "-1", base, "--not", commit, "--")
-
-    def _required(self, ref: str) -> str:
-        if commit := self.main.resolve(ref):
-            return commit
-        raise WorkspaceError(
-            f"{ref} is gone from {self.main.common_dir}. "
-            "Put it back, or start a new run with --fresh."
-        )
 
 
 def default_name(main: Repo, run: refs.RunRefs) -> str:
     """`piton/RUN`, unless another branch is in the way."""
     name = f"piton/{refs.plain(run.run)}"
-    return f"piton-{refs.slug(run.run, run.token)}" if _in_the_way(main, name) else name
+    return f"piton-{refs.slug(run.run, run.token)}" if _clashing_branch(main, name) else name
 
 
 def require_free(main: Repo, name: str) -> None:
@@ -293,7 +278,7 @@ def require_free(main: Repo, name: str) -> None:
             f'`workspace.branch` gives "{name}", which git does not allow as the name of a branch. '
             "Use letters, digits, dashes and slashes."
         )
-    if other := _in_the_way(main, name):
+    if other := _clashing_branch(main, name):
         raise WorkspaceError(
             f'the run cannot make its branch "{name}", because the branch "{other}" exists and is '
             "not this run's. Rename or delete that one, or change `workspace.branch`."
@@ -309,15 +294,10 @@ def checked_out_in(main: Repo, branch: str, own: Worktree) -> str | None:
     return None
 
 
-def _in_the_way(main: Repo, name: str) -> str | None:
+def _clashing_branch(main: Repo, name: str) -> str | None:
     """The branch that has this name, or that git cannot keep beside it, as `a` and `a/b`."""
     for ref in main.refs(f"refs/heads/{name.split('/')[0]}"):
         other = ref.removeprefix("refs/heads/")
         if f"{other}/".startswith(f"{name}/") or name.startswith(f"{other}/"):
             return other
     return None
-
-
-def _first_commit(repo: Repo) -> str:
-    with private_index(repo) as index:
-        return repo.commit(index.tree(), None, "Start with no files", as_user=True)

@@ -14,11 +14,11 @@ from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Repo
 from piton.workspace.worktrees import Worktree
 
-_STEERING = ("config.toml", "graphs", "runs")
+_PITONS_OWN = ("config.toml", "graphs", "runs")
 # Bubblewrap dies of these signals and takes all inside it along, which would leave a command no
 # time to clean up. So it ignores them, and the command gets them back.
-_DEAF = ("/usr/bin/env", "--ignore-signal=TERM,INT")
-_HEARING = ("/usr/bin/env", "--default-signal=TERM,INT", "--")
+_IGNORE_SIGNALS = ("/usr/bin/env", "--ignore-signal=TERM,INT")
+_RESTORE_SIGNALS = ("/usr/bin/env", "--default-signal=TERM,INT", "--")
 _CONFINE = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
     *("--unshare-pid", "--die-with-parent", "--cap-drop", "ALL"),
@@ -33,7 +33,7 @@ def probe() -> str:
             "`sandbox: true` needs bubblewrap, and `bwrap` is not on PATH. Install it (Linux only; "
             "`apt install bubblewrap`), or remove `sandbox` from the graph."
         )
-    trial = (*_DEAF, program, *_CONFINE, "/bin/sh", "-c", ":")
+    trial = (*_IGNORE_SIGNALS, program, *_CONFINE, "/bin/sh", "-c", ":")
     tried = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True)
     if tried.returncode:
         said = tried.stderr.decode(errors="replace").strip()
@@ -64,14 +64,14 @@ class Sandbox:
                 nearest = next((up for up in (folder, *folder.parents) if up in mounts), None)
                 if nearest and mounts[nearest] == "--bind":
                     mounts[folder] = "--bind"
-        words = [*_DEAF, self._program, *_CONFINE]
+        words = [*_IGNORE_SIGNALS, self._program, *_CONFINE]
         for path in sorted(mounts):
             words += [mounts[path], str(path), str(path)]
         for path in self._hidden:
             words += ["--tmpfs", str(path)]
         if "=" in argv[0]:  # `env` would take it for a variable, and run nothing.
             argv = ("/bin/sh", "-c", 'exec "$@"', "sh", *argv)
-        return [*words, "--", *_HEARING, *argv]
+        return [*words, "--", *_RESTORE_SIGNALS, *argv]
 
 
 def confine(
@@ -84,7 +84,7 @@ def confine(
     scratch: Path,
     undo: contextlib.ExitStack,
 ) -> Sandbox:
-    """A node's sandbox: it writes where it works, but nothing that steers Piton or git."""
+    """A node's sandbox: it writes where it works, but not to `.git` or Piton's own files."""
     root = worktree.repo.workspace if worktree else workspace
     own = root / ".piton"
     writable = [root, scratch, folder.files]
@@ -101,7 +101,7 @@ def confine(
     for name in promised:
         # A note may be kept in a folder of its own under .piton.
         parts = Path(os.path.normpath(name)).parts
-        if len(parts) > 2 and parts[0] == ".piton" and parts[1] not in _STEERING:
+        if len(parts) > 2 and parts[0] == ".piton" and parts[1] not in _PITONS_OWN:
             (own / parts[1]).mkdir(exist_ok=True)
             writable.append(own / parts[1])
     # A read-only socket or named pipe can still be used, and the keeper's would start any command.

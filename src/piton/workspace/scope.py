@@ -1,11 +1,16 @@
 """Sort what an attempt changed into what is inside its scope and what is not."""
 
 from collections.abc import Collection, Iterable, Mapping
+from itertools import islice
+from pathlib import Path
 
 from piton.graph.scopes import covers
 from piton.workspace.git import Change, Repo
 from piton.workspace.reads import fixed_part, on_disk
 from piton.workspace.snapshots import parents, tree_with
+from piton.workspace.writing import files_under
+
+_MOST_NAMED = 100
 
 
 class Scope:
@@ -21,9 +26,7 @@ class Scope:
         promised: Iterable[str],
         left_by_checks: Collection[str] = (),
     ) -> None:
-        self._left_by_checks = left_by_checks
-        self.repo = repo
-        self._globs = globs
+        self.repo, self._globs, self._left_by_checks = repo, globs, left_by_checks
         self._promised = tuple(f"{repo.path(path)}/" for path in promised)
 
     def holds(self, path: str) -> bool:
@@ -58,6 +61,20 @@ class Scope:
             differing = (path for path in self.repo.diff(tree, after) if not self.holds(path))
             found.update(name for name in map(shown, differing) if strays.get(name) == tree)
         return tuple(sorted(found - set(map(shown, self._left_by_checks))))
+
+    def left_behind(self, top: Path, untracked: Iterable[str]) -> tuple[str, ...]:
+        """The first untracked paths that are in scope, or hold a file that is. Caches aside."""
+
+        def counts(path: str) -> bool:
+            name = path.rstrip("/")
+            # Tools such as pytest and Cargo mark their caches with CACHEDIR.TAG.
+            if Path(name).name == "__pycache__" or (top / name / "CACHEDIR.TAG").exists():
+                return False
+            return self.holds(name) or (
+                name != path and any(map(self.holds, files_under(top, name)))
+            )
+
+        return tuple(map(self.repo.shown, islice(filter(counts, sorted(untracked)), _MOST_NAMED)))
 
 
 def ignored_files(repo: Repo, globs: Iterable[str], hidden: Collection[str]) -> list[str]:

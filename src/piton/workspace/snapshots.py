@@ -65,7 +65,7 @@ class Index:
         self._made_at, self._tree = now, None
 
     def load(self, tree: str) -> None:
-        """Hold exactly this tree, and go on trusting what is known of files that match it."""
+        """Hold exactly this tree. Files that match it keep their cached times, and are not read."""
         self.run("read-tree", "--reset", "-i", tree)
 
     def snapshot(self, also: Iterable[str] = ()) -> str:
@@ -78,7 +78,7 @@ class Index:
 
     def _snapshot(self, also: list[str]) -> str:
         if self._inherited:
-            also += self._uncover()
+            also += self._clear_skip_marks()
             self._inherited = False
         if ignores_case(self.repo.top):
             renamed = respelled(self.repo.top, unpack(self.run("ls-files", "-z")))
@@ -92,10 +92,14 @@ class Index:
             self._apply("--force-remove", paths=touched)
             also += touched
             lines = [line for line in lines if line[0] != "H"]
-        self.update(filter(self.visible, {*unnest(self.repo.top, self._suspects(lines)), *also}))
+        self.update(
+            filter(
+                self.visible, {*expand_nested(self.repo.top, self._possibly_changed(lines)), *also}
+            )
+        )
         return self.tree()
 
-    def _suspects(self, listed: list[str]) -> list[str]:
+    def _possibly_changed(self, listed: list[str]) -> list[str]:
         """The paths that may differ from the index, and the nested repositories."""
         lines = [line for line in listed if self.visible(line[2:])]
         self._nested.update(line[2:] for line in lines if line.endswith("/"))
@@ -107,20 +111,16 @@ class Index:
     def _touched_since(self, moment: int, paths: Iterable[str]) -> list[str]:
         top, touched = str(self.repo.top), []
         for path in paths:
-            try:
+            with contextlib.suppress(OSError):  # Git sees for itself that a file is gone.
                 if os.lstat(f"{top}/{path}").st_ctime_ns >= moment:
                     touched.append(path)
-            except OSError:
-                continue  # Git sees for itself that it is gone.
         return touched
 
-    def _uncover(self) -> list[str]:
-        """Drop what in the user's index would hide a file. Returns the paths in conflict there."""
+    def _clear_skip_marks(self) -> list[str]:
+        """Clear the marks that make git skip a file. Returns the paths that are in conflict."""
         gitlinks, assumed, skipped, unmerged = [], [], [], []
         for line in unpack(self.run("ls-files", "-z", "-v", "--stage")):
-            if line.startswith("H 1"):
-                if line.startswith(GITLINK, 2):
-                    gitlinks.append(line.partition("\t")[2])
+            if line.startswith(("H 10", "H 12")):  # A plain file or a symlink, with no mark.
                 continue
             tag, path = line[0], line.partition("\t")[2]
             if line.startswith(GITLINK, 2):
@@ -175,6 +175,10 @@ class Index:
         """Every path that differs between a tree and the entries."""
         return changes_in(self.run("diff-index", "--cached", "-z", "--no-renames", tree, "--"))
 
+    def untracked(self) -> set[str]:
+        """What is on the disk and not in the last snapshot. A whole folder ends in a slash."""
+        return set(filter(self.visible, unpack(self.run("ls-files", "-z", "-o", "--directory"))))
+
     def visible(self, path: str) -> bool:
         return not f"{path}/".startswith(self._hidden) and "/.piton/runs/" not in f"/{path}"
 
@@ -213,12 +217,17 @@ def own_paths(repo: Repo, run_folder: Path) -> list[str]:
     return [str(root.relative_to(repo.top))] if root.is_relative_to(repo.top) else []
 
 
+def inside(paths: Iterable[str]) -> list[str]:
+    """Those of git's paths that a snapshot can hold."""
+    return [path for path in paths if path.split("/")[0] not in ("..", ".git")]
+
+
 def listing(folder: Path) -> list[str]:
     """The files under a folder that git tracks or does not ignore. Some may be deleted."""
-    return list(unnest(folder, unpack(git(folder, *LIST_FILES).stdout)))
+    return list(expand_nested(folder, unpack(git(folder, *LIST_FILES).stdout)))
 
 
-def unnest(folder: Path, paths: Iterable[str]) -> Iterator[str]:
+def expand_nested(folder: Path, paths: Iterable[str]) -> Iterator[str]:
     """The paths, with each nested repository among them replaced by its files."""
     for path in paths:
         nested = f"{folder}/{path}"

@@ -1,12 +1,14 @@
 """Submodules in the worktree of `isolation: run`."""
 
 from piton.workspace.clones import Clone
-from piton.workspace.git import Entry, Repo, unpack
+from piton.workspace.git import Change, Repo, unpack
 from piton.workspace.snapshots import GITLINK
 
 
-def is_submodule(entry: Entry | None) -> bool:
-    return entry is not None and entry.mode == GITLINK
+def left_out(changes: dict[str, Change]) -> dict[str, Change]:
+    """A diff from a commit to a snapshot, less the submodules, which a snapshot has as files."""
+    inner = tuple(f"{at}/" for at, (old, _) in changes.items() if old and old.mode == GITLINK)
+    return {path: one for path, one in changes.items() if not f"{path}/".startswith(inner)}
 
 
 def in_commit(repo: Repo, commit: str) -> dict[str, str]:

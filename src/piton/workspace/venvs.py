@@ -43,7 +43,7 @@ def layer(venv: Path, thin: Path, main: Path, worktree: Path) -> None:
     if (venv / "lib64").is_symlink():
         (thin / "lib64").symlink_to("lib")
     for program in (venv / "bin").glob("*"):
-        _carry_program(program, venv, thin)
+        _copy_program(program, venv, thin)
     for site in venv.glob(_SITE):
         _layer_site(site, thin / site.relative_to(venv), venv, main, worktree)
 
@@ -56,8 +56,7 @@ def for_worktree(
     def counterpart(place: Path) -> Path:
         if place.is_relative_to(main) and not place.is_relative_to(worktree):
             twin = worktree / place.relative_to(main)
-            if twin.exists():
-                return twin
+            return twin if twin.exists() else place
         return place
 
     def environment(venv: Path) -> Path:
@@ -167,7 +166,7 @@ def _move_pointers(
     return redirected
 
 
-def _carry_program(program: Path, venv: Path, thin: Path) -> None:
+def _copy_program(program: Path, venv: Path, thin: Path) -> None:
     target = thin / "bin" / program.name
     if program.name.startswith(("python", "pypy")):
         # Python finds its environment by the path it was started through.
@@ -175,14 +174,14 @@ def _carry_program(program: Path, venv: Path, thin: Path) -> None:
     elif program.is_file() and program.stat().st_size <= _LAUNCHER_BYTES:
         script = program.read_bytes()
         if b"\0" not in script:
-            script = _relaunch(script, os.fsencode(venv), os.fsencode(thin))
+            script = _repoint_script(script, os.fsencode(venv), os.fsencode(thin))
         target.write_bytes(script)
         shutil.copymode(program, target)
     else:
         target.symlink_to(program)
 
 
-def _relaunch(script: bytes, venv: bytes, thin: bytes) -> bytes:
+def _repoint_script(script: bytes, venv: bytes, thin: bytes) -> bytes:
     first, _, rest = script.partition(b"\n")
     if not (first.startswith(b"#!" + venv + b"/") and b"python" in first):
         return script.replace(venv, thin)

@@ -24,7 +24,7 @@ from piton.workspace.venvs import imports_checkout
 _TRASH = ".trash"
 
 
-class Note(msgspec.Struct):
+class WorktreeInfo(msgspec.Struct):
     """Written beside a worktree once it is ready, for whoever finds it after a crash."""
 
     # The paths that are shared with the workspace.
@@ -111,16 +111,12 @@ class Worktree:
 
     def share_index(self) -> None:
         """Give the nodes' repository a copy of Piton's index of the worktree."""
-        draft = self.clone.repo.git_dir / "piton-index"
-        shutil.copy2(self.repo.index_file, draft)
-        draft.replace(self.clone.repo.index_file)
+        copy_whole(self.repo.index_file, self.clone.repo.index_file)
 
     def link(self, paths: Iterable[str]) -> None:
-        """Share ignored paths with the main checkout. One that does not exist yet is left out."""
         dependencies.share(paths, self.main.top, self.path)
 
     def environment(self, env: Mapping[str, str], scratch: Path) -> dict[str, str]:
-        """`env`, such that programs find this worktree's code and not the main checkout's."""
         return dependencies.environment(env, self.main.top, self.path, scratch)
 
     def snapshot(self, links: Iterable[str]) -> str:
@@ -131,12 +127,9 @@ class Worktree:
             index.seed()
             return index.snapshot()
 
-    def note(self) -> Note | None:
-        return read_note(self.path)
-
-    def ready(self, note: Note) -> None:
+    def ready(self, info: WorktreeInfo) -> None:
         draft = self.path.with_suffix(".draft")
-        draft.write_bytes(msgspec.json.encode(note))
+        draft.write_bytes(msgspec.json.encode(info))
         draft.replace(self.path.with_suffix(".json"))
 
     def unregister(self) -> None:
@@ -148,15 +141,15 @@ class Worktree:
             (self.path / ".git").unlink()
 
     def rescue(self) -> None:
-        """Keep under its ref what an attempt had done here when it was killed."""
-        note = self.note()
-        if not note or not note.work or self.main.resolve(note.work):
+        """Save the work of an attempt that was killed here, under that attempt's ref."""
+        info = read_info(self.path)
+        if not info or not info.work or self.main.resolve(info.work):
             return
-        _open_up(self.path, files=True)
-        tree = self.snapshot(note.links)
-        if self.main.diff(note.base, tree):
-            commit = self.main.commit(tree, note.base, "The work of an attempt that was killed")
-            self.main.set_refs({note.work: commit})
+        _make_accessible(self.path, files=True)
+        tree = self.snapshot(info.links)
+        if self.main.diff(info.base, tree):
+            commit = self.main.commit(tree, info.base, "The work of an attempt that was killed")
+            self.main.set_refs({info.work: commit})
 
     def discard(self, launch: int) -> None:
         """Remove it without waiting for its files to be deleted. `empty_trash` waits."""
@@ -168,8 +161,8 @@ class Worktree:
             held = os.open(trash, os.O_RDONLY)
             try:
                 fcntl.flock(held, fcntl.LOCK_SH)
-                doomed, null = self.path.rename(trash / str(launch)), subprocess.DEVNULL
-                argv = ("/bin/rm", "-rf", "--", doomed)
+                null = subprocess.DEVNULL
+                argv = ("/bin/rm", "-rf", "--", self.path.rename(trash / str(launch)))
                 subprocess.Popen(argv, stdin=null, stdout=null, stderr=null, pass_fds=[held])
             finally:
                 os.close(held)
@@ -182,7 +175,8 @@ class Worktree:
         remove_folder(self.path)
 
 
-def isolable(workspace: Path, isolation: str) -> Repo:
+def repo_for_worktrees(workspace: Path, isolation: str) -> Repo:
+    """The workspace's repository, if worktrees can be made of it."""
     try:
         repo = Repo.find(workspace)
     except NoRepository as why:
@@ -225,7 +219,7 @@ def new_folder(repo: Repo, refs: RunRefs, configured: str | None) -> Path:
     It is outside the checkout, or Node would climb from a worktree into the user's
     `node_modules`, and test runners would find each test twice.
     """
-    from platformdirs import user_state_path
+    from platformdirs import user_state_path  # Attempts import this module, and never need it.
 
     name = slug(refs.run, refs.token)
     if configured:
@@ -256,38 +250,43 @@ def recorded_folder(recorded: str, run_folder: Path) -> Path:
     return Path(recorded) if recorded else run_folder.resolve() / "worktrees"
 
 
-def around(folder: Path) -> Worktree | None:
+def containing(folder: Path) -> Worktree | None:
     """The run's worktree that a folder is in, if it is in one."""
     for path in (folder, *folder.parents):
         if path.name.startswith("run-") and path.with_suffix(".state").is_dir():
-            note = read_note(path)
-            if note and note.workspace:
-                return Worktree(isolable(Path(note.workspace), "run"), path)
+            info = read_info(path)
+            if info and info.workspace:
+                return Worktree(repo_for_worktrees(Path(info.workspace), "run"), path)
     return None
 
 
-def read_note(path: Path) -> Note | None:
+def read_info(path: Path) -> WorktreeInfo | None:
     """None unless the worktree at `path` is ready."""
-    note = path.with_suffix(".json")
-    if not (path.is_dir() and note.exists()):
+    info = path.with_suffix(".json")
+    if not (path.is_dir() and info.exists()):
         return None
     try:
-        return msgspec.json.decode(note.read_bytes(), type=Note)
+        return msgspec.json.decode(info.read_bytes(), type=WorktreeInfo)
     except msgspec.DecodeError:
         raise WorkspaceError(
-            f"{note} is damaged. Save what you need from {path}, remove that folder, and retry."
+            f"{info} is damaged. Save what you need from {path}, remove that folder, and retry."
         ) from None
+
+
+def copy_whole(source: Path, target: Path) -> None:
+    """Copy a file so that a kill leaves either the old target or the new one."""
+    os.replace(shutil.copy2(source, target.with_suffix(".draft")), target)
 
 
 def remove_folder(path: Path) -> None:
     """Remove a folder, even one in which a build has made folders read-only."""
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():
-        _open_up(path, files=False)
+        _make_accessible(path, files=False)
         shutil.rmtree(path)
 
 
-def _open_up(path: Path, *, files: bool) -> None:
+def _make_accessible(path: Path, *, files: bool) -> None:
     """Give the owner back the right to use every folder under `path`, and to read every file."""
 
     def allow(name: str, bits: int) -> None:

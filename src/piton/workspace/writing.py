@@ -29,7 +29,7 @@ class Stamp(NamedTuple):
     ctime: int
 
 
-class Changed(Exception):
+class FileChanged(Exception):
     """Someone changed a file after it was stamped. What had been written was taken back."""
 
     def __init__(self, path: str) -> None:
@@ -78,7 +78,7 @@ def write(
     seen: Mapping[str, Stamp | None],
     permissions: Mapping[str, int] = {},
 ) -> None:
-    """Make these changes, unless a file no longer has the stamp in `seen`. Raises Changed.
+    """Make these changes, unless a file no longer has the stamp in `seen`. Raises FileChanged.
 
     The caller holds the `files` lock, has found no obstacles, and has saved the old files in git.
     `permissions` are for files that need other bits than git would give them.
@@ -103,7 +103,7 @@ def write(
                 _set_permissions(staged, change, old, permissions.get(path))
             new = _stamp(staged) if change.new else None
             if _stamp(top / path) != old:
-                raise Changed(path)
+                raise FileChanged(path)
             if old:
                 _back_up(top / path, backup)
             if new:
@@ -114,10 +114,10 @@ def write(
         # A program that had a file open has gone on writing to what is now the backup.
         for step in done:
             if step.old and not _is_same(step.backup, step.old):
-                raise Changed(step.path)
-    except Changed:
+                raise FileChanged(step.path)
+    except FileChanged:
         for step in reversed(done):
-            _take_back(top, step, keep=index.repo.workspace)
+            _undo(top, step, keep=index.repo.workspace)
         raise
     finally:
         shutil.rmtree(staging, ignore_errors=True)
@@ -180,7 +180,7 @@ def _back_up(file: Path, backup: Path) -> None:
         shutil.copy2(file, backup, follow_symlinks=False)
 
 
-def _take_back(top: Path, step: _Step, keep: Path) -> None:
+def _undo(top: Path, step: _Step, keep: Path) -> None:
     # A file that someone has edited since we wrote it stays.
     if not _is_same(top / step.path, step.new):
         return

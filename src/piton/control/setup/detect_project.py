@@ -84,7 +84,7 @@ class Survey:
         return Workspace(link, "yarn install --immutable" if is_pnp else None)
 
     def _candidates(self) -> Iterator[tuple[str, str]]:
-        """The project's own word comes first: a Makefile knows more than a file's name."""
+        """(name, command), with those that the project defines before those that we guess."""
         package = _Package()
         with suppress(msgspec.DecodeError):
             package = msgspec.json.decode(self._text("package.json"), type=_Package)

@@ -125,7 +125,7 @@ def init(workspace: Path) -> Initialised:
 
 
 def _config(agent: str | None, users_own: files.Table) -> str:
-    """What the user's own config has settled is not shadowed."""
+    """The project's config. It overrides nothing that the user's own config sets."""
     if "agent" in users_own:
         default = f"# agent = {json.dumps(agent)}  # as in your own config"
     else:

@@ -1,4 +1,4 @@
-"""The three places in which git watches an attempt: one for each kind of `isolation`."""
+"""The folders in which git watches an attempt's changes: one for each kind of `isolation`."""
 
 import contextlib
 import os
@@ -12,18 +12,18 @@ from piton.execution.attempt.launch_files import read_result
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.results import Changes, Failure, Result
-from piton.workspace import extras, worktrees
+from piton.workspace import permissions, worktrees
 from piton.workspace.changes import Watch, git_changes, git_state
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
 from piton.workspace.refs import RunRefs, leftovers
 from piton.workspace.run_branch import RunBranch
 from piton.workspace.scope import Scope, ignored_files, named
-from piton.workspace.snapshots import own_paths, private_index, tree_with
+from piton.workspace.snapshots import inside, own_paths, private_index, tree_with
 
 
 def folder_class(order: Order) -> "type[WatchedFolder | RunWorktree | NodeWorktree]":
-    # The caller does a turn's work where the caller is.
+    # A turn is done by whoever called Piton, in their own folder, so it gets no worktree.
     if order.node.kind != "turn":
         if order.isolation == "run":
             return RunWorktree
@@ -43,7 +43,7 @@ def worktrees_of(order: Order, folder: RunFolder) -> worktrees.RunWorktrees:
 
 
 class WatchedFolder:
-    """The user's folder, which other nodes may be changing too."""
+    """The user's folder, which other nodes may be changing too. Subclasses are worktrees."""
 
     # Whether it was made for this launch alone.
     is_private = False
@@ -124,7 +124,7 @@ class WatchedFolder:
         return [path for path in dict.fromkeys(paths) if path.split("/")[0] != ".."]
 
     def made(self, result: Result) -> list[str]:
-        """The files that are in evidence."""
+        """The files that the result lists as evidence, such as its `produces`."""
         return [each.name for each in result.evidence if each.kind != "check"]
 
 
@@ -137,12 +137,12 @@ class _WatchedWorktree(WatchedFolder):
         self, order: Order, folder: RunFolder, undo: contextlib.ExitStack, path: Path
     ) -> None:
         super().__init__(order, folder, undo)
-        self.repo = worktrees.isolable(Path(order.workspace), order.isolation)
+        self.repo = worktrees.repo_for_worktrees(Path(order.workspace), order.isolation)
         self.links = worktrees.link_paths(self.repo, order.worktrees.link)
         self.worktree = worktrees.Worktree(self.repo, path)
         self.main = self.watcher(self.repo, [*own_paths(self.repo, folder.path), *self.links])
 
-    def elsewhere(self) -> tuple[str, ...]:
+    def changed_in_checkout(self) -> tuple[str, ...]:
         """What changed in the user's checkout. The user may be at work there, so nobody fails."""
         paths = tuple(map(self.repo.shown, self.main.look()[1]))
         if paths:
@@ -188,7 +188,7 @@ class RunWorktree(_WatchedWorktree):
 
     def compare(self, result: Result) -> Result:
         node = self.order.node
-        # What these do with git, such as a commit or a tag, is what the graph has them for.
+        # A release step or a plain command may commit or tag on purpose, so that is kept.
         if node.risky or (node.scope is None and not node.uses_model):
             if node.risky or result.outcome == "passed":
                 self.branch.keep_git_state()
@@ -197,7 +197,7 @@ class RunWorktree(_WatchedWorktree):
         result = super().compare(self._undo_submodule_edits(result))
         if not result.changes or not node.scope:
             return result
-        changes = replace(result.changes, unattributed=self.elsewhere())
+        changes = replace(result.changes, unattributed=self.changed_in_checkout())
         if result.outcome == "passed":
             # Only the kernel knows whether the node has passed. If so, its merge makes the commit.
             changes = replace(changes, unmerged=self._for_branch(result, changes.after))
@@ -307,12 +307,12 @@ class NodeWorktree(_WatchedWorktree):
         order, repo, worktree = self.order, self.repo, self.worktree
         worktree.rescue()
         expected = [repo.path(each.evidence.name) for each in order.expects]
-        seed = self.main.start(also=[*self._ignored(repo), *filter(_is_inside, expected)])
+        seed = self.main.start(also=[*self._ignored(repo), *inside(expected)])
         if start := self._unfinished():
             base = repo.resolve(f"{start}^") or start
         else:
             start = base = repo.commit_on_head(seed, "The workspace as it stood")
-        self.undo.callback(self._leave)
+        self.undo.callback(self._discard_unless_needed)
         worktree.create(base, start)
         self._head = base
         self.watch = self.watcher(worktree.repo, self.links)
@@ -324,47 +324,48 @@ class NodeWorktree(_WatchedWorktree):
             if changed := repo.diff(start, self.watch.index.snapshot()):
                 tree = tree_with(repo, base, {path: new for path, (_, new) in changed.items()})
                 base = repo.commit(tree, base, "After workspace.setup")
-            self._from_setup = extras.untracked(self.watch.index)
+            self._from_setup = self.watch.index.untracked()
         self._base, self._holds_work = base, True
         work = self.refs.work(order.address, order.launch)
-        worktree.ready(worktrees.Note(self.links, base, work))
+        worktree.ready(worktrees.WorktreeInfo(self.links, base, work))
         return self.begin(repo, seed)
 
     def compare(self, result: Result) -> Result:
         assert self.watch
         repo, own = self.repo, self.worktree.repo
-        made = filter(_is_inside, map(repo.path, self.made(result)))
+        made = inside(map(repo.path, self.made(result)))
         after = self.watch.index.snapshot([*self._ignored(own), *made])
-        if links := extras.make_links_relative(own.top, repo.diff(self._base, after)):
+        if links := permissions.make_links_relative(own.top, repo.diff(self._base, after)):
             after = self.watch.index.snapshot(links)
         after = self._own_work(after)
         changed = repo.diff(self._base, after)
-        trailer = extras.permissions_trailer(own.top, changed)
+        trailer = permissions.trailer(own.top, changed)
         # After a switch even an empty merge is needed, to have the checks run again.
         ref = self.keep(after, self._base, trailer) if changed or self._switched else None
         self._holds_work = False
 
         scope = self.scope(repo, result)
         files, tree = scope.inside(self._base, after, changed, whole=True)
+        untracked = self.watch.index.untracked() if result.outcome == "passed" else set()
         changes = Changes(
             before=self.main.before,
             after=after,
             files=tuple(map(repo.shown, files)),
             patch=self.folder.store(repo.patch(self._base, tree)) if files else None,
             outside=scope.outside(changed, after, {}),
-            unattributed=self.elsewhere(),
+            unattributed=self.changed_in_checkout(),
             unmerged=ref,
             combined=tuple(map(repo.shown, self._switched)),
-            left_behind=self._left_behind(scope) if result.outcome == "passed" else (),
+            left_behind=scope.left_behind(own.top, untracked - self._from_setup),
         )
         result = replace(result, changes=changes, tree=after if self.order.proof else None)
-        if changes.outside and result.outcome == "passed":
-            message = (
-                f"it changed {named(changes.outside)}, outside its `writes`. Nothing of this "
-                f"attempt reached the workspace; `git show {ref}` has its work."
-            )
-            return replace(result, outcome="failed", failure=Failure("scope", message))
-        return result
+        if not changes.outside:
+            return result
+        return _failing(
+            result,
+            f"it changed {named(changes.outside)}, outside its `writes`. Nothing of this "
+            f"attempt reached the workspace; `git show {ref}` has its work.",
+        )
 
     def _own_work(self, after: str) -> str:
         """`after`, without the changes that its checks made, or git when the node moved HEAD."""
@@ -382,18 +383,12 @@ class NodeWorktree(_WatchedWorktree):
                 self._base = repo.commit(found, self._base, "The files as the node found them")
         return tree_with(repo, after, undone) if undone else after
 
-    def _left_behind(self, scope: Scope) -> tuple[str, ...]:
-        """What the attempt made in its scope that no tree holds."""
-        assert self.watch
-        made = extras.untracked(self.watch.index) - self._from_setup
-        return tuple(map(self.repo.shown, extras.in_scope(self.worktree.repo.top, made, scope)))
-
     def _ignored(self, repo: Repo) -> list[str]:
         """Files that git ignores but that the node is there to write. They travel too."""
         return ignored_files(repo, [*self.order.node.writes, *self.promised()], self.links)
 
     def _unfinished(self) -> str | None:
-        """The work of the launch that this one carries on, if its agent will count on it."""
+        """The work of the launch that this one continues, if its conversation is resumed."""
         order = self.order
         if order.continues is None or order.agent is None:
             return None
@@ -405,8 +400,8 @@ class NodeWorktree(_WatchedWorktree):
             return self.repo.resolve(self.refs.work(order.address, order.continues))
         return None
 
-    def _leave(self) -> None:
-        # What cannot be saved or removed now is seen to by the next attempt, or by `gc`.
+    def _discard_unless_needed(self) -> None:
+        # The next attempt, or `gc`, deals with what cannot be saved or removed now.
         if not self._holds_work:
             with contextlib.suppress(OSError, WorkspaceError):
                 self.worktree.discard(self.order.launch)
@@ -421,7 +416,3 @@ def _failing(result: Result, message: str) -> Result:
 def _remove_if_empty(folder: Path) -> None:
     with contextlib.suppress(OSError):
         folder.rmdir()
-
-
-def _is_inside(path: str) -> bool:
-    return path.split("/")[0] not in ("..", ".git")

@@ -23,7 +23,7 @@ def merge(order: Order, folder: RunFolder) -> Result:
     # A merge is short, and a cancel should not leave half of one. Git inherits the mask.
     was = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT))
     try:
-        repo = worktrees.isolable(Path(order.workspace), order.isolation)
+        repo = worktrees.repo_for_worktrees(Path(order.workspace), order.isolation)
         if order.isolation == "run":
             branch = RunBranch(repo, worktrees_of(order, folder))
             links = worktrees.link_paths(repo, order.worktrees.link)
@@ -44,19 +44,16 @@ def merge(order: Order, folder: RunFolder) -> Result:
         failure = Failure("conflict", _advice(order, work, paths, repo.workspace, conflict.begun))
         conflicts = tuple(sorted({*changes.conflicts, *paths}))
         return Result("failed", failure, changes=replace(changes, conflicts=conflicts))
-    except merging.Held as held:
+    except merging.MergeBlocked as blocked:
         # As a conflict, it parks the run. A retry would do the work again, on top of part of it.
-        so_far = "Some of its files may have arrived" if held.begun else "None of it was merged"
+        so_far = "Some of its files may have arrived" if blocked.begun else "None of it was merged"
         message = (
-            f"its work cannot be merged: {held}.\n{so_far}; `git show {work}` shows the work.\n"
+            f"its work cannot be merged: {blocked}.\n{so_far}; `git show {work}` shows the work.\n"
             "Mend that and resolve it with --done, which finishes the merge."
         )
         return Result("failed", Failure("conflict", message), changes=changes)
-    except WorkspaceError as error:
+    except (WorkspaceError, OSError) as error:
         return failed("start", f"its work could not be merged from {work}: {error}")
-    except OSError as error:
-        why = f"{error.filename2 or error.filename}: {error.strerror}"
-        return failed("start", f"its work could not be merged from {work}: {why}.")
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, was)
     unchecked = tuple(sorted({*changes.combined, *map(repo.shown, combined)}))

@@ -14,11 +14,11 @@ from piton.errors import PitonError
 from piton.execution.attempt import answers, evidence, run_and_call
 from piton.execution.attempt.context import Attempt, Failed, Stopped, StopSignal, must_write_handoff
 from piton.execution.attempt.launch_files import start_heartbeat
-from piton.execution.attempt.work_folder import WorkspaceError
 from piton.execution.masking import Masker
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.results import Failure, FailureClass, Result
+from piton.workspace.errors import WorkspaceError
 
 # Only an attempt that git watches pays for importing git.
 if TYPE_CHECKING:

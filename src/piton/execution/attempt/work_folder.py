@@ -35,8 +35,6 @@ if TYPE_CHECKING:
     from piton.workspace.sandbox import Sandbox
     from piton.workspace.worktrees import Worktree
 
-__all__ = ["WorkFolder", "WorkspaceError"]
-
 
 class WorkFolder:
     def __init__(self, order: Order, folder: RunFolder, tree: str | None = None) -> None:

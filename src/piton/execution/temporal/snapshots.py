@@ -24,7 +24,7 @@ from piton.workspace.changes import Watch
 from piton.workspace.git import Repo
 from piton.workspace.refs import REMOTE, RunRefs
 from piton.workspace.scope import ignored_files
-from piton.workspace.snapshots import own_paths, private_index
+from piton.workspace.snapshots import inside, own_paths, private_index
 
 
 class Snapshots:
@@ -122,11 +122,6 @@ def with_work(
     elif ref:
         changes = Changes(unmerged=ref, unchecked="it declares no `writes`")
     return replace(result, changes=changes, tree=work.after if order.proof else None)
-
-
-def inside(paths: list[str]) -> list[str]:
-    """Those of git's paths that a snapshot can hold."""
-    return [path for path in paths if path.split("/")[0] not in ("..", ".git")]
 
 
 def _excludes(repo: Repo) -> bytes:

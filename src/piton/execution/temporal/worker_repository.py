@@ -11,12 +11,11 @@ from piton.execution.order import Order
 from piton.execution.store import Store
 from piton.execution.temporal import packs
 from piton.execution.temporal.messages import Blob, Snapshot, Work
-from piton.execution.temporal.snapshots import inside
 from piton.folder import RunFolder
 from piton.graph.results import Result
 from piton.workspace.git import Repo, git
 from piton.workspace.scope import ignored_files
-from piton.workspace.snapshots import Index, tree_with
+from piton.workspace.snapshots import Index, inside, tree_with
 from piton.workspace.worktrees import Worktree, remove_folder
 
 KEPT_PACKS = 16
