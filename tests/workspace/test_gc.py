@@ -8,7 +8,7 @@ NOW = ("--older-than", "0")
 
 
 def runs(project):
-    return sorted(path.name for path in (project.path / ".piton/runs").iterdir() if path.is_dir())
+    return sorted(path.name for path in project.path.glob(".piton/runs/[!.]*") if path.is_dir())
 
 
 def test_only_old_runs_that_have_ended_and_are_not_needed_are_removed(project):
