@@ -130,6 +130,7 @@ def test_a_javascript_workspace_is_tested_and_installed_in_the_worktree(repo, ma
 def test_links_in_node_modules_lead_to_the_worktree_or_to_where_they_led(repo, worktree):
     repo.write(".gitignore", "node_modules\n")
     repo.write("node_modules/.cache/built.js", "stale")
+    repo.write("node_modules/dep/node_modules/.cache/built.js", "stale")
     repo.write(repo.home / "other/index.js", "")
     (repo.home / "global").symlink_to(repo.path / "docs")
     links = {"absolute": repo.path / "src", "far": "../../home/other", "back": "../../home/global"}
@@ -139,7 +140,7 @@ def test_links_in_node_modules_lead_to_the_worktree_or_to_where_they_led(repo, w
     dependencies.share(["node_modules"], repo.path, there)
     goals = [(there / "node_modules" / name).resolve() for name in links]
     assert goals == [there / "src", repo.home / "other", there / "docs"]
-    assert not (there / "node_modules/.cache").exists()
+    assert not list(there.rglob(".cache"))
 
 
 @pytest.mark.parametrize("manager", ["pnpm", "yarn"])

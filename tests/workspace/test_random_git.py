@@ -44,6 +44,9 @@ SWITCHING_GIT = (
     "git checkout -qf other",
     "git reset -q --hard HEAD~",
     "git reset -q --hard main",
+    "git reset -q main; git checkout -q .; git clean -fdxq",
+    "git checkout -q .; git clean -fdxq",
+    "git rebase -q --onto other HEAD",
     "git checkout -qf main; git checkout -qf -",
 )
 # These are edits that may take the user's lines away on purpose.
@@ -153,8 +156,7 @@ def drive(repo, user, *args):
 
 
 def lines_in(repo, *commits):
-    found = (repo.git("grep", "-h", "", commit, "--", "src") for commit in commits)
-    return set("\n".join(found).split("\n"))
+    return set(repo.git("grep", "-h", "", "main", *commits, "--", "src").split("\n"))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
