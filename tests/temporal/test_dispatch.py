@@ -10,7 +10,7 @@ from piton.errors import JournalDamaged, Unavailable
 from piton.execution import temporal
 from piton.execution.order import Order
 from piton.execution.temporal import dispatch, messages
-from piton.execution.temporal.server import Gone, Server, Taken
+from piton.execution.temporal.server import ActivityGone, IdInUse, Server
 from piton.execution.temporal.settings import read_settings
 from piton.execution.temporal.tickets import Tickets
 from piton.folder import RunFolder
@@ -68,7 +68,7 @@ def test_a_start_that_its_runner_did_not_live_to_send_can_never_arrive(desk):
         server = await Server.connect(read_settings(desk.config), "the dead runner")
         await server.start(ticket.activity, "pair", b"", 30)
 
-    with pytest.raises(Taken):
+    with pytest.raises(IdInUse):
         asyncio.run(arrive_late())
 
 
@@ -88,16 +88,16 @@ def test_a_worker_refuses_another_versions_order_and_nothing_is_in_doubt(desk, m
 
 
 def test_an_activity_that_its_worker_never_got_is_called_back(desk, shared, monkeypatch):
-    monkeypatch.setattr(dispatch, "HANDOVER", 0)
+    monkeypatch.setattr(dispatch, "HANDOVER_SECONDS", 0)
     desk.config.executors["temporal"]["lost_after"] = 3600
     order = replace(desk.order, node=replace(desk.order.node, queue="swallowed"))
 
     async def swallow():
         server = await Server.connect(read_settings(desk.config), "a frozen worker")
         outcome = asyncio.create_task(asyncio.to_thread(desk.outcome, order))
-        task = await server.take("swallowed")
+        task = await server.poll_task("swallowed")
         assert await outcome == "unstarted"
-        await server.beat(task, b"{}")
+        await server.send_heartbeat(task, b"{}")
 
-    with pytest.raises(Gone):
+    with pytest.raises(ActivityGone):
         asyncio.run(swallow())

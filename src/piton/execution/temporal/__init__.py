@@ -2,7 +2,7 @@
 
     runner   dispatcher -> dispatch -> sending, snapshots
                             | server, messages, and the store for whatever is large
-    worker   worker -> assignment -> checkout, and a local executor like any run's
+    worker   worker -> worker_job -> worker_repository, a local executor, worker_result
 
 Three rules keep two copies of a node from running at once:
 
@@ -10,7 +10,7 @@ Three rules keep two copies of a node from running at once:
 2. A worker starts nothing until the server has acknowledged a heartbeat. So an activity that
    ends with no heartbeat on record never started.
 3. Each acknowledged heartbeat is a lease that runs out before the server gives the activity up.
-   A guard process kills the launch when it does, whether the worker is dead, frozen or cut off.
+   The watchdog then kills the launch, whether the worker is dead, frozen or cut off.
 """
 
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""The executor for queues. An event loop on a thread of its own does all the waiting."""
+"""The executor for nodes with a `queue`. It runs one `Dispatch` per launch on its own thread."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ from contextlib import suppress
 from piton.errors import Unavailable
 from piton.execution.connect import unwritable
 from piton.execution.order import Order
-from piton.execution.temporal.dispatch import Dispatch, Shared
+from piton.execution.temporal.dispatch import Dispatch, DispatchContext
 from piton.execution.temporal.sending import Sender
 from piton.execution.temporal.server import Server
 from piton.execution.temporal.settings import Settings
@@ -26,13 +26,13 @@ class Dispatcher:
         self._folder = folder
         self._settings = settings
         sender = Sender(folder, settings.store)
-        self._shared = Shared(folder, sender, self._connect, settings.lost_after, set())
+        self._shared = DispatchContext(folder, sender, self._connect, settings.lost_after, set())
         self._open: dict[int, Dispatch] = {}
         self._ended: deque[tuple[int, Result]] = deque()
         self._error: Exception | None = None
-        self._alarm, self._bell = socket.socketpair()
-        self._alarm.setblocking(False)
-        self._bell.setblocking(False)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_reader.setblocking(False)
+        self._wake_writer.setblocking(False)
         self._server: asyncio.Task[Server] | None = None
         self._loop = asyncio.new_event_loop()
         self._closed = asyncio.Event()
@@ -50,26 +50,26 @@ class Dispatcher:
             self._loop.call_soon_threadsafe(lambda: dispatch.stop(force=force))
 
     def fileno(self) -> int:
-        return self._alarm.fileno()
+        return self._wake_reader.fileno()
 
     def results(self) -> list[tuple[int, Result]]:
         with suppress(BlockingIOError):
-            self._alarm.recv(1 << 16)
+            self._wake_reader.recv(1 << 16)
         ended = [self._ended.popleft() for _ in range(len(self._ended))]
         for launch, _ in ended:
             del self._open[launch]
         if self._error:
             if not ended:
                 raise self._error
-            self._ring()
+            self._wake()
         return ended
 
     def close(self) -> None:
         if self._thread.is_alive():
             self._loop.call_soon_threadsafe(self._closed.set)
             self._thread.join()
-        self._alarm.close()
-        self._bell.close()
+        self._wake_reader.close()
+        self._wake_writer.close()
 
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
@@ -78,14 +78,14 @@ class Dispatcher:
     def _dispatch(self, launch: int, order: Order | None) -> None:
         if launch not in self._open:
             self._open[launch] = Dispatch(launch, self._shared)
-            asyncio.run_coroutine_threadsafe(self._see_through(launch, order), self._loop)
+            asyncio.run_coroutine_threadsafe(self._run_dispatch(launch, order), self._loop)
 
-    async def _see_through(self, launch: int, order: Order | None) -> None:
+    async def _run_dispatch(self, launch: int, order: Order | None) -> None:
         try:
             self._ended.append((launch, await self._open[launch].result(order)))
         except Exception as error:
             self._error = self._error or self._explained(error)
-        self._ring()
+        self._wake()
 
     def _explained(self, error: Exception) -> Exception:
         if isinstance(error, OSError):
@@ -100,6 +100,6 @@ class Dispatcher:
             self._server = asyncio.create_task(Server.connect(self._settings, identity))
         return asyncio.shield(self._server)
 
-    def _ring(self) -> None:
+    def _wake(self) -> None:
         with suppress(BlockingIOError):
-            self._bell.send(b"!")
+            self._wake_writer.send(b"!")

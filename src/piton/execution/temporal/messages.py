@@ -1,12 +1,12 @@
-"""What a runner and a worker say to each other, and how files travel with it."""
+"""The messages between a runner and a worker, and the files that travel inside or beside them."""
 
 import functools
 import hashlib
-import os
 import re
 import tempfile
 import uuid
 from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -20,10 +20,10 @@ from piton.graph.model import Frozen
 from piton.graph.results import Result, TestEdits, Usage
 
 # Bytes of files inside one message. Temporal refuses a payload of 2 MB and warns at 512 KiB.
-ROOM = 1 << 20
-ROOM_BESIDE_A_STORE = 64 << 10
-_MESSAGE = 1_900_000
-_MESSAGE_BESIDE_A_STORE = 256 << 10
+INLINE_FILE_BYTES = 1 << 20
+INLINE_FILE_BYTES_WITH_STORE = 64 << 10
+_MESSAGE_BYTES = 1_900_000
+_MESSAGE_BYTES_WITH_STORE = 256 << 10
 
 
 class Blob(Frozen, frozen=True):
@@ -48,6 +48,8 @@ class Snapshot(Frozen, frozen=True):
 
 
 class Job(Frozen, frozen=True):
+    """What a runner sends to a worker."""
+
     order: Order
     # The run's folder on the runner, and those of its files that the order refers to.
     folder: str
@@ -66,6 +68,8 @@ class Work(Frozen, frozen=True):
 
 
 class Report(Frozen, frozen=True):
+    """What a worker sends back."""
+
     result: Result
     worker: str
     # By their paths in the run's folder.
@@ -80,8 +84,8 @@ class Tail(Frozen, frozen=True):
     data: bytes = b""
 
 
-class Pulse(Frozen, frozen=True):
-    """A heartbeat. The server keeps only the last one."""
+class Heartbeat(Frozen, frozen=True):
+    """The ends of a running launch's logs, and its spend. The server keeps only the last one."""
 
     stdout: Tail = Tail()
     stderr: Tail = Tail()
@@ -106,26 +110,23 @@ Message = TypeVar("Message", Job, Report)
 
 
 class TooLarge(Exception):
-    """It does not fit in a message, and there is no store."""
+    """A file or a body does not fit in a message, and there is no store."""
 
 
 @functools.cache
 def version() -> str:
-    from importlib.metadata import version
-
-    return version("piton-graph")
+    return metadata.version("piton-graph")
 
 
 class Packer:
-    """Packs the files of one message."""
+    """Packs the files of one message, and then the message as a payload. May raise TooLarge."""
 
     def __init__(self, store: Store | None) -> None:
         self._store = store
-        self._room = ROOM_BESIDE_A_STORE if store else ROOM
+        self._room = INLINE_FILE_BYTES_WITH_STORE if store else INLINE_FILE_BYTES
         self._stored: set[str] = set()
 
     def file(self, path: Path) -> Blob:
-        """Raises TooLarge."""
         if path.stat().st_size <= self._room:
             return self.data(path.read_bytes())
         return self.stored(path)
@@ -135,7 +136,6 @@ class Packer:
         return Blob(hashlib.sha256(data).hexdigest(), data)
 
     def stored(self, path: Path) -> Blob:
-        """Raises TooLarge."""
         if not self._store:
             raise TooLarge
         digest = digest_of(path)
@@ -144,11 +144,10 @@ class Packer:
             self._stored.add(digest)
         return Blob(digest)
 
-    def seal(self, message: Job | Report) -> bytes:
-        """The payload. Raises TooLarge."""
+    def encode(self, message: Job | Report) -> bytes:
         body = msgspec.json.encode(message)
         name = self._store.name if self._store else ""
-        if len(body) <= (_MESSAGE_BESIDE_A_STORE if self._store else _MESSAGE):
+        if len(body) <= (_MESSAGE_BYTES_WITH_STORE if self._store else _MESSAGE_BYTES):
             return msgspec.json.encode(Envelope(version(), name, msgspec.Raw(body)))
         with tempfile.NamedTemporaryFile() as file:
             file.write(body)
@@ -156,7 +155,7 @@ class Packer:
             return msgspec.json.encode(Envelope(version(), name, blob=self.stored(Path(file.name))))
 
 
-def unseal(envelope: Envelope, kind: type[Message], store: Store | None) -> Message:
+def decode_message(envelope: Envelope, kind: type[Message], store: Store | None) -> Message:
     if envelope.blob is None:
         return msgspec.json.decode(envelope.body, type=kind)
     with tempfile.TemporaryDirectory() as folder:
@@ -182,7 +181,7 @@ def unpack(files: Mapping[str, Blob], folder: Path, store: Store | None) -> None
         draft = target.with_name(f".{uuid.uuid4().hex}")
         try:
             fetch(blob, draft, store)
-            os.replace(draft, target)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -202,6 +201,6 @@ def refs_of(result: Result) -> list[str]:
     return list(dict.fromkeys(ref.path for ref in refs if ref))
 
 
-def spelled(text: str) -> str:
-    """Text as it stands inside a JSON string."""
+def json_escaped(text: str) -> str:
+    """Text as it is written inside a JSON string."""
     return msgspec.json.encode(text).decode()[1:-1]

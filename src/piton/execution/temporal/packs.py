@@ -1,4 +1,4 @@
-"""Git objects on their way between repositories."""
+"""Move git objects between repositories, as pack files in the store."""
 
 import tempfile
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from piton.workspace.git import Repo
 def send(repo: Repo, trees: Iterable[str], known: Iterable[str], store: Store) -> Blob:
     """Put in the store whatever `trees` hold and `known` do not."""
     wanted = "".join(f"{line}\n" for line in (*trees, *(f"^{tree}" for tree in known)))
-    with _beside(repo) as folder:
+    with _temporary_folder(repo) as folder:
         repo.run(
             *("-c", "pack.packSizeLimit=0", "pack-objects", "--revs", "-q", f"{folder}/pack"),
             stdin=wanted.encode(),
@@ -23,7 +23,7 @@ def send(repo: Repo, trees: Iterable[str], known: Iterable[str], store: Store) -
 
 def receive(repo: Repo, blob: Blob, store: Store | None, *checks: str) -> list[Path]:
     """Add a pack to a repository. Returns its files, in the order in which git must find them."""
-    with _beside(repo) as folder:
+    with _temporary_folder(repo) as folder:
         fetch(blob, Path(folder, "new.pack"), store)
         name = repo.run("index-pack", *checks, f"{folder}/new.pack").decode().strip()
         return [
@@ -36,6 +36,6 @@ def pack_folder(repo: Repo) -> Path:
     return repo.common_dir / "objects" / "pack"
 
 
-def _beside(repo: Repo) -> tempfile.TemporaryDirectory[str]:
+def _temporary_folder(repo: Repo) -> tempfile.TemporaryDirectory[str]:
     # Packs are moved into place, which works only within one file system.
     return tempfile.TemporaryDirectory(prefix="tmp_piton_", dir=repo.common_dir / "objects")

@@ -4,8 +4,8 @@ import logging
 import shlex
 from pathlib import Path
 
-from piton.execution.temporal.messages import Pulse, Tail
-from piton.folder import RunFolder
+from piton.execution.temporal.messages import Heartbeat, Tail
+from piton.folder import RunFolder, size_of, write_atomic
 
 
 def warn_of_no_worker(queue: str) -> None:
@@ -19,36 +19,32 @@ def _no_worker(queue: str) -> str:
     return f'the queue "{queue}" has no worker: start one with `{start}`'
 
 
-class View:
+class RemoteStatus:
     def __init__(self, folder: RunFolder, launch: int) -> None:
         self._file = folder.whereabouts(launch)
         self._line = ""
         self._logs = (_Log(folder.stdout(launch)), _Log(folder.stderr(launch)))
 
     def sending(self, queue: str) -> None:
-        self._say(f'sent to the queue "{queue}"')
+        self._show(f'sent to the queue "{queue}"')
 
     def waiting(self, queue: str, *, served: bool) -> None:
-        if served:
-            self._say(f'waiting for a free slot on the queue "{queue}"')
-        else:
-            self._say(_no_worker(queue))
+        busy = f'waiting for a free slot on the queue "{queue}"'
+        self._show(busy if served else _no_worker(queue))
 
-    def running(self, queue: str, worker: str, pulse: Pulse) -> None:
-        for log, tail in zip(self._logs, (pulse.stdout, pulse.stderr), strict=True):
+    def running(self, queue: str, worker: str, heartbeat: Heartbeat) -> None:
+        for log, tail in zip(self._logs, (heartbeat.stdout, heartbeat.stderr), strict=True):
             log.extend(tail)
-        trouble = f", which holds its result but {pulse.trouble}" if pulse.trouble else ""
-        self._say(f'on {worker} (queue "{queue}"){trouble}')
+        trouble = f", which holds its result but {heartbeat.trouble}" if heartbeat.trouble else ""
+        self._show(f'on {worker} (queue "{queue}"){trouble}')
 
     def cut_off(self, address: str) -> None:
-        self._say(f"out of sight: the Temporal server at {address} does not answer")
+        self._show(f"out of sight: the Temporal server at {address} does not answer")
 
-    def _say(self, line: str) -> None:
+    def _show(self, line: str) -> None:
         if line != self._line:
             self._file.parent.mkdir(parents=True, exist_ok=True)
-            draft = self._file.with_name(f"{self._file.name}.draft")
-            draft.write_text(" ".join(line.split()) + "\n", "utf-8")
-            draft.replace(self._file)
+            write_atomic(self._file, " ".join(line.split()).encode() + b"\n")
             self._line = line
 
 
@@ -57,7 +53,7 @@ class _Log:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._seen = path.stat().st_size if path.exists() else 0
+        self._seen = size_of(path)
 
     def extend(self, tail: Tail) -> None:
         end, missed = tail.offset + len(tail.data), tail.offset - self._seen

@@ -1,4 +1,4 @@
-"""Make an order into a job that needs nothing of this machine, and a report into a result."""
+"""Pack an order and its files into a job for a worker, and unpack the worker's report."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from piton.execution.store import ADVICE, Store
 from piton.execution.temporal import messages
 from piton.execution.temporal.messages import Envelope, Job, Packer, Report, Snapshot, TooLarge
 from piton.execution.temporal.snapshots import Snapshots, with_work
-from piton.folder import RunFolder
+from piton.folder import RunFolder, size_of
 from piton.graph.results import Failure, Result
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
@@ -40,28 +40,26 @@ class Sender:
         try:
             files = {name: packer.file(root / name) for name in names if (root / name).is_file()}
             has_cwd = Path(order.workspace, order.node.cwd or "").is_dir()
-            return packer.seal(Job(order, str(root), files, snapshot, has_cwd))
+            return packer.encode(Job(order, str(root), files, snapshot, has_cwd))
         except TooLarge:
             raise Unavailable(
                 f'what node "{order.address}" needs is too large to send without a store. {ADVICE}'
             ) from None
 
     def result(self, order: Order, payload: bytes) -> Result:
-        """Bring in all that a report holds. Doing that again changes nothing."""
+        """Unpack a report's files and git objects. It is safe to repeat."""
         envelope = msgspec.json.decode(payload, type=Envelope)
         store = self.store or (Store(envelope.store) if envelope.store else None)
-        report = messages.unseal(envelope, Report, store)
+        report = messages.decode_message(envelope, Report, store)
         result = replace(report.result, host=report.worker)
-        own = (
-            rf"logs/{order.launch}\.\w+|attempts/{order.launch}/.+|content/[0-9a-f]{{64}}|files/.+"
-        )
+        launch = order.launch
+        own = rf"logs/{launch}\.\w+|attempts/{launch}/.+|content/[0-9a-f]{{64}}|files/.+"
         files = {name: blob for name, blob in report.files.items() if re.fullmatch(own, name)}
         messages.unpack(files, self._folder.path, store)
         for name in files.keys() & messages.refs_of(result):
             with (self._folder.path / name).open("rb") as file:
                 os.fsync(file.fileno())
-        inbox = self._folder.inbox(order.launch)
-        if inbox.exists() and inbox.stat().st_size > report.heard:
+        if size_of(self._folder.inbox(launch)) > report.heard:
             why = "It had ended by then." if store else ADVICE
             with self._folder.stderr(order.launch).open("a") as log:
                 log.write(f"[piton] A message did not reach this agent on its worker. {why}\n")
@@ -75,7 +73,7 @@ class Sender:
 
     def _snapshot(self, order: Order) -> Snapshot | None:
         names_files = _names_files(order)
-        if not (self.store or names_files or _looks_around(order)):
+        if not (self.store or names_files or _inspects_repository(order)):
             return None
         try:
             repo = Repo.find(Path(order.workspace))
@@ -98,13 +96,13 @@ class Sender:
         root = self._folder.path
         text = msgspec.json.encode([order.node, order.env, order.feedback]).decode()
         names = r"(content/[0-9a-f]{64}|logs/\d+\.out|attempts/\d+)"
-        for name in set(re.findall(re.escape(messages.spelled(f"{root}/")) + names, text)):
+        for name in set(re.findall(re.escape(messages.json_escaped(f"{root}/")) + names, text)):
             for path in (root / name, *(root / name).rglob("*")):
-                if messages.spelled(str(path)) in text:
+                if messages.json_escaped(str(path)) in text:
                     yield str(path.relative_to(root))
 
     def _exchange(self, order: Order) -> Iterator[str]:
-        """What an agent has asked and been told. Its conversation cannot change machines."""
+        """The file with an agent's questions and answers, as its session cannot be moved."""
         if order.continues and (earlier := read_record(self._folder, order.continues, Progress)):
             # Kept under this launch, so that the next one finds it even if this one is lost.
             write_record(self._folder, order.launch, Progress(exchange=earlier.exchange))
@@ -137,6 +135,6 @@ def _names_files(order: Order) -> bool:
     return bool(inside or node.scope or node.reads or order.isolation != "none")
 
 
-def _looks_around(order: Order) -> bool:
+def _inspects_repository(order: Order) -> bool:
     """Whether the order would give a wrong answer about a repository that it was not shown."""
     return order.node.kind != "run" or order.proof

@@ -29,20 +29,20 @@ from temporalio.service import (
 )
 
 from piton.errors import PitonError, Unavailable
-from piton.execution.temporal.settings import BEAT, Settings
+from piton.execution.temporal.settings import HEARTBEAT_SECONDS, Settings
 
 T = TypeVar("T")
 
 ACTIVITY = "piton.attempt"
 DEFAULT_ADDRESS = "localhost:7233"
 # A server that was started a moment ago gets this many seconds to answer.
-FIRST_PATIENCE = 5.0
+CONNECT_SECONDS = 5.0
 RETRY = 0.25
 _CALL = 10.0
 _LONG_POLL = 70.0
 # Temporal wants a bound. A node's own timeout is kept by the keeper on its worker.
 _FOREVER = timedelta(days=3650)
-_PASSING = (
+_TEMPORARY = (
     *(RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED),
     *(RPCStatusCode.UNKNOWN, RPCStatusCode.INTERNAL, RPCStatusCode.ABORTED),
     RPCStatusCode.RESOURCE_EXHAUSTED,
@@ -60,11 +60,11 @@ class Unreachable(Unavailable):
     """The server did not answer. It may the next time."""
 
 
-class Gone(Exception):
+class ActivityGone(Exception):
     """The server has no such activity, or it has ended."""
 
 
-class Taken(Exception):
+class IdInUse(Exception):
     """An activity has that id, or has had it."""
 
 
@@ -78,7 +78,7 @@ class Task(NamedTuple):
     lost_after: float
 
 
-class Ending(NamedTuple):
+class Outcome(NamedTuple):
     """How an activity ended. With neither field, it timed out or was cancelled or terminated."""
 
     payload: bytes | None
@@ -86,16 +86,16 @@ class Ending(NamedTuple):
     timed_out: bool
 
 
-class Sighting(NamedTuple):
+class ActivityInfo(NamedTuple):
     worker: str
     # The last heartbeat, if there has been one.
-    pulse: bytes | None
+    heartbeat: bytes | None
     # On the server's clock.
     scheduled_at: float
 
 
-async def patiently(call: Callable[[], Awaitable[T]], seconds: float) -> T:
-    """Try until the server answers, or has been unreachable for this long."""
+async def with_retries(call: Callable[[], Awaitable[T]], seconds: float) -> T:
+    """Repeat a call until the server answers, or has been unreachable for `seconds`."""
     deadline = None
     while True:
         try:
@@ -108,7 +108,7 @@ async def patiently(call: Callable[[], Awaitable[T]], seconds: float) -> T:
 
 
 class Server:
-    """Each method makes one try. It raises `Unavailable` if the server refuses the call."""
+    """Each method makes one try, and raises ActivityGone, IdInUse or Unavailable if it fails."""
 
     def __init__(self, config: ConnectConfig, namespace: str, client: ServiceClient) -> None:
         self.address = config.target_host
@@ -116,7 +116,7 @@ class Server:
         self._namespace = namespace
         self._service = client.workflow_service
         # Queue -> when it was asked about, and the answer.
-        self._presences: dict[str, tuple[float, float]] = {}
+        self._announced: dict[str, tuple[float, float]] = {}
 
     @classmethod
     async def connect(cls, settings: Settings, identity: str) -> Self:
@@ -132,7 +132,7 @@ class Server:
             rpc_metadata=found.get("rpc_metadata", {}),
             identity=identity,
             grpc_compression=GrpcCompression.NONE,
-            connect_timeout=timedelta(seconds=FIRST_PATIENCE),
+            connect_timeout=timedelta(seconds=CONNECT_SECONDS),
             runtime=Runtime(telemetry=TelemetryConfig(logging=None)),
         )
 
@@ -143,19 +143,18 @@ class Server:
                 raise _unreachable(config.target_host, str(error)) from None
             return cls(config, found.get("namespace") or "default", client)
 
-        return await patiently(once, min(FIRST_PATIENCE, settings.lost_after))
+        return await with_retries(once, min(CONNECT_SECONDS, settings.lost_after))
 
     async def start(self, name: str, queue: str, payload: bytes, lost_after: float) -> None:
-        """Raises Taken."""
         silence = timedelta(seconds=lost_after)
         await self._start(name, queue, input=_payloads(payload), heartbeat_timeout=silence)
 
-    async def void(self, name: str) -> None:
-        """Use up an id, so that a start which is still on its way is refused. Raises Taken."""
+    async def block_id(self, name: str) -> None:
+        """Use up an id, so that a start which is still on its way is refused."""
         await self._start(name, "piton:void", schedule_to_start_timeout=timedelta(seconds=1))
 
-    async def ending(self, name: str) -> Ending | None:
-        """Wait for an activity to end; None if it has not after a while. Raises Gone."""
+    async def wait_for_outcome(self, name: str) -> Outcome | None:
+        """Wait for an activity to end; None if it has not after a while."""
         request = api.PollActivityExecutionRequest(activity_id=name)
         answer = await self._call(self._service.poll_activity_execution, request, _LONG_POLL)
         if not answer.HasField("outcome"):
@@ -163,50 +162,47 @@ class Server:
         failure = answer.outcome.failure
         refusal = failure.message if failure.HasField("application_failure_info") else None
         timed_out = failure.HasField("timeout_failure_info")
-        return Ending(_data(answer.outcome.result), refusal, timed_out)
+        return Outcome(_data(answer.outcome.result), refusal, timed_out)
 
-    async def look(self, name: str) -> Sighting:
-        """Raises Gone."""
+    async def describe(self, name: str) -> ActivityInfo:
         request = api.DescribeActivityExecutionRequest(
             activity_id=name, include_heartbeat_details=True
         )
         info = (await self._call(self._service.describe_activity_execution, request)).info
-        pulse = _data(info.heartbeat_details) or b"{}"
+        heartbeat = _data(info.heartbeat_details) or b"{}"
         heard = info.HasField("last_heartbeat_time")
-        return Sighting(
-            info.last_worker_identity, pulse if heard else None, info.schedule_time.seconds
+        return ActivityInfo(
+            info.last_worker_identity, heartbeat if heard else None, info.schedule_time.seconds
         )
 
     async def cancel(self, name: str) -> None:
-        """Raises Gone."""
         request = api.RequestCancelActivityExecutionRequest(activity_id=name, request_id=name[-64:])
         await self._call(self._service.request_cancel_activity_execution, request)
 
     async def terminate(self, name: str) -> None:
-        """Raises Gone."""
         request = api.TerminateActivityExecutionRequest(activity_id=name, request_id=name[-64:])
         await self._call(self._service.terminate_activity_execution, request)
 
-    async def last_present(self, queue: str) -> float:
-        """When a worker of the queue last called `be_present`, on the server's clock; else 0."""
-        # Every launch that waits wants to know.
-        asked, present = self._presences.get(queue, (-BEAT, 0.0))
-        if time.monotonic() < asked + BEAT:
+    async def last_announced(self, queue: str) -> float:
+        """When a worker of the queue last called `announce`, on the server's clock; else 0."""
+        # Cached, since every waiting launch asks.
+        asked, present = self._announced.get(queue, (-HEARTBEAT_SECONDS, 0.0))
+        if time.monotonic() < asked + HEARTBEAT_SECONDS:
             return present
         request = api.DescribeTaskQueueRequest(
-            task_queue=TaskQueue(name=_presence(queue)),
+            task_queue=TaskQueue(name=_announce_queue(queue)),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
         )
         answer = await self._call(self._service.describe_task_queue, request)
         present = max((poller.last_access_time.seconds for poller in answer.pollers), default=0)
-        self._presences[queue] = time.monotonic(), present
+        self._announced[queue] = time.monotonic(), present
         return present
 
-    async def be_present(self, queue: str) -> None:
-        """Poll a queue that is always empty. A worker with no free slot polls no other."""
-        await self.take(_presence(queue))
+    async def announce(self, queue: str) -> None:
+        """Show that a worker is alive, even with no free slot, by polling an always empty queue."""
+        await self.poll_task(_announce_queue(queue))
 
-    async def take(self, queue: str) -> Task | None:
+    async def poll_task(self, queue: str) -> Task | None:
         """Wait for an activity; None if there is none after a while."""
         request = api.PollActivityTaskQueueRequest(task_queue=TaskQueue(name=queue))
         task = await self._call(self._service.poll_activity_task_queue, request, _LONG_POLL)
@@ -215,23 +211,22 @@ class Server:
         lost_after = task.heartbeat_timeout.ToTimedelta().total_seconds()
         return Task(task.activity_id, task.task_token, _data(task.input) or b"", lost_after)
 
-    async def beat(self, task: Task, pulse: bytes) -> bool:
-        """Whether the activity is to stop. Raises Gone."""
+    async def send_heartbeat(self, task: Task, heartbeat: bytes) -> bool:
+        """Whether the activity is to stop."""
         request = api.RecordActivityTaskHeartbeatRequest(
-            task_token=task.token, details=_payloads(pulse)
+            task_token=task.token, details=_payloads(heartbeat)
         )
         answer = await self._call(self._service.record_activity_task_heartbeat, request)
         return bool(answer.cancel_requested)
 
     async def complete(self, task: Task, payload: bytes) -> None:
-        """Raises Gone."""
         request = api.RespondActivityTaskCompletedRequest(
             task_token=task.token, result=_payloads(payload)
         )
         await self._call(self._service.respond_activity_task_completed, request)
 
     async def refuse(self, task: Task, reason: str) -> None:
-        """Say that nothing of the activity has run or will. Raises Gone."""
+        """Say that nothing of the activity has run or will."""
         failure = Failure(message=reason, application_failure_info=ApplicationFailureInfo())
         request = api.RespondActivityTaskFailedRequest(task_token=task.token, failure=failure)
         await self._call(self._service.respond_activity_task_failed, request)
@@ -258,25 +253,25 @@ class Server:
             request.identity = self._identity
         call = asyncio.ensure_future(method(request, timeout=timedelta(seconds=seconds)))
         if seconds != _LONG_POLL:
-            # A call that is given up halfway costs the server far more than one that ends.
+            # Never cancel a short call: that costs the server far more than finishing it.
             call.add_done_callback(lambda _: call.cancelled() or call.exception())
             await asyncio.wait([call])
         try:
             return await call
         except RPCError as error:
-            raise self._meaning(error) from None
+            raise self._translate(error) from None
 
-    def _meaning(self, error: RPCError) -> Exception:
-        if error.status in _PASSING:
+    def _translate(self, error: RPCError) -> Exception:
+        if error.status in _TEMPORARY:
             return _unreachable(self.address, error.message)
         if error.status == RPCStatusCode.ALREADY_EXISTS:
-            return Taken()
+            return IdInUse()
         details = error.grpc_status.details
         no_namespace = any(each.Is(NamespaceNotFoundFailure.DESCRIPTOR) for each in details)
         if error.status == RPCStatusCode.NOT_FOUND and not no_namespace:
-            return Gone()
+            return ActivityGone()
         if error.status == RPCStatusCode.FAILED_PRECONDITION and not details:
-            return Gone()
+            return ActivityGone()
         said = f"the Temporal server at {self.address} refused: {error.message.rstrip('.')}."
         return Unavailable(f"{said} {_ADVICE.get(error.status, '')}".strip())
 
@@ -291,7 +286,7 @@ def _unreachable(address: str, said: str) -> Unreachable:
     )
 
 
-def _presence(queue: str) -> str:
+def _announce_queue(queue: str) -> str:
     return f"piton:presence:{queue}"
 
 

@@ -10,7 +10,7 @@ from piton.execution import store
 from piton.graph.config import Config
 
 # Seconds between a worker's heartbeats, and between a runner's looks at them.
-BEAT = 1.0
+HEARTBEAT_SECONDS = 1.0
 
 
 class _Table(msgspec.Struct):
@@ -23,7 +23,7 @@ class _Table(msgspec.Struct):
     tls_server_ca_cert_path: str | None = None
     tls_client_cert_path: str | None = None
     tls_client_key_path: str | None = None
-    lost_after: Annotated[float, msgspec.Meta(ge=3 * BEAT, le=86_400)] = 30.0
+    lost_after: Annotated[float, msgspec.Meta(ge=3 * HEARTBEAT_SECONDS, le=86_400)] = 30.0
 
 
 class Settings(NamedTuple):

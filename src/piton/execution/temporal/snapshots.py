@@ -41,7 +41,7 @@ class Snapshots:
         if unfinished := self._unfinished(order, repo):
             tree, base = unfinished
         else:
-            tree = base = self._as_it_stands(order, repo, links)
+            tree = base = self._current_tree(order, repo, links)
         with self._lock:
             if (tree, base) not in self._sent:
                 repo.set_refs(RunRefs(order.run, order.token).trees(tree, base))
@@ -54,7 +54,7 @@ class Snapshots:
             sent += (packs.send(repo, [order.code_since], (tree, base), store),)
         return Snapshot(sent, tree, base, repo.prefix, tuple(links), self._excludes)
 
-    def _as_it_stands(self, order: Order, repo: Repo, links: list[str]) -> str:
+    def _current_tree(self, order: Order, repo: Repo, links: list[str]) -> str:
         hidden = [*own_paths(repo, self._folder.path), *links]
         if order.isolation == "run":
             repo, hidden = self._run_worktree(order, repo), links

@@ -1,4 +1,4 @@
-"""Blocking work beside an event loop."""
+"""Run blocking work in a thread, so that the event loop goes on."""
 
 import asyncio
 import signal
@@ -13,7 +13,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    """As `asyncio.to_thread`, but with no pool to wait for and no upload to hold up an exit."""
+    """Like `asyncio.to_thread`, but never queued, and a long upload does not delay the exit."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

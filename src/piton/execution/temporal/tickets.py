@@ -1,4 +1,4 @@
-"""The runner's record of a launch that it sends away. The next runner finds the activity by it."""
+"""ticket.json: the Temporal activity of a remote launch, so that a later runner can find it."""
 
 import hashlib
 import os
@@ -10,7 +10,7 @@ import msgspec
 from piton.errors import JournalDamaged
 from piton.execution.order import Order
 from piton.execution.receipts import sync_folder
-from piton.folder import RunFolder
+from piton.folder import RunFolder, write_atomic
 from piton.graph.model import Frozen
 from piton.workspace.refs import plain
 
@@ -31,18 +31,19 @@ class Tickets:
         self._folder = folder
 
     def issue(self, order: Order) -> Ticket:
-        # With the seal, a copy of the run's folder never names the original's later launches.
+        # With the event's hash, a copied run never uses the ids of the original's later launches.
         unique = hashlib.sha256(f"{order.token} {order.seal}".encode()).hexdigest()[:16]
         activity = f"{plain(order.run)}.{plain(order.address)}.{order.launch}.{unique}"
         ticket = Ticket(activity, order, time.time())
         path = self._path(order.launch)
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".draft")
-        draft.write_bytes(msgspec.json.encode(ticket))
-        _sync(draft)
-        draft.replace(path)
-        _sync(path.parent)
-        _sync(path.parent.parent)
+        write_atomic(path, msgspec.json.encode(ticket), sync=True)
+        for folder in path.parents[:2]:
+            fd = os.open(folder, os.O_RDONLY)
+            try:
+                sync_folder(fd)
+            finally:
+                os.close(fd)
         return ticket
 
     def find(self, launch: int) -> Ticket | None:
@@ -58,11 +59,11 @@ class Tickets:
             ) from None
 
     def accept(self, launch: int) -> None:
-        """Note that the server has had the activity."""
+        """Record that the server has accepted the activity."""
         self._path(launch).with_suffix(".accepted").touch()
 
     def withdraw(self, launch: int) -> None:
-        """For an activity that is over and never ran."""
+        """Delete the ticket of an activity that a worker refused, so that it can be sent again."""
         self._path(launch).unlink()
 
     def may_be_forgotten(self, ticket: Ticket) -> bool:
@@ -72,11 +73,3 @@ class Tickets:
 
     def _path(self, launch: int) -> Path:
         return self._folder.attempt(launch) / "ticket.json"
-
-
-def _sync(path: Path) -> None:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        sync_folder(fd) if path.is_dir() else os.fsync(fd)
-    finally:
-        os.close(fd)

@@ -1,4 +1,4 @@
-"""The guard: a process beside each worker that kills the launches whose leases have run out.
+"""A process beside each worker that kills the launches whose leases have run out.
 
 A keeper carries on when its runner dies, which is right for a runner and wrong for a worker:
 the attempt is given up as lost, and may start again elsewhere.
@@ -24,29 +24,29 @@ from piton.graph.config import Config
 from piton.workspace.worktrees import remove_folder
 
 # A run folder, its token and a launch in it.
-Ward = tuple[str, str, int]
+LaunchKey = tuple[str, str, int]
 
 
-class Guard:
-    """The worker's end. Once that closes, the guard kills all that is left and clears `scratch`."""
+class Watchdog:
+    """The worker's end. When it closes, the watchdog kills what is left and removes `scratch`."""
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._process = self._start()
 
-    def lease(self, ward: Ward, until: float | None) -> None:
+    def lease(self, key: LaunchKey, until: float | None) -> None:
         """`until` is on the monotonic clock, which processes share. None ends the watch."""
-        line = json.dumps([ward, until]).encode() + b"\n"
+        line = json.dumps([key, until]).encode() + b"\n"
         try:
             self._send(line)
         except BrokenPipeError:
-            # The next heartbeats tell a new guard of the other launches.
+            # The next heartbeats tell a new watchdog of the other launches.
             self._process.wait()
             self._process = self._start()
             self._send(line)
 
     def marked(self, environ: Mapping[str, str]) -> dict[str, str]:
-        """Variables by which the guard finds what attempts have left running in the background."""
+        """`environ` with a mark by which the watchdog finds processes that attempts left behind."""
         marks = filter(None, (environ.get(LAUNCH), self._scratch.name))
         return {**environ, LAUNCH: ",".join(marks)}
 
@@ -70,11 +70,11 @@ class Guard:
 def main(scratch: str) -> None:
     # A service manager signals every process of a worker that is to drain.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    leases: dict[Ward, float] = {}
+    leases: dict[LaunchKey, float] = {}
     unread = b""
     while True:
-        patience = max(min(leases.values()) - time.monotonic(), 0) if leases else None
-        if select.select([0], [], [], patience)[0]:
+        timeout = max(min(leases.values()) - time.monotonic(), 0) if leases else None
+        if select.select([0], [], [], timeout)[0]:
             if not (chunk := os.read(0, 1 << 16)):
                 break
             *lines, unread = (unread + chunk).split(b"\n")
@@ -83,20 +83,20 @@ def main(scratch: str) -> None:
                 if until is not None:
                     leases[folder, token, launch] = until
         else:
-            expired = [ward for ward, until in leases.items() if until <= time.monotonic()]
+            expired = [key for key, until in leases.items() if until <= time.monotonic()]
             _kill(expired)
-            leases = {ward: until for ward, until in leases.items() if ward not in expired}
+            leases = {key: until for key, until in leases.items() if key not in expired}
     _kill(list(leases))
     left = processes.ProcessTree(os.fsencode(Path(scratch).name))
     left.signal(left.members(processes.snapshot()), signal.SIGKILL)
     remove_folder(Path(scratch))
 
 
-def _kill(wards: list[Ward]) -> None:
-    """The keeper knows how to find every process of a launch, and a new one if it has died."""
+def _kill(keys: list[LaunchKey]) -> None:
+    """Kill launches through their keepers, which know how to find all their processes."""
     with ExitStack() as stack:
         asked = []
-        for folder, token, launch in wards:
+        for folder, token, launch in keys:
             executor = LocalExecutor(RunFolder(Path(folder)), token, Config())
             stack.enter_context(closing(executor))
             with suppress(Unavailable):

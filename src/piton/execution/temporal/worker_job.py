@@ -22,8 +22,8 @@ from piton.execution.local import LocalExecutor
 from piton.execution.order import Order
 from piton.execution.store import ADVICE, Store
 from piton.execution.temporal import messages, worker_result
-from piton.execution.temporal.messages import Envelope, Job, Pulse, Tail
-from piton.execution.temporal.settings import BEAT
+from piton.execution.temporal.messages import Envelope, Heartbeat, Job, Tail
+from piton.execution.temporal.settings import HEARTBEAT_SECONDS
 from piton.execution.temporal.worker_repository import Checkout, PackCache
 from piton.folder import RunFolder, read_end
 from piton.graph.config import Config
@@ -36,8 +36,8 @@ SETUP = 0
 TAIL_BYTES = 16 << 10
 
 
-class Premises(NamedTuple):
-    """What a worker's assignments have in common."""
+class WorkerContext(NamedTuple):
+    """What a worker's jobs have in common."""
 
     worker: str
     home: Path
@@ -46,15 +46,15 @@ class Premises(NamedTuple):
     cache: PackCache
 
 
-class Assignment:
-    """`open`, `perform` and `report` block. Another thread calls `stop` and `pulse` meanwhile."""
+class WorkerJob:
+    """`open`, `perform` and `report` block. Another thread may call the other methods."""
 
-    def __init__(self, activity: str, path: Path, premises: Premises) -> None:
+    def __init__(self, activity: str, path: Path, context: WorkerContext) -> None:
         self.folder = RunFolder(path / "run")
-        # No process starts after this time. It is renewed with each heartbeat that is heard.
+        # No process starts after this time. It is renewed by each acknowledged heartbeat.
         self.lease = 0.0
         self._activity = activity
-        self._premises = premises
+        self._context = context
         self._top = path / "workspace"
         self._store: Store | None = None
         self._checkout: Checkout | None = None
@@ -63,35 +63,36 @@ class Assignment:
         self._cancelled = False
         self._abandoned = ""
         self._trouble = ""
-        self._alarm, self._bell = socket.socketpair()
-        self._bell.setblocking(False)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_writer.setblocking(False)
 
     def cancel(self) -> None:
         """The runner wants it stopped."""
         if not self._cancelled:
             self._cancelled = True
-            self._ring()
+            self._wake_writer.send(b"!")
 
     def abandon(self, why: str) -> None:
         """Kill it now. Unless it has ended, it is lost."""
         if not self._abandoned:
             self._abandoned = why
-            self._ring()
+            self._wake_writer.send(b"!")
 
-    def pulse(self) -> Pulse:
+    def heartbeat(self) -> Heartbeat:
         if self._order is None:
-            return Pulse()
+            return Heartbeat()
         launch = self._order.launch
         progress = read_record(self.folder, launch, Progress) or Progress()
-        tails = _tail(self.folder.stdout(launch)), _tail(self.folder.stderr(launch))
-        return Pulse(*tails, progress.usage, progress.model, self._trouble)
+        out = Tail(*read_end(self.folder.stdout(launch), TAIL_BYTES))
+        err = Tail(*read_end(self.folder.stderr(launch), TAIL_BYTES))
+        return Heartbeat(out, err, progress.usage, progress.model, self._trouble)
 
     def close(self) -> None:
-        self._alarm.close()
-        self._bell.close()
+        self._wake_reader.close()
+        self._wake_writer.close()
 
     def open(self, payload: bytes) -> Order:
-        """Get ready. Raises Unavailable or OSError if this worker cannot run the job."""
+        """Unpack the job. Raises Unavailable or OSError if this worker cannot run the job."""
         try:
             envelope = msgspec.json.decode(payload, type=Envelope)
             if envelope.version != messages.version():
@@ -100,8 +101,8 @@ class Assignment:
                     "Install the same version on both."
                 )
             if envelope.store:
-                self._store = self._premises.store or Store(envelope.store)
-            job = messages.unseal(envelope, Job, self._store)
+                self._store = self._context.store or Store(envelope.store)
+            job = messages.decode_message(envelope, Job, self._store)
         except msgspec.DecodeError as error:
             raise Unavailable(f"this is not a job from Piton ({error}).") from None
         self.folder.logs.mkdir(parents=True)
@@ -110,22 +111,22 @@ class Assignment:
         self._received = {name: blob.sha256 for name, blob in job.files.items()}
         if job.snapshot:
             self._checkout = Checkout(self._top, job.snapshot)
-            self._checkout.create(self._premises.cache, self._store, self._premises.home)
+            self._checkout.create(self._context.cache, self._store, self._context.home)
         else:
             self._top.mkdir()
-        self._order = self._rehoused(job)
+        self._order = self._local_order(job)
         return self._order
 
     def perform(self, order: Order) -> Result:
-        environ = self._premises.environ
+        environ = self._context.environ
         if missing := missing_secrets(order, environ):
-            return failed("start", f"on the worker {self._premises.worker}, {missing}")
+            return failed("start", f"on the worker {self._context.worker}, {missing}")
         with closing(LocalExecutor(self.folder, order.token, Config(), environ)) as executor:
             if self._checkout and order.worktrees.setup:
                 if (result := self._launch(executor, _setup(order))).outcome != "passed":
-                    return _without_setup(result)
+                    return _setup_failure(result)
                 try:
-                    self._checkout.discount()
+                    self._checkout.ignore_changes_so_far()
                 except WorkspaceError as error:
                     return Result("failed", error.failure)
             since = self._checkout.base if self._checkout else None
@@ -133,8 +134,8 @@ class Assignment:
         return result if self._checkout else self._with_hints(order, result)
 
     def report(self, order: Order, result: Result) -> bytes:
-        """The payload. Finished work is worth waiting for a store that is down."""
-        worker = self._premises.worker
+        """The payload. If the store is down, this waits for it, so as not to lose the work."""
+        worker = self._context.worker
         while True:
             try:
                 return worker_result.report(
@@ -144,16 +145,18 @@ class Assignment:
                 self._trouble = str(error)
                 if self._cancelled or self._abandoned:
                     lost = Failure("lost", f"the worker {worker} {error}")
-                    return worker_result.bare(replace(result, outcome="lost", failure=lost), worker)
-            time.sleep(BEAT)
+                    return worker_result.report_without_files(
+                        replace(result, outcome="lost", failure=lost), worker
+                    )
+            time.sleep(HEARTBEAT_SECONDS)
 
-    def _rehoused(self, job: Job) -> Order:
+    def _local_order(self, job: Job) -> Order:
         """The order as it runs here. The checkout is all the isolation that it needs."""
         text = msgspec.json.encode(job.order).decode()
         # "files" is $PITON_FILES, and covers all that is in it.
         for name in ("files", *(name for name in job.files if not name.startswith("files/"))):
             there, here = f"{job.folder}/{name}", str(self.folder.path / name)
-            text = text.replace(messages.spelled(there), messages.spelled(here))
+            text = text.replace(messages.json_escaped(there), messages.json_escaped(here))
         order = msgspec.json.decode(text, type=Order)
         workspace = self._checkout.repo.workspace if self._checkout else self._top
         cwd = Path(os.path.normpath(workspace / (order.node.cwd or "")))
@@ -168,18 +171,21 @@ class Assignment:
         if self._cancelled or self._abandoned or time.monotonic() >= self.lease:
             return Result("unstarted")
         executor.start(order)
-        patience = BEAT if order.agent and self._store else None
+        timeout_ms = HEARTBEAT_SECONDS * 1000 if order.agent and self._store else None
         while not (ended := executor.results()):
-            ready = _wait(executor.fileno(), self._alarm.fileno(), patience)
-            if self._alarm.fileno() in ready:
-                self._alarm.recv(16)
+            poll = select.poll()
+            poll.register(executor, select.POLLIN)
+            poll.register(self._wake_reader, select.POLLIN)
+            ready = dict(poll.poll(timeout_ms))
+            if self._wake_reader.fileno() in ready:
+                self._wake_reader.recv(16)
                 executor.stop(order.launch, force=bool(self._abandoned))
             elif not ready:
                 self._fetch_inbox(order.launch)
         result = ended[0][1]
         if result.outcome == "interrupted" and not self._cancelled:
             why = self._abandoned or "froze or lost the server"
-            failure = Failure("lost", f"the worker {self._premises.worker} {why}")
+            failure = Failure("lost", f"the worker {self._context.worker} {why}")
             return replace(result, outcome="lost", failure=failure)
         return result
 
@@ -202,9 +208,6 @@ class Assignment:
             return replace(result, failure=replace(failure, message=message))
         return result
 
-    def _ring(self) -> None:
-        self._bell.send(b"!")
-
 
 def _setup(order: Order) -> Order:
     node = order.node
@@ -222,20 +225,9 @@ def _setup(order: Order) -> Order:
     )
 
 
-def _without_setup(result: Result) -> Result:
+def _setup_failure(result: Result) -> Result:
     """The node's own work never began."""
     if result.outcome != "failed" or result.failure is None:
         return Result("unstarted")
     message = f"`workspace.setup` failed on a worker: {result.failure.message}"
     return Result("failed", Failure("start", message, result.failure.tail))
-
-
-def _wait(first: int, second: int, seconds: float | None) -> set[int]:
-    poll = select.poll()
-    poll.register(first, select.POLLIN)
-    poll.register(second, select.POLLIN)
-    return {fd for fd, _ in poll.poll(None if seconds is None else seconds * 1000)}
-
-
-def _tail(log: Path) -> Tail:
-    return Tail(*read_end(log, TAIL_BYTES))

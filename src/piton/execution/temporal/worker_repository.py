@@ -67,8 +67,8 @@ class Checkout:
         self._index.seed_fresh()
         Worktree(repo._replace(top=home), repo.top).link(snapshot.links)
 
-    def discount(self) -> None:
-        """Have what has changed so far not count as work."""
+    def ignore_changes_so_far(self) -> None:
+        """After `workspace.setup`: what it has changed is not the node's work."""
         if changed := self.repo.diff(self._snapshot.tree, self._index.snapshot()):
             entries = {path: change.new for path, change in changed.items()}
             self.base = tree_with(self.repo, self.base, entries)

@@ -1,4 +1,4 @@
-"""Pack what an attempt left on a worker."""
+"""Pack an attempt's result, logs and changed files into the report that a worker sends back."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -46,19 +46,21 @@ def report(
     root = folder.path
     written = [name for name in run_files(root) if digest_of(root / name) != received.get(name)]
     try:
-        return _sealed(Report(result, worker, work=work), order.launch, folder, store, written)
+        return _encode_report(
+            Report(result, worker, work=work), order.launch, folder, store, written
+        )
     except TooLarge:
         message = f"its output is too large to come back from a worker without a store. {ADVICE}"
-        result = _failed(_referring_to_nothing(result), Failure("output", message))
-        return _sealed(Report(result, worker), order.launch, folder, store)
+        result = _failed(_without_files(result), Failure("output", message))
+        return _encode_report(Report(result, worker), order.launch, folder, store)
 
 
-def bare(result: Result, worker: str) -> bytes:
+def report_without_files(result: Result, worker: str) -> bytes:
     """A report that needs neither the disk nor the store."""
-    return Packer(None).seal(Report(_referring_to_nothing(result), worker))
+    return Packer(None).encode(Report(_without_files(result), worker))
 
 
-def _sealed(
+def _encode_report(
     report: Report, launch: int, folder: RunFolder, store: Store | None, written: Sequence[str] = ()
 ) -> bytes:
     packer, root = Packer(store), folder.path
@@ -70,7 +72,7 @@ def _sealed(
         if name not in files and path not in (order, inbox) and path.is_file():
             files[name] = _whole_or_end(packer, path)
     heard = inbox.stat().st_size if inbox in records else 0
-    return packer.seal(replace(report, files=files, heard=heard))
+    return packer.encode(replace(report, files=files, heard=heard))
 
 
 def _whole_or_end(packer: Packer, path: Path) -> Blob:
@@ -81,7 +83,7 @@ def _whole_or_end(packer: Packer, path: Path) -> Blob:
         return packer.data(_CUT + end if start else end)
 
 
-def _referring_to_nothing(result: Result) -> Result:
+def _without_files(result: Result) -> Result:
     kept = ("outcome", "failure", "exit_code", "usage", "model", "duration")
     return Result(**{name: getattr(result, name) for name in kept})
 
