@@ -49,7 +49,7 @@ def validate(session: Session, file: str, quiet: bool) -> None:
     "style",
     type=click.Choice(["text", "json", "mermaid", "dot"]),
     default="text",
-    help="How to draw it (default: waves of text).",
+    help="The output format (default: text).",
 )
 def show(session: Session, what: str | None, style: str) -> None:
     """Draw a graph, or a run with its statuses."""
@@ -71,7 +71,7 @@ def show(session: Session, what: str | None, style: str) -> None:
 )
 @click.option("--force", is_flag=True, help="Replace the output file if it exists.")
 def convert(session: Session, file: str, output: Path | None, force: bool) -> None:
-    """Translate a graph, in any format, to Piton's own."""
+    """Translate another system's graph file to Piton's format."""
     done = authoring.convert(file, session.project.workspace, output, force=force)
     if session.json:
         session.emit(asdict(done) | {"warnings": [each._asdict() for each in done.warnings]})

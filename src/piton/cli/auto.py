@@ -26,22 +26,23 @@ NEEDS_APPROVAL, BLOCKED = 3, 4
 @click.argument("task")
 @agent_option
 @click.option("-y", "--yes", is_flag=True, help="Run the graph without asking.")
-@click.option("--dry-run", is_flag=True, help="Draft and show it, and do not offer to run it.")
-@click.option("--fresh", is_flag=True, help="Draft anew, though this task has a draft.")
+@click.option("--dry-run", is_flag=True, help="Only draft the graph and show it.")
+@click.option("--fresh", is_flag=True, help="Make a new draft, even if this task has one.")
 def auto(
     session: Session, task: str, agent: str | None, yes: bool, dry_run: bool, fresh: bool
 ) -> int:
-    """Have an agent fit a library graph to a task, and ask before running it."""
+    """Have an agent draft a graph for a task, and offer to run it.
+
+    The agent picks a graph from the library and sets its goal and inputs.
+    """
     project = session.project
     if sys.stderr.isatty():
         click.echo("Choosing a graph and fitting it to the task…", err=True)
     draft = draft_graph(project, task, agent=agent, fresh=fresh)
     if draft.file is None:
-        if session.json:
-            session.emit(draft)
-        else:
-            say(*(line for one in draft.pending for line in request_lines(session, draft.run, one)))
-            say(f"[done] {draft.run} is waiting. Afterwards, type this `piton auto` command again.")
+        asks = (line for one in draft.pending for line in request_lines(session, draft.run, one))
+        then = f"[done] {draft.run} is waiting. Afterwards, type this `piton auto` command again."
+        session.show(draft, *asks, then)
         return BLOCKED
     source = graph_source.read(draft.file, project.workspace, agent)
     if not session.json:
@@ -49,11 +50,8 @@ def auto(
     can_ask = not session.json and sys.stdin.isatty() and sys.stdout.isatty()
     if not dry_run and (yes or (can_ask and click.confirm("Run it?"))):
         return drive(session, *start_run(project, source, Start()))
-    if session.json:
-        session.emit(draft)
-    else:
-        command = session.command("run", draft.file, *(("--agent", agent) if agent else ()))
-        say(f"[done] Nothing has run. Edit it if you like, then: {command}")
+    command = session.command("run", draft.file, *(("--agent", agent) if agent else ()))
+    session.show(draft, f"[done] Nothing has run. Edit it if you like, then: {command}")
     return 0 if dry_run or can_ask else NEEDS_APPROVAL
 
 

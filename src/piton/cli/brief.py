@@ -32,15 +32,17 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
     help="At most 1, 3 (the default) or 5 rounds of questions.",
 )
 @click.option("--answer", "answers", multiple=True, metavar="TEXT", help="Answer an open question.")
-@click.option("--file", type=_FILE, help="Take this brief, and ask nothing.")
+@click.option("--file", type=_FILE, help="Use the brief in this file, and ask nothing.")
 @click.option("-o", "--out", type=_FILE, help="Write the brief to this file.")
 @click.option("--waive", metavar="REASON", help="Go ahead with questions unanswered.")
 @click.option(
-    "--risk", "risks", multiple=True, metavar="TEXT", help="A risk that you accept by it."
+    "--risk", "risks", multiple=True, metavar="TEXT", help="With --waive: a risk that you accept."
 )
-@click.option("--agent", metavar="NAME", help="The agent that drafts it; `host` is you.")
+@click.option(
+    "--agent", metavar="NAME", help="The agent that drafts the brief. With `host`, you do."
+)
 @click.option("--fresh", is_flag=True, help="Start the questions over.")
-@click.option("--resume", is_flag=True, help="Drive the run once it has its brief.")
+@click.option("--resume", is_flag=True, help="Continue the run once it has its brief.")
 def brief(
     session: Session,
     what: str | None,
@@ -54,18 +56,18 @@ def brief(
     fresh: bool,
     resume: bool,
 ) -> int:
-    """Agree what is wanted before work starts. Exits 4 while the brief is not ready."""
+    """Agree on a task's goal and scope before work starts.
+
+    An agent drafts the brief and asks you questions. Exits 4 while the brief is not ready.
+    """
     if risks and waive is None:
         raise click.UsageError("--risk goes with --waive.")
     if file and answers:
         raise click.UsageError("--file asks nothing. Put your answers into the file.")
     # Only a lone positional argument can be a task.
     may_be_task = what is not None and not (file or resume)
-    run = (
-        None
-        if file and not (what or resume)
-        else briefs.run_named(session.project, what, may_be_task)
-    )
+    for_a_run = what or resume or not file
+    run = briefs.run_named(session.project, what, may_be_task) if for_a_run else None
     asked = None
     if file:
         agreement = agreements.read_brief(file)
@@ -94,10 +96,7 @@ def brief(
         say(*_lines(agreement))
     if run and resume and ready:
         return drive(session, run, Outcome("Gave the brief"))
-    if session.json:
-        session.emit(agreement.as_data())
-    else:
-        say(_next(session, run, ready, answerable))
+    session.show(agreement.as_data(), _next(session, run, ready, answerable))
     return 0 if ready else BLOCKED
 
 
@@ -110,11 +109,11 @@ def _ask(questions: Sequence[str]) -> list[str]:
 
 
 def _waiting(session: Session, asked: briefs.Interview) -> int:
-    if session.json:
-        session.emit({"verdict": "not_ready", "run": asked.run, "pending": asked.pending})
-    else:
-        say(*(line for one in asked.pending for line in request_lines(session, asked.run, one)))
-        say(f"[done] {asked.run} is waiting. Afterwards, type this command again without --answer.")
+    session.show(
+        {"verdict": "not_ready", "run": asked.run, "pending": asked.pending},
+        *(line for one in asked.pending for line in request_lines(session, asked.run, one)),
+        f"[done] {asked.run} is waiting. Afterwards, type this command again without --answer.",
+    )
     return BLOCKED
 
 

@@ -1,4 +1,4 @@
-"""The lines that a run closes with: its state, the cause, and what to type next."""
+"""The last lines that a run prints: its state, the cause, and what to type next."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def closing(session: Session, run: Run, summary: RunView) -> list[str]:
         lines += _output_lines(plain(name), as_text(value))
     if branch := branch_of(run) if summary.state == "COMPLETE" else None:
         lines.append(f"[run] the work is on the branch {branch}")
-    return [*lines, f"[done] {standing(summary)}. {next_step(session, summary, pending)}"]
+    return [*lines, f"[done] {summary_line(summary)}. {next_step(session, summary, pending)}"]
 
 
 def _output_lines(name: str, text: str) -> list[str]:
@@ -55,7 +55,7 @@ def _output_lines(name: str, text: str) -> list[str]:
     return [f"[run] output {name}:", *(f"[run] | {line}".rstrip() for line in shown)]
 
 
-def standing(summary: RunView) -> str:
+def summary_line(summary: RunView) -> str:
     counts = ", ".join(f"{count:,} {status}" for status, count in summary.counts.items())
     facts = f"{counts} in {duration(summary.seconds)}"
     if spent := cost(summary):

@@ -30,11 +30,11 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 def config(
     session: Session, action: str, words: Sequence[str], user: bool, dry_run: bool, yes: bool
 ) -> None:
-    """Show the config's layers, or change one with a preview.
+    """Show the config, or change it after a preview.
 
     \b
-    piton config                       each layer, and who serves each tier
-    piton config get KEY               a value in force, such as tiers.high.model
+    piton config                       each config file, and each tier's agent
+    piton config get KEY               one value, such as tiers.high.model
     piton config set KEY VALUE...      several pairs make one change
     piton config unset KEY...
     piton config edit                  in $VISUAL or $EDITOR
@@ -66,7 +66,7 @@ def config(
     asks = sys.stdin.isatty() and not (yes or session.json)
     if edit.before != edit.after and not dry_run and (not asks or click.confirm("Write this?")):
         edit = control.write_config(workspace, edit)
-    return session.emit(edit) if session.json else say(_outcome(edit))
+    return session.show(edit, _outcome(edit))
 
 
 def _pairs(words: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from piton.cli.closing_lines import standing
+from piton.cli.closing_lines import summary_line
 from piton.cli.common import Session, run_names, verb
 from piton.cli.text import duration, first_line, plain, say, table
 from piton.control.views import run_diff
@@ -27,7 +27,7 @@ def diff(session: Session, a: str, b: str) -> None:
     if session.json:
         session.emit(found)
         return
-    say(f"A: {standing(found.a)}", f"B: {standing(found.b)}", "")
+    say(f"A: {summary_line(found.a)}", f"B: {summary_line(found.b)}", "")
     say(*(f"graph: {plain(line)}" for line in found.graph or ["the same"]))
     for label, values in (("input", found.inputs), ("output", found.outputs)):
         for name, pair in values.items():

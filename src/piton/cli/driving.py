@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from piton.cli.closing_lines import closing, next_step, standing
+from piton.cli.closing_lines import closing, next_step, summary_line
 from piton.cli.common import Session, options
-from piton.cli.event_lines import Lines
+from piton.cli.event_lines import EventLines
 from piton.cli.opening_lines import effect_lines, opening, say_who_pays
 from piton.cli.text import say, warn
 from piton.control.run import Run
@@ -27,8 +27,10 @@ INTERRUPTED = 130
 
 driving_options = options(
     click.option("--detach", is_flag=True, help="Run in the background, and return at once."),
-    click.option("--wait", is_flag=True, help="Stay up while the run waits for an answer."),
-    click.option("-q", "--quiet", is_flag=True, help="Print only how the run closes."),
+    click.option(
+        "--wait", is_flag=True, help="Do not exit while the run waits for an approval or an answer."
+    ),
+    click.option("-q", "--quiet", is_flag=True, help="Print only the result of the run."),
 )
 
 
@@ -91,7 +93,7 @@ def close(session: Session, run: Run, *, quiet: bool = False, interrupted: bool 
             lines[-1] += ". Clean-up waits until you resume or cancel."
         say(*lines)
     else:
-        say(f"[done] {standing(summary)}")
+        say(f"[done] {summary_line(summary)}")
     return summary.exit_code
 
 
@@ -116,5 +118,5 @@ def _display(
         return view.watch, view.ask if sys.stdin and sys.stdin.isatty() else None
     if silent:
         return None, None
-    lines = Lines()
+    lines = EventLines()
     return lambda events, progress: say(*lines.of(events, progress)), None

@@ -1,4 +1,4 @@
-"""Events as tagged lines."""
+"""A run's events as progress lines, such as "[ok] build"."""
 
 from piton.cli.text import counted, first_line, listed, moment, plain
 from piton.control.running.drive import Progress
@@ -21,10 +21,10 @@ _WAITS = {
 }
 
 
-class Lines:
+class EventLines:
     def __init__(self) -> None:
         # Nodes that have had a line since they were last ready, and the failure that it told of.
-        self._told: dict[str, str] = {}
+        self._last_failure: dict[str, str] = {}
         self._unchecked: set[str] = set()
 
     def of(self, events: list[ev.Event], progress: Progress) -> list[str]:
@@ -56,7 +56,7 @@ class Lines:
         node = plain(event.node)
         match event:
             case ev.Started():
-                self._told[node] = ""
+                self._last_failure[node] = ""
                 where = f" on queue {plain(event.queue)}" if event.queue else ""
                 doing = _TASKS.get(event.task) or f"attempt #{event.attempt} started{where}"
                 return f"[node] {node} {doing}"
@@ -83,11 +83,11 @@ class Lines:
         failure = result.failure
         if failure is None or event.task == "reconcile" or failure.kind in ("quota", "conflict"):
             return None
-        self._told[node] = failure.message
+        self._last_failure[node] = failure.message
         return f"[fail] {node} — {first_line(failure.message)}"
 
     def _ended(self, node: str, event: ev.Ended, progress: Progress) -> str | None:
-        told = self._told.pop(node, None)
+        told = self._last_failure.pop(node, None)
         if event.status == "passed":
             view = progress.node(event.node) if told is None else None
             return f"[join] {node}" if view and view.kind == "join" else f"[ok] {node}"

@@ -16,7 +16,7 @@ from piton.control import exchange
 @click.argument("path", type=click.Path(path_type=Path))
 @agent_option
 def import_(session: Session, path: Path, agent: str | None) -> None:
-    """Take in a run that another system began. Nothing runs.
+    """Import a run that another system began. Nothing runs.
 
     PATH is that run's folder, its journal or its graph file. It is only read.
     """
@@ -40,14 +40,14 @@ def import_(session: Session, path: Path, agent: str | None) -> None:
 @click.option(
     "--format",
     type=click.Choice(exchange.export_formats()),
-    help="The form to write (default: the one that the graph came in).",
+    help="The format to write (default: that of the run's graph file).",
 )
 @click.option(
     "-o",
     "--output",
     type=click.Path(dir_okay=False, allow_dash=True),
     metavar="FILE",
-    help="Where to write it, or - for standard output (default: its usual place).",
+    help="Where to write it, or - for standard output (default: where that system looks).",
 )
 def export(session: Session, run: str | None, format: str | None, output: str | None) -> None:
     """Write a run as another system's checkpoint or journal."""

@@ -4,6 +4,8 @@ import click
 
 from piton.cli.common import Session, verb
 from piton.cli.text import counted, say
+from piton.control import remove_runs
+from piton.control.graph_source import amount
 
 
 @verb()
@@ -14,7 +16,7 @@ from piton.cli.text import counted, say
     help="How long a run must have been idle, such as 12h or 30d (default: 14d).",
 )
 @click.option(
-    "--unmerged", is_flag=True, help="Also remove work that is nowhere else, and old checkpoints."
+    "--unmerged", is_flag=True, help="Also remove runs with unmerged work, and old checkpoints."
 )
 @click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
 def gc(
@@ -22,11 +24,8 @@ def gc(
 ) -> int:
     """Remove old runs that have ended, with their worktrees and refs.
 
-    A RUN that is named is removed whatever its age. The exit is 1 if it has to be kept.
+    A RUN that you name is removed whatever its age. Exits 1 if it cannot be removed.
     """
-    from piton.control import remove_runs
-    from piton.control.graph_source import amount
-
     if runs and older_than is not None:
         raise click.UsageError("name runs or give --older-than, not both.")
     age = remove_runs.OLD if older_than is None else amount("time", older_than)
@@ -38,11 +37,8 @@ def gc(
 
     did = "Would remove" if dry_run else "Removed"
     for gone in done.removed:
-        parts = []
-        if gone.worktrees:
-            parts.append(counted(gone.worktrees, "worktree"))
-        if gone.refs:
-            parts.append(counted(gone.refs, "ref"))
+        counts = {"worktree": gone.worktrees, "ref": gone.refs}
+        parts = [counted(count, noun) for noun, count in counts.items() if count]
         if gone.branch:
             parts.append(f"the branch {gone.branch}")
         along = f", with {', '.join(parts)}" if parts else ""

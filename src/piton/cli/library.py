@@ -8,6 +8,7 @@ from msgspec import UNSET
 from piton.cli.common import Session, verb
 from piton.cli.text import first_line, listed, plain, say, table
 from piton.control.library import catalog
+from piton.control.library import sync as syncing
 from piton.control.library import trust as trusting
 
 
@@ -19,8 +20,8 @@ def list_(session: Session, parts: bool) -> None:
     if session.json:
         session.emit(entries)
         return
-    for (scope, group), shelf in groupby(entries, lambda entry: (entry.scope, entry.group)):
-        rows = table((entry.name, _about(entry)) for entry in shelf)
+    for (scope, group), group_entries in groupby(entries, lambda entry: (entry.scope, entry.group)):
+        rows = table((entry.name, _about(entry)) for entry in group_entries)
         say(f"{scope} {group}".strip(), *(f"  {row}" for row in rows), "")
     say("See one with `piton library show NAME`, and run it with `piton run NAME -i INPUT=VALUE`.")
 
@@ -28,7 +29,7 @@ def list_(session: Session, parts: bool) -> None:
 @verb()
 @click.argument("name")
 def show(session: Session, name: str) -> None:
-    """Print a graph, after a comment that says where it is and how to run it."""
+    """Print a library graph, with its path and how to run it."""
     shown = catalog.show_graph(session.project.workspace, name)
     if session.json:
         session.emit(shown)
@@ -41,7 +42,9 @@ def show(session: Session, name: str) -> None:
 @verb()
 @click.argument("graph", metavar="FILE_OR_NAME")
 @click.argument("name", required=False)
-@click.option("--as", "called", metavar="NAME", help="Its name (default: the file's).")
+@click.option(
+    "--as", "called", metavar="NAME", help="The name to save it under (default: the file's)."
+)
 @click.option("--user", is_flag=True, help="Save it for all your projects, not only this one.")
 @click.option("--force", is_flag=True, help="Replace a graph of that name.")
 def save(
@@ -50,26 +53,23 @@ def save(
     """Check a graph and copy it into the library."""
     workspace = session.project.workspace
     entry = catalog.save_graph(workspace, graph, called or name, user=user, force=force)
-    if session.json:
-        session.emit(entry)
-    else:
-        say(f"Saved {plain(entry.path)}{_shadows(entry)}.", f"Run it: {plain(_usage(entry))}")
+    session.show(
+        entry, f"Saved {plain(entry.path)}{_shadows(entry)}.", f"Run it: {plain(_usage(entry))}"
+    )
 
 
 @verb()
 @click.argument("url", required=False)
 @click.option("--name", metavar="NAME", help="What to call it (default: the repository's name).")
 @click.option("--ref", metavar="REF", help="The branch or tag to follow.")
-@click.option("--remove", metavar="NAME", help="Remove this collection instead.")
+@click.option("--remove", metavar="NAME", help="Remove the graphs that were synced under NAME.")
 def sync(
     session: Session, url: str | None, name: str | None, ref: str | None, remove: str | None
 ) -> None:
-    """Fetch graphs from a git URL; with none, update those fetched before.
+    """Fetch graphs from a git URL, or update those fetched before.
 
     They can run any command, so sync only from a repository that you trust.
     """
-    from piton.control.library import sync as syncing
-
     if remove and (url or name or ref):
         raise click.UsageError("--remove goes alone.")
     if remove:
@@ -96,17 +96,19 @@ def library(session: Session) -> None:
 
 @verb()
 @click.option("--check", is_flag=True, help="Change nothing; exit 1 if a file is not trusted.")
-@click.option("--revoke", is_flag=True, help="Take your trust back.")
+@click.option("--revoke", is_flag=True, help="Stop trusting these files.")
 def trust(session: Session, check: bool, revoke: bool) -> int:
-    """Allow this workspace's own config and graphs, as they now stand."""
+    """Allow this project's config and library graphs to be used.
+
+    They can run any command, so read them first. A file that changes must be trusted again.
+    """
     act = trusting.trust_status if check else trusting.distrust if revoke else trusting.trust
     found = act(session.project.workspace)
-    if session.json:
-        session.emit(found)
-    else:
-        rows = [("trusted", name) for name in found.trusted]
-        rows += [("not trusted", name) for name in found.untrusted]
-        say(*table(rows) or ["This workspace has no config or graphs of its own to trust."])
+    rows = [("trusted", name) for name in found.trusted]
+    rows += [("not trusted", name) for name in found.untrusted]
+    session.show(
+        found, *table(rows) or ["This workspace has no config or graphs of its own to trust."]
+    )
     return int(check and bool(found.untrusted))
 
 

@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from piton.cli.closing_lines import approval_lines
-from piton.cli.event_lines import Lines
+from piton.cli.event_lines import EventLines
 from piton.cli.text import duration, first_line, plain
 from piton.control.run import Run
 from piton.control.running.drive import Progress, first_active
@@ -40,7 +40,7 @@ class LiveView:
         self._run, self._silent = run, silent
         self._console = Console(highlight=False, markup=False, emoji=False)
         self._live = self._blank()
-        self._lines = Lines()
+        self._lines = EventLines()
         self._unprinted: list[str] = []
         self._now: tuple[RunView, list[NodeView], int] | None = None
         self._room = max(self._console.height - 4, 1)

@@ -21,10 +21,10 @@ JSON_BYTES = 1 << 20
 
 @verb()
 @words_argument("[RUN] [NODE]")
-@click.option("-f", "--follow", is_flag=True, help="Go on printing until the work ends.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the nodes have ended.")
 @click.option("-n", "--tail", type=click.IntRange(0), metavar="N", help="Only the last N lines.")
 @click.option("--prompt", is_flag=True, help="Print what the agent was asked instead.")
-@click.option("--raw", is_flag=True, help="Pass the bytes on as they are, escapes and all.")
+@click.option("--raw", is_flag=True, help="Print the exact bytes, terminal escapes included.")
 def logs(
     session: Session,
     words: tuple[str, ...],
@@ -33,7 +33,7 @@ def logs(
     prompt: bool,
     raw: bool,
 ) -> None:
-    """Print what nodes wrote, earlier attempts and rounds included."""
+    """Print nodes' stdout and stderr, earlier attempts included."""
     run, nodes = session.run_and_nodes(words)
     if len(nodes) > 1:
         raise click.UsageError("expected [RUN] [NODE].")
@@ -43,12 +43,12 @@ def logs(
         return
     printer = _Printer(session, tail, prompt, raw)
     launches = run.logs(node)
-    printer.headed = node is None or len(launches) > 1
+    printer.show_headings = node is None or len(launches) > 1
     while True:
         going = follow and _is_going(run, node)
         seen = launches[-1].launch if launches else 0
         launches += run.logs(node, seen) if follow else []
-        printer.headed |= len(launches) > 1
+        printer.show_headings |= len(launches) > 1
         running = {n.launches[-1] for n in run.nodes("running") if n.launches} if going else set()
         for log in launches:
             printer.catch_up(log, last=log.launch not in running)
@@ -79,11 +79,11 @@ def _as_json(log: Log, tail: int | None, prompt: bool) -> dict[str, object]:
 
 class _Printer:
     def __init__(self, session: Session, tail: int | None, prompt: bool, raw: bool) -> None:
-        self.headed = False
+        self.show_headings = False
         self._session, self._tail, self._prompt, self._raw = session, tail, prompt, raw
         self._places: dict[str, tuple[int, codecs.IncrementalDecoder]] = {}
         self._finished: set[int] = set()
-        self._speaker: int | None = None
+        self._last_launch: int | None = None
         self._mid_line = False
 
     def catch_up(self, log: Log, *, last: bool) -> None:
@@ -109,13 +109,13 @@ class _Printer:
             text = decoder.decode(data)
             self._session.emit({"node": log.node, "launch": log.launch, stream: text})
             return
-        if self.headed and self._speaker != log.launch:
+        if self.show_headings and self._last_launch != log.launch:
             take = f", take {log.take}" if log.take > 1 else ""
             task = f", {log.task}" if log.task != "work" else ""
             if self._mid_line:
                 print()
             print(f"==> {plain(log.node)} (attempt {log.attempt}{take}{task}) <==")
-        self._speaker, self._mid_line = log.launch, not data.endswith(b"\n")
+        self._last_launch, self._mid_line = log.launch, not data.endswith(b"\n")
         sys.stdout.flush()
         sys.stdout.buffer.write(
             data if self._raw else plain(decoder.decode(data), lines=True).encode()

@@ -18,7 +18,7 @@ _OTHER_SERVERS = {system.verb: system for system in other_systems.with_module("m
     type=click.Path(path_type=Path, exists=True, file_okay=False),
     default=".",
     metavar="DIR",
-    help="The project, for a client that starts its servers somewhere else.",
+    help="The project's folder (default: the current one).",
 )
 @click.option(
     "--may-approve",
@@ -32,7 +32,7 @@ _OTHER_SERVERS = {system.verb: system for system in other_systems.with_module("m
     )
 )
 def mcp(session: Session, workspace: Path, may_approve: bool, **instead: bool) -> None:
-    """Serve Piton's verbs to an agent, over MCP on standard input and output."""
+    """Serve these commands to an agent as MCP tools, over stdio."""
     other = next((_OTHER_SERVERS[verb] for verb, chosen in instead.items() if chosen), None)
     if may_approve and other:
         raise click.UsageError(f"{other.title}'s tools have no approvals. Leave out --may-approve.")

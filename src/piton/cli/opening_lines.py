@@ -1,4 +1,4 @@
-"""The lines that a run opens with: where it goes, and where it will stop for someone."""
+"""The first lines that a run prints: its route, its gates, who pays, and what runs again."""
 
 from msgspec.structs import replace
 

@@ -32,10 +32,10 @@ def start(session: Session, subject: str, words: tuple[str, ...]) -> int:
     """Begin a session. Only debate and reframe take ROUNDS: 1 to 8, by default 3."""
     found = panels.find_panel(session.project, click.get_current_context().info_name or "")
     if found.source is None:
-        if session.json:
-            session.emit({"shape": "prose", "skill": found.skill})
-        else:
-            say(f"This is a prose skill, so nothing runs. Follow {plain(str(found.skill))}")
+        session.show(
+            {"shape": "prose", "skill": found.skill},
+            f"This is a prose skill, so nothing runs. Follow {plain(str(found.skill))}",
+        )
         return 0
     rounds, folder = _rounds_and_folder(words, found.has_rounds)
     now = panels.start_panel(session.project, found, subject, rounds=rounds, folder=folder)
@@ -45,7 +45,7 @@ def start(session: Session, subject: str, words: tuple[str, ...]) -> int:
 @verb()
 @_folder
 def resume(session: Session, folder: Path) -> int:
-    """Hand in the open phase's file, and go on to the next pause."""
+    """Submit the current phase's file, and go on to the next phase."""
     return _present(session, panels.resume_panel(session.project, folder))
 
 
@@ -77,11 +77,8 @@ def status(session: Session, folder: Path) -> None:
 def rewind(session: Session, folder: Path, phase: str) -> None:
     """Reopen a phase. Its file and the later ones are archived."""
     now = panels.rewind_panel(session.project, folder, phase)
-    if session.json:
-        session.emit(now)
-    else:
-        kept = Path(now.run_folder, "archive")
-        say(f"REOPENED: {phase}. Its file and the later ones are in {kept}", _resume(now))
+    kept = Path(now.run_folder, "archive")
+    session.show(now, f"REOPENED: {phase}. Its file and the later ones are in {kept}", _resume(now))
 
 
 @verb()
@@ -99,10 +96,17 @@ def chain(session: Session, folder: Path, name: str, words: tuple[str, ...]) -> 
 
 
 @verb()
-@click.option("--tensions", required=True, metavar="A,B", help="What pulls against what.")
-@click.option("--size", type=int, default=4, show_default=True, help="Seats: 3 to 5.")
+@click.option(
+    "--tensions",
+    required=True,
+    metavar="A,B",
+    help="The concerns that conflict, such as speed,safety.",
+)
+@click.option("--size", type=int, default=4, show_default=True, help="How many lenses: 3 to 5.")
 @click.option("--exclude", multiple=True, metavar="ID,ID", help="Lenses to leave out.")
-@click.option("--record", is_flag=True, help="Count these seats, so that others get a turn.")
+@click.option(
+    "--record", is_flag=True, help="Remember this choice, so that later ones prefer other lenses."
+)
 @_roster
 def room(
     session: Session,
@@ -112,7 +116,7 @@ def room(
     record: bool,
     file: Path | None,
 ) -> None:
-    """Choose lenses from different families that fit some tensions."""
+    """Choose lenses (points of view) that suit a subject."""
     found = roster.select_room(
         session.project.workspace,
         tensions.split(","),
@@ -121,21 +125,15 @@ def room(
         record=record,
         roster=file,
     )
-    if session.json:
-        session.emit(found)
-    else:
-        say(str(found))
+    session.show(found, str(found))
 
 
 @verb()
 @_roster
 def lenses(session: Session, file: Path | None) -> None:
-    """List the roster."""
+    """List the lenses (points of view) that a panel can use."""
     found = roster.lenses(session.project.workspace, file)
-    if session.json:
-        session.emit({"panelists": found})
-    else:
-        say(*map(str, found))
+    session.show({"panelists": found}, *map(str, found))
 
 
 class _Launcher(click.Group):
@@ -155,9 +153,10 @@ class _Launcher(click.Group):
     epilog=f"PANEL is one of {', '.join(PANELS)}, or a skill or graph of your own.",
 )
 def panel() -> None:
-    """Debate, brainstorm, review or reframe, with your agent doing the thinking.
+    """Guide your agent through a debate, brainstorm, review or reframe.
 
-    Exit 1 is a pause: write the file that it names, then resume. Exit 0 is complete.
+    Exit 1 means that the panel waits: write the file that it names, then run `piton panel resume`.
+    Exit 0 means that it is complete.
     """
 
 

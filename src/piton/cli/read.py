@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from piton.cli.closing_lines import next_step, request_lines, standing
+from piton.cli.closing_lines import next_step, request_lines, summary_line
 from piton.cli.common import Session, run_argument, verb
 from piton.cli.text import duration, first_line, moment, plain, say, table
 from piton.control.run import Run
@@ -25,9 +25,9 @@ NODES_SHOWN = 200
 
 @verb()
 @run_argument
-@click.option("--all", "everything", is_flag=True, help="Every node, and those that were replaced.")
+@click.option("--all", "everything", is_flag=True, help="List every node, and its earlier rounds.")
 def status(session: Session, run: str | None, everything: bool) -> None:
-    """Show where a run and its nodes stand."""
+    """Show the state of a run and of each node."""
     found = session.project.find(run)
     if session.json and everything:
         session.emit(msgspec.structs.asdict(found.status()) | {"history": found.history()})
@@ -37,9 +37,11 @@ def status(session: Session, run: str | None, everything: bool) -> None:
         return
     summary = found.summary()
     total = sum(summary.counts.values())
-    nodes = found.nodes() if everything or total <= NODES_SHOWN else _notable(found, summary)
+    nodes = (
+        found.nodes() if everything or total <= NODES_SHOWN else _active_or_failed(found, summary)
+    )
     revision = f", revision {summary.revision}" if summary.revision > 1 else ""
-    say(standing(summary) + revision)
+    say(summary_line(summary) + revision)
     if summary.goal:
         say(first_line(summary.goal))
     say("", *table(map(_row, nodes)))
@@ -52,9 +54,11 @@ def status(session: Session, run: str | None, everything: bool) -> None:
 
 @verb()
 @click.option("--name", help="Only the runs of this graph.")
-@click.option("--caller", help="Only the runs that this caller started.")
-@click.option("--state", help="Only the runs in this state.")
-@click.option("-n", "--limit", type=click.IntRange(1), default=20, help="How many (default: 20).")
+@click.option("--caller", help="Only runs started by this caller, such as cli or an MCP client.")
+@click.option("--state", help="Only the runs in this state, such as FAILED.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1), default=20, help="How many to list (default: 20)."
+)
 @click.option("--all", "everything", is_flag=True, help="List every run.")
 def runs(session: Session, limit: int, everything: bool, **filters: str | None) -> None:
     """List runs, newest first."""
@@ -82,7 +86,7 @@ def runs(session: Session, limit: int, everything: bool, **filters: str | None) 
 @verb()
 @run_argument
 def next_(session: Session, run: str | None) -> None:
-    """List the turns, approvals and questions that are open."""
+    """List the approvals, turns and questions that a run waits for."""
     found = session.project.find(run, unended=True)
     waiting, summary = found.pending(expired=True), found.summary()
     pending = [request for request in waiting if not request.expired]
@@ -95,15 +99,22 @@ def next_(session: Session, run: str | None) -> None:
     for request in waiting:
         say(*request_lines(session, found.id, request), "")
     if not pending:
-        say(f"Nothing is open. {standing(summary)}. {next_step(session, summary, waiting)}")
+        say(f"Nothing is open. {summary_line(summary)}. {next_step(session, summary, waiting)}")
 
 
 @verb()
 @run_argument
-@click.option("--cursor", type=click.IntRange(0), default=0, help="Report only what came after.")
-@click.option("--timeout", metavar="DURATION", help="Give up after this long, with exit 124.")
+@click.option(
+    "--cursor",
+    type=click.IntRange(0),
+    default=0,
+    help="Ignore events up to this cursor, which the last `wait` printed.",
+)
+@click.option(
+    "--timeout", metavar="DURATION", help="Give up after this long, such as 90s, and exit 124."
+)
 def wait(session: Session, run: str | None, cursor: int, timeout: str | None) -> int:
-    """Block until a `notify` node ends, or the run needs attention or ends."""
+    """Wait until a run ends or needs an answer, or a `notify` node ends."""
     from piton.control.graph_source import amount
 
     found = session.project.find(run, unended=True)
@@ -111,7 +122,7 @@ def wait(session: Session, run: str | None, cursor: int, timeout: str | None) ->
     if session.json:
         session.emit(wake)
         return wake.exit_code
-    lines = [f"{wake.why}: {standing(found.summary())}"]
+    lines = [f"{wake.why}: {summary_line(found.summary())}"]
     for label, mentions in (
         ("notify", wake.notified),
         ("open", wake.waiting),
@@ -128,10 +139,16 @@ def wait(session: Session, run: str | None, cursor: int, timeout: str | None) ->
 @verb()
 @run_argument
 @click.option("--node", help="Only this node's events.")
-@click.option("--after", type=click.IntRange(0), default=0, metavar="SEQ", help="Begin after SEQ.")
-@click.option("-f", "--follow", is_flag=True, help="Go on while the run has a runner.")
+@click.option(
+    "--after",
+    type=click.IntRange(0),
+    default=0,
+    metavar="SEQ",
+    help="Only events after number SEQ.",
+)
+@click.option("-f", "--follow", is_flag=True, help="Keep printing events while the run is running.")
 def journal(session: Session, run: str | None, node: str | None, after: int, follow: bool) -> None:
-    """Print a run's events: what happened, when, and on whose word."""
+    """Print a run's events: what happened, when, and who decided it."""
     found = session.project.find(run)
     if node is not None:
         found.logs(node)
@@ -149,10 +166,16 @@ def journal(session: Session, run: str | None, node: str | None, after: int, fol
 
 @verb()
 @run_argument
-@click.option("--head", metavar="HASH", help="A head hash from a report, which it must hold.")
-@click.option("--salvage", is_flag=True, help="Make a new run from what is sound.")
+@click.option(
+    "--head",
+    metavar="HASH",
+    help="Also check that the journal holds this hash from an earlier report.",
+)
+@click.option(
+    "--salvage", is_flag=True, help="Make a new run from the undamaged part of the journal."
+)
 def audit(session: Session, run: str | None, head: str | None, salvage: bool) -> int:
-    """Recheck a run's hash chain and its evidence."""
+    """Check that a run's journal and evidence files are unaltered."""
     found = session.project.find(run)
     if salvage:
         made = found.salvage()
@@ -182,7 +205,7 @@ def audit(session: Session, run: str | None, head: str | None, salvage: bool) ->
     return result.exit_code
 
 
-def _notable(run: Run, summary: RunView) -> list[NodeView]:
+def _active_or_failed(run: Run, summary: RunView) -> list[NodeView]:
     wanted = [status for status in summary.counts if status in ("running", "waiting", "failed")]
     return run.nodes(*wanted, limit=NODES_SHOWN) if wanted else []
 

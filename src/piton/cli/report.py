@@ -14,7 +14,7 @@ from piton.control.report.translations import LANGUAGES
 )
 @click.option("--html", is_flag=True, help="Print one HTML file, with the graph and the timeline.")
 def report(session: Session, run: str | None, language: str | None, html: bool) -> None:
-    """Say what a run did, what that proves and what is left, as Markdown."""
+    """Print a report of what a run did and checked, as Markdown."""
     if html and session.json:
         raise click.UsageError("choose one of --html and --json.")
     if html:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from piton import other_systems
-from piton.cli.closing_lines import standing
+from piton.cli.closing_lines import summary_line
 from piton.cli.common import (
     Session,
     agent_option,
@@ -18,7 +18,7 @@ from piton.cli.common import (
     with_inputs,
 )
 from piton.cli.driving import drive, driving_options
-from piton.cli.event_lines import Lines
+from piton.cli.event_lines import EventLines
 from piton.cli.opening_lines import effect_lines, opening, say_who_pays
 from piton.cli.text import say, warn
 from piton.control import graph_source
@@ -66,8 +66,8 @@ def run(
         warn(problem)
     flags["inputs"] = inputs_from(typed, inputs_file)
     request = Start(**take(flags, Start.__struct_fields__))
-    if dry_run and request.reworks:
-        return show_effect(session, start.foresee(project_handle(project), source, request))
+    if dry_run and request.reruns:
+        return show_effect(session, start.preview(project_handle(project), source, request))
     if dry_run:
         return _dry_run(session, source, request, stub)
     started = start_run(project, source, request)
@@ -103,7 +103,7 @@ def _dry_run(
         else:
             say("[done] Nothing ran. To walk its routes with given outputs, add --stub FILE.")
         return 0
-    lines = Lines()
+    lines = EventLines()
     status = walk(
         source,
         inputs,
@@ -114,5 +114,5 @@ def _dry_run(
     if session.json:
         session.emit(status)
     else:
-        say(f"[done] {standing(status)}. Nothing ran.")
+        say(f"[done] {summary_line(status)}. Nothing ran.")
     return status.exit_code

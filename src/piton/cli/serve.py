@@ -14,12 +14,23 @@ from piton.errors import missing_extra
     "--port",
     type=click.IntRange(0, 65535),
     metavar="N",
-    help="0 for any that is free (default: 7486, or any if that is taken).",
+    help="The port, or 0 for any free one (default: 7486 if it is free).",
 )
-@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Default: 127.0.0.1.")
-@click.option("--token", metavar="TEXT", help="Default: $PITON_TOKEN, or else a new one.")
 @click.option(
-    "--allow-host", "hosts", multiple=True, metavar="NAME", help="Answer to this host name too."
+    "--host",
+    default="127.0.0.1",
+    metavar="ADDRESS",
+    help="The address to listen on (default: 127.0.0.1).",
+)
+@click.option(
+    "--token", metavar="TEXT", help="The access token (default: $PITON_TOKEN, or a new one)."
+)
+@click.option(
+    "--allow-host",
+    "hosts",
+    multiple=True,
+    metavar="NAME",
+    help="Also accept requests for this host name.",
 )
 @as_option
 def serve(

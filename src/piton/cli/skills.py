@@ -19,9 +19,13 @@ _FOLDER = click.Path(path_type=Path, file_okay=False)
     "agents",
     multiple=True,
     metavar="NAME",
-    help=f"{', '.join(store.AGENTS)} or all. Default: the two folders that all of them read.",
+    help=f"{', '.join(store.AGENTS)} or all. Default: two folders that every agent reads.",
 )
-@click.option("--scope", type=click.Choice(["project", "user"]), help="Default: project.")
+@click.option(
+    "--scope",
+    type=click.Choice(["project", "user"]),
+    help="Install for this project (the default) or for all of yours.",
+)
 @click.option("--user", "scope", flag_value="user", help="The same as --scope user.")
 @click.option("--dir", "folder", type=_FOLDER, help="Install into this folder instead.")
 def install(
@@ -31,7 +35,10 @@ def install(
     scope: str | None,
     folder: Path | None,
 ) -> None:
-    """Put Piton's skills, or a skill's folder, where agents look. Your edits are kept."""
+    """Install skills where coding agents find them.
+
+    SKILL is a built-in skill or a folder (default: all built-in ones). Your edits are kept.
+    """
     if folder and (agents or scope):
         raise click.UsageError("--dir says where, so it cannot go with --agent or --scope.")
     usual = store.skill_folders(session.project.workspace, agents, user=scope == "user")
@@ -47,17 +54,30 @@ def install(
 
 @verb()
 @click.argument("name")
-@click.option("--shape", type=click.Choice(store.SHAPES), default="prose", show_default=True)
+@click.option(
+    "--shape",
+    type=click.Choice(store.SHAPES),
+    default="prose",
+    show_default=True,
+    help="The template.",
+)
 @click.option("--description", default="", metavar="TEXT", help="What it does, and when to use it.")
-@click.option("--dir", "folder", type=_FOLDER, default="skills", show_default=True)
+@click.option(
+    "--dir", "folder", type=_FOLDER, default="skills", show_default=True, help="Where to create it."
+)
 def new(session: Session, name: str, shape: store.Shape, description: str, folder: Path) -> None:
-    """Start a skill: advice alone, one recorded result, or setup and then execution."""
+    """Create a skill from a template.
+
+    A `prose` skill only gives advice, `single` records one result, and `setup-execute` has a
+    setup phase and an execution phase.
+    """
     path = store.new_skill(name, folder, shape, description)
-    if session.json:
-        session.emit({"skill": name, "shape": shape, "path": str(path)})
-    else:
-        then = shlex.join(["piton", "skills", "install", str(path.parent)])
-        say(f"created {plain(str(path))}", f"Write its steps, then: {plain(then)}")
+    then = shlex.join(["piton", "skills", "install", str(path.parent)])
+    session.show(
+        {"skill": name, "shape": shape, "path": str(path)},
+        f"created {plain(str(path))}",
+        f"Write its steps, then: {plain(then)}",
+    )
 
 
 @verb()
@@ -65,10 +85,10 @@ def new(session: Session, name: str, shape: store.Shape, description: str, folde
 def check(session: Session, folders: tuple[Path, ...]) -> int:
     """Check skills against the Agent Skills format."""
     problems = [problem for folder in folders for problem in store.check_skill(folder)]
-    if session.json:
-        session.emit({"problems": problems})
-    else:
-        say(*problems or [f"valid: {listed([str(folder) for folder in folders])}"])
+    session.show(
+        {"problems": problems},
+        *problems or [f"valid: {listed([str(folder) for folder in folders])}"],
+    )
     return 1 if problems else 0
 
 

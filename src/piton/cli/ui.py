@@ -3,6 +3,7 @@
 import sys
 
 from piton.cli.common import Session, as_option, run_argument, verb
+from piton.control.project import Project
 from piton.errors import Refused, missing_extra
 
 
@@ -11,8 +12,6 @@ from piton.errors import Refused, missing_extra
 @as_option
 def ui(session: Session, run: str | None) -> int:
     """Watch and steer the project's runs in the terminal."""
-    from piton.control.project import Project
-
     try:
         from piton.tui.app import Inspector
     except ModuleNotFoundError as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from piton.cli.common import Session, verb
-from piton.cli.text import plain, say
+from piton.cli.text import plain
 from piton.control.worker import WorkerEvent, work
 
 
@@ -16,10 +16,10 @@ from piton.control.worker import WorkerEvent, work
     "--slots",
     type=click.IntRange(1, 1000),
     metavar="N",
-    help="Attempts at once (default: the number of cores).",
+    help="How many attempts may run at once (default: the number of cores).",
 )
 def worker(session: Session, queue: str, slots: int | None) -> None:
-    """Run the attempts that runs send to a queue.
+    """Be a remote worker: run the nodes that are sent to a queue.
 
     Whoever can reach the queue can run commands here. The server is the one at TEMPORAL_ADDRESS.
     Attempts work under --runs-root, by default in the temporary folder. SIGTERM or Ctrl-C lets
@@ -29,9 +29,6 @@ def worker(session: Session, queue: str, slots: int | None) -> None:
     def show(event: WorkerEvent) -> None:
         # The attempts matter more than a reader that has gone.
         with suppress(OSError):
-            if session.json:
-                session.emit(event)
-            else:
-                say(f"[{event.event}] {plain(event.text)}")
+            session.show(event, f"[{event.event}] {plain(event.text)}")
 
     work(Path.cwd(), queue, slots=slots, runs_root=session.runs_root, on_event=show)

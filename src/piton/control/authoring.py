@@ -1,25 +1,23 @@
 """The verbs that check, draw and translate a graph. None of them runs or records anything."""
 
-from __future__ import annotations
-
+import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from piton import formats
 from piton.control import graph_source, library
+from piton.control.project import Project
 from piton.control.user_files import write_whole
 from piton.errors import NotFound, Problem, Refused
 from piton.formats.drawing import Outline, outline
+from piton.formats.native.writer import as_data, write
 from piton.graph.model import Frozen, Graph
 from piton.graph.scope_overlap import contention
 
-if TYPE_CHECKING:
-    from piton.control.project import Project
-
 
 class Validation(Frozen, frozen=True, omit_defaults=False):
-    """What is worth knowing of a valid graph. An invalid one raises InvalidGraph instead."""
+    """Facts about a valid graph. An invalid one raises InvalidGraph instead."""
 
     name: str
     format: str
@@ -49,7 +47,7 @@ def validate(what: graph_source.GraphLike, workspace: Path) -> Validation:
         graph_source.require_bash(graph)
         graph_source.require_agents(graph, source.config)
     except NotFound as error:
-        # That is this machine's lack, and no fault of the file.
+        # A missing program is a problem of this machine, so the file is still valid.
         warnings += (Problem(str(error)),)
     pairs, more = contention(graph)
     return Validation(
@@ -74,8 +72,6 @@ def convert(
     what: str, workspace: Path, target: Path | None = None, *, force: bool = False
 ) -> Conversion:
     """A graph in any format as Piton's own file, which is saved if there is a `target`."""
-    from piton.formats.native.writer import write
-
     path = graph_source.locate(what, workspace)[0]
     # No config is laid over it, since that would tie the new file to this machine.
     loaded = formats.load(path, find=lambda name: library.find(name, workspace))
@@ -103,10 +99,6 @@ def _names_a_graph(what: str, workspace: Path) -> bool:
 
 
 def _as_json(graph: Graph) -> str:
-    import json
-
-    from piton.formats.native.writer import as_data
-
     return json.dumps(as_data(graph), indent=2, ensure_ascii=False) + "\n"
 
 

@@ -1,9 +1,10 @@
-"""From what a user names, a file, a library graph or a graph in hand, to what a run seals."""
+"""Load the graph that a user names (a file, a library name or a `Graph`), with its config."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -13,9 +14,15 @@ from piton import formats
 from piton.errors import InvalidGraph, Malformed, NotFound, Problem, Refused, did_you_mean
 from piton.formats import Loaded
 from piton.formats.config import load_config
+from piton.formats.document import read_document
+from piton.formats.native.forms import BadValue, read_duration
+from piton.formats.native.keys import typed
+from piton.formats.native.typos import cut_by_comments
+from piton.formats.tree import Scalar
 from piton.graph.config import Config
 from piton.graph.inputs import bind
 from piton.graph.model import BASH, Graph, Node
+from piton.graph.validate import validate
 
 NATIVE = "piton"
 
@@ -43,8 +50,6 @@ def read(what: GraphLike, workspace: Path, agent: str | None = None) -> Source:
     if isinstance(what, Source):
         return what
     if isinstance(what, Graph):
-        from piton.graph.validate import validate
-
         validate(what, config := config_for(workspace, agent))
         return Source(Loaded(what, NATIVE), config)
     if not isinstance(what, str | os.PathLike) or "\n" in str(what):
@@ -53,7 +58,7 @@ def read(what: GraphLike, workspace: Path, agent: str | None = None) -> Source:
         )
     path, name = locate(what, workspace)
     config = config_for(workspace, agent)
-    loaded = formats.load(path, find=lambda inner: _shelved(inner, workspace), config=config)
+    loaded = formats.load(path, find=partial(_find_in_library, workspace=workspace), config=config)
     if loaded.adapt:
         from piton.control.library.trust import is_trusted
 
@@ -68,7 +73,7 @@ def read_inline(
     """A graph given as the text or the data of a file."""
     config = config_for(workspace, agent)
     loaded = formats.load_inline(
-        graph, folder=workspace, find=lambda inner: _shelved(inner, workspace), config=config
+        graph, folder=workspace, find=partial(_find_in_library, workspace=workspace), config=config
     )
     return Source(loaded, config)
 
@@ -126,8 +131,6 @@ def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_mapping(path: Path, what: str) -> dict[str, Any]:
     """A YAML or JSON file of names and values, such as inputs or stubs."""
-    from piton.formats.document import read_document
-
     document = read_document(path)
     if problems := document.duplicates():
         raise InvalidGraph(problems)
@@ -138,10 +141,6 @@ def read_mapping(path: Path, what: str) -> dict[str, Any]:
 
 def read_inputs(path: Path) -> dict[str, Any]:
     """Scalars are kept as they were typed, so that `1.30` stays itself where text is wanted."""
-    from piton.formats.document import read_document
-    from piton.formats.native.keys import typed
-    from piton.formats.tree import Scalar
-
     values = read_mapping(path, "input names to values")
     spelled = read_document(path).tree
     return {
@@ -158,17 +157,12 @@ def read_inputs(path: Path) -> dict[str, Any]:
 
 def input_warnings(path: Path) -> tuple[Problem, ...]:
     """The values in a file of inputs that YAML ends early, at ` #`."""
-    from piton.formats.document import read_document
-    from piton.formats.native.typos import cut_by_comments
-
     document = read_document(path)
     return document.problems(cut_by_comments(document, all_prose=True))
 
 
 def amount(name: str, text: str) -> float:
     """The value of a limit as it was typed. `time` takes a duration."""
-    from piton.formats.native.forms import BadValue, read_duration
-
     try:
         return read_duration(text) if name == "time" else float(text)
     except (ValueError, BadValue):
@@ -212,7 +206,7 @@ def _needs_bash(graph: Graph) -> bool:
     return "PATH" not in graph.env and (BASH in shells or any(inner))
 
 
-def _shelved(name: str, workspace: Path) -> Path | None:
+def _find_in_library(name: str, workspace: Path) -> Path | None:
     from piton.control import library
 
     return library.find(name, workspace)

@@ -1,4 +1,4 @@
-"""What the runs of a project are waiting to be told."""
+"""The open approvals, turns and questions of all of a project's runs."""
 
 from piton.control.project import Project
 from piton.control.views.display import is_open

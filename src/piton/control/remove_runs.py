@@ -1,4 +1,4 @@
-"""`gc`: remove ended runs, with their worktrees and refs."""
+"""`piton gc`: remove ended runs, with their worktrees and refs."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from pathlib import Path
 from piton.control.project import Project, project_handle
 from piton.control.store.handles import ProjectHandle, RunHandle
 from piton.control.store.isolation import worktrees_of
-from piton.control.store.run_list import Card, Catalog
+from piton.control.store.run_list import Catalog, IndexEntry
 from piton.errors import JournalDamaged, RunBusy
 from piton.graph.model import Frozen
 from piton.kernel.state import State
@@ -64,15 +64,15 @@ def gc(
     handle = project_handle(project)
     catalog, cutoff = handle.nearest(), time.time() - older_than
     named = {run.id: run for run in map(handle.find, runs)}
-    fates: list[Removed | Kept | None] = []
+    results: list[Removed | Kept | None] = []
     if named:
-        fates += (_collect(run, project, unmerged, dry_run) for run in named.values())
+        results += (_remove_run(run, project, unmerged, dry_run) for run in named.values())
     else:
-        for run, old, needed in _survey(handle, catalog, cutoff):
+        for run, old, needed in _ages(handle, catalog, cutoff):
             if old and not needed:
-                fates.append(_collect(run, project, unmerged, dry_run))
+                results.append(_remove_run(run, project, unmerged, dry_run))
             else:
-                fates.append(Kept(run.id, needed) if old else None)
+                results.append(Kept(run.id, needed) if old else None)
 
     saved = cleanup.checkpoints(project.workspace, cutoff) if unmerged and not named else []
     if not dry_run:
@@ -81,30 +81,30 @@ def gc(
             remove_folder(path)
     return Cleaning(
         dry_run,
-        tuple(fate for fate in fates if isinstance(fate, Removed)),
-        tuple(fate for fate in fates if isinstance(fate, Kept)),
-        fates.count(None),
+        tuple(result for result in results if isinstance(result, Removed)),
+        tuple(result for result in results if isinstance(result, Kept)),
+        results.count(None),
         tuple(saved),
     )
 
 
-def _survey(
+def _ages(
     project: ProjectHandle, catalog: Catalog, cutoff: float
 ) -> Iterator[tuple[RunHandle, bool, str]]:
     """Each run, whether it is old, and why the next run of its graph needs it, if it does."""
     started: set[tuple[str, ...]] = set()
     completed: set[tuple[str, ...]] = set()
-    for card in catalog.cards():
-        if not catalog.holds(card.run):
+    for entry in catalog.entries():
+        if not catalog.holds(entry.run):
             continue
-        run, graph, needed = project.open(card.run, catalog), _graph_of(card), ""
+        run, graph, needed = project.open(entry.run, catalog), _graph_of(entry), ""
         try:
             summary = run.summary()
             if summary.state == "COMPLETE" and graph not in completed:
                 completed.add(graph)
                 if summary.outputs:
                     needed = "the next run of its graph reads its outputs. Name it to remove it"
-            elif summary.state == "FAILED" and (*graph, card.inputs) not in started:
+            elif summary.state == "FAILED" and (*graph, entry.inputs) not in started:
                 with run.journal() as journal:
                     if once := next(iter(journal.state.effects.started), None):
                         needed = (
@@ -112,16 +112,16 @@ def _survey(
                         )
             old = summary.updated_at <= cutoff
         except JournalDamaged:
-            old = card.at <= cutoff
-        started.add((*graph, card.inputs))
+            old = entry.at <= cutoff
+        started.add((*graph, entry.inputs))
         yield run, old, needed
 
 
-def _graph_of(card: Card) -> tuple[str, ...]:
-    return card.workspace, card.source or card.name
+def _graph_of(entry: IndexEntry) -> tuple[str, ...]:
+    return entry.workspace, entry.source or entry.name
 
 
-def _collect(run: RunHandle, project: Project, unmerged: bool, dry_run: bool) -> Removed | Kept:
+def _remove_run(run: RunHandle, project: Project, unmerged: bool, dry_run: bool) -> Removed | Kept:
     try:
         with ExitStack() as stack:
             if run.live:

@@ -1,4 +1,4 @@
-"""`Run`: the Python handle on one run. Each verb's method only calls that verb."""
+"""The public `Run`. Each method calls a verb, a view or the runner, and adds no logic."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def names(given: Sequence[str]) -> tuple[str, ...]:
-    """One name is a sequence too, but its letters are not what was meant."""
+    """A tuple of names. A single string is one name, not a sequence of letters."""
     return (given,) if isinstance(given, str) else tuple(given)
 
 
@@ -33,10 +33,10 @@ class Run(RunReader):
     def drive(
         self, *, wait: bool = False, watch: Watch | None = None, ask: Ask | None = None
     ) -> Status:
-        """Be the run's runner until it ends, parks or is interrupted.
+        """Run the nodes in this process, until the run ends, has to wait or is interrupted.
 
-        `wait` stays up while it is parked. `watch` hears of each commit, and `ask` is called on
-        another thread for each approval. Raises RunBusy if it has a runner already.
+        With `wait`, do not return while the run waits for an answer. `watch` is called after each
+        commit, and `ask` on another thread for each approval. Raises RunBusy if it has a runner.
         """
         from piton.control.running.drive import Drive
 
@@ -91,7 +91,7 @@ class Run(RunReader):
         self._do("limit", dict(limits), reason=reason)
 
     def pause(self, *, reason: str = "") -> None:
-        """Start nothing new. What runs is left to end."""
+        """Start no more nodes. Those that are running are left to finish."""
         self._do("pause", reason=reason)
 
     def step(self, *, moved: bool = False, reason: str = "") -> None:

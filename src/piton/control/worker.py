@@ -1,4 +1,4 @@
-"""`piton worker`: lend this machine to the runs that use a queue."""
+"""`piton worker`: run on this machine the attempts that are sent to a queue."""
 
 import os
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from piton.errors import PitonError
+from piton.formats.config import load_config
 from piton.graph.model import Frozen
 
 
@@ -30,7 +31,6 @@ def work(
     by default in the system's temporary folder. Only the main thread may call this.
     """
     from piton.execution.temporal import require_extra
-    from piton.formats.config import load_config
 
     if not queue.strip():
         raise PitonError("a worker needs the name of its queue, as in `--queue default`.")

@@ -20,7 +20,7 @@ from piton.control.views.pending import Pending
 from piton.formats.drawing import Style, draw, outline
 from piton.kernel.events import RunState, Status
 from piton.mcp import size_limits
-from piton.mcp.run_status import Standing, standing
+from piton.mcp.run_status import StatusReply, status_reply
 from piton.mcp.size_limits import Page, TextPage
 from piton.mcp.tools import ADDS, READS, REPLACES, RUNS, Inputs, RunName, Tools
 
@@ -41,7 +41,7 @@ class Validation(msgspec.Struct):
     in_turn: tuple[tuple[str, str], ...]
 
 
-class Rehearsal(msgspec.Struct):
+class DryRunResult(msgspec.Struct):
     state: RunState
     detail: str
     nodes: dict[str, Status]
@@ -54,7 +54,7 @@ class Written(msgspec.Struct):
     text: TextPage | None = None
 
 
-class Shelved(msgspec.Struct, omit_defaults=True):
+class LibraryRow(msgspec.Struct, omit_defaults=True):
     name: str
     scope: str
     goal: str
@@ -98,11 +98,8 @@ def show(
     if file is None and graph is None:
         drawn = authoring.show(project.find(run).id, project)
     else:
-        drawn = outline(
-            graph_source.read(
-                file_or_inline(file, graph, project.workspace), project.workspace
-            ).graph
-        )
+        what = file_or_inline(file, graph, project.workspace)
+        drawn = outline(graph_source.read(what, project.workspace).graph)
     return size_limits.text_page(draw(drawn, format), offset)
 
 
@@ -116,12 +113,14 @@ def dry_run(
     stubs: Annotated[
         Inputs, Meta(description="Node -> its output, or {output, exit_code}.")
     ] = None,
-) -> Rehearsal:
+) -> DryRunResult:
     """Walk a graph's routes with given outputs, and run nothing. A node with no stub passes."""
     source = graph_source.read(file_or_inline(file, graph, project.workspace), project.workspace)
     bound = graph_source.bind_inputs(source.graph, inputs or {})
     walked = dry_runs.walk(source, bound, stubs or {}, RunOptions())
-    return Rehearsal(walked.state, walked.detail, {n.id: n.status for n in walked.nodes.values()})
+    return DryRunResult(
+        walked.state, walked.detail, {n.id: n.status for n in walked.nodes.values()}
+    )
 
 
 @TOOLS.add(READS)
@@ -146,9 +145,9 @@ def convert(
 
 
 @TOOLS.add(ADDS)
-def import_(project: Project, *, path: str, agent: str | None = None) -> Standing:
+def import_(project: Project, *, path: str, agent: str | None = None) -> StatusReply:
     """Take in a run that another system began, from its folder, journal or graph. Nothing runs."""
-    return standing(*exchange.import_run(project, Path(path), agent))
+    return status_reply(*exchange.import_run(project, Path(path), agent))
 
 
 @TOOLS.add(REPLACES)
@@ -162,10 +161,10 @@ def export(
 
 
 @TOOLS.add(READS)
-def library_list(project: Project, *, offset: Count = 0) -> Page[Shelved]:
+def library_list(project: Project, *, offset: Count = 0) -> Page[LibraryRow]:
     """List the graphs that run by name, and when each is the one to use."""
     entries = catalog.list_graphs(project.workspace)
-    rows = [msgspec.convert(one, Shelved, from_attributes=True) for one in entries]
+    rows = [msgspec.convert(one, LibraryRow, from_attributes=True) for one in entries]
     return size_limits.page(rows, offset, len(rows))
 
 

@@ -91,7 +91,9 @@ def panel_room(
     tensions: tuple[str, ...],
     size: int = 4,
     exclude: tuple[str, ...] = (),
-    record: Annotated[bool, Meta(description="Count these seats, so others get a turn.")] = False,
+    record: Annotated[
+        bool, Meta(description="Remember this choice, so that later ones prefer other lenses.")
+    ] = False,
 ) -> roster.Room:
     """Choose 3 to 5 lenses from different families that fit some tensions."""
     workspace = project.workspace

@@ -20,7 +20,7 @@ from piton.graph.expressions import as_text
 from piton.kernel.events import Status
 from piton.kernel.views import NodeView, RunView
 from piton.mcp import size_limits
-from piton.mcp.run_status import WAIT, Standing, Wait, standing
+from piton.mcp.run_status import WAIT, StatusReply, Wait, status_reply
 from piton.mcp.size_limits import Page, TextPage
 from piton.mcp.tools import READS, Limit, RunName, Tools
 
@@ -86,9 +86,9 @@ class Differences(msgspec.Struct):
 @TOOLS.add(READS)
 def wait(
     project: Project, *, run: RunName = None, cursor: Count = 0, timeout: Wait = WAIT
-) -> Standing:
+) -> StatusReply:
     """Wait until, after `cursor`, the run ends or needs attention, or a `notify` node ends."""
-    return standing(project.find(run, unended=True), Outcome(""), cursor, timeout)
+    return status_reply(project.find(run, unended=True), Outcome(""), cursor, timeout)
 
 
 @TOOLS.add(READS)
@@ -119,7 +119,7 @@ def status(
     offset: Count = 0,
     limit: Limit = 100,
 ) -> RunStatus:
-    """How a run stands, with a line for each node, or for those whose status is in `only`."""
+    """The state of a run, with a line for each node, or for those whose status is in `only`."""
     whole = project.find(run).status()
     rows = [_row(node) for node in whole.nodes.values() if not only or node.status in only]
     facts = asdict(whole)
@@ -219,7 +219,7 @@ def journal(
     after: Count = 0,
     limit: Limit = 100,
 ) -> Events:
-    """A run's events: what happened, when, and on whose word."""
+    """A run's events: what happened, when, and who decided it."""
     entries = project.find(run).events(after, limit=limit + 1, node=node)
     shown = size_limits.within_a_page(
         [{"seq": entry.seq, **msgspec.to_builtins(entry.event)} for entry in entries[:limit]]

@@ -1,4 +1,4 @@
-"""The answer of a tool that moves a run: how it stands after a short wait, and what is next."""
+"""The reply of a tool that changes a run: the state after a short wait, and the next step."""
 
 import shlex
 import time
@@ -37,7 +37,7 @@ _TO_POINT_OUT = {
 }
 
 
-class Standing(msgspec.Struct, omit_defaults=True, kw_only=True):
+class StatusReply(msgspec.Struct, omit_defaults=True, kw_only=True):
     run: str
     state: RunState
     reason: str | None
@@ -58,24 +58,24 @@ class Standing(msgspec.Struct, omit_defaults=True, kw_only=True):
     warnings: list[str] = []
 
 
-def carry_on(run: Run, outcome: Outcome, wait: float) -> Standing:
+def start_and_reply(run: Run, outcome: Outcome, wait: float) -> StatusReply:
     """After a decision: see that the run has a runner, and wait a little for news."""
     # Its own commit is news too, if it leaves the run parked.
     cursor = run.summary().seq - 1
     started = start_runner(run, outcome)
-    return standing(run, started, cursor, wait if started == outcome else 0)
+    return status_reply(run, started, cursor, wait if started == outcome else 0)
 
 
-def standing(run: Run, outcome: Outcome, cursor: int = 0, wait: float = 0) -> Standing:
-    wake = _gathered(run, cursor, wait)
+def status_reply(run: Run, outcome: Outcome, cursor: int = 0, wait: float = 0) -> StatusReply:
+    wake = _wait_for_news(run, cursor, wait)
     summary = run.summary()
     if summary.state != wake.state:
-        return standing(run, outcome, cursor)
+        return status_reply(run, outcome, cursor)
     waiting = run.pending(expired=True) if summary.counts.get("waiting") else []
     pending = [request for request in waiting if not request.expired]
     shown = size_limits.within_a_page(pending, size_limits.PAGE_BYTES)
     more = f" next lists all {len(pending)} that are open." if len(shown) < len(pending) else ""
-    return Standing(
+    return StatusReply(
         run=run.id,
         state=summary.state,
         reason=summary.reason,
@@ -94,7 +94,7 @@ def standing(run: Run, outcome: Outcome, cursor: int = 0, wait: float = 0) -> St
     )
 
 
-def _gathered(run: Run, cursor: int, wait: float) -> Wake:
+def _wait_for_news(run: Run, cursor: int, wait: float) -> Wake:
     deadline = time.monotonic() + wait
     wake = run.wait(cursor, wait)
     deadline = min(deadline, time.monotonic() + GATHER_SECONDS)

@@ -62,7 +62,7 @@ def config_set(
 
 @TOOLS.add(REPLACES, grants=True)
 def trust(project: Project, *, revoke: bool = False) -> trusting.Trust:
-    """On the user's word, allow this workspace's own config and graphs as they now stand."""
+    """If the user agrees, allow this project's config and library graphs to be used."""
     return (trusting.distrust if revoke else trusting.trust)(project.workspace)
 
 
@@ -70,6 +70,6 @@ def trust(project: Project, *, revoke: bool = False) -> trusting.Trust:
 def gc(
     project: Project, *, runs: tuple[str, ...] = (), older_than: str = "14d", dry_run: bool = False
 ) -> remove_runs.Cleaning:
-    """Remove these ended runs, or all that are that old. Work that is nowhere else is kept."""
+    """Remove these ended runs, or all that are that old. Runs with unmerged work are kept."""
     age = graph_source.amount("time", older_than)
     return remove_runs.gc(project, runs, older_than=age, dry_run=dry_run)

@@ -54,7 +54,7 @@ class RunIndex:
             if entry.number not in self._older and self.catalog.holds(entry.run)
         }
         known = {entry.run for entry in self._stored.entries}
-        for card in reversed(self.catalog.cards()):
+        for card in reversed(self.catalog.entries()):
             ours = card.at > self._stored.since and Path(card.workspace, card.source) == db
             if ours and card.run not in known and self.catalog.holds(card.run):
                 self.add(card.run)

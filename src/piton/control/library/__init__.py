@@ -1,8 +1,10 @@
-"""Graphs by name: the project's, over the user's, over synced ones, over the built-in ones."""
+"""Finding a graph by name: in the project, then the user's, synced and built-in folders."""
 
 import re
 from pathlib import Path
 from typing import Literal, NamedTuple
+
+from platformdirs import user_data_path
 
 from piton import other_systems
 from piton.control.library.trust import project_graphs, require_trust
@@ -18,7 +20,7 @@ GROUPS = ("patterns", "routes", "panels", "parts")
 PANELS = ("debate", "brainstorm", "review", "reframe", "add-skill", "skill-intake")
 
 
-class Shelf(NamedTuple):
+class GraphFolder(NamedTuple):
     scope: Scope
     folder: Path
 
@@ -27,12 +29,14 @@ def find(name: str, workspace: Path) -> Path | None:
     """The file of a library name. A path is no name, so it finds nothing."""
     if not is_name(name):
         return None
-    files = (shelf.folder / (name + suffix) for shelf in shelves(workspace) for suffix in SUFFIXES)
+    files = (
+        place.folder / (name + suffix) for place in graph_folders(workspace) for suffix in SUFFIXES
+    )
     return next((file for file in files if file.is_file()), None)
 
 
 def names(workspace: Path) -> list[str]:
-    return sorted({file.stem for shelf in shelves(workspace) for file in files_on(shelf)})
+    return sorted({file.stem for place in graph_folders(workspace) for file in files_in(place)})
 
 
 def is_name(name: str) -> bool:
@@ -48,15 +52,15 @@ def panel_words() -> tuple[str, ...]:
     return (*PANELS, *panel_aliases(), "resume", "status", "rewind", "chain", "room", "lenses")
 
 
-def shelves(workspace: Path) -> list[Shelf]:
+def graph_folders(workspace: Path) -> list[GraphFolder]:
     """Every folder that holds graphs, the one that wins first."""
     others = (system.user_graph_folder() for system in other_systems.systems())
     return [
-        *(Shelf("project", workspace / folder) for folder in project_graphs()),
-        Shelf("user", user_home() / "graphs"),
-        *(Shelf("user", folder) for folder in others if folder),
-        *map(synced_shelf, clones()),
-        *(Shelf("built-in", BUILT_IN / group) for group in GROUPS),
+        *(GraphFolder("project", workspace / folder) for folder in project_graphs()),
+        GraphFolder("user", user_home() / "graphs"),
+        *(GraphFolder("user", folder) for folder in others if folder),
+        *map(synced_folder, clones()),
+        *(GraphFolder("built-in", BUILT_IN / group) for group in GROUPS),
     ]
 
 
@@ -64,18 +68,16 @@ def clones() -> list[Path]:
     return sorted(path for path in synced_home().glob("*") if is_name(path.name))
 
 
-def synced_shelf(clone: Path) -> Shelf:
+def synced_folder(clone: Path) -> GraphFolder:
     """The first folder that exists, of those in which a synced repository may keep graphs."""
     folders = (clone / name for name in (*project_graphs(), "graphs", "workflows", "."))
-    return Shelf("synced", next((folder for folder in folders if folder.is_dir()), clone))
+    return GraphFolder("synced", next((folder for folder in folders if folder.is_dir()), clone))
 
 
-def files_on(shelf: Shelf) -> list[Path]:
-    files = (file for suffix in SUFFIXES for file in sorted(shelf.folder.glob(f"*{suffix}")))
+def files_in(place: GraphFolder) -> list[Path]:
+    files = (file for suffix in SUFFIXES for file in sorted(place.folder.glob(f"*{suffix}")))
     return [file for file in files if is_name(file.stem) and file.is_file()]
 
 
 def synced_home() -> Path:
-    from platformdirs import user_data_path
-
     return user_data_path("piton") / "synced"

@@ -27,7 +27,7 @@ def retargeted(name: str, answer: dict[str, Any], workspace: Path) -> str:
     graph = formats.load_inline(
         data, folder=workspace, find=find, config=load_config(workspace)
     ).graph
-    if problems := list(_unguarded(original, graph)):
+    if problems := list(_removed_guards(original, graph)):
         raise InvalidGraph(problems)
     values = bind(graph.inputs, answer["inputs"])
     inputs = {key: replace(spec, default=values[key]) for key, spec in graph.inputs.items()}
@@ -47,7 +47,7 @@ def _patched(target: Any, patch: Any) -> Any:
     return merged
 
 
-def _unguarded(before: Graph, after: Graph) -> Iterator[Problem]:
+def _removed_guards(before: Graph, after: Graph) -> Iterator[Problem]:
     if before.tests and not after.tests:
         yield Problem(
             "`tests` guards the tests against the writer. Change its globs, or keep them."
@@ -62,4 +62,4 @@ def _unguarded(before: Graph, after: Graph) -> Iterator[Problem]:
                 f'node "{node.id}" must show that its tests can fail. Keep `fails_before`.'
             )
         if now and node.inner and now.inner:
-            yield from _unguarded(node.inner, now.inner)
+            yield from _removed_guards(node.inner, now.inner)

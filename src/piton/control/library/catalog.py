@@ -9,12 +9,13 @@ import msgspec
 
 from piton import formats
 from piton.control import library
-from piton.control.library import Scope, Shelf
+from piton.control.library import GraphFolder, Scope
 from piton.control.library.trust import OWN_GRAPHS, own_edit, require_trust
 from piton.control.user_files import write_whole
 from piton.errors import InvalidGraph, NotFound, PitonError, Refused, did_you_mean
 from piton.formats.config import user_home
 from piton.formats.document import read_text
+from piton.formats.native.writer import write
 from piton.graph.model import Graph, Input
 
 
@@ -41,28 +42,28 @@ class Shown(msgspec.Struct, frozen=True):
 def list_graphs(workspace: Path, *, parts: bool = False) -> list[Entry]:
     """The graph that each name stands for. Reading one runs nothing, so it needs no trust."""
     return [
-        _entry(holders, workspace)
-        for holders in _holders(workspace).values()
-        if parts or holders[0][0].folder != library.BUILT_IN / "parts"
+        _entry(files, workspace)
+        for files in _files_by_name(workspace).values()
+        if parts or files[0][0].folder != library.BUILT_IN / "parts"
     ]
 
 
 def show_graph(workspace: Path, name: str) -> Shown:
-    holders = _holders(workspace)
-    if name not in holders:
+    files = _files_by_name(workspace)
+    if name not in files:
         raise _unknown(name, workspace)
-    return Shown(_entry(holders[name], workspace), read_text(holders[name][0][1]))
+    return Shown(_entry(files[name], workspace), read_text(files[name][0][1]))
 
 
 def save_graph(
     workspace: Path, what: str, name: str | None = None, *, user: bool = False, force: bool = False
 ) -> Entry:
     """Copy a valid graph, a file or one from the library, into the project's or user's library."""
-    shelved = library.find(what, workspace)
-    source = shelved or workspace / what
+    in_library = library.find(what, workspace)
+    source = in_library or workspace / what
     if not source.is_file():
         raise _unknown(what, workspace)
-    if shelved:
+    if in_library:
         # The copy counts as the user's own, which must not be a way round `piton trust`.
         require_trust(workspace)
     name = name or source.stem
@@ -81,8 +82,6 @@ def save_graph(
     target = folder / (name + (source.suffix if source.suffix in library.SUFFIXES else ".yaml"))
     text = read_text(source)
     if not _stands_alone(text, graph, workspace, name):
-        from piton.formats.native.writer import write
-
         text, target = write(msgspec.structs.replace(graph, name=name)), folder / f"{name}.yaml"
     try:
         with nullcontext() if user else own_edit(workspace, replacing=target):
@@ -91,8 +90,8 @@ def save_graph(
                 file.unlink()
     except OSError as error:
         raise PitonError(f"{target} cannot be written: {error.strerror}.") from None
-    holders = _holders(workspace)[name]
-    return _entry(holders[[file for _, file in holders].index(target) :], workspace)
+    files = _files_by_name(workspace)[name]
+    return _entry(files[[file for _, file in files].index(target) :], workspace)
 
 
 def load_named(name: str, workspace: Path) -> Graph:
@@ -119,19 +118,19 @@ def _stands_alone(text: str, graph: Graph, workspace: Path, name: str) -> bool:
     return msgspec.structs.replace(copy, name=graph.name) == graph
 
 
-def _holders(workspace: Path) -> dict[str, list[tuple[Shelf, Path]]]:
-    found: dict[str, list[tuple[Shelf, Path]]] = {}
-    for shelf in library.shelves(workspace):
-        for file in library.files_on(shelf):
-            found.setdefault(file.stem, []).append((shelf, file))
+def _files_by_name(workspace: Path) -> dict[str, list[tuple[GraphFolder, Path]]]:
+    found: dict[str, list[tuple[GraphFolder, Path]]] = {}
+    for place in library.graph_folders(workspace):
+        for file in library.files_in(place):
+            found.setdefault(file.stem, []).append((place, file))
     return found
 
 
-def _entry(holders: list[tuple[Shelf, Path]], workspace: Path) -> Entry:
-    (shelf, file), *hidden = holders
-    group = shelf.folder.name if shelf.scope == "built-in" else ""
+def _entry(files: list[tuple[GraphFolder, Path]], workspace: Path) -> Entry:
+    (place, file), *hidden = files
+    group = place.folder.name if place.scope == "built-in" else ""
     shadows = tuple(other.scope for other, _ in hidden)
-    entry = partial(Entry, file.stem, shelf.scope, group, str(file), shadows=shadows)
+    entry = partial(Entry, file.stem, place.scope, group, str(file), shadows=shadows)
     try:
         graph = _load(file, workspace)
     except InvalidGraph as error:

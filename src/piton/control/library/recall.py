@@ -39,13 +39,13 @@ def related(subject: str, runs_root: Path, but: str = "") -> list[Memory]:
         return len(wanted & stems(f"{memory.about} {memory.text}"))
 
     found: list[Memory] = []
-    for card in catalog.cards()[:RUNS]:
-        if card.run != but and catalog.holds(card.run):
+    for entry in catalog.entries()[:RUNS]:
+        if entry.run != but and catalog.holds(entry.run):
             # A damaged run is for `audit` to report, and no reason to hold up a panel.
-            with suppress(PitonError), reading(catalog.folder(card.run)) as reader:
-                facts = list(dict.fromkeys(map(_brief, _facts(reader))))
+            with suppress(PitonError), reading(catalog.folder(entry.run)) as reader:
+                facts = list(dict.fromkeys(map(_shortened, _facts(reader))))
                 about = _about(reader) if facts else ""
-                memories = [Memory(card.run, card.at, about, fact) for fact in facts]
+                memories = [Memory(entry.run, entry.at, about, fact) for fact in facts]
                 found += sorted(memories, key=shared, reverse=True)[:FROM_ONE_RUN]
     return sorted((one for one in found if shared(one) >= enough), key=shared, reverse=True)[:GIVEN]
 
@@ -54,7 +54,7 @@ def _about(reader: Reader) -> str:
     created = reader.entries(limit=1)[0].event
     assert isinstance(created, ev.Created)
     asked = created.inputs.get("subject") or created.inputs.get("task") or created.graph.goal
-    return _brief(f"{created.graph.name}: {as_text(asked)}".removesuffix(": "), CHARS // 2)
+    return _shortened(f"{created.graph.name}: {as_text(asked)}".removesuffix(": "), CHARS // 2)
 
 
 def _facts(reader: Reader) -> Iterator[str]:
@@ -74,6 +74,6 @@ def _facts(reader: Reader) -> Iterator[str]:
             yield redone.feedback or f"{redone.why}: {redone.by.reason}"
 
 
-def _brief(text: str, limit: int = CHARS) -> str:
+def _shortened(text: str, limit: int = CHARS) -> str:
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit else f"{line[: limit - 1]}…"

@@ -1,4 +1,4 @@
-"""Lenses for a panel: the roster, who fits a set of tensions, and who has sat before."""
+"""Choosing the lenses (points of view) for a panel, from the roster in panelists.json."""
 
 import hashlib
 import sqlite3
@@ -8,11 +8,13 @@ from contextlib import closing
 from pathlib import Path
 
 import msgspec
+from platformdirs import user_state_path
 
 from piton.control.library import BUILT_IN
 from piton.control.library.keywords import stems
 from piton.errors import PitonError, Unavailable
 from piton.formats.config import user_home
+from piton.formats.document import read_document
 
 ROSTER = "panelists.json"
 SMALLEST_ROOM, LARGEST_ROOM = 3, 5
@@ -49,8 +51,6 @@ class _Roster(msgspec.Struct):
 
 def lenses(workspace: Path, roster: Path | None = None) -> list[Lens]:
     """The given roster; else the project's, the user's or the built-in one."""
-    from piton.formats.document import read_document
-
     own = (workspace / ".piton" / ROSTER, user_home() / ROSTER)
     path = roster or next(filter(Path.is_file, own), BUILT_IN / ROSTER)
     try:
@@ -93,7 +93,7 @@ def select_room(
         draw = hashlib.sha256(ascii([lens.id, *sorted(wanted)]).encode()).digest()
         return -lens.score, lens.seated, draw
 
-    room = _seat(sorted(scored, key=rank), size)
+    room = _choose(sorted(scored, key=rank), size)
     if record:
         _history(add=[lens.id for lens in room])
     return Room(named, room)
@@ -104,7 +104,7 @@ def _score(lens: Lens, wanted: set[str]) -> int:
     return 2 * len(wanted & tags) + len(wanted & stems(" ".join([lens.lens, *lens.attributes])))
 
 
-def _seat(ranked: list[Lens], size: int) -> tuple[Lens, ...]:
+def _choose(ranked: list[Lens], size: int) -> tuple[Lens, ...]:
     room: list[Lens] = []
 
     def likeness(lens: Lens) -> tuple[int, bool]:
@@ -119,8 +119,6 @@ def _seat(ranked: list[Lens], size: int) -> tuple[Lens, ...]:
 
 def _history(add: Sequence[str] = ()) -> dict[str, int]:
     """How often each lens has been seated, once those in `add` are counted."""
-    from platformdirs import user_state_path
-
     path = user_state_path("piton") / "seating.db"
     if not add and not path.exists():
         return {}

@@ -6,14 +6,17 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from string import Template
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
 from piton import other_systems
-from piton.control.library import BUILT_IN
+from piton.control.library import BUILT_IN, panel_words
 from piton.control.user_files import write_whole
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
+from piton.formats.document import inline_document, read_text
+from piton.formats.tree import Unreadable
 
 Shape = Literal["prose", "single", "setup-execute"]
 SHAPES: tuple[Shape, ...] = get_args(Shape)
@@ -87,8 +90,6 @@ def new_skill(
     name_rule: Callable[[str], str | None] | None = None,
 ) -> Path:
     """Write `folder`/`name`/SKILL.md. A `name_rule` replaces the usual one for names."""
-    from piton.control.library import panel_words
-
     if problem := (name_rule or _name_problem)(name):
         raise PitonError(problem)
     if shape != "prose" and name in panel_words():
@@ -96,8 +97,6 @@ def new_skill(
     description = " ".join(description.split())
     if len(description) > _LONGEST_DESCRIPTION:
         raise PitonError(f"a description has at most {_LONGEST_DESCRIPTION:,} characters.")
-    from string import Template
-
     words = re.sub("[-_]", " ", name)
     described = description or f"Helps with {words}. Use when the user asks for {words}."
     text = Template((BUILT_IN / "shapes" / f"{shape}.md").read_text("utf-8")).substitute(
@@ -120,8 +119,6 @@ def new_skill(
 
 def check_skill(path: Path) -> list[str]:
     """What keeps a skill's folder from meeting the Agent Skills format."""
-    from piton.formats.document import inline_document
-
     file = path if path.name == SKILL else path / SKILL
     header = front_matter(file)
     if header is None:
@@ -202,9 +199,6 @@ def _replace(path: Path, content: bytes, mode: int) -> None:
 
 
 def front_matter(file: Path) -> str | None:
-    from piton.formats.document import read_text
-    from piton.formats.tree import Unreadable
-
     try:
         text = read_text(file)
     except Unreadable as error:

@@ -70,7 +70,7 @@ def _fetch(url: str, clone: Path, ref: str | None) -> Collection:
         fresh = Path(scratch, "new")
         chosen = [f"--branch={ref}", f"--config=piton.ref={ref}"] if ref else []
         _git(clone.parent, "clone", "--quiet", "--depth=1", *chosen, "--", url, str(fresh))
-        graphs = [file.stem for file in library.files_on(library.synced_shelf(fresh))]
+        graphs = [file.stem for file in library.files_in(library.synced_folder(fresh))]
         if not graphs:
             raise NotFound(
                 "that repository has no YAML or JSON file in .piton/graphs, graphs, workflows "

@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 import msgspec
+from platformdirs import user_state_path
 
 from piton import other_systems
 from piton.control.user_files import write_whole
@@ -44,8 +45,8 @@ def project_graphs() -> list[str]:
 def require_trust(workspace: Path) -> None:
     """Raise Refused unless the workspace's config and graphs are as this user trusted them."""
     known = _recorded(workspace)
-    doubted = (name for name, digest in _digests(workspace) if known.get(name) != digest)
-    if found := list(islice(doubted, _NAMED + 1)):
+    untrusted = (name for name, digest in _digests(workspace) if known.get(name) != digest)
+    if found := list(islice(untrusted, _NAMED + 1)):
         listed = [f"{name!r} ({'changed' if name in known else 'new'})" for name in found[:_NAMED]]
         more = " and more" if len(found) > _NAMED else ""
         raise Refused(
@@ -88,9 +89,11 @@ def own_edit(workspace: Path, replacing: Path | None = None) -> Iterator[None]:
     Changing one key of a stranger's config does not make the rest of that file the user's own.
     `replacing` is a file that the block writes whole.
     """
-    doubted = {name for name in trust_status(workspace).untrusted if workspace / name != replacing}
+    untrusted = {
+        name for name in trust_status(workspace).untrusted if workspace / name != replacing
+    }
     yield
-    own = {name: digest for name, digest in _digests(workspace) if name not in doubted}
+    own = {name: digest for name, digest in _digests(workspace) if name not in untrusted}
     if own:
         _record(workspace, _recorded(workspace) | own)
 
@@ -115,8 +118,6 @@ def _files(workspace: Path) -> Iterator[Path]:
 
 
 def _record_file(workspace: Path) -> Path:
-    from platformdirs import user_state_path
-
     key = hashlib.sha256(os.fsencode(workspace.resolve())).hexdigest()
     return user_state_path("piton") / "trust" / f"{key}.json"
 

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from piton.control.library.catalog import list_graphs
-from piton.control.library_runs.helper_runs import errand
+from piton.control.library_runs.helper_runs import drive_for_task
 from piton.control.project import Project
 from piton.control.store.run_list import ignore_in_git
 from piton.control.views.pending import Pending
@@ -35,7 +35,7 @@ def draft_graph(
         for entry in list_graphs(project.workspace)
         if entry.group != "panels" and not entry.problem
     }
-    run = errand(project, "part-auto", {"task": task, "catalog": catalog}, agent, fresh)
+    run = drive_for_task(project, "part-auto", {"task": task, "catalog": catalog}, agent, fresh)
     status = run.summary()
     if status.state in ("FAILED", "INTERRUPTED"):
         problems = (run.output("validate") or {}).get("problems")

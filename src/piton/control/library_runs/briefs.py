@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from piton.control.library_runs.helper_runs import created, errand
+from piton.control.library_runs.helper_runs import created, drive_for_task
 from piton.control.project import Project
 from piton.control.run import Run
 from piton.control.store.run_list import LAST
@@ -44,7 +44,7 @@ def interview(
     """Begin or continue the questions about a task. `answers` are to those that are open."""
     if depth not in DEPTHS:
         raise PitonError(f"the depth must be one of {', '.join(DEPTHS)}, not {depth!r}.")
-    run = errand(project, _INTERVIEW, {"task": task, "rounds": DEPTHS[depth]}, agent, fresh)
+    run = drive_for_task(project, _INTERVIEW, {"task": task, "rounds": DEPTHS[depth]}, agent, fresh)
     if answers and (run.new or not _interview_so_far(run).answerable):
         raise Refused(
             "no question about this task was open, so the answers were not taken. "

@@ -11,7 +11,7 @@ from piton.kernel.events import Created
 _RECENT = 50
 
 
-def errand(
+def drive_for_task(
     project: Project, graph: str, inputs: dict[str, Any], agent: str | None, fresh: bool
 ) -> Run:
     """Drive the latest run of `graph` for this `task`, so that asking again costs nothing.
@@ -38,10 +38,12 @@ def created(run: Run) -> Created:
 
 def _latest(project: Project, graph: str, task: str, agent: str | None) -> Run | None:
     catalog, here = project_handle(project).catalog, str(project.workspace)
-    cards = [card for card in catalog.cards() if (card.source, card.workspace) == (graph, here)]
-    for card in cards[:_RECENT]:
-        if catalog.holds(card.run):
-            run = Run(project_handle(project).open(card.run))
+    entries = [
+        entry for entry in catalog.entries() if (entry.source, entry.workspace) == (graph, here)
+    ]
+    for entry in entries[:_RECENT]:
+        if catalog.holds(entry.run):
+            run = Run(project_handle(project).open(entry.run))
             began = created(run)
             if began.inputs.get("task") == task:
                 return run if agent in (None, began.config.only) else None

@@ -143,8 +143,7 @@ def start_panel(
 def resume_panel(project: Project, folder: Path, text: str | None = None) -> Session:
     """Take in the open phase if `text`, or else its file, is fit, and go on to the next pause."""
     run, home = _open(project, folder)
-    with handle_of(run).journal() as journal:
-        handle_of(run).require_in_place(journal.state)
+    handle_of(run).require_in_place(handle_of(run).state())
     session, recorded = _session(run, home), None
     for phase in session.phases:
         if phase.state == "edited":
@@ -215,10 +214,8 @@ def _open(project: Project, folder: Path) -> tuple[Run, Path]:
         raise NotFound(
             f"{home} holds no panel session. Start one with `piton panel debate SUBJECT`."
         ) from None
-    workspace, catalog = (
-        (home / marker.workspace).resolve(),
-        Catalog((home / marker.runs_root).resolve()),
-    )
+    workspace = (home / marker.workspace).resolve()
+    catalog = Catalog((home / marker.runs_root).resolve())
     if (workspace / marker.folder).resolve() != home:
         raise Refused(
             f"this session began in the folder {marker.folder}, and {home} is a copy or has been "

@@ -134,11 +134,8 @@ class History:
         if not instance.retired:
             with suppress(ExpressionError):
                 node = rendered(self._state, instance)
-        command, targets, by = (
-            command_text(node.body),
-            node.targets,
-            self._allowed.get(instance.path),
-        )
+        command, targets = command_text(node.body), node.targets
+        by = self._allowed.get(instance.path)
         if approval := self._approved.pop(instance.address, None):
             command, targets, by = approval[0].text, approval[0].targets, approval[1]
         elif by is None and instance.address in self._acted:

@@ -8,6 +8,7 @@ from piton.control.report.history import History
 from piton.control.report.model import Note
 from piton.control.report.translations import Words
 from piton.control.store.audit import left_files
+from piton.control.store.isolation import worktrees_of
 from piton.control.views.pending import ANSWERS, uncommitted_files
 from piton.execution.attempt.answers import must_change_files
 from piton.folder import RunFolder
@@ -18,6 +19,8 @@ from piton.kernel.run_outcome import failing_nodes
 from piton.kernel.state import Instance, State
 from piton.kernel.state.budget import BUDGETS
 from piton.kernel.views import RunView
+from piton.workspace.cleanup import Leftovers
+from piton.workspace.errors import WorkspaceError
 
 NAMED = 10
 # What would end a name's code span early.
@@ -150,10 +153,6 @@ def _untaken_branch(state: State, folder: RunFolder) -> str | None:
     """The branch of an isolated run, while it has commits that are nowhere else."""
     if state.root.plan.graph.isolation != "run":
         return None
-    from piton.control.store.isolation import worktrees_of
-    from piton.workspace.cleanup import Leftovers
-    from piton.workspace.errors import WorkspaceError
-
     try:
         left = Leftovers(Path(state.workspace), worktrees_of(folder, state))
         return left.branch if left.has_untaken_branch() else None

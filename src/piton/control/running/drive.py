@@ -1,4 +1,4 @@
-"""Being a run's runner: the lock, signals, hooks, and those who watch or are asked."""
+"""Running a run in this process, with its lock, signals, hooks and progress callbacks."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ __all__ = ["Ask", "Drive", "Progress", "Watch", "first_active", "start_spare_kee
 
 
 class Progress:
-    """The run as it stands after a commit. Good only during the call that it is passed to."""
+    """The run's state after a commit. It is valid only during the `watch` call that gets it."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -86,7 +86,8 @@ class Drive:
                 self._tidy(journal)
                 os.close(locks.pop())
                 journal.notifier.notify_others()
-                # A verb that came just now saw this runner alive, and left the rest to it.
+                # A verb may have committed just before the lock was released. It saw a live
+                # runner and started none, so this one has to act on it.
                 news = journal.catch_up()
                 if news and self._watch:
                     self._watch(news, Progress(journal.state))

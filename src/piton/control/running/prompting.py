@@ -50,7 +50,9 @@ class Asker:
                     folder, state, instance, diff_so_far(folder, state)
                 )
                 self._withdrawn = threading.Event()
-                self._thread = threading.Thread(target=self._put, args=(question,), daemon=True)
+                self._thread = threading.Thread(
+                    target=self._ask_and_post, args=(question,), daemon=True
+                )
                 self._thread.start()
                 self._thread.join(AT_HAND_SECONDS)
                 return True
@@ -61,7 +63,7 @@ class Asker:
         if self._thread:
             self._thread.join(LEAVING_SECONDS)
 
-    def _put(self, question: Pending) -> None:
+    def _ask_and_post(self, question: Pending) -> None:
         try:
             approved = self._ask(question, self._withdrawn)
             # "no" is as true as "yes", so nothing but a boolean is taken for an answer.

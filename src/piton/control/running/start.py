@@ -1,4 +1,4 @@
-"""`piton run`: which run a graph continues, or a new one."""
+"""`piton run`: find the run that a graph file continues, or create a new one."""
 
 import os
 import time
@@ -11,9 +11,9 @@ from piton.control.graph_source import Source, bind_inputs, require_agents, requ
 from piton.control.store import variables
 from piton.control.store.handles import ProjectHandle, RunHandle, machine
 from piton.control.store.identity import refuse_secrets
-from piton.control.store.run_list import Card, card_of, inputs_key, new_id
+from piton.control.store.run_list import IndexEntry, entry_of, inputs_key, new_id
 from piton.control.verbs import Moved, Name, Outcome, Restart, Text, flag
-from piton.control.verbs.shared.recording import Reworked, RunOptions, resume, rework
+from piton.control.verbs.shared.recording import RerunOutcome, RunOptions, record_rerun, resume
 from piton.errors import GraphChanged, InvalidGraph, JournalDamaged, NotFound, Refused, RunFailed
 from piton.graph.fingerprint import differences, digest
 from piton.journal.store import Journal
@@ -61,27 +61,27 @@ class Start(RunOptions, frozen=True):
     reason: Text = ""
 
     @property
-    def reworks(self) -> bool:
+    def reruns(self) -> bool:
         return self.retry or self.amend or bool(self.rerun)
 
 
 def start(project: ProjectHandle, source: Source, request: Start) -> tuple[RunHandle, Outcome]:
-    if request.reworks:
-        run = _to_rework(project, source, request)
-        effect, has_work = _rework(run, source, request, dry_run=False)
+    if request.reruns:
+        run = _run_to_continue(project, source, request)
+        effect, has_work = _rerun(run, source, request, dry_run=False)
         return run, Outcome("Resumed", effect, has_work=has_work)
     inputs = bind_inputs(source.graph, request.inputs or {})
     catalog = project.catalog
     named = request.run_id or (None if request.fresh else source.loaded.run_id)
     with catalog.locked():
-        cards = _cards(project, source)
+        entries = _runs_of(project, source)
         if named is None:
             key = inputs_key(source.graph, inputs)
-            found = None if request.fresh else _latest(project, [c for c in cards if c.had(key)])
+            found = None if request.fresh else _latest(project, [c for c in entries if c.had(key)])
             if found is None or _may_start_over(found):
-                return _create(project, source, inputs, request, None, cards)
+                return _create(project, source, inputs, request, None, entries)
         elif not catalog.holds(named):
-            return _create(project, source, inputs, request, named, cards)
+            return _create(project, source, inputs, request, named, entries)
         elif request.fresh:
             raise Refused(
                 f"there already is a run {named}. Give --fresh another --run-id, or none."
@@ -94,9 +94,9 @@ def start(project: ProjectHandle, source: Source, request: Start) -> tuple[RunHa
     return found, resume(found, request, moved=moved, reason=request.reason, will_drive=True)
 
 
-def foresee(project: ProjectHandle, source: Source, request: Start) -> Effect:
+def preview(project: ProjectHandle, source: Source, request: Start) -> Effect:
     """What `--retry`, `--from` or `--amend` would do."""
-    return _rework(_to_rework(project, source, request), source, request, dry_run=True).effect
+    return _rerun(_run_to_continue(project, source, request), source, request, dry_run=True).effect
 
 
 def _create(
@@ -105,14 +105,14 @@ def _create(
     inputs: dict[str, Any],
     options: RunOptions,
     run_id: str | None,
-    cards: list[Card],
+    entries: list[IndexEntry],
 ) -> tuple[RunHandle, Outcome]:
     """Make a run. Call it while the catalog is locked."""
     graph, loaded, catalog = source.graph, source.loaded, project.catalog
     require_agents(graph, source.config)
     require_bash(graph)
     if graph.sandbox or graph.isolation != "none":
-        from piton.control.store.workspace_files import preflight
+        from piton.workspace.files import preflight
 
         preflight(graph, project.workspace)
     history = None
@@ -133,7 +133,7 @@ def _create(
         source.name,
         loaded.format,
         project.caller,
-        _previous(project, cards) if graph.outputs else None,
+        _previous(project, entries) if graph.outputs else None,
         by,
         at=time.time(),
         variables=variables.at_start(graph, loaded.format, os.environ),
@@ -149,7 +149,7 @@ def _create(
     if options.any_given:
         for command in options.commands(state, by):
             events += decide(state, command, created.at)
-    catalog.make(folder, card_of(created))
+    catalog.make(folder, entry_of(created))
     if history:
         events += decide(state, cmd.Recall(history.past, history.source, history.notes), created.at)
         events += decide(state, cmd.Cancel(by=by), created.at) if history.cancelled else []
@@ -159,25 +159,25 @@ def _create(
     return run, Outcome("Started", None, notes, run_id, origin, has_work=False)
 
 
-def _cards(project: ProjectHandle, source: Source) -> list[Card]:
+def _runs_of(project: ProjectHandle, source: Source) -> list[IndexEntry]:
     """The runs of this file in this workspace, or in one that is gone and may have moved here."""
     here = str(project.workspace)
     return [
-        card
-        for card in project.catalog.cards()
-        if card.source == source.name
-        and (source.name or card.name == source.graph.name)
-        and (card.workspace == here or _moved_here(project, card))
+        entry
+        for entry in project.catalog.entries()
+        if entry.source == source.name
+        and (source.name or entry.name == source.graph.name)
+        and (entry.workspace == here or _moved_here(project, entry))
     ]
 
 
-def _moved_here(project: ProjectHandle, card: Card) -> bool:
+def _moved_here(project: ProjectHandle, entry: IndexEntry) -> bool:
     inside = project.runs_root.is_relative_to(project.workspace)
-    return inside and not os.path.exists(card.workspace)
+    return inside and not os.path.exists(entry.workspace)
 
 
-def _latest(project: ProjectHandle, cards: list[Card]) -> RunHandle | None:
-    return next((project.open(c.run) for c in cards if project.catalog.holds(c.run)), None)
+def _latest(project: ProjectHandle, entries: list[IndexEntry]) -> RunHandle | None:
+    return next((project.open(c.run) for c in entries if project.catalog.holds(c.run)), None)
 
 
 def _may_start_over(run: RunHandle) -> bool:
@@ -206,31 +206,31 @@ def _may_start_over(run: RunHandle) -> bool:
     return state.ended
 
 
-def _previous(project: ProjectHandle, cards: list[Card]) -> Any:
-    for card in cards:
+def _previous(project: ProjectHandle, entries: list[IndexEntry]) -> Any:
+    for entry in entries:
         with suppress(JournalDamaged):
-            summary = project.open(card.run).summary()
+            summary = project.open(entry.run).summary()
             if summary.state == "COMPLETE":
                 return summary.outputs
     return None
 
 
-def _to_rework(project: ProjectHandle, source: Source, request: Start) -> RunHandle:
+def _run_to_continue(project: ProjectHandle, source: Source, request: Start) -> RunHandle:
     if request.fresh:
         raise Refused("--fresh starts a new run, so it cannot go with --retry, --from or --amend.")
     if named := request.run_id or source.loaded.run_id:
         return project.find(named)
-    cards = _cards(project, source)
+    entries = _runs_of(project, source)
     same = []
     with suppress(InvalidGraph):
         key = inputs_key(source.graph, bind_inputs(source.graph, request.inputs or {}))
-        same = [card for card in cards if card.had(key)]
-    # With no inputs given, or ones that are the edit, the latest run is meant whatever it had.
+        same = [entry for entry in entries if entry.had(key)]
+    # If no inputs were given, or --amend is changing them, the latest run is meant.
     run = _latest(project, same) or (
-        _latest(project, cards) if request.amend or not request.inputs else None
+        _latest(project, entries) if request.amend or not request.inputs else None
     )
     if run is None:
-        which = " with these inputs" if cards else ""
+        which = " with these inputs" if entries else ""
         raise NotFound(
             f"{source.name or source.graph.name} has no run{which} "
             "here to continue. Leave out --retry, --from and --amend to start one."
@@ -238,7 +238,7 @@ def _to_rework(project: ProjectHandle, source: Source, request: Start) -> RunHan
     return run
 
 
-def _rework(run: RunHandle, source: Source, request: Start, *, dry_run: bool) -> Reworked:
+def _rerun(run: RunHandle, source: Source, request: Start, *, dry_run: bool) -> RerunOutcome:
     from piton.control.verbs.shared.amending import amendment, carried_inputs
 
     with run.journal() as journal:
@@ -249,7 +249,7 @@ def _rework(run: RunHandle, source: Source, request: Start, *, dry_run: bool) ->
             command = amendment(state, source, inputs, command)
         else:
             _require_same(state, source, inputs)
-    return rework(run, command, request.reason, request, moved=request.moved, dry_run=dry_run)
+    return record_rerun(run, command, request.reason, request, moved=request.moved, dry_run=dry_run)
 
 
 def _require_same(state: State, source: Source, inputs: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from piton.control.store.isolation import worktrees_of
 from piton.execution import receipts
 from piton.folder import RunFolder, size_and_digest
 from piton.graph.model import Frozen
@@ -14,6 +15,7 @@ from piton.journal.store import Journal
 from piton.kernel import events as ev
 from piton.kernel.state import Instance, State
 from piton.kernel.views import node_view
+from piton.workspace.files import existing_worktree
 
 SHORTEST_HEAD = 8
 
@@ -50,7 +52,7 @@ def audit(folder: RunFolder, head: str | None) -> Audit:
         # A live run has moved on since it was replayed.
         if reader.summary().seq == journal.seq:
             _compare(folder, reader, journal.state)
-    spoiled = [
+    bad_content = [
         f'{ref.path}, kept for "{node}", {fault}'
         for ref, node in refs.items()
         if (fault := _fault([folder.path / ref.path], ref.sha256, ref.size))
@@ -64,8 +66,10 @@ def audit(folder: RunFolder, head: str | None) -> Audit:
         for name, maker, fault in left
         if fault
     ]
-    ok = not spoiled and not changed
-    return Audit(folder.run, ok, journal.seq, journal.head, len(refs) + len(left), spoiled, changed)
+    ok = not bad_content and not changed
+    return Audit(
+        folder.run, ok, journal.seq, journal.head, len(refs) + len(left), bad_content, changed
+    )
 
 
 def left_files(folder: RunFolder, state: State) -> list[tuple[str, Instance, str | None]]:
@@ -105,9 +109,6 @@ def _roots(folder: RunFolder, state: State) -> list[Path]:
     workspace = Path(state.workspace)
     if state.root.plan.graph.isolation != "run":
         return [workspace]
-    from piton.control.store.isolation import worktrees_of
-    from piton.workspace.files import existing_worktree
-
     worktree = existing_worktree(workspace, worktrees_of(folder, state))
     return [worktree, workspace] if worktree else [workspace]
 

@@ -180,13 +180,13 @@ class ProjectHandle:
             return self._only(catalog, unended)
         if catalog.holds(run):
             return self.open(run, catalog)
-        cards = catalog.cards()
-        for card in cards:
-            if run in (LAST, card.name, card.source) and catalog.holds(card.run):
-                return self.open(card.run, catalog)
-        if not cards:
+        entries = catalog.entries()
+        for entry in entries:
+            if run in (LAST, entry.name, entry.source) and catalog.holds(entry.run):
+                return self.open(entry.run, catalog)
+        if not entries:
             raise _none_yet(catalog)
-        known = {name for card in cards[:1000] for name in (card.run, card.name)}
+        known = {name for entry in entries[:1000] for name in (entry.run, entry.name)}
         raise NotFound(
             f'there is no run "{run}" in {catalog.root}.{did_you_mean(run, known)} '
             "`piton runs` lists them."
@@ -205,13 +205,13 @@ class ProjectHandle:
     def summaries(
         self, catalog: Catalog, name: str | None = None, caller: str | None = None
     ) -> Iterator[RunView | DamagedRun]:
-        for card in catalog.cards():
-            if name in (None, card.name) and caller in (None, card.caller):
+        for entry in catalog.entries():
+            if name in (None, entry.name) and caller in (None, entry.caller):
                 try:
-                    yield self.open(card.run, catalog).summary()
+                    yield self.open(entry.run, catalog).summary()
                 except JournalDamaged as error:
-                    if catalog.holds(card.run):
-                        yield DamagedRun(card.run, card.name, str(error), card.at)
+                    if catalog.holds(entry.run):
+                        yield DamagedRun(entry.run, entry.name, str(error), entry.at)
 
     def _only(self, catalog: Catalog, unended: bool) -> RunHandle:
         recent = list(islice(self.summaries(catalog), RECENT))

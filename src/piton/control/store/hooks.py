@@ -1,4 +1,4 @@
-"""The config's hooks: commands that are told of events. Nothing that they do can harm a run."""
+"""The config's hooks: commands that run on certain events. A failing hook harms no run."""
 
 import logging
 import os

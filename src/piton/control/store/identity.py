@@ -1,4 +1,4 @@
-"""On whose word a decision is made, and what of it must not be stored."""
+"""Who makes a decision, and keeping secrets out of what is recorded."""
 
 import os
 import pwd
@@ -25,7 +25,7 @@ class Identity(NamedTuple):
     def author(
         self, reason: str = "", token: str | None = None, folder: RunFolder | None = None
     ) -> Author:
-        """`token` and `folder` name the run, whose nodes are then known without their variables."""
+        """With the run's `token` and `folder`, a node is recognised even if it unset PITON_NODE."""
         author = checked(Author(self.name or _user(), self.channel, reason or "", self.person))
         if self.person and (
             _in_node(os.environ) or (token and folder and _descends_from(token, folder))
@@ -37,7 +37,7 @@ class Identity(NamedTuple):
 
 
 def checked(value: T) -> T:
-    """A caller's value of the wrong type would be stored, and its journal never read again."""
+    """Refuse a field of the wrong type: once stored, it would make the journal unreadable."""
     try:
         return msgspec.convert(msgspec.to_builtins(value), type(value))
     except (TypeError, msgspec.ValidationError) as error:

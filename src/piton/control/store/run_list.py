@@ -1,4 +1,4 @@
-"""The runs under one root, and finding the one that is meant without opening them all."""
+"""The index of the runs in one folder, for finding a run without opening every journal."""
 
 import fcntl
 import os
@@ -25,8 +25,8 @@ LAST = "last"
 _ID = r"\w[\w.:@+=-]{0,199}"
 
 
-class Card(Frozen, frozen=True):
-    """What a run is looked up by. The index of cards is only a cache of what the journals say."""
+class IndexEntry(Frozen, frozen=True):
+    """What a run is looked up by. The index of entries is only a cache of what the journals say."""
 
     run: str
     name: str = ""
@@ -43,7 +43,7 @@ class Card(Frozen, frozen=True):
         return inputs == self.inputs or inputs in self.amended
 
 
-_decode = msgspec.json.Decoder(Card).decode
+_decode = msgspec.json.Decoder(IndexEntry).decode
 
 
 class Catalog:
@@ -59,38 +59,38 @@ class Catalog:
     def holds(self, run: str) -> bool:
         return is_id(run) and database.exists(self.folder(run))
 
-    def cards(self) -> list[Card]:
-        """Newest first. Ask `holds` of the one you pick: its making may have been cut short."""
+    def entries(self) -> list[IndexEntry]:
+        """Newest first. Check the one you pick with `holds`: a crash may have left it half made."""
         try:
             present = {name.removesuffix(BESIDE) for name in os.listdir(self.root)}
         except (FileNotFoundError, NotADirectoryError):
             return []
         except OSError as error:
             raise Unavailable(f"cannot read {self.root}: {error.strerror}.") from None
-        cards = {card.run: card for card in self._indexed() if card.run in present}
-        for run in present.difference(cards):
+        entries = {entry.run: entry for entry in self._indexed() if entry.run in present}
+        for run in present.difference(entries):
             if self.holds(run):
-                cards[run] = self._learn(run)
-        return sorted(cards.values(), key=lambda card: -card.at)
+                entries[run] = self._rebuild_entry(run)
+        return sorted(entries.values(), key=lambda entry: -entry.at)
 
-    def note(self, card: Card) -> None:
+    def note(self, entry: IndexEntry) -> None:
         with suppress(OSError, UnicodeEncodeError), self._index.open("ab") as index:
             # The leading line end closes a line that a crash cut short.
-            index.write(b"\n" + msgspec.json.encode(card))
+            index.write(b"\n" + msgspec.json.encode(entry))
 
     def note_move(self, run: str, workspace: str) -> None:
-        for card in self.cards():
-            if card.run == run:
-                self.note(replace(card, workspace=workspace))
+        for entry in self.entries():
+            if entry.run == run:
+                self.note(replace(entry, workspace=workspace))
 
     def note_inputs(self, run: str, inputs: str) -> None:
-        for card in self.cards():
-            if card.run == run and not card.had(inputs):
-                self.note(replace(card, amended=(*card.amended, inputs)))
+        for entry in self.entries():
+            if entry.run == run and not entry.had(inputs):
+                self.note(replace(entry, amended=(*entry.amended, inputs)))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held from looking for a run until one is made, so that two callers make only one."""
+        """Hold this while looking for a run and creating it, so that two callers make only one."""
         with self._writing():
             with suppress(FileExistsError):
                 self.root.mkdir(parents=True)
@@ -115,7 +115,7 @@ class Catalog:
         taken = folder.path.exists() and not folder.lock.exists()
         return RunFolder(self.root / (run + BESIDE)) if taken else folder
 
-    def make(self, folder: RunFolder, card: Card) -> None:
+    def make(self, folder: RunFolder, entry: IndexEntry) -> None:
         """Call it while `locked`, before the journal is made."""
         with self._writing():
             folder.path.mkdir(exist_ok=True)
@@ -124,9 +124,9 @@ class Catalog:
                 ignore_in_git(self.root if self.root.match(".piton/runs") else folder.path)
         with suppress(OSError):
             git_clean.protect(self.root)
-        self.note(card)
+        self.note(entry)
 
-    def _indexed(self) -> Iterator[Card]:
+    def _indexed(self) -> Iterator[IndexEntry]:
         try:
             lines = self._index.read_bytes().split(b"\n")
         except OSError:
@@ -137,17 +137,17 @@ class Catalog:
             except ValueError:
                 continue
 
-    def _learn(self, run: str) -> Card:
-        """The card of a run that was copied in, or whose line was lost."""
+    def _rebuild_entry(self, run: str) -> IndexEntry:
+        """The entry of a run that was copied in, or whose line was lost."""
         folder = self.folder(run)
         with suppress(PitonError), reading(folder) as reader:
-            for entry in reader.entries(limit=1):
-                if isinstance(entry.event, Created):
+            for first in reader.entries(limit=1):
+                if isinstance(first.event, Created):
                     later = (one.event for one in reader.entries(kind=Amended))
-                    card = card_of(entry.event, later, run, reader.summary().workspace)
-                    self.note(card)
-                    return card
-        return Card(run, at=folder.path.stat().st_mtime)
+                    entry = entry_of(first.event, later, run, reader.summary().workspace)
+                    self.note(entry)
+                    return entry
+        return IndexEntry(run, at=folder.path.stat().st_mtime)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -160,10 +160,10 @@ class Catalog:
             ) from None
 
 
-def card_of(
+def entry_of(
     created: Created, later: Iterable[Event] = (), run: str = "", workspace: str = ""
-) -> Card:
-    return Card(
+) -> IndexEntry:
+    return IndexEntry(
         run or created.run,
         created.graph.name,
         workspace or created.workspace,

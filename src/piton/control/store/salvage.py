@@ -1,4 +1,4 @@
-"""A new run from what is sound in a damaged one."""
+"""`piton audit --salvage`: a new run made from the undamaged start of a journal."""
 
 import os
 import shutil
@@ -6,7 +6,8 @@ import time
 
 from msgspec.structs import replace
 
-from piton.control.store.run_list import Catalog, card_of, new_id
+from piton.control.store.audit import audit
+from piton.control.store.run_list import Catalog, entry_of, new_id
 from piton.errors import JournalDamaged, Refused
 from piton.execution import receipts
 from piton.execution.connect import lock_file
@@ -41,7 +42,7 @@ def salvage(damaged: RunFolder) -> RunFolder:
         events += (replace(e, home=created.home) if isinstance(e, ev.Moved) else e for e in rest)
         for event in events[1:]:
             apply(state, event)
-        catalog.make(folder, card_of(created, rest, workspace=state.workspace))
+        catalog.make(folder, entry_of(created, rest, workspace=state.workspace))
         for name in ("content", "logs", "attempts", "turns"):
             if (damaged.path / name).is_dir():
                 shutil.copytree(damaged.path / name, folder.path / name, symlinks=True)
@@ -70,7 +71,7 @@ def _sound_events(folder: RunFolder) -> list[ev.Event]:
             f"not even the first event of run {folder.run} is sound, so its graph is unknown. "
             f"Its logs are still in {folder.logs}. Start over with `piton run FILE --fresh`."
         )
-    # Half a decision is no state to go on from, so it is cut back to where one is known to end.
+    # One decision writes several events. Drop those of a decision that may be incomplete.
     while len(events) > 1 and not _ends_a_decision(events[-1]):
         events.pop()
     return events
@@ -83,8 +84,6 @@ def _ends_a_decision(event: ev.Event) -> bool:
 
 
 def _audits_well(folder: RunFolder) -> bool:
-    from piton.control.store.audit import audit
-
     try:
         audit(folder, None)
     except JournalDamaged:
@@ -93,7 +92,7 @@ def _audits_well(folder: RunFolder) -> bool:
 
 
 def _forget_later_launches(folder: RunFolder, last: int) -> None:
-    """Their numbers will be given out again."""
+    """Delete the files of launches after event `last`, since their numbers will be reused."""
     for path in (*folder.path.glob("logs/*"), *folder.path.glob("attempts/*")):
         number = path.name.partition(".")[0]
         if number.isdigit() and int(number) > last:

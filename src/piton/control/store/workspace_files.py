@@ -1,6 +1,4 @@
-"""What the verbs do with the workspace's files."""
-
-from __future__ import annotations
+"""A run's working files: where they are, which are stale, and which a rewind restores."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -13,16 +11,13 @@ from piton.graph.results import Changes
 from piton.kernel.expression_values import rendered
 from piton.kernel.state import Instance, State
 from piton.workspace import files, reads
-from piton.workspace.files import preflight
-
-__all__ = ["preflight", "snapshot_before", "stale_readers", "tidy", "working_folder"]
 
 # This and the graph's file are the plan, not the work. A rewind often follows an edit of them.
 _CONFIG = ".piton/config.toml"
 
 
 def tidy(folder: RunFolder, state: State) -> None:
-    """What a runner does before it lets go of an isolated run: no work stays in a worktree only."""
+    """Before an isolated run's runner exits, save in git any work that is only in a worktree."""
     graph, workspace = state.root.plan.graph, Path(state.workspace)
     if graph.isolation == "node":
         if not state.launches:
@@ -37,7 +32,7 @@ def tidy(folder: RunFolder, state: State) -> None:
 
 
 def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:
-    """Passed nodes whose `reads` someone else has changed -> one such file."""
+    """For each passed node whose `reads` were changed outside the run, one changed file."""
     root, found = working_folder(folder, state), {}
     for instance in state.nodes.values():
         result = instance.result
@@ -49,7 +44,7 @@ def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:
             found[instance.address] = "the record of the files"
             continue
         changed = set(reads.stale(root, globs, recorded))
-        if changed := changed and changed - _own_doing(root, state, instance, changed):
+        if changed := changed and changed - _written_by_run(root, state, instance, changed):
             found[instance.address] = min(changed)
     return found
 
@@ -63,32 +58,32 @@ def snapshot_before(state: State, node: str, kept: set[str]) -> tuple[str, set[s
             "before an agent or a node that declares `writes` runs. Rewind without --files."
         )
     first = min(takes)[1]
-    spare: dict[str, str] = {}
+    keep: dict[str, str] = {}
     undone: set[str] = set()
     for one in (*state.history, *state.nodes.values()):
         if not one.result or _ended(one) <= (first.started_at or 0.0):
             continue
-        changed = one.result.changes.files if one.result.changes and _has_arrived(one) else ()
+        changed = one.result.changes.files if one.result.changes and _is_merged(one) else ()
         if one.address in kept and not one.retired:
             made = (each.name for each in one.result.evidence if each.kind != "check")
-            spare |= dict.fromkeys((*changed, *made), one.address)
+            keep |= dict.fromkeys((*changed, *made), one.address)
         elif one.address not in kept:
             undone.update(changed)
-    if shared := undone & spare.keys():
+    if shared := undone & keep.keys():
         path = min(shared)
         raise Refused(
-            f'{path} cannot be restored without undoing the work of "{spare[path]}", which changed '
-            f'it too and would not run again. Rewind "{spare[path]}" first, or leave out --files.'
+            f'{path} cannot be restored without undoing the work of "{keep[path]}", which changed '
+            f'it too and would not run again. Rewind "{keep[path]}" first, or leave out --files.'
         )
-    return _before(first), {*spare, state.created.source, _CONFIG}
+    return _before(first), {*keep, state.created.source, _CONFIG}
 
 
-def _own_doing(root: Path, state: State, reader: Instance, paths: set[str]) -> set[str]:
+def _written_by_run(root: Path, state: State, reader: Instance, paths: set[str]) -> set[str]:
     """Those of the paths that are as one of the run's later writers left them."""
     by_tree = defaultdict(set)
     for one in (*state.history, *state.nodes.values()):
         changes = one.result.changes if one.result else None
-        if changes and _has_arrived(one) and _ended(one) >= _ended(reader):
+        if changes and _is_merged(one) and _ended(one) >= _ended(reader):
             by_tree[changes.after].update(paths.intersection(changes.files))
     return {
         path for tree, some in by_tree.items() if some for path in files.unchanged(root, tree, some)
@@ -114,7 +109,7 @@ def _before(instance: Instance) -> str:
     return instance.since or (changes or Changes()).before
 
 
-def _has_arrived(instance: Instance) -> bool:
+def _is_merged(instance: Instance) -> bool:
     changes = instance.result.changes if instance.result else None
     return not (instance.apart and changes and changes.unmerged)
 

@@ -19,7 +19,7 @@ from piton.control.verbs import (
     flag,
 )
 from piton.control.verbs.shared import amending
-from piton.control.verbs.shared.recording import rework
+from piton.control.verbs.shared.recording import record_rerun
 from piton.control.verbs.shared.replan import replan
 from piton.kernel import commands as cmd
 from piton.kernel.rerun import Effect
@@ -56,4 +56,4 @@ class Amend(Verb, frozen=True):
         with run.journal() as journal:
             inputs = amending.carried_inputs(journal.state, source, dict(self.inputs or {}))
             command = amending.amendment(journal.state, source, inputs, base)
-        return rework(run, command, self.reason, dry_run=self.dry_run).effect
+        return record_rerun(run, command, self.reason, dry_run=self.dry_run).effect

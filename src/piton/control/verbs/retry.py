@@ -2,7 +2,7 @@
 
 from piton.control.store.handles import RunHandle
 from piton.control.verbs import Allow, DryRun, Moved, Name, Outcome, Text, Verb
-from piton.control.verbs.shared.recording import RunOptions, rework
+from piton.control.verbs.shared.recording import RunOptions, record_rerun
 from piton.kernel import commands as cmd
 
 
@@ -22,5 +22,7 @@ class Retry(Verb, frozen=True):
             cmd.Rerun(failed=not self.nodes, retry=self.nodes),
             RunOptions(self.allow),
         )
-        done = rework(run, command, self.reason, options, moved=self.moved, dry_run=self.dry_run)
+        done = record_rerun(
+            run, command, self.reason, options, moved=self.moved, dry_run=self.dry_run
+        )
         return Outcome("Retrying", done.effect, has_work=done.has_work)

@@ -6,7 +6,7 @@ from piton.control.verbs import Outcome, Verb
 
 
 class Salvage(Verb, frozen=True):
-    """Make a new run from what is sound in a damaged journal. Nothing runs."""
+    """Make a new run from the undamaged part of a journal. Nothing runs."""
 
     continues = False
     unended = False

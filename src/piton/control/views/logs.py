@@ -1,4 +1,4 @@
-"""What each launch wrote."""
+"""Reading the log files of a run's launches."""
 
 import os
 import stat

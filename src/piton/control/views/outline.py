@@ -1,4 +1,4 @@
-"""A graph at a glance."""
+"""A graph's goal, order and gates, for the first lines that a run prints."""
 
 from typing import NamedTuple
 

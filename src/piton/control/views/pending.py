@@ -1,4 +1,4 @@
-"""What a run is waiting to be told."""
+"""The approvals, turns and questions that a run waits for, with all that an answer needs."""
 
 import os
 import shlex

@@ -45,15 +45,10 @@ def diff(a: RunReader, b: RunReader) -> Diff:
         first,
         second,
         differences(a.graph(), b.graph()),
-        _differing(_inputs(a), _inputs(b)),
+        _differing(*(handle_of(run).state().root.inputs for run in (a, b))),
         _differing(first.outputs or {}, second.outputs or {}),
         [_node(name, before.get(name), after.get(name)) for name in after | before],
     )
-
-
-def _inputs(run: RunReader) -> dict[str, Any]:
-    with handle_of(run).journal() as journal:
-        return journal.state.root.inputs
 
 
 def _differing(a: dict[str, Any], b: dict[str, Any]) -> dict[str, tuple[Any, Any]]:

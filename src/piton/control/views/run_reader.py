@@ -90,8 +90,7 @@ class RunReader:
 
     def graph(self) -> Graph:
         """The sealed graph of the current revision."""
-        with self._handle.journal() as journal:
-            return journal.state.root.plan.graph
+        return self._handle.state().root.plan.graph
 
     def output(self, node: str) -> Any:
         """A node's whole output, however large."""
@@ -180,17 +179,15 @@ def with_whereabouts(run: RunReader, view: NodeView) -> NodeView:
     if view.queue and view.status == "running":
         from piton.control.views.logs import head_within
 
-        if line := head_within(
-            run.path, handle_of(run).folder.whereabouts(view.launches[-1]), 4096
-        ):
+        file = handle_of(run).folder.whereabouts(view.launches[-1])
+        if line := head_within(run.path, file, 4096):
             return replace(view, whereabouts=line.decode(errors="replace").strip())
     return view
 
 
 def has_ended(run: RunReader) -> bool:
     """Unlike `summary`, this replays the journal, and so notices damage."""
-    with handle_of(run).journal() as journal:
-        return journal.state.ended
+    return handle_of(run).state().ended
 
 
 def runner_warnings(run: RunReader) -> list[str]:
@@ -200,8 +197,7 @@ def runner_warnings(run: RunReader) -> list[str]:
 
 
 def outline_of(run: RunReader) -> Outline:
-    with handle_of(run).journal() as journal:
-        return outline(journal.state.root.plan)
+    return outline(handle_of(run).state().root.plan)
 
 
 def branch_of(run: RunReader) -> str | None:

@@ -1,4 +1,4 @@
-"""`piton wait`: sleep until a run has something to say."""
+"""`piton wait`: sleep until a run ends, needs an answer or notifies."""
 
 import time
 from typing import Any, Literal
@@ -19,7 +19,7 @@ Why = Literal["notify", "attention", "ended", "interrupted", "timeout"]
 
 
 class Mention(Frozen, frozen=True):
-    """A node in a few words."""
+    """A node's status and message, as `wait` reports them."""
 
     node: str
     status: ev.Status
@@ -48,13 +48,13 @@ def wait(run: RunHandle, cursor: int, timeout: float | None) -> Wake:
     notifier = Notifier(run.folder)
     notifier.listen()
     # A runner that is about to start gets a moment to take the lock.
-    adrift: float | None = None
+    no_runner_since: float | None = None
     try:
         seen = cursor
         while True:
             now, summary = time.monotonic(), run.summary()
             notified, asked = _news(run, seen, summary.seq)
-            adrift = (adrift or now) if summary.state == "INTERRUPTED" else None
+            no_runner_since = (no_runner_since or now) if summary.state == "INTERRUPTED" else None
             why: Why | None = None
             if summary.ended:
                 why = "ended"
@@ -62,7 +62,7 @@ def wait(run: RunHandle, cursor: int, timeout: float | None) -> Wake:
                 why = "attention"
             elif notified:
                 why = "notify"
-            elif adrift is not None and now - adrift >= POLL_SECONDS:
+            elif no_runner_since is not None and now - no_runner_since >= POLL_SECONDS:
                 why = "interrupted"
             elif now >= deadline:
                 why = "timeout"

@@ -40,7 +40,7 @@ def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Re
             "Start a new run with --fresh."
         )
     if graph.sandbox or graph.isolation != "none":
-        from piton.control.store.workspace_files import preflight
+        from piton.workspace.files import preflight
 
         preflight(graph, Path(state.workspace))
     # The name labels the run, and an edit kept in another file should not relabel it.

@@ -47,7 +47,7 @@ class RunOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return [cmd.Allow(self.allow, by=by), resume] if self.allow else [resume]
 
 
-class Reworked(NamedTuple):
+class RerunOutcome(NamedTuple):
     effect: Effect
     has_work: bool
 
@@ -99,27 +99,27 @@ def resume(
             return Outcome("Nothing to resume: the run has ended", has_work=False)
         by = run.author(journal, reason, grants=bool(options.allow))
         commands: list[cmd.Command] = []
-        unfit: list[str] = []
+        problems: list[str] = []
         if not moved and (state.waiting or state.files):
             from piton.control.verbs.shared import submissions
 
             run.require_in_place(state)
             submissions.require_unedited(run.folder, state)
-            taken, unfit = submissions.written(run.folder, state, by)
+            taken, problems = submissions.written(run.folder, state, by)
             commands += taken
         # A runner on its way to `--until` is at work. One that waits there can be sent on.
         arrived = state.settled is not None and state.settled.reason == "paused"
-        lifts = state.paused or (arrived and options.until != state.options.until)
-        has_work = bool(commands or lifts)
+        unpauses = state.paused or (arrived and options.until != state.options.until)
+        has_work = bool(commands or unpauses)
         if will_drive and run.live and not has_work:
             raise RunBusy.of(run.id)
         if not state.ended:
             commands += options.commands(state, by)
         commit_here(run, journal, commands, moved, by)
-    return Outcome("Resumed", warnings=tuple(unfit), has_work=has_work)
+    return Outcome("Resumed", warnings=tuple(problems), has_work=has_work)
 
 
-def rework(
+def record_rerun(
     run: RunHandle,
     command: cmd.Rerun,
     reason: str,
@@ -127,14 +127,16 @@ def rework(
     *,
     moved: bool = False,
     dry_run: bool = False,
-) -> Reworked:
+) -> RerunOutcome:
     """Record a retry, rewind or amendment. With `options`, the same commit resumes the run."""
     from piton.control.verbs.shared import submissions
 
     with run.journal() as journal:
         state = journal.state
         by = run.author(journal, reason, grants=bool(command.graph or (options and options.allow)))
-        command = replace(command, by=by, restart=command.restart or _is_deserted(run, state))
+        command = replace(
+            command, by=by, restart=command.restart or _only_seems_running(run, state)
+        )
         if not moved:
             run.require_in_place(state)
         if any(i.result and i.result.reads for i in state.nodes.values()) and not moved:
@@ -145,20 +147,20 @@ def rework(
         effect = plan.effect()
         idle = plan.idle
         if dry_run or (idle and state.ended and not moved):
-            return Reworked(effect, has_work=False)
+            return RerunOutcome(effect, has_work=False)
         answers = submissions.files_of(run.folder, state, plan.replaced())
         resuming = options.commands(state, by) if options and not (idle and state.ended) else []
         if amended := plan.amended:
-            # Noted first: a run that its new inputs do not find would be started over.
+            # Index the new inputs first, or after a crash `piton run` would start a new run.
             key = inputs_key(amended.graph, amended.inputs)
             Catalog(run.path.parent).note_inputs(run.id, key)
         commit_here(run, journal, [command, *resuming], moved, by)
         submissions.archive(run.folder, state, answers)
-        return Reworked(effect, has_work=not idle)
+        return RerunOutcome(effect, has_work=not idle)
 
 
-def _is_deserted(run: RunHandle, state: State) -> bool:
-    """Whether the nodes on record as running have all ended or been lost, unseen."""
+def _only_seems_running(run: RunHandle, state: State) -> bool:
+    """Whether the journal shows nodes as running although no runner or keeper is alive."""
     local = not any(launch.event.queue for launch in state.launches.values())
     return bool(state.launches) and local and not run.live and not run.has_keeper
 
@@ -166,7 +168,7 @@ def _is_deserted(run: RunHandle, state: State) -> bool:
 def commit_here(
     run: RunHandle, journal: Journal, commands: list[cmd.Command], moved: bool, by: Author
 ) -> None:
-    """Commit what leads to work in the workspace, which must be this one."""
+    """Commit commands that start work. The run must belong here, or with `moved` is moved here."""
     if not moved:
         run.require_in_place(journal.state)
         run.commit(journal, commands)

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from piton import formats
 from piton.control.graph_source import require_agents
 from piton.control.store.handles import RunHandle
-from piton.control.verbs.shared.recording import RunOptions, record, resume, rework
+from piton.control.verbs.shared.recording import RunOptions, record, record_rerun, resume
 from piton.errors import Problem, Refused
 from piton.graph.validate import validate
 from piton.kernel import commands as cmd
@@ -58,7 +58,7 @@ def replan(
         restart=base.restart or bool(changes.restart or changes.stop),
         expect_revision=revision,
     )
-    effect = rework(run, command, reason, dry_run=dry_run).effect
+    effect = record_rerun(run, command, reason, dry_run=dry_run).effect
     if not dry_run:
         for node in changes.restart:
             # To ask for a restart is to say that it may run again. If the caller has no right

@@ -1,6 +1,7 @@
-"""Taking a turn's work back from the caller."""
+"""Reading and checking the answer to a turn, and archiving answers that are replaced."""
 
 import shlex
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def submission(
     by: Author,
     digest: str | None = None,
 ) -> Submit:
-    """The answer in `text`, else in `file`, else in the turn's own file. Refuses an unfit one."""
+    """The answer in `text`, else in `file`, else in the turn's own file. Refuses an invalid one."""
     # The kernel checks this too, but by then the turn's file would have been overwritten.
     if turn.request and digest not in (None, turn.request.digest):
         raise Refused(
@@ -64,8 +65,8 @@ def submission(
 
 
 def written(folder: RunFolder, state: State, by: Author) -> tuple[list[Submit], list[str]]:
-    """A submission for each open turn whose file has been written, and why others are unfit."""
-    taken, unfit = [], []
+    """A submission for each open turn whose file is written, and why any file was refused."""
+    taken, problems = [], []
     for turn in _open(state):
         try:
             _require_written(turn, _file(folder, state, turn))
@@ -73,8 +74,8 @@ def written(folder: RunFolder, state: State, by: Author) -> tuple[list[Submit], 
         except NotWritten:
             continue
         except Refused as refusal:
-            unfit.append(str(refusal))
-    return taken, unfit
+            problems.append(str(refusal))
+    return taken, problems
 
 
 def require_unedited(folder: RunFolder, state: State) -> None:
@@ -100,8 +101,6 @@ def files_of(folder: RunFolder, state: State, addresses: set[str]) -> list[Path]
 
 def archive(folder: RunFolder, state: State, files: list[Path]) -> None:
     """Move answers out of the way of their turns' next round, into the run's own folder."""
-    import shutil
-
     for number, file in enumerate(filter(Path.is_file, files)):
         target = folder.path / "archive" / str(state.seq) / file.name
         target.parent.mkdir(parents=True, exist_ok=True)
