@@ -9,6 +9,7 @@ from support.model_server import Say, Shell
 from piton import agents
 from piton.agents.protocol import Agent
 from piton.control.running.billing import of_agent
+from piton.graph.variables import matching
 
 CLAUDE, CODEX = Agent("claude"), Agent("codex")
 OPENCODE = Agent("acp", ("opencode", "acp"))
@@ -91,4 +92,4 @@ def test_the_cloud_account_reaches_claude_code_and_a_foundry_token_stays_hidden(
 )
 def test_other_programs_get_the_cloud_account_and_hide_their_vendors_secrets(agent, secret):
     variables = agents.provider_variables(agent)
-    assert "AWS_PROFILE" in variables.inherited and variables.is_secret(secret)
+    assert "AWS_PROFILE" in variables.inherited and matching({secret: ""}, variables.secret)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from piton.agents.failures import classify, named_wait, refuse_notice
+from piton.agents.failures import classify, providers_retry_time, refuse_notice
 from piton.agents.protocol import AgentError
 
 
@@ -45,5 +45,5 @@ def test_an_answer_that_only_speaks_of_limits_is_an_answer():
 
 
 def test_a_programs_own_backoff_is_not_the_providers_reset():
-    assert named_wait(0.5, own_backoff=1) is None
-    assert named_wait(600, own_backoff=1) > time.time()
+    assert providers_retry_time(0.5, own_backoff=1) is None
+    assert providers_retry_time(600, own_backoff=1) > time.time()

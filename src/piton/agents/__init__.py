@@ -1,6 +1,5 @@
 """Agent backends by name. Each is imported only when it is asked for."""
 
-from fnmatch import fnmatchcase
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -12,14 +11,9 @@ if TYPE_CHECKING:
     from piton.agents.protocol import Backend
 
 ENTRY_POINTS = "piton.backends"
-BUILT_IN = {
-    "claude": "Claude",
-    "codex": "Codex",
-    "acp": "Acp",
-    "chat": "Chat",
-    "command": "Command",
-}
-# Not a backend that runs: its nodes are handed to the caller as turns.
+# Each is a module of this package, with a class of the same name.
+BUILT_IN = ("claude", "codex", "acp", "chat", "command")
+# With `--agent host` no program is started: whoever ran `piton` is asked to do the work.
 HOST = "host"
 
 
@@ -29,15 +23,12 @@ class Variables(NamedTuple):
     inherited: tuple[str, ...]
     secret: tuple[str, ...]
 
-    def is_secret(self, name: str) -> bool:
-        return any(fnmatchcase(name, pattern) for pattern in self.secret)
-
 
 @cache
 def backend(name: str) -> "Backend":
     """The backend of that name: a built-in one, else one that an installed package offers."""
     if name in BUILT_IN:
-        return cast("Backend", getattr(import_module(f"{__name__}.{name}"), BUILT_IN[name])())
+        return cast("Backend", getattr(import_module(f"{__name__}.{name}"), name.title())())
 
     from importlib.metadata import entry_points
 

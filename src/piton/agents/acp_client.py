@@ -5,6 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -12,17 +13,17 @@ import acp
 import msgspec
 from acp import schema
 
-from piton.agents import failures, opencode, settings
+from piton.agents import failures, instructions, opencode
 from piton.agents.acp_options import Options
+from piton.agents.base import RESTARTING, Conversation
 from piton.agents.program import POLL, Event, Program
 from piton.agents.protocol import AgentError, Answer, Caller, Progress, Request
-from piton.agents.transcript import Transcript
 from piton.graph.results import Usage
 
 AUTH_REQUIRED = -32000
-# Seconds between looks at an idle pipe, and at OpenCode's server.
-TICK = 0.01
-WATCH = 0.5
+# Seconds between checks of an idle pipe, and of OpenCode's server.
+PIPE_POLL = 0.01
+SERVER_POLL = 0.5
 RETRIES = 3
 # Seconds for `authenticate`. An agent that takes longer is waiting for a person in a browser.
 LOGIN_WAIT = 60
@@ -35,11 +36,11 @@ def converse(
 ) -> Answer:
     # The library logs a traceback for each kind of update that it does not know.
     logging.getLogger("acp").setLevel(logging.CRITICAL)
-    return asyncio.run(_Conversation(request, caller, child, server).hold())
+    return asyncio.run(_Conversation(request, caller, child, server).run())
 
 
 class _Pipes:
-    """The program as the library's transport, so that it is read and ended like every other."""
+    """Lets the ACP library talk through `Program`, which starts and stops every agent."""
 
     def __init__(self, child: Program) -> None:
         self.child = child
@@ -53,30 +54,25 @@ class _Pipes:
         for event in self.child.events(wait=0):
             if event:
                 return event
-            await asyncio.sleep(TICK)
+            await asyncio.sleep(PIPE_POLL)
         return None
 
     async def close(self) -> None:
         pass
 
 
-class _Conversation:
+class _Conversation(Conversation):
     def __init__(
         self, request: Request, caller: Caller, child: Program, server: opencode.Server | None
     ) -> None:
-        self.request = request
-        self.caller = caller
-        self.child = child
-        self.server = server
+        self.child, self.server = child, server
         self.options = msgspec.convert(request.agent.options, Options)
         self.name = Path(request.agent.command[0]).name
-        usual = opencode.LOGIN if server else f"Log in with {self.name} itself."
-        self.login = settings.login(request.agent, usual)
-        self.transcript = Transcript(caller)
+        self.login_advice = opencode.LOGIN if server else f"Log in with {self.name} itself."
+        super().__init__(request, caller)
         self.session = ""
-        self.model: str | None = None
         # A loaded session replays its history as updates, which are not this launch's.
-        self.live = self.saved = False
+        self.live = False
         self.before = self.spent = Usage()
         self.reported = Progress()
         self.text: list[str] = []
@@ -84,7 +80,7 @@ class _Conversation:
         self.calls: dict[str, Event] = {}
         self.retried: opencode.Retry | None = None
 
-    async def hold(self) -> Answer:
+    async def run(self) -> Answer:
         self.link = acp.connect_to_agent(cast(acp.Client, self), _Pipes(self.child))
         try:
             answer = await self._ask(await self._open())
@@ -94,7 +90,7 @@ class _Conversation:
         except acp.RequestError as error:
             raise self._failure(error) from None
         except ConnectionError:
-            ended = self.child.ended(self.name)
+            ended = self.child.exit_message(self.name)
             raise AgentError("agent" if self.session else "start", ended) from None
         except ValueError as error:
             raise AgentError("agent", f"{self.name} broke the protocol: {error}") from None
@@ -104,25 +100,23 @@ class _Conversation:
 
     async def _open(self) -> str:
         """Start or load a session. Returns what to say first."""
-        request, cwd = self.request, str(self.request.cwd)
-        hello = await self.link.initialize(acp.PROTOCOL_VERSION)
+        request, link, cwd = self.request, self.link, str(self.request.cwd)
+        hello = await link.initialize(acp.PROTOCOL_VERSION)
         if request.resume and hello.agent_capabilities and hello.agent_capabilities.load_session:
-            earlier, spent = _read_conversation(request.resume.conversation)
+            earlier, spent = _parse_stored(request.resume.conversation)
             try:
-                loaded = await self._logged_in(
-                    hello, lambda: self.link.load_session(cwd, earlier, [])
-                )
+                loaded = await self._logged_in(hello, partial(link.load_session, cwd, earlier, []))
             except acp.RequestError as error:
                 if error.code == AUTH_REQUIRED:
                     raise
-                self.transcript.note("the earlier conversation is gone; starting a new one")
+                self.transcript.note(RESTARTING)
             else:
                 self.saved, self.spent = True, spent or self.spent
                 await self._opened(earlier, loaded.config_options)
                 return request.resume.message
-        made = await self._logged_in(hello, lambda: self.link.new_session(cwd, mcp_servers=[]))
+        made = await self._logged_in(hello, partial(link.new_session, cwd, mcp_servers=[]))
         await self._opened(made.session_id, made.config_options)
-        return request.prompt if self.server else settings.with_instructions(request)
+        return request.prompt if self.server else instructions.before_prompt(request)
 
     async def _logged_in(
         self, hello: schema.InitializeResponse, call: Callable[[], Awaitable[T]]
@@ -131,17 +125,17 @@ class _Conversation:
         try:
             return await call()
         except acp.RequestError as error:
-            if error.code != AUTH_REQUIRED or self.server or not (method := self._method(hello)):
+            if error.code != AUTH_REQUIRED or self.server or not (method := self._login_id(hello)):
                 raise
         try:
             await asyncio.wait_for(self.link.authenticate(method), LOGIN_WAIT)
         except (TimeoutError, acp.RequestError) as error:
             why = str(error) or f"no answer in {LOGIN_WAIT} seconds"
-            message = f'{self.name} could not log in with "{method}": {why}. {self.login}'
+            message = f'{self.name} could not log in with "{method}": {why}. {self.login_advice}'
             raise AgentError("auth", message) from None
         return await call()
 
-    def _method(self, hello: schema.InitializeResponse) -> str | None:
+    def _login_id(self, hello: schema.InitializeResponse) -> str | None:
         """Piton never picks one of several ways to log in, since they may bill other accounts."""
         offered = [one.id for one in hello.auth_methods or ()]
         default = (hello.field_meta or {}).get("defaultAuthMethodId")
@@ -162,7 +156,7 @@ class _Conversation:
         if chooser is not None:
             if wanted and wanted != chooser.current_value:
                 await self.link.set_config_option(chooser.id, session, wanted)
-            self.model = (wanted or chooser.current_value).removeprefix(f"{opencode.OURS}/")
+            self.model = (wanted or chooser.current_value).removeprefix(f"{opencode.PITON}/")
         self.before = self.spent = (self.server and self.server.spent(session)) or self.spent
         self.live = True
         self._report()
@@ -180,8 +174,8 @@ class _Conversation:
         self.text.clear()
         prompts, waiting = [self._prompt(prompt)], []
         try:
-            while (await asyncio.wait(prompts, timeout=WATCH if self.server else POLL))[1]:
-                self._watch()
+            while (await asyncio.wait(prompts, timeout=SERVER_POLL if self.server else POLL))[1]:
+                self._check_progress()
                 # The protocol has one prompt at a time; only OpenCode is known to take another.
                 for message in self.caller.messages():
                     if self.server:
@@ -195,7 +189,7 @@ class _Conversation:
         if reply.usage:
             earlier = 0 if self.options.usage == "session" else self.spent.tokens
             self.spent = Usage(earlier + reply.usage.total_tokens, self.spent.cost_usd)
-        self._watch()
+        self._check_progress()
         self.transcript.end_line()
         if reply.stop_reason != "end_turn":
             raise AgentError("agent", f"{self.name} stopped early: {reply.stop_reason}.")
@@ -212,7 +206,7 @@ class _Conversation:
         block = schema.TextContentBlock(type="text", text=text)
         return asyncio.create_task(self.link.prompt(self.session, [block]))
 
-    def _watch(self) -> None:
+    def _check_progress(self) -> None:
         retry = None
         if self.server:
             # In this order, so that what was spent before a refusal is counted with it.
@@ -221,8 +215,8 @@ class _Conversation:
         self._report()
         if retry and retry != self.retried:
             # A broken connection may be retried, but waiting for a provider is Piton's job.
-            again = failures.named_wait(retry.at - time.time(), opencode.OWN_BACKOFF)
-            error = failures.classify(retry.message, retry_at=again, login=self.login)
+            again = failures.providers_retry_time(retry.at - time.time(), opencode.OWN_BACKOFF)
+            error = self.error(retry.message, None, again)
             if error.kind != "agent" or retry.attempt > RETRIES:
                 raise error
             self.retried = retry
@@ -251,9 +245,9 @@ class _Conversation:
             self._report()
         details = error.data.get("details") if isinstance(error.data, dict) else error.data
         message = ": ".join(str(part) for part in (self.name, error, details) if part)
-        return failures.classify(message.replace("Internal error: ", ""), status, login=self.login)
+        return self.error(message.replace("Internal error: ", ""), status)
 
-    # What follows is called by the library, when the agent speaks.
+    # The ACP library calls the two public methods below when the agent sends a message.
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         match update:
@@ -265,13 +259,13 @@ class _Conversation:
                     self.text.clear()
                     self.transcript.end_line()
                 self.text.append(text)
-                self._spoke()
+                self._mark_saved()
                 self.transcript.stream(text)
             case schema.ToolCallStart() | schema.ToolCallProgress() if self.live:
-                self._spoke()
+                self._mark_saved()
                 self._tool(update)
 
-    def _spoke(self) -> None:
+    def _mark_saved(self) -> None:
         if not self.saved:
             self.saved = True
             self._report()
@@ -300,7 +294,7 @@ class _Conversation:
     ) -> schema.RequestPermissionResponse:
         known = self.calls.get(tool_call.tool_call_id, {})
         call = known | {name: value for name, value in tool_call if value is not None}
-        allowed = _permitted(self.request, call.get("kind"), _places(call))
+        allowed = _permitted(self.request, call.get("kind"), _paths_in(call))
         if not allowed:
             self.transcript.note(f"refused: {tool_call.title or known.get('name')}")
         # Never "always": that would outlast this node, in the user's own settings.
@@ -312,7 +306,7 @@ class _Conversation:
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
 
-def _read_conversation(stored: str) -> tuple[str, Usage | None]:
+def _parse_stored(stored: str) -> tuple[str, Usage | None]:
     """A session's id and, if its agent counts over the whole session, what it has spent."""
     try:
         return msgspec.json.decode(stored, type=tuple[str, Usage])
@@ -320,7 +314,7 @@ def _read_conversation(stored: str) -> tuple[str, Usage | None]:
         return stored, None
 
 
-def _places(call: Event) -> list[str]:
+def _paths_in(call: Event) -> list[str]:
     """Every path that a tool call names. `locations` is optional, so it may not hold them all."""
     named = [getattr(one, "path", None) for one in call.get("locations", ())]
     named += [getattr(one, "path", None) for one in call.get("content", ())]

@@ -1,18 +1,19 @@
 """One plain call to an OpenAI-compatible endpoint. The model has no tools and sees no files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from piton.agents import failures, settings
-from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Progress, Request
-from piton.agents.transcript import Transcript
+from piton.agents import failures, instructions, keys
+from piton.agents.base import BuiltIn, Conversation
+from piton.agents.protocol import Agent, AgentError, Answer, Caller, Payer, Progress, Request
+from piton.agents.strict_schema import is_strict
 from piton.graph.results import Usage
 
 OPENAI = "https://api.openai.com/v1"
-LOGIN = "Name a variable that holds a valid key in the agent's api_key_env."
+OPENAI_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_KEY")
 
 
 class Price(msgspec.Struct, forbid_unknown_fields=True):
@@ -30,23 +31,21 @@ class Options(msgspec.Struct):
     json_schema: bool = True
 
 
-class Chat(Backend):
+class Chat(BuiltIn):
+    options = Options
     variables = ("OPENAI_BASE_URL",)
     secrets = ("OPENAI_API_KEY",)
 
-    def problems(self, agent: Agent) -> Sequence[str]:
-        return settings.option_problems(agent, Options)
-
     def missing(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
-        if not (agent.base_url or agent.api_key_env or any(map(env.get, _OPENAI_VARIABLES))):
+        if not (agent.base_url or agent.api_key_env or any(map(env.get, OPENAI_VARIABLES))):
             return "it has no endpoint. Set the agent's base_url, or export OPENAI_API_KEY."
-        return settings.unset_key(agent, env)
+        return keys.unset_key(agent, env)
 
-    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> Payer:
         if agent.base_url or agent.api_key_env:
-            return settings.configured_payer(agent)
+            return keys.configured_payer(agent)
         key = "the key in OPENAI_API_KEY" if env.get("OPENAI_API_KEY") else "no key"
-        return key + (", at OPENAI_BASE_URL" if env.get("OPENAI_BASE_URL") else "")
+        return Payer(key + (", at OPENAI_BASE_URL" if env.get("OPENAI_BASE_URL") else ""))
 
     def run(self, request: Request, caller: Caller) -> Answer:
         if request.writable:
@@ -58,23 +57,18 @@ class Chat(Backend):
         if problem := self.missing(request.agent, request.root, request.env):
             raise AgentError("auth", problem)
         conversation = _Conversation(request, caller)
-        answer = conversation.ask(request.prompt)
-        while (follow_up := caller.follow_up(answer)) is not None:
-            answer = conversation.ask(follow_up)
-        return answer
+        return conversation.until_accepted(conversation.ask, request.prompt)
 
 
-_OPENAI_VARIABLES = (*Chat.variables, *Chat.secrets)
+class _Conversation(Conversation):
+    login_advice = "Name a variable that holds a valid key in the agent's api_key_env."
 
-
-class _Conversation:
     def __init__(self, request: Request, caller: Caller) -> None:
-        self.request = request
-        self.caller = caller
+        super().__init__(request, caller)
         self.options = msgspec.convert(request.agent.options, Options)
         base = request.agent.base_url or request.env.get("OPENAI_BASE_URL") or OPENAI
         self.url = f"{base.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
-        found = settings.instructions(request)
+        found = instructions.read(request)
         self.messages = [{"role": "system", "content": found}] if found else []
         self.usage = Usage()
 
@@ -83,18 +77,16 @@ class _Conversation:
         from piton.agents.chat_client import completion
 
         self.messages.append({"role": "user", "content": prompt})
-        transcript = Transcript(self.caller)
-        login = settings.login(self.request.agent, LOGIN)
         pieces, endings, counts, model = [], [], None, None
         try:
-            for chunk in completion(self.url, self._key(), self._body(), login):
+            for chunk in completion(self.url, self._key(), self._body(), self.login_advice):
                 counts, model = chunk.usage or counts, chunk.model or model
                 for choice in (chunk.choices or ())[:1]:
                     pieces.append(choice.text)
-                    transcript.stream(pieces[-1])
+                    self.transcript.stream(pieces[-1])
                     endings += [choice.ending] if choice.ending else []
         finally:
-            transcript.end_line()
+            self.transcript.end_line()
             if counts:
                 self._count(counts.prompt_tokens or 0, counts.completion_tokens or 0, counts.cost)
             if counts or pieces:
@@ -103,7 +95,7 @@ class _Conversation:
             raise AgentError("agent", f"{self.url} stopped before the answer was complete.")
         for ending in endings:
             if not failures.is_complete(ending):
-                raise failures.cut_short(ending, self._more_room() if "length" in ending else "")
+                raise failures.cut_short(ending, self._limit_advice() if "length" in ending else "")
         if counts and "messages" not in self.options.body:
             sent = "\n".join(message["content"] for message in self.messages)
             failures.refuse_cut_prompt(sent, counts.prompt_tokens or 0)
@@ -115,9 +107,9 @@ class _Conversation:
     def _key(self) -> str | None:
         # The user's OpenAI key goes to an endpoint in the config only if the config names it.
         usual = "" if self.request.agent.base_url else self.request.env.get("OPENAI_API_KEY", "")
-        return settings.api_key(self.request) or usual.strip()
+        return keys.api_key(self.request) or usual.strip()
 
-    def _more_room(self) -> str:
+    def _limit_advice(self) -> str:
         """OpenAI's newer models refuse max_tokens, and some other servers know nothing else."""
         names = ("max_completion_tokens", "max_tokens")
         either = "max_completion_tokens (max_tokens on some servers)"
@@ -138,6 +130,6 @@ class _Conversation:
         if self.request.agent.model:
             body["model"] = self.request.agent.model
         if (schema := self.request.schema) and self.options.json_schema:
-            wanted = {"name": "answer", "schema": schema, "strict": settings.is_strict(schema)}
+            wanted = {"name": "answer", "schema": schema, "strict": is_strict(schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": wanted}
         return body | self.options.body

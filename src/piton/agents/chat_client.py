@@ -13,7 +13,7 @@ from piton.agents.program import MAX_LINE_BYTES
 from piton.agents.protocol import AgentError
 
 ERROR_CHARS = 2000
-# A word in the complaint of a 400, and what to do about it.
+# Words in the message of an HTTP 400 -> what the user can do about it.
 ADVICE = {
     "response_format": "Set options.json_schema = false if this endpoint takes no schema.",
     "'max_completion_tokens' instead": "Rename max_tokens in the agent's options.body.",
@@ -70,11 +70,11 @@ def completion(url: str, key: str | None, body: dict[str, Any], login: str) -> I
         # The attempt has a timeout of its own.
         with httpx2.stream("POST", url, json=body, headers=headers, timeout=None) as reply:
             if not reply.is_success:
-                raise _refusal(url, reply, login)
+                raise _http_error(url, reply, login)
             for data in _payloads(reply):
                 chunk = msgspec.json.decode(data, type=Chunk, strict=False)
                 if chunk.error:
-                    said, status = _complaint(chunk.error)
+                    said, status = _read_error(chunk.error)
                     raise failures.classify(f"{url} answered: {said}", status, login=login)
                 yield chunk
     except msgspec.DecodeError as error:
@@ -96,10 +96,10 @@ def _payloads(reply: httpx2.Response) -> Iterator[str | bytes]:
             yield event.data
 
 
-def _refusal(url: str, reply: httpx2.Response, login: str) -> AgentError:
+def _http_error(url: str, reply: httpx2.Response, login: str) -> AgentError:
     try:
         body = msgspec.json.decode(reply.read(), type=dict[str, Any])
-        said = _complaint(body.get("error", body))[0][:ERROR_CHARS]
+        said = _read_error(body.get("error", body))[0][:ERROR_CHARS]
     except msgspec.DecodeError:
         said = " ".join(reply.text[:ERROR_CHARS].split())
     if reply.status_code == 404 or reply.is_redirect:
@@ -114,7 +114,7 @@ def _refusal(url: str, reply: httpx2.Response, login: str) -> AgentError:
     )
 
 
-def _complaint(error: Any) -> tuple[str, int | None]:
+def _read_error(error: Any) -> tuple[str, int | None]:
     """An error's text and, since a stream has already answered 200, the status that it names."""
     if not isinstance(error, dict):
         return str(error), None

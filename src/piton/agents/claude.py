@@ -1,27 +1,35 @@
 """Claude Code, driven through its JSON stream: one process for the whole conversation."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from piton.agents import claude_billing, claude_setup, failures, program, settings
+from piton.agents import claude_billing, claude_setup, failures, keys, program
+from piton.agents.base import RESTARTING, BuiltIn, Conversation
 from piton.agents.program import Event, Program
-from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Progress, Request
-from piton.agents.transcript import Transcript
+from piton.agents.protocol import (
+    Agent,
+    AgentError,
+    Answer,
+    Caller,
+    Payer,
+    Progress,
+    Request,
+)
 from piton.graph.results import Usage
 
-INSTALL = "npm install -g @anthropic-ai/claude-code"
-LOGIN = "Run `claude auth login`, or export a valid ANTHROPIC_API_KEY."
 TOTALS = ("inputTokens", "outputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
-# The most that it waits by itself before its first retry, in seconds.
+# The most that Claude Code waits by itself before its first retry, in seconds.
 OWN_BACKOFF = 0.9
 
 
-class Claude(Backend):
+class Claude(BuiltIn):
+    options = claude_setup.Options
     steers = True
     resumes = True
     # Not CLAUDE_*: inside a Claude Code session those describe that session, not the user's setup.
@@ -37,29 +45,19 @@ class Claude(Backend):
         "DISABLE_ERROR_REPORTING",
         "CLOUD_ML_REGION",
         "VERTEX_REGION_*",
-        *settings.CLOUD_SELECTORS,
+        *keys.CLOUD_SELECTORS,
         "NODE_EXTRA_CA_CERTS",
     )
     secrets = (
         *claude_setup.CREDENTIALS,
-        *settings.secret_globs("ANTHROPIC"),
+        *keys.secret_globs("ANTHROPIC"),
         "ANTHROPIC_CUSTOM_HEADERS",
         "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
         "AWS_BEARER_TOKEN_BEDROCK",
     )
 
-    def problems(self, agent: Agent) -> Sequence[str]:
-        return settings.option_problems(agent, claude_setup.Options)
-
-    def missing(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
-        name = (agent.command or ("claude",))[0]
-        return program.not_found(name, root, env, INSTALL) or settings.unset_key(agent, env)
-
-    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
-        return claude_billing.payer(agent, root, env).name
-
-    def billing_warning(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
-        return claude_billing.payer(agent, root, env).warning
+    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> Payer:
+        return claude_billing.payer(agent, root, env)
 
     def run(self, request: Request, caller: Caller) -> Answer:
         try:
@@ -67,19 +65,18 @@ class Claude(Backend):
         except AgentError as error:
             if error.kind != "start" or "--json-schema" not in error.message:
                 raise
-        # It knows only an older draft of JSON Schema. The prompt and Piton's check hold the rest.
+        # Claude Code knows only an older draft of JSON Schema. Piton still checks the answer.
         return self._run(replace(request, schema=None), caller)
 
     def _run(self, request: Request, caller: Caller) -> Answer:
         if request.resume:
             session, tokens, cost = request.resume.conversation.split()
-            talk = _Conversation(request, caller, session, _Meter(int(tokens), float(cost)))
-            try:
-                return talk.hold("--resume", request.resume.message)
-            except _Gone:
-                Transcript(caller).note("the earlier conversation is gone; starting a new one")
-        talk = _Conversation(request, caller, str(uuid.uuid4()), _Meter(0, 0))
-        return talk.hold("--session-id", request.prompt)
+            earlier = _Conversation(request, caller, session, _Meter(int(tokens), float(cost)))
+            with suppress(_Gone):
+                return earlier.run(request.resume.message, resume=True)
+            earlier.transcript.note(RESTARTING)
+        new = _Conversation(request, caller, str(uuid.uuid4()), _Meter(0, 0))
+        return new.run(request.prompt, resume=False)
 
 
 class _Meter:
@@ -108,7 +105,7 @@ class _Meter:
         self._cost = result.get("total_cost_usd") or 0
         if self._cost < self._cost_before:
             self._cost_before = 0
-        # The program makes up a price for a model that it does not know.
+        # Claude Code makes up a price for a model that it does not know.
         self._priced = all(model.get("costBasis") != "unknown" for model in models)
 
     @property
@@ -118,8 +115,8 @@ class _Meter:
         return Usage(self._counted + unpriced, cost)
 
     @property
-    def reading(self) -> str:
-        """What the next launch starts from."""
+    def totals(self) -> str:
+        """The session's tokens and cost so far, which the next launch subtracts."""
         return f"{self._tokens_before + self.usage.tokens} {self._cost}"
 
 
@@ -127,33 +124,30 @@ class _Gone(Exception):
     """The conversation to resume no longer exists."""
 
 
-class _Conversation:
+class _Conversation(Conversation):
+    login_advice = "Run `claude auth login`, or export a valid ANTHROPIC_API_KEY."
+
     def __init__(self, request: Request, caller: Caller, session: str, meter: _Meter) -> None:
-        self.request = request
-        self.login = settings.login(request.agent, LOGIN)
-        self.caller = caller
-        self.transcript = Transcript(caller)
-        self.session = session
-        self.meter = meter
-        self.model: str | None = None
-        self.untaken: set[str] = set()
+        super().__init__(request, caller)
+        self.session, self.meter = session, meter
+        # The ids of the messages that were sent, and that Claude Code has not yet echoed.
+        self.pending: set[str] = set()
+        # The model's last structured answer, even if Claude Code rejected it.
         self.offered: Any = UNSET
         self.resets_at: float | None = None
         # The last message sent, until the model's first reply shows how much of it was read.
         self.unread = ""
-        self.started = self.failed = self.saved = False
+        self.started = self.failed = False
 
-    def hold(self, how: str, prompt: str) -> Answer:
-        request, self.saved = self.request, how == "--resume"
+    def run(self, prompt: str, *, resume: bool) -> Answer:
+        request, self.saved = self.request, resume
+        args = [*claude_setup.arguments(request), "--resume" if resume else "--session-id"]
         state = claude_setup.config_folder(request.env)
-        argv = [*claude_setup.arguments(request), how, self.session]
-        argv = program.command_line(request, argv, [state], INSTALL)
+        argv = program.command_line(request, [*args, self.session], [state])
         with Program(argv, request.cwd, claude_setup.environment(request)) as child:
-            answer = self._turn(child, prompt)
-            while (follow_up := self.caller.follow_up(answer)) is not None:
-                answer = self._turn(child, follow_up)
+            answer = self.until_accepted(lambda text: self._turn(child, text), prompt)
             if child.finish() and not self.failed:
-                raise AgentError("agent", child.ended("Claude Code"))
+                raise AgentError("agent", child.exit_message("Claude Code"))
             return answer
 
     def _turn(self, child: Program, prompt: str) -> Answer:
@@ -167,17 +161,13 @@ class _Conversation:
                 continue
             answer = self._answer(event)
             # A message that came too late for this turn starts another, with its own result.
-            if not self.untaken:
+            if not self.pending:
                 return answer
-        message = child.ended("Claude Code")
-        raise (
-            failures.classify(message, login=self.login)
-            if self.started
-            else AgentError("start", message)
-        )
+        message = child.exit_message("Claude Code")
+        raise self.error(message) if self.started else AgentError("start", message)
 
     def _send(self, child: Program, text: str) -> None:
-        self.untaken.add(name := str(uuid.uuid4()))
+        self.pending.add(name := str(uuid.uuid4()))
         message = {"role": "user", "content": text}
         # Without client_composed, "@path" would inline any file and "/word" would be a command.
         child.send({"type": "user", "message": message, "uuid": name, "client_composed": True})
@@ -189,16 +179,15 @@ class _Conversation:
             case {"type": "system", "subtype": "api_retry"}:
                 self._retrying(event)
             case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
-                self.resets_at = limit.get("resetsAt") if _refuses(limit) else None
+                self.resets_at = limit.get("resetsAt") if _blocks_work(limit) else None
             case {"type": "assistant", "message": dict(message)}:
                 self._assistant(message, main=not event.get("parent_tool_use_id"))
             case {"type": "user", "message": {"content": content}}:
-                self.untaken.discard(event.get("uuid", ""))
-                if isinstance(content, list):
-                    for block in content:
-                        if block.get("type") == "tool_result":
-                            text = _text(block.get("content"))
-                            self.transcript.result(text, failed=bool(block.get("is_error")))
+                self.pending.discard(event.get("uuid", ""))
+                for block in content if isinstance(content, list) else ():
+                    if block.get("type") == "tool_result":
+                        text = _text(block.get("content"))
+                        self.transcript.result(text, failed=bool(block.get("is_error")))
 
     def _assistant(self, message: Event, *, main: bool) -> None:
         for block in message.get("content", ()):
@@ -221,15 +210,16 @@ class _Conversation:
         status = event.get("error_status")
         message = f"the provider answered {status} ({event.get('error')})"
         wait = event.get("retry_delay_ms", 0) / 1000
-        again = self._reset(status) or failures.named_wait(wait, OWN_BACKOFF)
-        error = failures.classify(message, status, retry_at=again, login=self.login)
+        again = self._reset_time(status) or failures.providers_retry_time(wait, OWN_BACKOFF)
+        error = self.error(message, status, again)
         # With a login instead of a key, the first retry is how an expired token is renewed.
-        renewing = event.get("attempt") == 1 and not claude_setup.has_key(self.request)
+        names = (self.request.agent.api_key_env or "", *claude_setup.CREDENTIALS)
+        renewing = event.get("attempt") == 1 and not any(map(self.request.env.get, names))
         if error.kind == "quota" or (error.kind == "auth" and not renewing):
             raise error
         self.transcript.note(f"retrying: {message if status else 'no connection'}")
 
-    def _reset(self, status: int | None) -> float | None:
+    def _reset_time(self, status: int | None) -> float | None:
         """A usage limit's reset says nothing of when an overloaded server will answer again."""
         return self.resets_at if status in (None, 429) else None
 
@@ -249,10 +239,10 @@ class _Conversation:
         if self.failed:
             message = text or problem or str(result.get("subtype"))
             status = result.get("api_error_status")
-            raise failures.classify(message, status, retry_at=self._reset(status), login=self.login)
+            raise self.error(message, status, self._reset_time(status))
         failures.refuse_notice(text, self.resets_at)
         value = result.get("structured_output")
-        # It reports success for any reason for stopping that it does not know.
+        # Claude Code reports success for any reason for stopping that it does not know.
         if (ending := result.get("terminal_reason") or "completed") != "completed":
             raise failures.cut_short(ending)
         if value is None and not failures.is_complete(result.get("stop_reason")):
@@ -260,11 +250,11 @@ class _Conversation:
         return Answer(text, UNSET if value is None else value)
 
     def _report(self) -> None:
-        conversation = f"{self.session} {self.meter.reading}" if self.saved else None
+        conversation = f"{self.session} {self.meter.totals}" if self.saved else None
         self.caller.report(Progress(conversation, self.meter.usage, self.model))
 
 
-def _refuses(limit: Event) -> bool:
+def _blocks_work(limit: Event) -> bool:
     """Past a subscription's limit the status is "rejected", even while extra usage pays."""
     extra = limit.get("isUsingOverage") or str(limit.get("overageStatus")).startswith("allowed")
     return limit.get("status") == "rejected" and not extra

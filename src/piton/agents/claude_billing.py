@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from piton.agents import claude_setup, settings
-from piton.agents.protocol import Agent
+from piton.agents import claude_setup, keys
+from piton.agents.protocol import Agent, Payer
 
 BEDROCK = "CLAUDE_CODE_USE_BEDROCK"
 CLOUDS = {
@@ -18,11 +18,6 @@ CLOUDS = {
     "CLAUDE_CODE_USE_MANTLE": "your AWS account",
 }
 AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-
-
-class Payer(NamedTuple):
-    name: str
-    warning: str | None = None
 
 
 class _Settings(msgspec.Struct, rename="camel"):
@@ -41,15 +36,15 @@ def payer(agent: Agent, root: Path, exported: Mapping[str, str]) -> Payer:
         if _is_on(env.get(switch)):
             return Payer(f"{account}, since {switch} is set")
     if agent.api_key_env:
-        return Payer(settings.configured_payer(agent))
+        return keys.configured_payer(agent)
     elsewhere = ", at ANTHROPIC_BASE_URL" if env.get("ANTHROPIC_BASE_URL") else ""
-    where = settings.at_endpoint(agent) or elsewhere
+    where = keys.at_endpoint(agent) or elsewhere
     for name in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"):
         if env.get(name) and name in set_in:
             return Payer(f"the key {name} in {set_in[name]}{where}")
         if env.get(name):
-            meant = where or name in agent.env
-            warning = None if meant else settings.key_over_login(name, "Claude Code")
+            deliberate = where or name in agent.env
+            warning = None if deliberate else keys.subscription_warning(name, "Claude Code")
             return Payer(f"the key in {name}{where}", warning)
     for path, file in files.items():
         if file.api_key_helper:

@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from piton.agents import program, settings
+from piton.agents import instructions, keys, program
 from piton.agents.protocol import Agent, Request
 
+SWITCHES = ("-p", "--verbose", "--replay-user-messages", "--strict-mcp-config")
 READ_TOOLS = ("Read", "Glob", "Grep")
 WRITE_TOOLS = ("Edit", "Write", "NotebookEdit")
 TOOLS = {"shell": ("Bash",), "web": ("WebFetch", "WebSearch"), "subagents": ("Agent",)}
@@ -51,24 +52,15 @@ def arguments(request: Request) -> list[str]:
         "--max-turns": options.max_turns,
         "--max-budget-usd": request.budget_usd,
     }
-    # The program reads CLAUDE.md only along with the repository's settings, hooks included.
+    # Claude Code reads CLAUDE.md only along with the repository's settings, hooks included.
     native = INSTRUCTIONS[:2] if agent.hooks else ()
-    if found := settings.instructions(request, INSTRUCTIONS, native):
+    if found := instructions.read(request, INSTRUCTIONS, native):
         (request.scratch / "instructions.md").write_text(found, encoding="utf-8")
         flags["--append-system-prompt-file"] = request.scratch / "instructions.md"
     flags["--json-schema"] = _tool_input(request.schema or {})
-    return [
-        *(agent.command or ("claude",)),
-        *("-p", "--verbose", "--replay-user-messages", "--strict-mcp-config"),
-        *(
-            word
-            for flag, value in flags.items()
-            if value is not None
-            for word in (flag, str(value))
-        ),
-        *(f"--add-dir={path}" for path in request.writable if path != request.cwd),
-        *options.args,
-    ]
+    given = (f"{flag}={value}" for flag, value in flags.items() if value is not None)
+    folders = (f"--add-dir={path}" for path in request.writable if path != request.cwd)
+    return [*SWITCHES, *given, *folders, *options.args]
 
 
 def setting_sources(agent: Agent) -> list[str]:
@@ -92,28 +84,24 @@ def environment(request: Request) -> dict[str, str]:
     env = {"CLAUDE_CODE_MAX_RETRIES": "3", "DISABLE_AUTOUPDATER": "1", **request.env}
     # Memories would carry one attempt's beliefs into the next, and into gates.
     env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"
-    # A turn could end with "I have started it", and that would be taken for the answer.
+    # With a background task, "I have started it" could end the turn and pass for the answer.
     env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
-    # Only with this does it tell how long a wait the provider asked for.
+    # With this, Claude Code reports how long the provider told it to wait.
     env["CLAUDE_CODE_RETRY_WATCHDOG"] = "1"
-    private = settings.private_keys(request)
+    private = keys.private_keys(request)
     if request.agent.base_url:
-        # The program adds /v1 itself, though most endpoints are advertised with it.
+        # Claude Code adds /v1 itself, though most endpoints are advertised with it.
         env["ANTHROPIC_BASE_URL"] = request.agent.base_url.rstrip("/").removesuffix("/v1")
-    if key := settings.api_key(request):
+    if key := keys.api_key(request):
         named = str(request.agent.api_key_env)
         env = {name: value for name, value in env.items() if name not in CREDENTIALS}
         private.append(named if named in CREDENTIALS else "ANTHROPIC_API_KEY")
         env[private[-1]] = key
     if private:
-        # The program reads this script before each command.
+        # Claude Code reads this script before each command.
         (script := request.scratch / "hide-keys.sh").write_text(shlex.join(["unset", *private]))
         env["CLAUDE_ENV_FILE"] = str(script)
     return env
-
-
-def has_key(request: Request) -> bool:
-    return bool(request.agent.api_key_env or any(map(request.env.get, CREDENTIALS)))
 
 
 def _escaped(path: Path) -> str:

@@ -4,20 +4,20 @@
 tokens only when a turn ends well.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from piton.agents import codex_setup, failures, program, settings
+from piton.agents import codex_setup, failures, instructions, keys
+from piton.agents.base import RESTARTING, BuiltIn, Conversation
 from piton.agents.program import Event, Program
-from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Progress, Request
-from piton.agents.transcript import Transcript
+from piton.agents.protocol import Agent, AgentError, Answer, Caller, Payer, Progress, Request
+from piton.agents.strict_schema import is_strict
 from piton.graph.results import Usage
 
-LOGIN = "Run `codex login`, or name a valid key in the agent's api_key_env."
-INSTRUCTIONS = ("AGENTS.override.md", *settings.INSTRUCTIONS)
-# The program's names for a failure, as the status that means the same.
+INSTRUCTIONS = ("AGENTS.override.md", *instructions.FILES)
+# Codex's name for a failure -> the HTTP status that means the same.
 STATUSES = {
     "unauthorized": 401,
     "usageLimitExceeded": 429,
@@ -26,40 +26,27 @@ STATUSES = {
 }
 
 
-class Codex(Backend):
+class Codex(BuiltIn):
+    options = codex_setup.Options
     steers = True
     resumes = True
-    variables = ("CODEX_HOME", "CODEX_CA_CERTIFICATE", "OPENAI_*", *settings.CLOUD_SELECTORS)
-    secrets = ("CODEX_API_KEY", *settings.secret_globs("OPENAI"))
+    variables = ("CODEX_HOME", "CODEX_CA_CERTIFICATE", "OPENAI_*", *keys.CLOUD_SELECTORS)
+    secrets = ("CODEX_API_KEY", *keys.secret_globs("OPENAI"))
 
-    def problems(self, agent: Agent) -> Sequence[str]:
-        return settings.option_problems(agent, codex_setup.Options)
-
-    def missing(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
-        name = (agent.command or ("codex",))[0]
-        absent = program.not_found(name, root, env, codex_setup.INSTALL)
-        return absent or settings.unset_key(agent, env)
-
-    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> Payer:
         if key := codex_setup.key_variable(agent, env):
-            return f"the key in {key}{settings.at_endpoint(agent)}"
+            deliberate = agent.api_key_env or agent.base_url or key in agent.env
+            warning = None if deliberate else keys.subscription_warning(key, "Codex")
+            return Payer(f"the key in {key}{keys.at_endpoint(agent)}", warning)
         if agent.base_url:
-            return settings.configured_payer(agent)
-        return "your Codex login, or the provider that Codex's config names"
-
-    def billing_warning(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
-        key = codex_setup.key_variable(agent, env)
-        if key and not (agent.api_key_env or agent.base_url or key in agent.env):
-            return settings.key_over_login(key, "Codex")
-        return None
+            return keys.configured_payer(agent)
+        return Payer("your Codex login, or the provider that Codex's config names")
 
     def run(self, request: Request, caller: Caller) -> Answer:
-        settings.api_key(request)
+        keys.api_key(request)
         with Program(codex_setup.command_line(request), request.cwd, request.env) as child:
             conversation = _Conversation(request, caller, child)
-            answer = conversation.turn(conversation.open())
-            while (follow_up := caller.follow_up(answer)) is not None:
-                answer = conversation.turn(follow_up)
+            answer = conversation.until_accepted(conversation.ask, conversation.open())
             child.finish()
             return answer
 
@@ -68,19 +55,17 @@ class _Refusal(AgentError):
     """The server answered a call with an error."""
 
 
-class _Conversation:
+class _Conversation(Conversation):
+    login_advice = "Run `codex login`, or name a valid key in the agent's api_key_env."
+
     def __init__(self, request: Request, caller: Caller, child: Program) -> None:
-        self.request = request
-        self.login = settings.login(request.agent, LOGIN)
-        self.caller = caller
+        super().__init__(request, caller)
         self.child = child
-        self.transcript = Transcript(caller)
         self.ids = count(1)
         self.thread: str | None = None
-        self.model: str | None = None
         self.tokens = 0
         self.totals: dict[str, int] = {}
-        self.running = self.saved = False
+        self.running = False
         self.text = ""
         # The turn's prompt, until the first count of tokens shows how much of it was read.
         self.unread = ""
@@ -101,7 +86,7 @@ class _Conversation:
             # Each turn sets the real policy. A writable one here would also make the program
             # record the project as trusted in the user's config.
             "sandbox": "read-only",
-            "developerInstructions": settings.instructions(request, INSTRUCTIONS) or None,
+            "developerInstructions": instructions.read(request, INSTRUCTIONS) or None,
             "config": self._thread_config(),
         }
         if request.resume:
@@ -110,12 +95,12 @@ class _Conversation:
                 self._opened(self._call("thread/resume", threadId=earlier, **thread), saved=True)
                 return request.resume.message
             except _Refusal:
-                self.transcript.note("the earlier conversation is gone; starting a new one")
+                self.transcript.note(RESTARTING)
         self._opened(self._call("thread/start", **thread), saved=False)
         return request.prompt
 
     def _try_sandbox(self) -> None:
-        """If it cannot start, every command fails unseen, and the turn still ends well."""
+        """If Codex's sandbox cannot start, every command fails, yet the turn reports success."""
         policy, nothing = codex_setup.policy(self.request), ["/bin/sh", "-c", ":"]
         try:
             tried = self._call("command/exec", command=nothing, sandboxPolicy=policy)
@@ -129,7 +114,7 @@ class _Conversation:
                 "options.sandbox = false.",
             )
 
-    def turn(self, prompt: str) -> Answer:
+    def ask(self, prompt: str) -> Answer:
         late = [prompt]
         while late:
             late = self._turn("\n\n".join(late))
@@ -140,28 +125,26 @@ class _Conversation:
         """Run one turn. Returns the messages that came too late to join it."""
         self.text, self.unread, self.ended = "", prompt, None
         schema = self.request.schema
-        started = self._call(
+        started = self._say(
             "turn/start",
-            threadId=self.thread,
-            input=[{"type": "text", "text": prompt}],
+            prompt,
             sandboxPolicy=codex_setup.policy(self.request),
-            outputSchema=schema if settings.is_strict(schema) else None,
+            outputSchema=schema if is_strict(schema) else None,
         )
         late = []
         while (ended := self._ended()) is None:
             for message in self.caller.messages():
                 try:
-                    self._call(
-                        "turn/steer",
-                        threadId=self.thread,
-                        expectedTurnId=started["turn"]["id"],
-                        input=[{"type": "text", "text": message}],
-                    )
+                    self._say("turn/steer", message, expectedTurnId=started["turn"]["id"])
                 except _Refusal:
                     late.append(message)
         if ended.get("status") != "completed":
             raise self._failure(ended.get("error") or {"message": "the turn was interrupted"})
         return [*late, *self.caller.messages()]
+
+    def _say(self, method: str, text: str, **params: Any) -> Event:
+        content = [{"type": "text", "text": text}]
+        return self._call(method, threadId=self.thread, input=content, **params)
 
     def _ended(self) -> Event | None:
         if self.ended is None:
@@ -169,7 +152,7 @@ class _Conversation:
         return self.ended
 
     def _thread_config(self) -> dict[str, Any]:
-        """Turn off MCP servers, which no sandbox holds, and hooks that were not asked for."""
+        """Turn off MCP servers, which run outside the sandbox, and hooks that nobody asked for."""
         agent, cwd = self.request.agent, str(self.request.cwd)
         options = codex_setup.options(self.request)
         servers = self._call("config/read", cwd=cwd)["config"].get("mcp_servers") or {}
@@ -201,9 +184,9 @@ class _Conversation:
         return dict(event["result"])
 
     def _next(self) -> Event:
-        for event in self.child.events():
-            return event
-        raise AgentError("agent" if self.thread else "start", self.child.ended("Codex"))
+        if (event := next(self.child.events(), None)) is None:
+            raise AgentError("agent" if self.thread else "start", self.child.exit_message("Codex"))
+        return event
 
     def _observe(self, event: Event) -> None:
         params = event.get("params") or {}
@@ -247,9 +230,8 @@ class _Conversation:
             case "webSearch":
                 self.transcript.tool("search", item)
             case "mcpToolCall" | "collabAgentToolCall":
-                self.transcript.tool(
-                    item["tool"], item.get("arguments") or item.get("prompt") or ""
-                )
+                arguments = item.get("arguments") or item.get("prompt") or ""
+                self.transcript.tool(item["tool"], arguments)
 
     def _completed(self, item: Event, own: bool) -> None:
         if item.get("type") == "agentMessage":
@@ -270,9 +252,8 @@ class _Conversation:
             failures.refuse_cut_prompt(prompt, usage["last"].get("inputTokens", 0))
 
     def _report(self) -> None:
-        self.caller.report(
-            Progress(self.thread if self.saved else None, Usage(self.tokens), self.model)
-        )
+        conversation = self.thread if self.saved else None
+        self.caller.report(Progress(conversation, Usage(self.tokens), self.model))
 
     def _failure(self, error: Event) -> AgentError:
         status = None
@@ -283,7 +264,7 @@ class _Conversation:
                 status = next((one.get("httpStatusCode") for one in detail.values()), None)
         said = (error.get("message"), error.get("additionalDetails"))
         message = ": ".join(part for part in said if part and not part.startswith("Reconnecting"))
-        # With credits, work goes on in a full window. Its reset then says nothing of other errors.
+        # With credits, work goes on past a usage limit, whose reset time fits no other error.
         limited = error.get("codexErrorInfo") == "usageLimitExceeded"
         again = self.resets_at if limited else None
-        return failures.classify(message, status, retry_at=again, login=self.login)
+        return self.error(message, status, again)

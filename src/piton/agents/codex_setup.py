@@ -7,17 +7,15 @@ from typing import Any
 
 import msgspec
 
-from piton.agents import program, settings
+from piton.agents import keys, program
 from piton.agents.protocol import Agent, Request
-
-INSTALL = "npm install -g @openai/codex"
 
 
 class Options(msgspec.Struct):
     hooks: dict[str, list[dict[str, Any]]] = {}
     # Settings of Codex's own config.toml.
     config: dict[str, Any] = {}
-    # False where its sandbox cannot start, as in many containers.
+    # Set to false where Codex's sandbox cannot start, as in many containers.
     sandbox: bool = True
 
 
@@ -26,15 +24,14 @@ def options(request: Request) -> Options:
 
 
 def command_line(request: Request) -> list[str]:
-    argv = [*(request.agent.command or ("codex",)), "app-server"]
-    for name, value in _config(request).items():
-        argv += ["-c", f"{name}={_toml(value)}"]
+    overrides = (f"--config={name}={_toml(value)}" for name, value in _config(request).items())
     state = Path(request.env.get("CODEX_HOME") or program.home(request.env) / ".codex")
-    return program.command_line(request, argv, None if own_sandbox(request) else [state], INSTALL)
+    args = ["app-server", *overrides]
+    return program.command_line(request, args, None if own_sandbox(request) else [state])
 
 
 def own_sandbox(request: Request) -> bool:
-    """Codex's sandbox cannot start inside Piton's. A reader keeps its own, which is stricter."""
+    """Codex's sandbox cannot start inside Piton's. For a read-only agent, Codex's is stricter."""
     return options(request).sandbox and not (request.sandbox and request.writable)
 
 
@@ -48,14 +45,14 @@ def policy(request: Request) -> dict[str, Any]:
         "type": "workspaceWrite",
         "writableRoots": list(map(str, (*request.writable, *request.run_files, request.scratch))),
         "networkAccess": web,
-        # Other people's work may lie there. Commands get the scratch folder as TMPDIR instead.
+        # /tmp may hold other people's work. Commands get the scratch folder as TMPDIR instead.
         "excludeSlashTmp": True,
         "excludeTmpdirEnvVar": True,
     }
 
 
 def key_variable(agent: Agent, env: Mapping[str, str]) -> str | None:
-    """`codex exec` takes CODEX_API_KEY in place of a login, and the server does not."""
+    """Users expect CODEX_API_KEY to work as in `codex exec`, but `app-server` ignores it."""
     return agent.api_key_env or ("CODEX_API_KEY" if env.get("CODEX_API_KEY") else None)
 
 
@@ -78,7 +75,7 @@ def _config(request: Request) -> dict[str, Any]:
         "notify": [],
         # Piton passes the instruction files itself, since Codex finds only some of them.
         "project_doc_max_bytes": 0,
-        "shell_environment_policy.exclude": settings.private_keys(request),
+        "shell_environment_policy.exclude": keys.private_keys(request),
         "shell_environment_policy.set.TMPDIR": str(request.scratch),
         **{f"hooks.{event}": groups for event, groups in chosen.hooks.items()},
     }

@@ -3,14 +3,14 @@
 import codecs
 import io
 import json
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
-from piton.agents import failures, program, settings
-from piton.agents.protocol import Agent, AgentError, Answer, Backend, Caller, Progress, Request
+from piton.agents import failures, instructions, keys, program
+from piton.agents.base import BuiltIn
+from piton.agents.protocol import AgentError, Answer, Caller, Progress, Request
 from piton.agents.transcript import Transcript
 from piton.graph.ansi import without_colour
 from piton.graph.results import Usage
@@ -34,16 +34,13 @@ class Report(msgspec.Struct):
     retry_at: float | None = None
 
 
-class Command(Backend):
-    def problems(self, agent: Agent) -> Sequence[str]:
-        needed = [] if agent.command else ['it needs a command, such as command = ["./my-agent"].']
-        return needed + settings.option_problems(agent, Options)
-
-    def missing(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
-        return program.not_found(agent.command[0], root, env) or settings.unset_key(agent, env)
+class Command(BuiltIn):
+    options = Options
+    example_command = '["./my-agent"]'
 
     def run(self, request: Request, caller: Caller) -> Answer:
-        prompt = settings.with_instructions(request)
+        keys.api_key(request)
+        prompt = instructions.before_prompt(request)
         reports: list[Report] = []
         while True:
             answer = _ask(request, prompt, reports, caller)
@@ -54,9 +51,8 @@ class Command(Backend):
 
 
 def _ask(request: Request, prompt: str, reports: list[Report], caller: Caller) -> Answer:
-    name = request.agent.command[0]
     state = msgspec.convert(request.agent.options, Options).state
-    argv = program.command_line(request, request.agent.command, program.folders(request, state))
+    argv = program.command_line(request, (), program.folders(request, state))
     report_file = request.scratch / f"report-{len(reports)}.json"
     printed, transcript = io.StringIO(), Transcript(caller)
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
@@ -68,30 +64,29 @@ def _ask(request: Request, prompt: str, reports: list[Report], caller: Caller) -
             printed.write(line)
             transcript.stream(line)
             if printed.tell() > program.MAX_LINE_BYTES:
-                raise program.too_much("the answer")
+                raise program.too_long("the answer")
     transcript.end_line()
     reports.append(report := _read(report_file))
     caller.report(Progress(usage=_total(reports), model=report.model or request.agent.model))
 
     text = without_colour(printed.getvalue()).strip()
+    exited = child.exit_message(request.agent.command[0])
     if child.process.returncode == EXIT_AUTH:
-        raise AgentError("auth", child.ended(name))
+        raise AgentError("auth", exited)
     if child.process.returncode == EXIT_QUOTA:
-        retry_at = report.retry_at or failures.reset_time(child.errors)
-        raise AgentError("quota", child.ended(name), retry_at)
+        raise AgentError("quota", exited, report.retry_at or failures.reset_time(child.errors))
     failures.refuse_notice(text, report.retry_at)
     if child.process.returncode:
         failures.refuse_notice(child.errors, report.retry_at)
-        raise AgentError("agent", child.ended(name))
+        raise AgentError("agent", exited)
     return Answer(text)
 
 
 def _environment(request: Request, report_file: Path) -> dict[str, str]:
-    settings.api_key(request)
     schema_file = request.scratch / "schema.json"
     if request.schema is not None:
         schema_file.write_text(json.dumps(request.schema))
-    told = {
+    values = {
         "REPORT": report_file,
         "ACCESS": "write" if request.writable else "read",
         "TOOLS": ",".join(request.tools),
@@ -100,8 +95,8 @@ def _environment(request: Request, report_file: Path) -> dict[str, str]:
         "BUDGET_USD": request.budget_usd,
         "SCHEMA": None if request.schema is None else schema_file,
     }
-    given = {f"PITON_AGENT_{name}": str(value) for name, value in told.items() if value is not None}
-    return {**request.env, **given}
+    own = {f"PITON_AGENT_{name}": str(value) for name, value in values.items() if value is not None}
+    return {**request.env, **own}
 
 
 def _read(report_file: Path) -> Report:

@@ -5,6 +5,8 @@ Some arrive as a success: a limit notice, an answer that stops short, a prompt t
 
 import re
 import time
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from piton.agents.protocol import AgentError
 
@@ -40,7 +42,7 @@ _SMALLEST_CONTEXT = 256
 def classify(
     message: str, status: int | None = None, *, retry_at: float | None = None, login: str = ""
 ) -> AgentError:
-    """The error for a provider's complaint. `login` says how to mend a refused login."""
+    """The error for a provider's message. `login` is the advice for a refused login."""
     if status is None and (found := re.search(_STATUS, message)):
         status = int(found[1])
     if re.search(_TOO_LARGE, message):
@@ -56,11 +58,10 @@ def classify(
     return AgentError("agent", message)
 
 
-def named_wait(seconds: float, own_backoff: float) -> float | None:
-    """When a program would ask again, if the provider named that wait.
+def providers_retry_time(seconds: float, own_backoff: float) -> float | None:
+    """The time to retry at, if a program's wait is so long that the provider must have set it.
 
-    The program's own short backoff says nothing. Taken for a reset, it would keep Piton's wait
-    from ever growing.
+    A shorter wait is the program's own backoff. Using that would keep Piton's from growing.
     """
     return time.time() + seconds if seconds > own_backoff else None
 
@@ -114,9 +115,6 @@ def reset_time(message: str) -> float | None:
 
 
 def _next_time(hour: int, minute: int, zone: str | None) -> float | None:
-    from datetime import datetime, timedelta
-    from zoneinfo import ZoneInfo
-
     try:
         now = datetime.now(ZoneInfo(zone) if zone else None)
     except (KeyError, ValueError, OSError):

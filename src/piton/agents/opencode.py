@@ -1,69 +1,60 @@
 """What OpenCode needs beyond the Agent Client Protocol.
 
-Left alone it asks no permission, so its rules are set in its config. Over the protocol it also
-says nothing while it retries a refusing provider, and counts only the last model call of a turn.
-Both can be read from the HTTP server that it always starts on loopback.
+By default OpenCode asks no permission, so Piton sets rules in its config. Over the protocol it
+reports no retries, and only the tokens of a turn's last model call. Piton reads both from the HTTP
+server that OpenCode always starts on loopback.
 """
 
 import json
 import os
 import re
 import shlex
+import socket
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
-from piton.agents import program, settings
+from piton.agents import instructions, keys, program
 from piton.agents.protocol import Agent, AgentError, Request
 from piton.graph.results import Usage
 
 if TYPE_CHECKING:
     import httpx2
 
-INSTALL = "npm install -g opencode-ai"
 LOGIN = "Run `opencode auth login`, or name a valid key in the agent's api_key_env."
 # The name of the provider and of the agent that Piton adds to the config.
-OURS = "piton"
-STARTS = 4
+PITON = "piton"
+MAX_STARTS = 4
+XDG = {"DATA": ".local/share", "STATE": ".local/state", "CACHE": ".cache", "CONFIG": ".config"}
 CONFIG_FILES = ("opencode.json", "opencode.jsonc")
-# The most that it waits by itself before its first retry, in seconds.
+# The most that OpenCode waits by itself before its first retry, in seconds.
 OWN_BACKOFF = 3.0
 
 
-def is_opencode(agent: Agent) -> bool:
-    return any(Path(word).name.startswith("opencode") for word in agent.command)
-
-
-def state(env: Mapping[str, str]) -> list[Path]:
-    usual = {
-        "DATA": ".local/share",
-        "STATE": ".local/state",
-        "CACHE": ".cache",
-        "CONFIG": ".config",
-    }
+def state_folders(env: Mapping[str, str]) -> list[Path]:
     return [
         Path(env.get(f"XDG_{kind}_HOME") or program.home(env) / folder) / "opencode"
-        for kind, folder in usual.items()
+        for kind, folder in XDG.items()
     ]
 
 
 def model_name(agent: Agent) -> str | None:
-    return f"{OURS}/{agent.model}" if agent.base_url else agent.model
+    return f"{PITON}/{agent.model}" if agent.base_url else agent.model
 
 
-def lost_a_race(error: AgentError) -> bool:
+def clashed_with_another_copy(error: AgentError) -> bool:
     """Copies that start together, new or just upgraded, all try to set up the one database."""
     clash = r"Failed query|database is locked|port \d+"
     return error.kind == "start" and bool(re.search(clash, error.message))
 
 
-def unasked_plugin(agent: Agent, root: Path, cwd: Path) -> str | None:
-    """Why it must not start: no flag, even --pure, keeps a repository's plugins from loading."""
+def untrusted_plugin(agent: Agent, root: Path, cwd: Path) -> str | None:
+    """Why OpenCode must not start here. No flag, even --pure, stops a repository's plugins."""
     if agent.hooks:
         return None
-    for folder in settings.folders_down_to(root, cwd):
+    for folder in instructions.folders_down_to(root, cwd):
         own = folder / ".opencode"
         scripts = (path for name in ("plugin", "plugins") for path in own.glob(f"{name}/*.[jt]s"))
         configs = (place / name for place in (folder, own) for name in CONFIG_FILES)
@@ -83,7 +74,7 @@ def _names_plugins(config: Path) -> bool:
     try:
         table = json5.loads(config.read_text("utf-8-sig"))
     except (OSError, ValueError):
-        # OpenCode's reader may take what this one does not.
+        # OpenCode may be able to parse it, so assume the worst.
         return True
     return isinstance(table, dict) and bool(table.get("plugin") or table.get("plugins"))
 
@@ -97,7 +88,7 @@ def environment(request: Request, extra: dict[str, Any], server: "Server") -> di
         **request.env,
         "OPENCODE_CONFIG_CONTENT": json.dumps(_merged(_merged(given, extra), _config(request))),
         "OPENCODE_DISABLE_AUTOUPDATE": "1",
-        "OPENCODE_SERVER_USERNAME": OURS,
+        "OPENCODE_SERVER_USERNAME": PITON,
         "OPENCODE_SERVER_PASSWORD": server.password,
     }
     if not request.agent.hooks:
@@ -118,7 +109,7 @@ def _config(request: Request) -> dict[str, Any]:
     # Never "ask": a subagent's question does not reach the client, and the turn hangs.
     rules: dict[str, Any] = {name: "allow" if yes else "deny" for name, yes in granted.items()}
     if request.run_files and not request.writable:
-        # It names a file by its path from the top of the repository, so only the end is known.
+        # OpenCode matches paths relative to the repository, so only the path's end is certain.
         ends = ("/".join(path.parts[-3:]) for path in request.run_files)
         rules["edit"] = {"*": "deny"} | {f"*{end}/*": "allow" for end in ends}
     outside = (request.root, *request.readable, *request.writable)
@@ -129,29 +120,29 @@ def _config(request: Request) -> dict[str, Any]:
         "snapshot": False,
         # For subagents. An agent's own rules come after the user's, so for it they always win.
         "permission": rules,
-        "default_agent": OURS,
+        "default_agent": PITON,
         "agent": {
-            OURS: {"mode": "primary", "permission": {"*": "deny", **rules}},
+            PITON: {"mode": "primary", "permission": {"*": "deny", **rules}},
             "title": {"disable": True},
         },
         "experimental": {"continue_loop_on_deny": True},
     }
     if granted["bash"]:
         config["shell"] = str(_shell(request))
-    # It reads them itself only along with the repository's config, plugins included.
-    if not agent.hooks and (found := settings.instructions(request)):
+    # OpenCode reads AGENTS.md only along with the repository's config, plugins included.
+    if not agent.hooks and (found := instructions.read(request)):
         (request.scratch / "instructions.md").write_text(found, encoding="utf-8")
         config["instructions"] = [str(request.scratch / "instructions.md")]
     key = {"apiKey": f"{{env:{agent.api_key_env}}}"} if agent.api_key_env else {}
     if agent.base_url:
         if not agent.model:
-            raise AgentError("start", "with base_url, OpenCode needs a model. Set the agent's.")
+            raise AgentError("start", "with base_url, OpenCode needs a model. Set `model`.")
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": agent.base_url, **key},
             "models": {agent.model: {}},
         }
-        config |= {"provider": {OURS: provider}, "enabled_providers": [OURS]}
+        config |= {"provider": {PITON: provider}, "enabled_providers": [PITON]}
     elif agent.model and key:
         config["provider"] = {agent.model.partition("/")[0]: {"options": key}}
     if agent.model:
@@ -162,7 +153,7 @@ def _config(request: Request) -> dict[str, Any]:
 def _shell(request: Request) -> Path:
     """A shell without the provider's keys. OpenCode tells shells apart by their names."""
     real = program.find("bash", request.root, request.env) or "/bin/sh"
-    private = ["OPENCODE_SERVER_PASSWORD", *settings.private_keys(request)]
+    private = ["OPENCODE_SERVER_PASSWORD", *keys.private_keys(request)]
     script = request.scratch / Path(real).name
     script.write_text(f'#!/bin/sh\nunset {shlex.join(private)}\nexec {shlex.quote(real)} "$@"\n')
     script.chmod(0o700)
@@ -184,14 +175,12 @@ class Retry(NamedTuple):
 
 
 class Server:
-    """The program's own HTTP server. A version that lacks a route simply tells nothing."""
+    """OpenCode's HTTP server. A route that this version lacks gives None."""
 
     def __init__(self, cwd: Path) -> None:
-        import socket
-
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port: int = probe.getsockname()[1]
-        # Without one, any local user could run commands through it.
+        # Without a password, any local user could run commands through it.
         self.password = os.urandom(16).hex()
         self._cwd = cwd
 
@@ -203,7 +192,7 @@ class Server:
         return None
 
     def spent(self, session: str) -> Usage | None:
-        """Over the session's whole life. It gives a cost of 0 for a model with no known price."""
+        """The session's total so far. OpenCode gives a cost of 0 for a model with no price."""
         own = self._get(f"session/{session}")
         if not own or "tokens" not in own:
             return None
@@ -244,7 +233,7 @@ class Server:
 
         return httpx2.Client(
             base_url=f"http://127.0.0.1:{self.port}",
-            auth=(OURS, self.password),
+            auth=(PITON, self.password),
             headers={"x-opencode-directory": quote(str(self._cwd)), "Connection": "close"},
             timeout=10,
             # No proxy may see the password.

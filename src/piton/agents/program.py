@@ -1,4 +1,4 @@
-"""Run an agent's program and exchange lines with it, on one thread and with no pipe left full."""
+"""Find an agent's program, start it, and exchange lines with it without blocking on a pipe."""
 
 import json
 import os
@@ -13,13 +13,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from piton.agents.protocol import AgentError, Request
+from piton.agents import versions
+from piton.agents.protocol import Agent, AgentError, Request
+from piton.graph.ansi import without_colour
 
 Event = dict[str, Any]
 
-# How often messages from `piton send` are looked for.
+# Seconds between checks for messages from `piton send`.
 POLL = 0.1
-# How long a program may live on after its result, and after each signal.
+# Seconds that a program gets to exit after its result, and after each signal.
 GRACE = 3.0
 STDERR_BYTES = 1500
 MAX_LINE_BYTES = 64 << 20
@@ -31,30 +33,37 @@ def find(name: str, root: Path, env: Mapping[str, str]) -> str | None:
     return shutil.which(place, path=env.get("PATH", os.defpath))
 
 
-def not_found(name: str, root: Path, env: Mapping[str, str], install: str = "") -> str | None:
-    """Why a program cannot be run, or None if it can."""
-    if find(name, root, env):
+def command(agent: Agent) -> tuple[str, ...]:
+    """With no `command` in the config, the program has its backend's name, such as `claude`."""
+    return agent.command or (str(agent.backend),)
+
+
+def not_found(agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
+    """Why the agent's program cannot be run, or None if it can."""
+    if find(name := command(agent)[0], root, env):
         return None
     if "/" not in name:
-        how = f"Install it with `{install}`" if install else "Install it"
+        known = versions.oldest(agent)
+        how = f"Install it with `{known.install}`" if known else "Install it"
         return f'"{name}" is not on PATH. {how}, or give its path in the agent\'s `command`.'
     if (root / name).is_file():
         return f'"{name}" is not executable. Run `chmod +x {name}`.'
     return f'"{name}" does not exist in {root}. Correct the agent\'s `command`.'
 
 
-def command_line(
-    request: Request, argv: Sequence[str], state: Sequence[Path] | None, install: str = ""
-) -> list[str]:
-    """`argv` with its program found and, unless `state` is None, inside the request's sandbox."""
-    path = find(argv[0], request.root, request.env)
-    if path is None:
-        raise AgentError("start", str(not_found(argv[0], request.root, request.env, install)))
+def command_line(request: Request, args: Sequence[str], state: Sequence[Path] | None) -> list[str]:
+    """The agent's command with `args`, inside the request's sandbox unless `state` is None.
+
+    `state` is the folders that the program must be able to write, such as ~/.claude.
+    """
+    name, *words = (*command(request.agent), *args)
+    if (path := find(name, request.root, request.env)) is None:
+        raise AgentError("start", str(not_found(request.agent, request.root, request.env)))
     if request.sandbox is None or state is None:
-        return [path, *argv[1:]]
+        return [path, *words]
     for folder in state:
         folder.mkdir(parents=True, exist_ok=True)
-    return list(request.sandbox([path, *argv[1:]], state))
+    return list(request.sandbox([path, *words], state))
 
 
 def home(env: Mapping[str, str]) -> Path:
@@ -102,14 +111,13 @@ class Program:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-        self._selector.close()
-        for stream in (self._stdin, self._stdout, self._stderr):
-            stream.close()
+        for each in (self._selector, self._stdin, self._stdout, self._stderr):
+            each.close()
 
     @property
     def errors(self) -> str:
         """The end of its standard error, without colours."""
-        text = re.sub(r"\x1b\[[\d;]*m", "", self._errors.decode(errors="replace"))
+        text = without_colour(self._errors.decode(errors="replace"))
         # Cut between words: half of a secret would no longer be recognised and masked.
         return (re.sub(r"^\S*", "…", text) if len(self._errors) == STDERR_BYTES else text).strip()
 
@@ -128,13 +136,13 @@ class Program:
             self._stdin.close()
 
     def lines(self, wait: float = POLL) -> Iterator[str | None]:
-        """Its output, in whole lines, until it exits. None after each quiet moment."""
+        """Its output, line by line, until it exits. Yields None after `wait` seconds of silence."""
         while True:
             while self._lines:
                 yield self._lines.popleft().decode(errors="replace")
             # Its exit ends the output, since a child that it left behind may hold the pipe open.
             exited = self.process.poll() is not None
-            if self._pump(0 if exited else wait):
+            if self._transfer(0 if exited else wait):
                 continue
             if exited:
                 break
@@ -144,7 +152,7 @@ class Program:
             yield last.decode(errors="replace")
 
     def events(self, wait: float = POLL) -> Iterator[Event]:
-        """Its JSON lines. An empty event stands for a quiet moment or a line of anything else."""
+        """Its JSON lines. Yields {} after a silence, and for a line that is no JSON object."""
         for line in self.lines(wait):
             try:
                 event = json.loads(line or "{}")
@@ -170,13 +178,14 @@ class Program:
                 self.process.wait(GRACE)
                 return
 
-    def ended(self, name: str) -> str:
+    def exit_message(self, name: str) -> str:
         """A sentence for a program that exited where it should have answered."""
         code = self.process.wait()
         how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
         return f"{name} {how}" + (f": {self.errors}" if self.errors else ".")
 
-    def _pump(self, timeout: float) -> bool:
+    def _transfer(self, timeout: float) -> bool:
+        """Read and write the pipes that are ready. Returns whether any was."""
         if not self._selector.get_map():
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(timeout)
@@ -184,7 +193,7 @@ class Program:
         ready = self._selector.select(timeout)
         for key, _ in ready:
             if key.fileobj is self._stdin:
-                self._feed()
+                self._write_input()
             elif not (data := os.read(key.fd, 1 << 16)):
                 self._selector.unregister(key.fileobj)
             elif key.fileobj is self._stderr:
@@ -192,10 +201,10 @@ class Program:
                 if self._on_errors:
                     self._on_errors(data)
             else:
-                self._take(data)
+                self._split_lines(data)
         return bool(ready)
 
-    def _feed(self) -> None:
+    def _write_input(self) -> None:
         try:
             del self._unsent[: os.write(self._stdin.fileno(), self._unsent[: 1 << 16])]
         except BrokenPipeError:
@@ -205,17 +214,15 @@ class Program:
             if self._closing:
                 self._stdin.close()
 
-    def _take(self, data: bytes) -> None:
-        *ended, rest = data.split(b"\n")
-        for piece in ended:
-            self._partial += piece + b"\n"
-            self._lines.append(self._partial)
-            self._partial = bytearray()
-        self._partial += rest
+    def _split_lines(self, data: bytes) -> None:
+        self._partial += data
+        if b"\n" in data:
+            *ended, self._partial = self._partial.split(b"\n")
+            self._lines.extend(line + b"\n" for line in ended)
         if len(self._partial) > MAX_LINE_BYTES:
-            raise too_much("a line")
+            raise too_long("a line")
 
 
-def too_much(what: str) -> AgentError:
+def too_long(what: str) -> AgentError:
     limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
     return AgentError("agent", f"{what} from the agent passed {limit}. Have it write a file.")

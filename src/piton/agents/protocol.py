@@ -1,7 +1,7 @@
 """What an agent backend is asked, and what it answers. This module is public.
 
 A backend is a subclass of `Backend`, named in the entry point group `piton.backends`. It runs
-inside the process of one attempt. It keeps no clock: on a timeout or a cancel that process gets
+inside the process of one attempt. It needs no timer: on a timeout or a cancel that process gets
 SIGTERM, and everything it started is ended with it. It does not judge the answer either: Piton
 writes the prompt, checks the schema and reads the workspace itself.
 """
@@ -23,6 +23,7 @@ __all__ = [
     "Answer",
     "Backend",
     "Caller",
+    "Payer",
     "Progress",
     "Request",
     "Resume",
@@ -45,7 +46,7 @@ class Resume(Struct, frozen=True):
 
 
 class Request(Struct, frozen=True, kw_only=True):
-    # Whole, with the agent's `instructions`. The backend adds only the project's instruction file.
+    # It includes the agent's `instructions`. The backend adds only the project's AGENTS.md.
     prompt: str
     agent: Agent
     # The top of the workspace or worktree, and the folder under it in which the agent starts.
@@ -72,7 +73,7 @@ class Request(Struct, frozen=True, kw_only=True):
     def run_files(self) -> tuple[Path, ...]:
         """The run's folder for plans and notes, if the agent may write there.
 
-        A reader may only if its prompt names that folder. Other readers get no tool that writes.
+        A read-only agent may write there only if its prompt names that folder.
         """
         folder = self.env.get("PITON_FILES")
         return (Path(folder),) if folder and (self.writable or folder in self.prompt) else ()
@@ -96,6 +97,15 @@ class Progress(Struct, frozen=True):
     usage: Usage | None = None
     # The model that really ran.
     model: str | None = None
+
+
+class Payer(Struct, frozen=True):
+    """The login or key that will be billed for an agent's work."""
+
+    # Such as "the key in MY_KEY". It is shown to the user, so it never holds the key itself.
+    name: str
+    # Why the user may not expect this payer, and how to choose another.
+    warning: str | None = None
 
 
 class AgentError(Exception):
@@ -150,13 +160,9 @@ class Backend(ABC):
         """What must be installed or set before this agent can run here. Asked by `piton doctor`."""
         return None
 
-    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
-        """Which login or key will pay, such as "the key in MY_KEY". It must hold no key's value."""
-        return f"the key in {agent.api_key_env}" if agent.api_key_env else None
-
-    def billing_warning(self, agent: Agent, root: Path, env: Mapping[str, str]) -> str | None:
-        """Why the user may not expect that payer, and how to choose another."""
-        return None
+    def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> Payer | None:
+        """Who will be billed, or None if that is unknown. Asked before a run starts."""
+        return Payer(f"the key in {agent.api_key_env}") if agent.api_key_env else None
 
     @abstractmethod
     def run(self, request: Request, caller: Caller) -> Answer:

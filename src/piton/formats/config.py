@@ -17,7 +17,8 @@ from piton.graph.model import Tier, Tool
 
 Table = dict[str, Any]
 Key = tuple[str, ...]
-Fault = tuple[Key, str]
+# A key, and what is wrong with it.
+KeyProblem = tuple[Key, str]
 
 # In the order in which they are looked for on PATH.
 PROGRAMS = ("claude", "codex", "opencode")
@@ -102,7 +103,7 @@ def read_text(path: Path) -> str:
 
 
 def parse_layer(name: str, path: Path, text: str) -> Layer:
-    """A layer whose keys and types are sound. What its names refer to is checked by `combine`."""
+    """Parse one file and check its keys and types. `combine` checks the agents that it names."""
     if not text:
         return Layer(name, path, text, {})
     import tomllib
@@ -113,14 +114,14 @@ def parse_layer(name: str, path: Path, text: str) -> Layer:
         line = re.search(r"at line (\d+)", str(error))
         problem = Problem(f"this is not valid TOML: {error}", str(path), line and int(line[1]))
         raise InvalidGraph([problem]) from None
-    _raise([layer], _faults_of_file(layer.table))
+    _raise_any([layer], _check_file(layer.table))
     return layer
 
 
 def merge(layers: list[Layer]) -> Table:
     merged: Table = {"agents": msgspec.to_builtins(BUILT_IN)}
     for layer in layers:
-        merged = _over(merged, layer.table)
+        merged = _overlay(merged, layer.table)
     return merged
 
 
@@ -129,7 +130,7 @@ def combine(layers: list[Layer]) -> Config:
     if "agent" not in merged:
         merged["agent"] = next(filter(on_path, PROGRAMS), None)
     config = msgspec.convert(merged, Config)
-    _raise(layers, _faults_of_whole(config))
+    _raise_any(layers, _check_references(config))
     return config
 
 
@@ -139,8 +140,8 @@ def on_path(program: str) -> bool:
     return any(os.path.isfile(place) and os.access(place, os.X_OK) for place in places)
 
 
-def _over(below: Table, above: Table, key: Key = ()) -> Table:
-    """Tables merge key by key, except that settings do not outlive what they were chosen for."""
+def _overlay(below: Table, above: Table, key: Key = ()) -> Table:
+    """Merge key by key. A new `backend` drops the agent's old keys; a new `agent`, the `model`."""
     merged = dict(below)
 
     def changes(name: str) -> bool:
@@ -153,58 +154,57 @@ def _over(below: Table, above: Table, key: Key = ()) -> Table:
         merged.pop("model", None)
     for name, value in above.items():
         both = isinstance(value, dict) and isinstance(merged.get(name), dict)
-        merged[name] = _over(merged[name], value, (*key, name)) if both else value
+        merged[name] = _overlay(merged[name], value, (*key, name)) if both else value
     return merged
 
 
 def fits(key: Key, value: Any) -> bool:
-    """Whether a value is sound for a key, whatever the other keys hold."""
+    """Whether a value is valid for a key, whatever the other keys hold."""
     for name in reversed(key):
         value = {name: value}
-    return not any(_faults_of_file(value))
+    return not any(_check_file(value))
 
 
-def _faults_of_file(table: Table) -> Iterator[Fault]:
-    sections = {name: table.get(name) for name in ("agents", "tiers", "hooks")}
-    tables = {name: value for name, value in sections.items() if isinstance(value, dict)}
-    yield from _fields((), {k: v for k, v in table.items() if k not in tables}, Config, SETTINGS)
-    for name, agent in tables.get("agents", {}).items():
-        yield from _fields(("agents", name), agent, Agent, Agent.__struct_fields__)
-    yield from _unknown(("tiers",), tables.get("tiers", {}), get_args(Tier))
-    for name, tier in tables.get("tiers", {}).items():
-        yield from _fields(("tiers", name), tier, TierChoice, TierChoice.__struct_fields__)
-    yield from _unknown(("hooks",), tables.get("hooks", {}), get_args(HookEvent))
+def _check_file(table: Table) -> Iterator[KeyProblem]:
+    sections = ("agents", "tiers", "hooks")
+    tables = {name: table[name] for name in sections if isinstance(table.get(name), dict)}
+    yield from _check_table((), {k: v for k, v in table.items() if k not in tables}, Config)
+    yield from _unknown_keys(("tiers",), tables.get("tiers", {}), get_args(Tier))
+    yield from _unknown_keys(("hooks",), tables.get("hooks", {}), get_args(HookEvent))
+    for section, model in (("agents", Agent), ("tiers", TierChoice)):
+        for name, entry in tables.get(section, {}).items():
+            yield from _check_table((section, name), entry, model)
     for name, hook in tables.get("hooks", {}).items():
         words = hook if isinstance(hook, list) else [hook]
         if not hook or not all(isinstance(word, str) for word in words):
             yield ("hooks", name), "must be a command: shell text, or a list of words."
     for key, value in leaves(table):
-        yield from _faults_of_value(key, value)
+        yield from _check_value(key, value)
 
 
-def _fields(key: Key, table: Any, model: type, known: tuple[str, ...]) -> Iterator[Fault]:
+def _check_table(key: Key, table: Any, model: type[msgspec.Struct]) -> Iterator[KeyProblem]:
+    known = model.__struct_fields__ if key else SETTINGS
     if not isinstance(table, dict):
         yield key, f"must be a table: write [{'.'.join(key)}], with {known[0]} = ... under it."
         return
-    yield from _unknown(key, table, known)
-    for name in table:
+    yield from _unknown_keys(key, table, known)
+    for name in filter(known.__contains__, table):
         try:
-            if name in known:
-                msgspec.convert({name: table[name]}, model)
+            msgspec.convert({name: table[name]}, model)
         except msgspec.ValidationError as error:
             cause = str(error).partition(" - at ")[0]
             advice = f" It must be {_EXPECTED[name]}." if name in _EXPECTED else ""
             yield (*key, name), f"is not valid: {cause}.{advice}"
 
 
-def _unknown(key: Key, names: Iterable[str], known: tuple[str, ...]) -> Iterator[Fault]:
+def _unknown_keys(key: Key, names: Iterable[str], known: tuple[str, ...]) -> Iterator[KeyProblem]:
     for name in names:
         if name not in known:
             advice = did_you_mean(name, known) or f" The keys here are {', '.join(known)}."
             yield (*key, name), f"is not a known key.{advice}"
 
 
-def _faults_of_value(key: Key, value: Any) -> Iterator[Fault]:
+def _check_value(key: Key, value: Any) -> Iterator[KeyProblem]:
     if key == ("quota_wait",) and isinstance(value, int | float) and not 0 <= value < 1e9:
         yield key, "must be a number of seconds, zero or more."
     if key[0] != "agents" or len(key) < 3 or not isinstance(value, str):
@@ -212,7 +212,7 @@ def _faults_of_value(key: Key, value: Any) -> Iterator[Fault]:
     if key[2] == "api_key_env":
         if not re.fullmatch(r"[A-Za-z_]\w*", value):
             yield key, 'must be the name of a variable, such as "MY_API_KEY", not the key itself.'
-    elif key[2] in ("env", "options", "base_url") and _is_key(key[-1], value):
+    elif key[2] in ("env", "options", "base_url") and _is_secret(key[-1], value):
         advice = (
             "looks like a secret, and the config is copied into every run. Export it in your "
             'shell, and name the variable in api_key_env = "NAME" or secrets = ["NAME"].'
@@ -222,12 +222,12 @@ def _faults_of_value(key: Key, value: Any) -> Iterator[Fault]:
         yield key, "must start with http:// or https://."
 
 
-def _is_key(name: str, value: str) -> bool:
+def _is_secret(name: str, value: str) -> bool:
     refers = not value or "{env:" in value
     return not refers and bool(re.search(_SECRET_NAME, name) or re.fullmatch(_SECRET_VALUE, value))
 
 
-def _faults_of_whole(config: Config) -> Iterator[Fault]:
+def _check_references(config: Config) -> Iterator[KeyProblem]:
     chosen: dict[Key, str | None] = {("agent",): config.agent}
     chosen |= {("tiers", name, "agent"): tier.agent for name, tier in config.tiers.items()}
     for key, choice in chosen.items():
@@ -238,10 +238,10 @@ def _faults_of_whole(config: Config) -> Iterator[Fault]:
             yield key, f'names "{choice}", which has no backend. Name an agent, or give it one.'
     for name, agent in config.agents.items():
         if agent != BUILT_IN.get(name):
-            yield from _faults_of_agent(("agents", name), agent)
+            yield from _check_agent(("agents", name), agent)
 
 
-def _faults_of_agent(key: Key, agent: Agent) -> Iterator[Fault]:
+def _check_agent(key: Key, agent: Agent) -> Iterator[KeyProblem]:
     if agent.backend is None:
         for field in sorted(msgspec.to_builtins(agent).keys() - {"model", "instructions", "tools"}):
             advice = "A role holds only model, instructions and tools."
@@ -263,10 +263,10 @@ def leaves(table: Mapping[str, Any], key: Key = ()) -> Iterator[tuple[Key, Any]]
             yield (*key, name), value
 
 
-def _raise(layers: list[Layer], faults: Iterable[Fault]) -> None:
+def _raise_any(layers: list[Layer], found: Iterable[KeyProblem]) -> None:
     problems = []
-    for key, message in faults:
-        # The fault is in the highest layer that holds the most of the key.
+    for key, message in found:
+        # Blame the file that holds the longest part of the key, and of two such the project's.
         layer = max(reversed(layers), key=lambda layer: _depth(layer.table, key))
         line = _line(layer.text, key)
         problems.append(Problem(f"{'.'.join(key)} {message}", str(layer.path), line))

@@ -59,9 +59,8 @@ def of_agent(agent: Agent, workspace: Path, env: Mapping[str, str]) -> Payer | N
 
     if agent.backend in (None, agents.HOST):
         return None
-    backend = agents.backend(str(agent.backend))
-    if (name := backend.payer(agent, workspace, env)) is None:
+    if (payer := agents.backend(str(agent.backend)).payer(agent, workspace, env)) is None:
         return None
     generic = agent.backend in ("acp", "command")
     label = Path(agent.command[0]).name if generic else str(agent.backend)
-    return Payer(label, name, backend.billing_warning(agent, workspace, env))
+    return Payer(label, payer.name, payer.warning)

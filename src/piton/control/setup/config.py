@@ -15,6 +15,7 @@ from typing import Any, Literal, get_args
 import msgspec
 import tomlkit
 from msgspec.structs import replace
+from platformdirs import user_state_path
 
 from piton.control.library.trust import own_edit
 from piton.control.user_files import write_whole
@@ -42,7 +43,7 @@ class LayerView(msgspec.Struct, frozen=True):
 
 
 class Choice(msgspec.Struct, frozen=True):
-    """Who serves a tier. With no model, the agent's program chooses."""
+    """The agent and model of a tier. With no model, the agent's program chooses one."""
 
     agent: str | None
     model: str | None
@@ -109,7 +110,7 @@ def edit_config(
     try:
         document = tomlkit.parse(before)
     except (tomlkit.exceptions.TOMLKitError, RecursionError) as error:
-        advice = "Mend it with `piton config edit`."
+        advice = "Fix it with `piton config edit`."
         message = f"this is not valid TOML: {error}. {advice}"
         raise InvalidGraph([Problem(message, str(path))]) from None
     for key in remove:
@@ -130,7 +131,7 @@ def edit_config(
 def replace_config(
     workspace: Path, layer: LayerName, before: str, after: str, hint: str = ""
 ) -> Edit:
-    """Check a layer's new text. It may leave old problems, so they can be mended one by one."""
+    """Refuse new text that adds a problem. Old problems may stay, to be fixed one by one."""
     path = files.config_paths(workspace)[layer]
     known = {problem.message for problem in _problems(workspace, layer, before)}
     if new := [one for one in _problems(workspace, layer, after) if one.message not in known]:
@@ -156,15 +157,12 @@ def write_config(workspace: Path, edit: Edit) -> Edit:
                     content = content.replace(b"\n", b"\r\n")
             write_whole(target, content, mode)
     except OSError as error:
-        raise Unavailable(
-            f"{error.filename or target} cannot be written: {error.strerror}."
-        ) from None
+        name = error.filename or target
+        raise Unavailable(f"{name} cannot be written: {error.strerror}.") from None
     return replace(edit, written=True, backup=backup)
 
 
 def _back_up(path: Path, layer: LayerName) -> str:
-    from platformdirs import user_state_path
-
     folder = user_state_path("piton") / "config-backups"
     folder.mkdir(parents=True, exist_ok=True)
     name = f"{layer}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.toml"
@@ -187,7 +185,7 @@ def _problems(workspace: Path, edited: LayerName, text: str) -> Sequence[Problem
         for name, path in files.config_paths(workspace).items():
             if name == edited:
                 layers.append(files.parse_layer(name, path, text))
-                # The user's file serves other projects too, so it has to hold up alone.
+                # The user's file serves other projects too, so it must be valid by itself.
                 files.combine(layers)
             else:
                 with suppress(InvalidGraph):
@@ -210,16 +208,16 @@ def _dotted(key: Key) -> str:
 
 
 def _value(key: Key, text: str) -> Any:
-    """What was typed, read as the key needs it: `4.1` is text for a model, `a b` a command."""
+    """Convert typed text to the key's type: `4.1` stays text for `model`, `a b` is a list."""
     try:
         text.encode()
     except UnicodeEncodeError:
         raise Refused(f"the value of {_dotted(key)} is not UTF-8 text.") from None
-    readings = list(_readings(text, commas=key[-1] != "command"))
-    return next((one for one in readings if files.fits(key, one)), readings[0])
+    candidates = list(_candidates(text, commas=key[-1] != "command"))
+    return next((one for one in candidates if files.fits(key, one)), candidates[0])
 
 
-def _readings(text: str, *, commas: bool) -> Iterator[Any]:
+def _candidates(text: str, *, commas: bool) -> Iterator[Any]:
     with suppress(ValueError, RecursionError):
         [value] = tomllib.loads(f"value = {text}").values()
         if isinstance(value, str | int | float | list | dict):

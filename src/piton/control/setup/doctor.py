@@ -1,29 +1,33 @@
-"""`piton doctor`: what works here, and how to mend what does not."""
+"""`piton doctor`: what works on this machine, and how to fix what does not."""
 
 import os
 import re
+import select
 import shutil
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import closing
 from importlib import metadata
 from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from piton import agents
-from piton.agents import versions
-from piton.agents.program import find
+from piton.agents import program, versions
 from piton.control.graph_source import NATIVE, Source
 from piton.control.library.trust import trust_status
 from piton.control.project import Project
 from piton.control.running import billing
-from piton.control.setup import system
 from piton.errors import InvalidGraph, PitonError, missing_extra
+from piton.execution.keeper.wire import wait_for
+from piton.execution.local import LocalExecutor
+from piton.execution.order import Order
+from piton.folder import RunFolder, keeper_pipes
 from piton.formats import Loaded
 from piton.formats.config import BUILT_IN, config_paths, load_config
-from piton.graph.config import Agent, Config
+from piton.graph.config import Config
 from piton.graph.model import Graph, Node
 from piton.kernel.events import Finished
 from piton.workspace import sandbox
@@ -37,20 +41,20 @@ QUESTION = Node("ask", "agent", 'Reply with the word "ready". Use no tools.', ti
 
 class Finding(msgspec.Struct, frozen=True):
     subject: str
-    # `absent` is something that only some graphs need. `problem` is in the way of this setup.
+    # `absent`: something is missing that only some graphs need. `problem`: it needs fixing.
     state: Literal["ok", "absent", "problem"]
     text: str
 
 
 def doctor(project: Project, *, ask: bool = False) -> list[Finding]:
-    """No program that a config names is run, unless `ask` has each agent in use answer once."""
-    workspace = project.workspace
+    """With `ask`, each agent in use is asked one question. Without, no configured program runs."""
+    nearest = next(filter(os.path.exists, (project.runs_root, *project.runs_root.parents)))
     return [
         *_config(project, ask=ask),
-        *_trust(workspace),
-        _runs(project.runs_root),
-        _tried("keeper", system.try_keeper, project.runs_root),
-        _git(workspace),
+        *_trust(project.workspace),
+        _disk(project.runs_root, nearest),
+        _keeper(nearest),
+        _git(project.workspace),
         _sandbox(),
         *_extras(),
     ]
@@ -71,56 +75,49 @@ def _config(project: Project, *, ask: bool) -> Iterator[Finding]:
         yield Finding("default agent", "absent", f"none, so only commands can run. {advice}")
     chosen = {config.agent, *(tier.agent for tier in config.tiers.values())}
     for name, agent in config.agents.items():
-        if agent.backend in (None, agents.HOST):
-            continue
-        subject, in_use = f"agent {name}", name in chosen or agent != BUILT_IN.get(name)
-        if lacking := _lacking(agent, project.workspace):
-            yield Finding(subject, "problem" if in_use else "absent", lacking)
-            continue
-        needed = versions.oldest(agent)
-        version = needed and _version(agent, needed, project.workspace, ask=ask and in_use)
-        if needed and version and (outdated := versions.too_old(version, needed)):
-            yield Finding(subject, "problem" if in_use else "absent", outdated)
-        elif ask and in_use:
-            yield _asked(project, config, name)
-        else:
-            untried = " (not tried; `piton doctor --ask` asks it one question)" if in_use else ""
-            yield Finding(subject, "ok", _described(agent, project.workspace, version) + untried)
-        if payer := billing.of_agent(agent, project.workspace, os.environ | agent.env):
-            text = ". ".join(filter(None, (f"uses {payer.name}", payer.warning)))
-            yield Finding(f"billing {name}", "ok", text)
+        if agent.backend not in (None, agents.HOST):
+            in_use = name in chosen or agent != BUILT_IN.get(name)
+            yield from _agent(project, config, name, in_use=in_use, ask=ask and in_use)
 
 
-def _version(agent: Agent, needed: versions.Oldest, workspace: Path, *, ask: bool) -> str | None:
-    """A repository's config may name any program, so unasked only the one on PATH is run."""
-    name, *arguments = agent.command or (needed.program,)
-    path = find(name, workspace, os.environ | agent.env)
-    # With other arguments it is a wrapper, such as npx, whose own version says nothing.
-    if path is None or arguments not in ([], ["acp"]):
-        return None
-    if path == shutil.which(needed.program):
-        return versions.installed(path, os.environ)
-    return versions.installed(path, os.environ | agent.env) if ask else None
-
-
-def _lacking(agent: Agent, workspace: Path) -> str | None:
+def _agent(
+    project: Project, config: Config, name: str, *, in_use: bool, ask: bool
+) -> Iterator[Finding]:
+    agent, subject = config.agents[name], f"agent {name}"
     env = os.environ | agent.env
-    if unset := [name for name in agent.secrets if name not in env]:
-        return f"{', '.join(unset)} must be exported: the agent's secrets name it."
-    return agents.backend(str(agent.backend)).missing(agent, workspace, env)
-
-
-def _described(agent: Agent, workspace: Path, version: str | None) -> str:
-    name = agent.command[0] if agent.command else str(agent.backend)
-    program = None if agent.backend == "chat" else find(name, workspace, os.environ | agent.env)
-    return ", ".join(filter(None, (program or agent.backend, version, agent.base_url, agent.model)))
+    state: Literal["problem", "absent"] = "problem" if in_use else "absent"
+    if unset := [secret for secret in agent.secrets if secret not in env]:
+        yield Finding(subject, state, f"export {', '.join(unset)}, which its `secrets` name.")
+        return
+    if missing := agents.backend(str(agent.backend)).missing(agent, project.workspace, env):
+        yield Finding(subject, state, missing)
+        return
+    first, *arguments = program.command(agent)
+    path = None if agent.backend == "chat" else program.find(first, project.workspace, env)
+    needed, version = versions.oldest(agent), None
+    on_path = needed and path == shutil.which(needed.program)
+    # A repository's config may name any program, so without --ask only the one on PATH is run.
+    # With other arguments it is a wrapper, such as npx, whose own version says nothing.
+    if needed and path and (on_path or ask) and arguments in ([], ["acp"]):
+        version = versions.installed(path, os.environ if on_path else env)
+    if needed and (outdated := needed.too_old(version)):
+        yield Finding(subject, state, outdated)
+    elif ask:
+        yield _asked(project, config, name)
+    else:
+        facts = (path or agent.backend, version, agent.base_url, agent.model)
+        untried = " (not tried; `piton doctor --ask` asks it one question)" if in_use else ""
+        yield Finding(subject, "ok", ", ".join(filter(None, facts)) + untried)
+    if payer := billing.of_agent(agent, project.workspace, env):
+        text = ". ".join(filter(None, (f"uses {payer.name}", payer.warning)))
+        yield Finding(f"billing {name}", "ok", text)
 
 
 def _asked(project: Project, config: Config, name: str) -> Finding:
-    """A run like any other, so that it meets whatever a node would."""
+    """Ask through a real run, so that any problem that a node would have shows here too."""
     graph, subject = Graph((QUESTION,), "doctor"), f"agent {name}"
     source = Source(Loaded(graph, NATIVE), replace(config, only=name, quota_wait=0))
-    with tempfile.TemporaryDirectory(prefix="piton-", ignore_cleanup_errors=True) as runs:
+    with TemporaryDirectory(prefix="piton-", ignore_cleanup_errors=True) as runs:
         run = Project(project.workspace, runs_root=runs).start(source)
         status = run.drive()
         results = [e.event.result for e in run.events() if isinstance(e.event, Finished)]
@@ -135,44 +132,53 @@ def _asked(project: Project, config: Config, name: str) -> Finding:
 
 def _trust(workspace: Path) -> Iterator[Finding]:
     try:
-        doubted = trust_status(workspace).untrusted
+        untrusted = trust_status(workspace).untrusted
     except PitonError as error:
         yield Finding("trust", "problem", str(error))
         return
-    if doubted:
-        more = f" and {len(doubted) - 1} more" if doubted[1:] else ""
+    if untrusted:
+        more = f" and {len(untrusted) - 1} more" if untrusted[1:] else ""
         advice = "To run graphs by name, read what is new, then run `piton trust`."
-        yield Finding("trust", "absent", f"{doubted[0]}{more}: not trusted yet. {advice}")
+        yield Finding("trust", "absent", f"{untrusted[0]}{more}: not trusted yet. {advice}")
 
 
-def _runs(root: Path) -> Finding:
-    nearest = next(folder for folder in (root, *root.parents) if os.path.exists(folder))
+def _disk(root: Path, nearest: Path) -> Finding:
+    """`root` is the folder for runs. It may not exist yet, so `nearest` is checked in its place."""
     advice = "Keep runs elsewhere with --runs-root."
     try:
-        tempfile.TemporaryFile(dir=nearest).close()
+        TemporaryFile(dir=nearest).close()
     except OSError as error:
-        return Finding(
-            "runs", "problem", f"{nearest} cannot be written: {error.strerror}. {advice}"
-        )
-    free = shutil.disk_usage(nearest).free
-    if free < LOW_DISK_BYTES:
+        return Finding("runs", "problem", f"cannot write {nearest}: {error.strerror}. {advice}")
+    if (free := shutil.disk_usage(nearest).free) < LOW_DISK_BYTES:
         return Finding("runs", "problem", f"only {free >> 20} MiB is free in {nearest}. {advice}")
     return Finding("runs", "ok", f"{root} ({free / (1 << 30):.1f} GiB free)")
 
 
-def _tried(subject: str, check: Callable[[Path], str], folder: Path) -> Finding:
+def _keeper(where: Path) -> Finding:
+    """Have a real keeper run a command, on the file system that will hold the runs."""
+    name, node = "doctor", Node("doctor", "run", "true", timeout=30, effect="once")
+    order = Order(run=name, token=name, launch=1, seal=name, address=name, node=node, workspace="/")
     try:
-        return Finding(subject, "ok", check(folder))
+        with TemporaryDirectory(prefix=".piton-", dir=where, ignore_cleanup_errors=True) as scratch:
+            folder = RunFolder(Path(scratch))
+            with closing(LocalExecutor(folder, name, Config())) as executor:
+                executor.start(order)
+                while not (ended := executor.results()):
+                    wait_for(executor.fileno(), select.POLLIN)
+                no_sockets = keeper_pipes(folder).exists()
     except (PitonError, OSError) as error:
-        return Finding(subject, "problem", str(error))
+        return Finding("keeper", "problem", str(error))
+    if failure := ended[0][1].failure:
+        return Finding("keeper", "problem", f"it could not run `true`: {failure.message}")
+    how = ", without Unix sockets, which are refused here" if no_sockets else ""
+    return Finding("keeper", "ok", f"ran a command{how}")
 
 
 def _git(workspace: Path) -> Finding:
     loss = "so `writes` is not checked and `isolation` cannot be used"
-    if not (program := shutil.which("git")):
+    if not (path := shutil.which("git")):
         return Finding("git", "absent", f"git is not on PATH, {loss}. Install it.")
-    version = versions.installed(program, os.environ)
-    if version and (outdated := versions.too_old(version, system.GIT)):
+    if outdated := versions.GIT.too_old(versions.installed(path, os.environ)):
         return Finding("git", "problem", outdated)
     try:
         repo = Repo.find(workspace)
