@@ -1,4 +1,4 @@
-"""The terms of a brief: what they must hold, their fingerprint, and what nodes are told of them."""
+"""The content of a brief: its required fields, its fingerprint, and the part that nodes get."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ class Terms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def tidied(data: Any) -> Terms:
-    """Raises msgspec.ValidationError."""
+    """Data as Terms, with texts stripped and blank items dropped. Raises ValidationError."""
     return msgspec.convert(_each(msgspec.convert(data, Terms), str.strip, _filled), Terms)
 
 

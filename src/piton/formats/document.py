@@ -1,10 +1,8 @@
-"""One reader of YAML and JSON for every front end, within the limits on size and nesting.
+"""One reader of YAML and JSON for every graph format, within the limits on size and nesting.
 
 A document is read without positions. Lines are found by a second pass, and only when there is a
-problem to report, so that a sound file pays nothing for them.
+problem to report, so that a valid file loads faster.
 """
-
-from __future__ import annotations
 
 import json
 import re

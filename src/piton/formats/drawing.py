@@ -174,7 +174,7 @@ def _text(shape: Outline, indent: str = "") -> Iterator[str]:
 
 def _mermaid(shape: Outline) -> Iterator[str]:
     def quoted(*lines: str) -> str:
-        # Mermaid reads HTML, Markdown and its own directives in a label, so all but words is coded.
+        # Mermaid reads HTML, Markdown and its own directives in a label, so symbols are escaped.
         coded = (
             "".join(c if c.isalnum() or c in " ,.-/" else f"#{ord(c)};" for c in line)
             for line in lines

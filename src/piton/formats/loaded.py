@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from piton.errors import Problem
 from piton.graph.config import Config
 from piton.graph.model import Graph
@@ -13,7 +15,7 @@ from piton.graph.results import Past
 Find = Callable[[str], Path | None]
 
 
-class History(NamedTuple):
+class History(Struct, frozen=True):
     """Another system's record of a run. The kernel replays each `Past` in order."""
 
     past: tuple[Past, ...]
@@ -24,12 +26,14 @@ class History(NamedTuple):
 
 
 class Adapted(NamedTuple):
+    """A graph and a config with another system's own settings applied."""
+
     graph: Graph
     config: Config
     warnings: tuple[Problem, ...] = ()
 
 
-class Amendment(NamedTuple):
+class Amendment(Struct, frozen=True):
     """A run's graph as a file changes it, with the running nodes that start anew or go."""
 
     graph: Graph
@@ -48,5 +52,5 @@ class Loaded(NamedTuple):
     run_id: str | None = None
     # Reads the other system's record of this run, given the user's `--runs-root` or None.
     history: Callable[[Path | None], History | None] | None = None
-    # Lays the other system's own settings over a config, given the workspace and a test of trust.
+    # Applies the other system's settings, given a config, the workspace and `is_trusted(path)`.
     adapt: Callable[[Config, Path, Callable[[Path], bool]], Adapted] | None = None

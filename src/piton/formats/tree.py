@@ -16,7 +16,7 @@ class Scalar(NamedTuple):
 
 
 class Unreadable(Exception):
-    """The text is not a document. Holds a message and a line."""
+    """The text cannot be parsed as YAML or JSON."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
         self.message = message

@@ -5,8 +5,6 @@ nesting would crash it, and events let each limit be refused at the point where 
 Plain scalars follow YAML 1.2, in which `no` and `on` are text.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -33,7 +31,6 @@ _WORDS = {
 }
 # A leading zero marks a code, such as 010, rather than a number.
 _NUMERAL = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_COMMENT = re.compile(r"[ \t]+#.*")
 _TAGS = {
     f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", "bool", "null", "map", "seq")
 }
@@ -61,17 +58,18 @@ def needs_quotes(text: str) -> bool:
 
 
 def positions(text: str) -> Iterator[tuple[Where, int]]:
-    """The line of each key and list item of a sound document, in the order written."""
+    """The line of each key and list item of a valid document, in the order written."""
     return ((where, _line(event)) for where, event, names in _walk(text) if names)
 
 
 def commented_values(text: str) -> Iterator[tuple[Where, str, str]]:
     """Each unquoted value with a comment after it: its place, its text and the rest of its line."""
+    pattern = re.compile(r"[ \t]+#.*")
     lines = re.split("[\n\x85\u2028\u2029]", text)
     for where, event, names in _walk(text):
         if not names and not event.style and event.value:
             end = event.end_mark
-            if comment := _COMMENT.match(lines[end.line], end.column):
+            if comment := pattern.match(lines[end.line], end.column):
                 yield where, event.value, comment[0]
 
 

@@ -1,4 +1,4 @@
-"""What counts as a change to a node or a graph."""
+"""Fingerprints of nodes, and the differences between two versions of a graph."""
 
 import hashlib
 from typing import Any
@@ -18,7 +18,7 @@ def digest(value: Any) -> str:
 
 
 def fingerprint(node: Node) -> str:
-    """Fields at their defaults are left out, so a new field makes no stored run drift."""
+    """Fields at their defaults are left out, so a new field changes no stored fingerprint."""
     return "1:" + digest(_fingerprinted_fields(node))
 
 

@@ -318,10 +318,10 @@ class Graph(Frozen, frozen=True):
         "Values that a run is given, with `-i NAME=VALUE`")] = {}
     outputs: Annotated[dict[str, str], Field(
         "The run's result: each an expression, or text with `${{ }}`", RESULT, form="outputs")] = {}
-    jobs: Annotated[int, Field("How many attempts run at once")] = 8
+    jobs: Annotated[int, Field("How many attempts run at once", minimum=1)] = 8
     order: Annotated[Literal["path", "file"], Field(
-        "Which ready node starts first: the one with the longest path ahead, or as listed"
-        )] = "path"
+        "Which ready node starts first: the one with the longest path ahead, or the first "
+        "listed")] = "path"
     fail_fast: Annotated[bool, Field(
         "A failure stops everything but clean-up", outer_only=True)] = False
 

@@ -1,8 +1,9 @@
 """A graph made ready to schedule: edges both ways, loop bodies, and the order of work.
 
-Besides its needs, a step has *waits*: edges that nobody wrote. They make a dependent outside a
-loop wait until the loop can no longer fire, and a criterion wait for the last node. A wait
-passes a failure on, but a skip by condition is no reason not to run.
+A *step* is a node with its edges. Besides its needs it has *waits*, which are implicit edges: a
+node that needs part of a loop waits until the loop is over, and a criterion waits for the last
+nodes. A step is skipped if one that it waits for fails, but not if that one's `if` was false.
+A *sender* is a node with a `back`.
 """
 
 from __future__ import annotations
@@ -10,8 +11,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from piton.graph.model import Back, Graph, Node
@@ -26,7 +27,7 @@ class WaitCycle(Exception):
         self.path = path
 
 
-class Loop(NamedTuple):
+class Loop(Struct, frozen=True):
     back: Back
     body: set[Step]
 
@@ -177,7 +178,7 @@ def descends(later: Step, earlier: Step) -> bool:
 def _senders_that_rerun(
     first: Step, later: Step, around: dict[Step, list[tuple[Step, Loop]]]
 ) -> set[Step]:
-    """A sender, and the senders of the loops that could run it again while `later` stays put."""
+    """`first`, and the senders of the outer loops that can rerun it without rerunning `later`."""
     return reach([first], lambda at: (s for s, loop in around[at] if later not in loop.body))
 
 
@@ -196,7 +197,7 @@ def _cycle(stuck: Iterable[Step]) -> list[str]:
 
 
 def _with_graph_settings(node: Node, graph: Graph) -> Node:
-    """The node with what its graph adds to it."""
+    """The node with its default tier and the graph's variables filled in."""
     if node.tier is None and (node.kind == "gate" or (node.uses_model and node.id == graph.verify)):
         node = replace(node, tier="high")
     if (graph.env or graph.inherit_env or graph.secrets) and node.accepts("env"):

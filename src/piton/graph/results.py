@@ -1,4 +1,4 @@
-"""What an attempt leaves behind. Executors make these values and the journal stores them."""
+"""The result of an attempt. Executors make these values and the journal stores them."""
 
 import hashlib
 import re
@@ -81,7 +81,7 @@ class Failure(Frozen, frozen=True):
     # A digest of the patch and of all that the failing check printed. If it differs between two
     # failures with the same last lines, the agent is still getting somewhere.
     progress: str = ""
-    # The node's own work had not begun, so this launch has had no effect.
+    # The node's own work had not begun, so this launch had no effect.
     before_work: bool = False
 
 
@@ -113,7 +113,7 @@ class Changes(Frozen, frozen=True):
     # Changed paths inside the node's scope, and their patch.
     files: tuple[str, ...] = ()
     patch: Ref | None = None
-    # Changed paths outside it. The kernel decides whose they are.
+    # Changed paths outside its scope. The kernel decides which node changed them.
     outside: tuple[str, ...] = ()
     unattributed: tuple[str, ...] = ()
     # Set while the work is not in the workspace: the git ref that holds it, to be merged.
@@ -121,7 +121,7 @@ class Changes(Frozen, frozen=True):
     conflicts: tuple[str, ...] = ()
     # Why nothing could be checked, such as a folder outside git.
     unchecked: str = ""
-    # New files that the node's checks left behind. They are not its work, and fail nobody.
+    # New files that the node's checks left behind. They do not count as its work.
     left_by_checks: tuple[str, ...] = ()
     # Files in which a merge combined the work with other edits, so no check has seen them.
     combined: tuple[str, ...] = ()
@@ -169,7 +169,7 @@ class Result(Frozen, frozen=True):
     reads: Ref | None = None
     usage: Usage | None = None
     model: str | None = None
-    # Seconds on a clock that stands still while the machine sleeps.
+    # In seconds, not counting time that the machine slept.
     duration: float = 0.0
     # The worker that ran it, if it was not this machine.
     host: str | None = None
@@ -191,7 +191,7 @@ def failed(kind: FailureClass, message: str, tail: str = "") -> Result:
 
 
 def without_noise(text: str) -> str:
-    """`text` less its times, ids and temporary paths, so that two like failures compare equal."""
+    """`text` without times, ids and temporary paths, so that repeats of a failure compare equal."""
     return re.sub(_NOISE, "", text)
 
 

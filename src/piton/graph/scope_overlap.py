@@ -24,16 +24,17 @@ class Contention(NamedTuple):
 
 
 def contention(graph: Graph) -> Contention:
+    """The pairs of nodes that no `needs` orders and whose `writes` may overlap."""
     scopes = {node.id: scope for node in graph.nodes if (scope := _scope(node))}
     if not scopes:
         return Contention([], False)
     nodes = {node.id: node for node in graph.nodes}
-    near = list(islice(_neighbours(scopes), MAX_COMPARED + 1))
+    near = list(islice(_candidate_pairs(scopes), MAX_COMPARED + 1))
     cut_short = len(near) > MAX_COMPARED
     apart = Ancestry(nodes).unordered(pair for a, b in near for pair in ((a, b), (b, a)))
     place = {name: index for index, name in enumerate(scopes)}
     free = {(a, b) if place[a] < place[b] else (b, a) for a, b in apart if (b, a) in apart}
-    free |= {(name, name) for name in scopes if _items_share(nodes[name])}
+    free |= {(name, name) for name in scopes if _items_overlap(nodes[name])}
     in_order = sorted(free, key=lambda pair: (place[pair[0]], place[pair[1]]))
     pairs = list(
         islice((p for p in in_order if overlap(*map(scopes.__getitem__, p))), MAX_LISTED + 1)
@@ -56,11 +57,11 @@ def _scope(node: Node) -> Scope:
     )
 
 
-def _items_share(node: Node) -> bool:
+def _items_overlap(node: Node) -> bool:
     if node.for_each is None or node.jobs == 1:
         return False
     globs = _written(node)
-    # An inner graph hears of the item through its inputs.
+    # An inner graph gets the item through its inputs.
     own = "inputs" if node.inner else "item"
     return any(all(path[0] != own for path in template_reads(glob)) for glob in globs)
 
@@ -72,8 +73,8 @@ def _written(node: Node) -> Iterator[str]:
             yield from _written(each)
 
 
-def _neighbours(scopes: dict[str, Scope]) -> Iterator[tuple[str, str]]:
-    """The pairs of which one starts in the other's folder. No others can overlap."""
+def _candidate_pairs(scopes: dict[str, Scope]) -> Iterator[tuple[str, str]]:
+    """The pairs in which one scope starts inside the other's folder. No others can overlap."""
     under: dict[Segments, list[str]] = {}
     for name, scope in scopes.items():
         for prefix in sorted(prefixes(scope)):

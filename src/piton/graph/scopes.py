@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import product
 
-_WILD = re.compile(r"[*?\[\\]")
+_WILD = frozenset("*?[\\")
 # Past this many alternatives, braces are refused by validation.
 MAX_ALTERNATIVES = 1000
 
@@ -23,7 +23,7 @@ def covers(globs: Iterable[str], path: str) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def overlap(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
-    """Whether some path may be in both scopes. When in doubt, it may."""
+    """Whether some path may be in both scopes. Errs towards true."""
     return any(_paths_overlap(*pair) for pair in product(_patterns(a), _patterns(b)))
 
 
@@ -31,7 +31,7 @@ def prefixes(globs: tuple[str, ...]) -> set[Segments]:
     """The fixed folders that a scope starts with. Scopes can only overlap along such a path."""
     found = set()
     for pattern in _patterns(globs):
-        wild = (index for index, segment in enumerate(pattern) if _WILD.search(segment))
+        wild = (index for index, segment in enumerate(pattern) if _WILD & set(segment))
         found.add(tuple(part.casefold() for part in pattern[: next(wild, len(pattern))]))
     return found
 
@@ -99,14 +99,14 @@ def _names_overlap(a: str, b: str) -> bool:
 
 
 def _simplified(segment: str) -> str:
-    """A segment in `*` and `?` alone, matching at least what it did, on any file system."""
+    """A segment in lower case, with `[…]` and escapes widened to `*`."""
     return re.sub(r"\[.*\]|\\.?", "*", segment.casefold())
 
 
 def _can_match(
     a: Segments | str, b: Segments | str, star: str, same: Callable[[str, str], bool]
 ) -> bool:
-    """Whether one sequence can match two patterns, in which `star` stands for any run."""
+    """Whether some sequence matches both patterns. `star` matches any number of items."""
     if star not in a and star not in b:
         return len(a) == len(b) and all(map(same, a, b))
     # Pairs of positions, one in each pattern, that some common beginning reaches.

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from piton.graph.model import Frozen
 
-# They choose an account or a toolchain. A tool that misses one picks its default without a word.
+# Variables that choose an account or a toolchain. Without one, a tool silently uses its default.
 SELECTORS = (
     *("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE"),
     *("AWS_SHARED_CREDENTIALS_FILE", "AWS_ENDPOINT_URL", "AZURE_CONFIG_DIR"),
@@ -26,7 +26,7 @@ _SECRET_NAME = (
     r"(?i)TOKEN(?!S|IZER)|SECRET|PASSW(OR)?D|PASSPHRASE|(API|ACCESS|PRIVATE)KEY"
     r"|(^|_)(KEYS?|PASS|PAT|DSN|COOKIE|CREDENTIALS?)(_|$)|AUTH$"
 )
-# These name the place of a secret, and hold none.
+# A name such as TOKEN_FILE holds the path of a secret, not the secret.
 _PLACE_NAME = r"(?i)_(FILE|PATH|DIR|SOCK)$"
 # A password in a URL, a private key, or the start of a well-known kind of key.
 _SECRET_VALUE = (
@@ -36,7 +36,7 @@ _SECRET_VALUE = (
 
 
 class Variables(Frozen, frozen=True):
-    """No secret is in here, only its name."""
+    """The variables stored with a run. Of a secret, only the name is stored."""
 
     # Names or globs. Every node gets the `values` of these, whoever resumes the run.
     names: tuple[str, ...] = ()

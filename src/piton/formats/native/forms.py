@@ -3,14 +3,12 @@
 `keys.py` gives each key its form, so the reader, the writer and the JSON Schema cannot disagree.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
-from msgspec import to_builtins
+from msgspec import Struct, to_builtins
 
 from piton.formats.tree import Scalar, is_null, plain
 from piton.graph.inputs import BOOLEANS
@@ -25,7 +23,7 @@ _SCALAR: Schema = {"type": ["string", "number", "boolean"]}
 
 
 class BadValue(Exception):
-    """A value does not take its form. The argument ends a sentence that begins with its name."""
+    """A value has the wrong form. The message follows the key's name, as in "must be text"."""
 
 
 class Reading(Protocol):
@@ -47,7 +45,7 @@ class Reading(Protocol):
 Read = Callable[[Any, Reading, Where], Any]
 
 
-class Form(NamedTuple):
+class Form(Struct, frozen=True):
     read: Read
     schema: Schema
     # How the reference describes it, such as "true or false".
@@ -55,7 +53,7 @@ class Form(NamedTuple):
     write: Callable[[Any], Any] = lambda value: value
 
 
-class Key(NamedTuple):
+class Key(Struct, frozen=True):
     """A key of the file. `name` is the model's name for it."""
 
     name: str
@@ -156,7 +154,7 @@ def _mapping(value: Any, *_: Any) -> Any:
 def one_of(*words: str) -> Form:
     def read(value: Any, *_: Any) -> str:
         if value in words:
-            # The model's own string: a field is known to be at its default by identity.
+            # Return the model's own string, since msgspec recognises a default by identity.
             return words[words.index(value)]
         error = wanted(f"one of {', '.join(words)}", value)
         raise BadValue(f"{error}{suggest(value, words) if isinstance(value, str) else ''}")
@@ -217,7 +215,7 @@ def record(model: Any, keys: Keys, *required: str) -> Form:
 
 
 def read_fields(keys: Keys, value: Any, reading: Reading, where: Where) -> dict[str, Any]:
-    """The sound fields of a mapping, by the model's names. One that is null is left out."""
+    """The valid fields of a mapping, by the model's names. Nulls are left out."""
     if not isinstance(value, dict):
         raise wanted(f"a mapping of {', '.join(list(keys)[:8])}", value)
     found = {}

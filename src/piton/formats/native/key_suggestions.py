@@ -31,7 +31,7 @@ _OTHER_TOOLS = {
     }.items()
     for word in words.split()
 }
-_OWN = {
+_ADVICE = {
     "required": " An input is required unless it has a `default`. Remove it.",
     "id": " A node's id is its key under `nodes`. Remove it.",
 }
@@ -46,7 +46,7 @@ def hint(key: str, known: Collection[str]) -> str:
         return " It belongs in a node, or under `defaults`. Check its indentation."
     if "needs" in known and key in GRAPH:
         return " It belongs at the top level. Check its indentation."
-    if advice := _OWN.get(key) or suggest(key, known):
+    if advice := _ADVICE.get(key) or suggest(key, known):
         return advice
     for word, keys in _OTHER_TOOLS.items():
         if keys[0] in known and get_close_matches(key[:40], [word], cutoff=0.8):

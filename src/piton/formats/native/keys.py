@@ -9,6 +9,7 @@ from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from piton.formats.native.forms import (
     BOOLEAN,
@@ -74,7 +75,7 @@ def _write_output(template: str) -> str:
 
 
 def _items(value: Any) -> Any:
-    """Plain data, but for numbers that would not print as they were spelled: 3.10 is not 3.1."""
+    """Plain data. A number that would lose its spelling stays text, so 3.10 is not 3.1."""
     if isinstance(value, dict):
         return {key: _items(each) for key, each in value.items()}
     if isinstance(value, list):
@@ -93,7 +94,7 @@ def _for_each(value: Any, *_: Any) -> Any:
 
 
 def typed(kind: model.InputType, value: Any) -> Any:
-    """A value in the file as an input of this type takes it."""
+    """A value from the file, read as an input of this type."""
     if is_null(value) or isinstance(value, dict | list):
         return _items(value) if kind == "list" else plain(value)
     if kind in ("string", "list", "object"):
@@ -149,10 +150,10 @@ def _write_loop(fields: Keys, loop: model.Back | model.Repair) -> dict[str, Any]
 def _brief(value: Any, reading: Reading, where: Where) -> model.Brief:
     if not isinstance(value, dict):
         said = text(value)
-        # One word is a verdict, so that a slip for `wanted` is never taken for what was agreed.
+        # One word must be a verdict, so that a misspelt `wanted` is an error and not a summary.
         word = _BRIEF_WORDS.get(said.lower(), said)
         value = {"summary": said} if " " in said.strip() else {"verdict": word}
-    # Whatever else it holds is its content, unless that looks like a slip for the verdict.
+    # Other keys are its content, unless a key looks like a misspelt `verdict`.
     own = {k: v for k, v in value.items() if k in _BRIEF or suggest(k, ("verdict",))}
     found: dict[str, Any] = {"verdict": "ready"} | read_fields(_BRIEF, own, reading, where)
     loose = plain({key: each for key, each in value.items() if key not in own})
@@ -202,10 +203,10 @@ _NAMED: dict[FormName, Form] = {
     "name": TEXT,
     "shell": TEXT,
     "names": TEXTS,
-    "globs": TEXTS._replace(label="list of globs"),
+    "globs": replace(TEXTS, label="list of globs"),
     "duration": DURATION,
     "command": COMMAND,
-    "commands": list_of(COMMAND, lone=True)._replace(label="list of commands"),
+    "commands": replace(list_of(COMMAND, lone=True), label="list of commands"),
     "expression": Form(_expression, TEXT.schema, "expression"),
     "variables": mapping_of(_VARIABLE),
     "schema": Form(_output_schema, MAPPING.schema, "mapping or `{file: PATH}`"),
@@ -246,7 +247,7 @@ _BY_TYPE |= {
         "text or mapping",
         partial(write_fields, _BRIEF),
     ),
-    tuple[model.Back, ...]: list_of(_LOOP, lone=True)._replace(label="mapping, or a list"),
+    tuple[model.Back, ...]: replace(list_of(_LOOP, lone=True), label="mapping, or a list"),
 }
 _BODIES = {
     "command": COMMAND,
@@ -269,7 +270,7 @@ KINDS: Keys = {
 _WHEN, _REST = keys_of(model.Node, *SECTIONS[:1]), keys_of(model.Node, *SECTIONS[1:], "")
 NODE: Keys = {"title": _REST["title"], **_WHEN, **KINDS, **_REST}
 DEFAULTS: Keys = {f.key: NODE[f.key] for f in model.NODE_FIELDS.values() if f.in_defaults}
-_VERSION = INTEGER._replace(schema=INTEGER.schema | {"minimum": 1, "maximum": LATEST})
+_VERSION = replace(INTEGER, schema=INTEGER.schema | {"minimum": 1, "maximum": LATEST})
 _DEFAULTS = Form(_AS_WRITTEN.read, schema_of(DEFAULTS), "mapping")
 GRAPH: Keys = {
     "version": Key(
@@ -277,6 +278,6 @@ GRAPH: Keys = {
     ),
     **keys_of(model.Graph),
     "defaults": Key("defaults", _DEFAULTS, "Node fields, given to every node that they fit"),
-    "nodes": Key("nodes", _AS_WRITTEN._replace(label="id → node"), "The nodes"),
+    "nodes": Key("nodes", replace(_AS_WRITTEN, label="id → node"), "The nodes"),
     **keys_of(model.Graph, RESULT),
 }

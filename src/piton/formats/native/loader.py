@@ -1,4 +1,4 @@
-"""Tells a file's format, and follows a graph to the files that it names."""
+"""Loads a graph file: detects its format, and reads the prompts and inner graphs that it names."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from piton.formats.document import Document, read_document, read_text
 from piton.formats.loaded import Find, Loaded
 from piton.formats.native.forms import BadValue
 from piton.formats.native.keys import GRAPH
-from piton.formats.native.reader import Abandoned, Reader, is_annotation
+from piton.formats.native.reader import Reader, ReadingStopped, is_annotation
 from piton.formats.tree import Unreadable, is_null
 from piton.graph.config import Config
 from piton.graph.model import MAX_FILE_BYTES, Graph
@@ -35,7 +35,7 @@ class Loader:
         self._open: list[Path] = []
         self._texts: dict[Path, str] = {}
         self._documents: dict[Path, Document] = {}
-        # Each inner graph with its sealed size, or None if it is invalid.
+        # Each inner graph with its stored size, or None if it is invalid.
         self._graphs: dict[Path, tuple[Graph, int] | None] = {}
         self._validated: set[int] = set()
         self._stored_bytes = 0
@@ -129,7 +129,7 @@ class Loader:
         reader = Reader(document, self, depth)
         try:
             graph = reader.read()
-        except Abandoned:
+        except ReadingStopped:
             raise InvalidGraph(_with_lines(document, reader.faults)) from None
         broken = (
             f

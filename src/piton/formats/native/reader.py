@@ -1,4 +1,4 @@
-"""A document in Piton's own format as a graph.
+"""Reads a document in Piton's own format into a graph.
 
 Reading goes on past a fault, with that field left at its default, so that one pass finds them all.
 """
@@ -27,7 +27,7 @@ _NEVER_BLANK = {field.key for field in NODE_FIELDS.values() if field.never_blank
 _NEVER_OUTDENTED = {field.key for field in NODE_FIELDS.values() if field.never_outdented} | {
     kind for kind, traits in kinds.KINDS.items() if traits.judges
 }
-# Defaults that decide whether others fit come first, and one that depends on others comes last.
+# The order in which defaults are applied: whether one applies can depend on an earlier one.
 _ORDER = {"repair": -1, "access": -1, "effect": -1, "fails_before": 1}
 
 
@@ -43,29 +43,29 @@ class Files(Protocol):
     def count_bytes(self, size: int) -> None: ...
 
 
-class Abandoned(Exception):
-    """Nothing more can be learned from this document."""
+class ReadingStopped(Exception):
+    """Reading has stopped: the document has too many faults, or one that hides the rest."""
 
 
 class Reader:
     def __init__(self, document: Document, files: Files, depth: int) -> None:
         self._document, self._files, self._depth = document, files, depth
         self.text_of, self.data_of = files.text, files.data
-        # Of the graph being read. One written inside another has that one's, unless it says.
+        # The version of the graph being read. An inline inner graph inherits it by default.
         self.version = 1
         self.faults: list[Fault] = []
         self._warnings: list[Fault] = []
         # Each graph that is written in this document, with its place and its version.
         self._graphs: list[tuple[Graph, Where, int]] = []
-        # The fields that could not be read. What else is said of them would only be an echo.
+        # The fields that could not be read. Validation does not report on them again.
         self._unreadable: set[Where] = set()
 
     def read(self) -> Graph:
-        """Raises Abandoned."""
+        """Raises ReadingStopped."""
         return self._graph(self._document.tree, (), self._document.path.stem.strip() or "graph")
 
     def warnings(self) -> Iterator[Fault]:
-        """What may not do what its author expects. Ask only once the graph is known to be valid."""
+        """Call this only once the graph is known to be valid."""
         yield from self._warnings
         yield from cut_by_comments(self._document)
         for graph, at, _ in self._graphs:
@@ -77,7 +77,7 @@ class Reader:
             if version == 1
             for message, where in reasons_to_upgrade(graph)
         )
-        # One line mends them all, so one warning is enough.
+        # Adding `version: 2` fixes them all, so one warning is enough.
         yield from islice(old, 1)
 
     def repeats_a_read_error(self, fault: Fault) -> bool:
@@ -85,12 +85,12 @@ class Reader:
         return any(where[:length] in self._unreadable for length in range(1, len(where) + 1))
 
     def report(self, rest: str, where: Where, at: Where | None = None) -> None:
-        """Note what is wrong with the value at `where`. With no words, it has been noted."""
+        """Record a fault of the value at `where`. An empty `rest` means it is recorded already."""
         self._unreadable.add(at or where)
         if rest:
             self.faults.append(Fault(f"{_subject(where)} {rest}", at or where))
         if len(self.faults) > MAX_FAULTS:
-            raise Abandoned
+            raise ReadingStopped
 
     def report_unknown(self, key: str, known: Collection[str], where: Where) -> None:
         # Only a faulty file needs this module, which is slow to import.
@@ -111,16 +111,16 @@ class Reader:
             raise wanted("a file, a library name or a graph", value)
         return self._files.graph(value, depth)
 
-    def _abandon(self, message: str, where: Where) -> Abandoned:
+    def _stop(self, message: str, where: Where) -> ReadingStopped:
         self.faults.append(Fault(message, where))
-        return Abandoned()
+        return ReadingStopped()
 
     def _version(self, tree: dict[str, Any], where: Where) -> int:
         """The version is read before all else, since it decides what the rest means."""
         own = {key: value for key, value in tree.items() if key == "version"}
         version: int = read_fields(GRAPH, own, self, where).get("version", self.version)
         if version > LATEST:
-            raise self._abandon(
+            raise self._stop(
                 f"this is version {version} of the graph file, and this Piton reads up to version "
                 f"{LATEST}. Upgrade Piton.",
                 (*where, "version"),
@@ -142,7 +142,7 @@ class Reader:
                 len(msgspec.json.encode(list(filter(None, shared)))) * len(listed)
             )
         except BadValue as error:
-            raise self._abandon(f"what all nodes share {error}", where) from None
+            raise self._stop(f"what all nodes share {error}", where) from None
         nodes = self._nodes(listed, (*where, "nodes"), defaults, fields.get("verify"))
         fields.setdefault("name", name)
         graph = Graph(tuple(nodes), **fields)
@@ -162,15 +162,15 @@ class Reader:
             return {}
         if not isinstance(tree, dict):
             self.report(str(wanted("a mapping from ids to nodes, as `test: pytest`", tree)), where)
-            raise Abandoned
+            raise ReadingStopped
         if len(tree) > MAX_INSTANCES:
-            raise self._abandon(TOO_MANY, where)
+            raise self._stop(TOO_MANY, where)
         return tree
 
     def _nodes(
         self, listed: dict[str, Any], where: Where, defaults: dict[str, Any], verify: str | None
     ) -> Iterator[Node]:
-        # The node above, if it is a mapping that a key may have slipped out of.
+        # The previous node, if it is a mapping from which a key may have been outdented.
         above: str | None = None
         for name, tree in listed.items():
             at = (*where, name)
@@ -206,7 +206,7 @@ class Reader:
         given = [key for key in tree if key in KINDS]
         if not given:
             if not tree.keys() <= NODE.keys():
-                # The unknown key may be its kind, so what fits a join says nothing.
+                # The unknown key may be a misspelt kind, so do not validate the node as a join.
                 self._unreadable.update((*where, key) for key in tree if key != "needs")
             return Node(name, **fields)
         for other in given[1:]:
@@ -248,7 +248,7 @@ def _default_applies(name: str, value: Any, node: Node, verifies: bool) -> bool:
     """Whether a default makes sense beside the node's other fields."""
     match name:
         case "timeout":
-            # A limit meant for programs must not run out on a person.
+            # A timeout meant for commands must not expire while a person decides.
             return not node.traits.waits
         case "optional":
             return not verifies

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from piton.formats.document import Document
 from piton.graph.kinds import KINDS
 from piton.graph.model import NODE_FIELDS, Graph
-from piton.graph.validate.problems import Fault, Where, quote
+from piton.graph.render import BRANCH
+from piton.graph.validate.problems import Fault, quote
 
 # Keys whose value is a sentence, and keys under which any value may be one.
 _PROMPTS = [kind for kind, traits in KINDS.items() if traits.body in ("prompt", "question")]
@@ -23,7 +24,7 @@ _OTHER_TEMPLATE = re.compile(
     r"(?<![${])(?P<open>\{\{-?|\$?\{) *(?P<name>[A-Za-z_][\w.-]{0,100})"
     r"(?P<rest>(?: *[|\[][^{}\n]{0,100}?)?) *-?\}\}?"
 )
-_OF_PITON = re.compile(r"(inputs|nodes|previous)\.\w|run\.(id|files|branch)$")
+_PITON_NAME = r"(inputs|nodes|previous)\.\w|run\.(id|files|branch)$"
 
 
 def cut_by_comments(document: Document, *, all_prose: bool = False) -> Iterator[Fault]:
@@ -34,7 +35,7 @@ def cut_by_comments(document: Document, *, all_prose: bool = False) -> Iterator[
 
     for where, value, comment in commented_values(document.text):
         if all_prose or where[-1] in _PROSE or (where[1:] and where[-2] in _HOLD_PROSE):
-            # A comment that is meant has a blank after its "#", and after a sentence two before.
+            # A real comment has a space after its "#", and two before it if it ends a sentence.
             cut = re.match(r"\s+#[^\s#]", comment) or (" " in value and comment.startswith(" # "))
         else:
             cut = any(value.count(mark) % 2 and mark in comment for mark in "'\"")
@@ -58,12 +59,8 @@ def other_templates(graph: Graph) -> Iterator[Fault]:
             shell = key in _COMMANDS
             if advice := _template_advice(value, graph, shell, node.for_each is not None):
                 yield Fault(f'node {quote(node.id)}: "{key}" {advice}', ("nodes", node.id, key))
-    others: dict[Where, Any] = {
-        ("env",): graph.env,
-        ("workspace", "branch"): graph.workspace.branch,
-    }
-    for where, value in others.items():
-        if advice := _template_advice(value, graph, False, False):
+    for where, value in ((("env",), graph.env), (BRANCH, graph.workspace.branch)):
+        if value and (advice := _template_advice(value, graph, False, False)):
             yield Fault(f'"{where[-1]}" {advice}', where)
 
 
@@ -75,7 +72,7 @@ def _template_advice(value: Any, graph: Graph, shell: bool, has_item: bool) -> s
         doubled, first = found["open"].startswith("{{"), name.partition(".")[0]
         if doubled and first in graph.inputs:
             name = f"inputs.{name}"
-        elif not (_OF_PITON.match(name) or (doubled and has_item and first == "item")):
+        elif not (re.match(_PITON_NAME, name) or (doubled and has_item and first == "item")):
             continue
         meant = f"${{{{ {name}{found['rest']} }}}}"
         advice = f"Write {meant}"

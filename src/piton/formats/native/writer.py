@@ -1,7 +1,7 @@
 """A graph as a tidy version 2 file that loads back to an equal graph.
 
-The file stands alone: prompts and inner graphs are written out in it. Only a front end's `seal`
-and `carried` are left out, since they are about another file.
+The file stands alone: prompts and inner graphs are written out in it. Only `seal` and `carried`
+are left out, since they describe another system's file.
 """
 
 from typing import Any
@@ -41,7 +41,7 @@ def as_data(graph: Graph) -> dict[str, Any]:
 
 def _node(node: Node) -> Any:
     fields = write_fields(NODE, replace(node, inner=None))
-    # A bare command under the name of a field would look like a slip of indentation.
+    # A bare command under the name of a field would look like a mistake in indentation.
     if node.kind == "run" and isinstance(node.body, str) and not fields and node.id not in NODE:
         return node.body
     if node.kind != "join":

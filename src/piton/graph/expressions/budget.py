@@ -1,4 +1,4 @@
-"""Bounds on what one evaluation may build and do."""
+"""Limits on the memory and the steps that one evaluation may use."""
 
 from typing import Any
 
@@ -44,12 +44,12 @@ class Budget:
             )
 
     def build(self, length: int) -> None:
-        """Pay for making a value of this size."""
+        """Count the steps and memory for building a value of this size."""
         self.fit(length)
         self.spend(1 + max(length, 0) // BYTES_PER_STEP)
 
     def measure(self, value: Any) -> int:
-        """Pay for this value, and give its size."""
+        """Count the steps and memory for this value, and return its size."""
         length = size(value, self._max_bytes)
         if length > self._max_bytes:
             self._raise_limits()

@@ -1,4 +1,4 @@
-"""Walks an expression's tree. Nothing is looked up until it is needed, and nothing is guessed."""
+"""Evaluates an expression's tree. A value is looked up only when it is needed."""
 
 from collections.abc import Mapping
 from typing import Any

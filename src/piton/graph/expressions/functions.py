@@ -1,7 +1,7 @@
 """The operators, filters, tests and methods of expressions.
 
-MiniJinja computes them. This module refuses what it would answer by a guess, such as the order of
-a text and a number, and sizes each result before it is built.
+MiniJinja computes most of them. This module first refuses what MiniJinja would guess at, such as
+the order of a text and a number, and checks that the result will fit the budget.
 """
 
 from __future__ import annotations
@@ -202,7 +202,7 @@ def _check_keys(name: str, value: Any, args: list[Any], named: Named) -> None:
 
 
 def _attribute(value: Any, path: Any) -> Any:
-    """A dotted field of a list's item. A missing one is a slip, whatever `default` follows."""
+    """A dotted field of a list's item. A missing one is an error, even before `default`."""
     try:
         return _dotted(value, path)
     except Undefined as error:
@@ -290,7 +290,7 @@ def _fromjson(budget: Budget, name: str, value: Any, args: list[Any], named: Nam
 
 
 def _tojson(budget: Budget, name: str, value: Any, args: list[Any], named: Named) -> Any:
-    """MiniJinja's own escapes for HTML, which would garble the code in a prompt."""
+    """MiniJinja's `tojson` escapes for HTML, which would garble code in a prompt."""
     indent = named.get("indent", args[0] if args else None)
     if named.keys() - {"indent"} or len(args) > 1 or not isinstance(indent, int | None):
         raise ExpressionError("tojson takes an indent, as in `tojson(indent=2)`, or nothing.")

@@ -1,8 +1,4 @@
-"""MiniJinja's expression grammar, parsed to a tree.
-
-MiniJinja keeps its own tree private. Piton needs one to list what an expression reads before the
-run, and to put a guard on each lookup and comparison.
-"""
+"""A parser for MiniJinja's expression grammar."""
 
 from __future__ import annotations
 

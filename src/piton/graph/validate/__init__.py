@@ -1,10 +1,10 @@
 """The rules that every graph must meet, whether a file or a program made it.
 
-A fault says where Piton's own file would spell the thing at fault, so a reader can add the line.
+Each `Fault` holds the keys that lead to the bad value, from which the reader finds its line.
 """
 
 from collections.abc import Container, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import msgspec
 from msgspec import UNSET
@@ -14,14 +14,14 @@ from piton.graph.config import Config
 from piton.graph.fields import declared
 from piton.graph.inputs import input_problem, variable
 from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, Graph, Node
+from piton.graph.render import templates_in
 from piton.graph.scopes import glob_problem
 from piton.graph.validate.links import Links
 from piton.graph.validate.nodes import (
-    command_problem,
     environment_problems,
+    form_problems,
     node_faults,
     number_problem,
-    shell_problem,
 )
 from piton.graph.validate.problems import MAX_FAULTS, Fault, quote, suggest
 
@@ -35,7 +35,7 @@ TOO_DEEP = f"inner graphs are nested deeper than the limit of {MAX_INNER_DEPTH} 
 
 
 def validate(graph: Graph, config: Config | None = None) -> None:
-    """Raise InvalidGraph with every fault. With a `config`, the agents that nodes name count."""
+    """Raise InvalidGraph with every fault. With a `config`, also check each `use`."""
     if found := first_of(faults(graph, config)):
         raise InvalidGraph(Problem(fault.message) for fault in found)
 
@@ -43,7 +43,7 @@ def validate(graph: Graph, config: Config | None = None) -> None:
 def faults(
     graph: Graph, config: Config | None = None, validated: Container[int] = ()
 ) -> Iterator[Fault]:
-    """Each fault of a graph and of its inner graphs, apart from those whose `id` is `sound`."""
+    """The faults of a graph and its inner graphs, except graphs whose id() is in `validated`."""
     if (reason := _size_problem(graph)) is not None:
         yield Fault(reason, ("nodes",))
     else:
@@ -51,7 +51,7 @@ def faults(
 
 
 def first_of(found: Iterable[Fault]) -> list[Fault]:
-    """As many faults as are worth reading."""
+    """The first MAX_FAULTS faults, and a note if there are more."""
     first = list(islice(found, MAX_FAULTS + 1))
     if len(first) > MAX_FAULTS:
         first[-1] = Fault(f"there are more problems than these {MAX_FAULTS}.")
@@ -59,7 +59,7 @@ def first_of(found: Iterable[Fault]) -> list[Fault]:
 
 
 def warnings_for(graph: Graph) -> Iterator[Fault]:
-    """What is allowed, but may not do what its author expects."""
+    """Warnings about settings that are valid but have no effect."""
     plain = Graph(())
     outer_only = [name for name, field in declared(Graph).items() if field.outer_only]
     for node in graph.nodes:
@@ -81,6 +81,7 @@ def warnings_for(graph: Graph) -> Iterator[Fault]:
 
 def _faults(graph: Graph, config: Config | None, validated: Container[int]) -> Iterator[Fault]:
     yield from _settings(graph)
+    yield from _workspace(graph)
     yield from _inputs(graph)
     nodes: dict[str, Node] = {}
     for node in graph.nodes:
@@ -113,7 +114,7 @@ def _inner(
 
 
 def _size_problem(graph: Graph) -> str | None:
-    """Counts no further than the limits, since shared inner graphs can multiply."""
+    """Why a graph is too large. Counting stops at the limit, since inner graphs multiply."""
     count = 0
     rest = [(graph, 1, 0)]
     while rest:
@@ -142,27 +143,20 @@ def _known_items(node: Node) -> int | None:
 def _settings(graph: Graph) -> Iterator[Fault]:
     if not graph.nodes:
         yield Fault("the graph has no nodes. Add one, such as `hello: echo hello`.", ("nodes",))
-    if not graph.name.strip() or not graph.name.isprintable():
+    # Emoji and Persian words hold joiners. Those and no-break spaces fail `isprintable`.
+    name = "".join(char for char in graph.name if char not in "\u200c\u200d\xa0")
+    if not name.strip() or not name.isprintable():
         yield Fault(f'"name" must be one line of text, not {quote(graph.name)}.', ("name",))
-    if reason := number_problem(graph.jobs, 1):
-        yield Fault(f'"jobs" {reason}', ("jobs",))
     for name, value in msgspec.structs.asdict(graph.limits).items():
         if reason := number_problem(value, 0, 2**53):
             yield Fault(f'"limits.{name}" {reason}', ("limits", name))
-    for reason, where in environment_problems(graph):
+    for reason, where in chain(form_problems(graph), environment_problems(graph)):
         yield Fault(f'"{where[0]}" {reason}', where)
     for index, criterion in enumerate(graph.criteria):
         if not criterion.claim.strip():
             yield Fault(f"criterion {index + 1} has an empty claim.", ("criteria", index, "claim"))
-        if reason := command_problem(criterion.check):
-            yield Fault(f'criterion {index + 1}: "check" {reason}', ("criteria", index, "check"))
-        if criterion.shell is not None and (reason := shell_problem(criterion.shell)):
-            yield Fault(f'criterion {index + 1}: "shell" {reason}', ("criteria", index, "shell"))
-    yield from _tests(graph)
-    yield from _workspace(graph)
-
-
-def _tests(graph: Graph) -> Iterator[Fault]:
+        for reason, (key, *_) in form_problems(criterion):
+            yield Fault(f'criterion {index + 1}: "{key}" {reason}', ("criteria", index, key))
     for index, glob in enumerate(graph.tests):
         reason = glob_problem(glob) if glob.strip() and "\0" not in glob else "names no file."
         if "${{" in glob:
@@ -172,13 +166,10 @@ def _tests(graph: Graph) -> Iterator[Fault]:
 
 
 def _workspace(graph: Graph) -> Iterator[Fault]:
-    setup = graph.workspace.setup
-    if setup is not None and (reason := command_problem(setup)):
-        yield Fault(f'"workspace.setup" {reason}', ("workspace", "setup"))
-    elif isinstance(setup, tuple) and any("${{" in word for word in setup):
+    for reason, where in form_problems(graph.workspace):
+        yield Fault(f'"workspace.{where[0]}" {reason}', ("workspace", *where))
+    if isinstance(graph.workspace.setup, tuple) and any(templates_in(graph.workspace.setup)):
         yield Fault('"workspace.setup" takes no ${{ }} values.', ("workspace", "setup"))
-    if graph.workspace.shell is not None and (reason := shell_problem(graph.workspace.shell)):
-        yield Fault(f'"workspace.shell" {reason}', ("workspace", "shell"))
     for key, name in (("base", graph.workspace.base), ("branch", graph.workspace.branch)):
         if name is None:
             continue

@@ -9,7 +9,7 @@ _BATCH = 2048
 
 
 class Ancestry:
-    """Needs that name no node are passed over."""
+    """Ignores needs that name no node."""
 
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self._nodes = nodes
@@ -26,21 +26,21 @@ class Ancestry:
                 behind[later] -= 1
                 if not behind[later]:
                     self._order.append(later)
-        self._stuck = {name: None for name, count in behind.items() if count}
+        self._unsorted = {name: None for name, count in behind.items() if count}
 
     @property
     def acyclic(self) -> bool:
-        return not self._stuck
+        return not self._unsorted
 
     def cycles(self) -> Iterator[list[str]]:
-        """Separate cycles, each as a node, what it needs, and so on back to itself."""
+        """The separate cycles of needs, each as a path such as [a, b, a]."""
         seen: set[str] = set()
-        for name in self._stuck:
+        for name in self._unsorted:
             trail: dict[str, int] = {}
             while name not in seen:
                 seen.add(name)
                 trail[name] = len(trail)
-                name = next(need for need in self._nodes[name].needs if need in self._stuck)
+                name = next(need for need in self._nodes[name].needs if need in self._unsorted)
             if name in trail:
                 yield [*list(trail)[trail[name] :], name]
 

@@ -13,14 +13,14 @@ from piton.graph.validate.problems import Fault, Where, path_of, quote, suggest,
 class Links:
     def __init__(self, graph: Graph, nodes: Mapping[str, Node]) -> None:
         self._graph, self._nodes = graph, nodes
-        # A node that must come before another, that other, and the fault if it does not.
+        # (earlier, later, fault): the fault applies unless `earlier` is an ancestor of `later`.
         self._before: list[tuple[str, str, Callable[[], Fault]]] = []
-        self._dangling = False
+        self._has_unknown_need = False
 
     def faults(self) -> Iterator[Fault]:
         for node in self._nodes.values():
             yield from self._names(node)
-        yield from self._values()
+        yield from self._expressions()
         ancestry = Ancestry(self._nodes)
         for cycle in ancestry.cycles():
             yield Fault(
@@ -28,20 +28,20 @@ class Links:
                 "Remove one of them, and use `back` to repeat work.",
                 ("nodes", cycle[0], "needs"),
             )
-        # With a need mistyped or in a cycle, what comes before what is not known.
-        ordered = ancestry.acyclic and not self._dangling
+        # If a need is mistyped or in a cycle, the order of nodes is unknown and cannot be checked.
+        ordered = ancestry.acyclic and not self._has_unknown_need
         if self._graph.verify is not None:
             yield from self._verify(self._graph.verify, ancestry if ordered else None)
         if ordered:
             broken = ancestry.unordered(each[:2] for each in self._before)
             yield from (fault() for first, then, fault in self._before if (first, then) in broken)
             if not broken and any(node.back for node in self._nodes.values()):
-                yield from self._waits()
+                yield from self._loop_deadlocks()
 
     def _names(self, node: Node) -> Iterator[Fault]:
         for index, need in enumerate(node.needs):
             if need not in self._nodes:
-                self._dangling = True
+                self._has_unknown_need = True
                 yield _fault(node, f"needs {unknown(need, self._nodes)}", "needs", index)
         for name, verdicts in node.on.items():
             yield from self._on(node, name, verdicts)
@@ -81,7 +81,7 @@ class Links:
         elif name not in node.needs:
             self._before.append((name, node.id, partial(_no_ancestor, node, verb, name, where)))
 
-    def _values(self) -> Iterator[Fault]:
+    def _expressions(self) -> Iterator[Fault]:
         graph = self._graph
         sites = [(node, site) for node in self._nodes.values() for site in node_sites(node)]
         if not sites and not any(graph_sites(graph)):
@@ -119,7 +119,7 @@ class Links:
                 )
                 yield _fault(node, rest, "needs")
 
-    def _waits(self) -> Iterator[Fault]:
+    def _loop_deadlocks(self) -> Iterator[Fault]:
         # Only the edges matter here, and inner graphs have been checked by themselves.
         edges = (
             Node(

@@ -1,13 +1,14 @@
 """The rules that one node's fields must meet, whatever the graph around it."""
 
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from piton.graph.fields import Field
+from piton.graph.fields import Field, declared
 from piton.graph.inputs import input_problem
 from piton.graph.kinds import KINDS, Kind
 from piton.graph.model import NODE_FIELDS, RESERVED_IN_IDS, Command, Node
@@ -37,6 +38,19 @@ def node_faults(node: Node) -> Iterator[Fault]:
         key = node.key_of(str(where[0]))
         message = f'node {quote(node.id)}: "{key}" {rest}'
         yield Fault(message, ("nodes", node.id, key, *where[1:]))
+
+
+def form_problems(owner: Any, names: Iterable[str] | None = None) -> Iterator[Reason]:
+    """The fields of a model object, or these `names`, that lack the form that they declare."""
+    fields = declared(type(owner))
+    for name in fields if names is None else names:
+        field, value = fields[name], getattr(owner, name)
+        if field.form in ("names", "globs", "commands"):
+            for index, item in enumerate(value):
+                if reason := _value_problem(field, item):
+                    yield reason, (name, index)
+        elif value is not None and (reason := _value_problem(field, value)):
+            yield reason, (name,)
 
 
 def command_problem(command: Command) -> str | None:
@@ -98,23 +112,17 @@ def _id_problem(name: str) -> str | None:
 def _reasons(node: Node) -> Iterator[Reason]:
     if reason := _body_problem(node.kind, node.body):
         yield reason, (node.kind,)
-    # This leaves out the fields that are at their defaults.
+    # `to_builtins` leaves out the fields that are at their defaults.
     written = msgspec.to_builtins(replace(node, inner=None) if node.inner else node)
     if written.keys() <= {"id", "kind", "body", "needs", "title"} and not node.inner:
         return
-    for name in written:
-        if (field := NODE_FIELDS.get(name)) is None:
-            continue
+    names = [name for name in written if name in NODE_FIELDS]
+    for name in names:
         if not node.accepts(name):
             kind = "node with no kind (a join)" if node.kind == "join" else f"`{node.kind}` node"
-            advice = _NEVER.get((name, node.kind)) or f"It fits: {', '.join(field.fits)}."
-            yield f"does not apply to a {kind}. {advice}", (name,)
-        value = getattr(node, name)
-        if field.form in ("names", "globs", "commands"):
-            found = [(_value_problem(field, each), (name, i)) for i, each in enumerate(value)]
-            yield from ((reason, where) for reason, where in found if reason)
-        elif reason := _value_problem(field, value):
-            yield reason, (name,)
+            fits = f"It fits: {', '.join(NODE_FIELDS[name].fits)}."
+            yield f"does not apply to a {kind}. {_NEVER.get((name, node.kind), fits)}", (name,)
+    yield from form_problems(node, names)
     yield from _loop_problems(node)
     yield from _combinations(node)
     yield from environment_problems(node)
@@ -139,7 +147,7 @@ def _value_problem(field: Field, value: Any) -> str | None:
         case "command" | "commands":
             return command_problem(value)
         case "shell":
-            return shell_problem(value)
+            return _shell_problem(value)
         case "schema":
             return _schema_problem(value)
         case "duration":
@@ -164,9 +172,7 @@ def _loop_problems(node: Node) -> Iterator[Reason]:
             yield f'has a "max" that {reason}', ("back", index, "max")
 
 
-def shell_problem(shell: str) -> str | None:
-    import shlex
-
+def _shell_problem(shell: str) -> str | None:
     try:
         shlex.split(shell)
     except ValueError:

@@ -1,4 +1,4 @@
-"""What is wrong with a graph, where a file would spell it, and words for saying so."""
+"""The `Fault` that validation reports, and helpers for wording its message."""
 
 import json
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from piton.errors import did_you_mean
 # The keys and indexes that lead from the top of a graph file to one value.
 Where = tuple[str | int, ...]
 
-# Past this many, more faults tell the reader nothing and only cost time.
+# Validation stops after this many faults.
 MAX_FAULTS = 100
 
 _LONGEST_SHOWN = 80
@@ -22,7 +22,7 @@ class Fault(NamedTuple):
 
 
 def quote(text: str) -> str:
-    """A user's text on one line, cut short, with nothing in it that a terminal would obey."""
+    """A user's text on one line, cut short, with control characters escaped."""
     short = text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
     return json.dumps(short, ensure_ascii=not short.isprintable())
 
@@ -42,5 +42,6 @@ def unknown(name: str, known: Collection[str]) -> str:
 
 
 def path_of(names: list[str]) -> str:
+    """Names as `a -> b -> c`, with the middle of a long path left out."""
     shown = names if len(names) <= 20 else [*names[:10], f"({len(names) - 15:,} more)", *names[-5:]]
     return " -> ".join(shown)

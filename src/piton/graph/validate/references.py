@@ -1,4 +1,4 @@
-"""What a graph's expressions read, checked against what will be there when they run."""
+"""Checks that each name which an expression reads will exist when the expression runs."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -18,7 +18,7 @@ class References:
         self._graph, self._nodes = graph, nodes
 
     def faults(self, site: Site, read: set[str]) -> Iterator[Fault]:
-        """What is wrong at a site, ancestry apart. The nodes that it reads are added to `read`."""
+        """The faults at a site. Adds the nodes that it reads to `read`, for the ancestry check."""
         try:
             expressions = expressions_in(site.text) if site.is_template else [parse(site.text)]
         except ExpressionError as error:
@@ -93,7 +93,7 @@ class References:
         return None
 
     def _impossible_comparison(self, tree: Expr) -> str | None:
-        """A status or verdict that is compared with a word it can never be would pick a route."""
+        """Catches a typing error such as `nodes.a.status == 'pased'`, which is always false."""
         if tree.op != "compare" or tree.value not in (("==",), ("!=",), ("in",), ("not in",)):
             return None
         for one, other in (tree.args, tree.args[::-1]):
