@@ -1,5 +1,8 @@
 """Text that is valid but not what its author meant gets a warning, and honest text gets none."""
 
+import os
+from pathlib import Path
+
 import pytest
 
 from piton.control.graph_source import read_inputs
@@ -66,3 +69,16 @@ def test_a_file_of_inputs_is_warned_about_too(project):
     project.graph("inputs: {task: {}}\nnodes: {a: 'true'}")
     project.write("values.yaml", "# Today\ntask: Fix issue #12\n")
     assert 'values.yaml:2: YAML reads "#12"' in project.run("--inputs", "values.yaml").stderr
+
+
+def test_a_file_of_inputs_may_be_a_pipe():
+    reader, writer = os.pipe()
+    os.write(writer, b"version: 1.30\n")
+    os.close(writer)
+    with open(reader):
+        assert read_inputs(Path(f"/dev/fd/{reader}")) == {"version": "1.30"}
+
+
+def test_a_name_may_hold_an_emoji_that_is_made_of_several():
+    name = "Paint 👨\u200d🎨"
+    assert load_inline({"name": name, "nodes": {"a": "echo"}}).graph.name == name

@@ -106,7 +106,7 @@ def _check_files(attempt: Attempt) -> CheckFiles | None:
 def _has_tests_to_guard(attempt: Attempt) -> bool:
     """Without `tests` or `fails_before`, only an agent's edits to tests are reported."""
     order, node = attempt.order, attempt.node
-    wanted = order.tests or node.fails_before or node.kind in ("agent", "turn")
+    wanted = order.tests or node.fails_before or node.traits.is_agent_work
     ended = attempt.result.outcome in ("passed", "failed")
     return bool(wanted and node.scope and ended and order.purpose in ("work", "accept"))
 
