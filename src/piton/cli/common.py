@@ -234,9 +234,7 @@ def take(flags: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
 
 
 def inputs_from(typed: Sequence[str], file: Path | None) -> dict[str, Any]:
-    from piton.control.graph_source import Typed, input_warnings, read_inputs
+    from piton.control.graph_source import Typed, read_inputs
 
-    given = read_inputs(file) if file else {}
-    for problem in input_warnings(file) if file else ():
-        warn(problem)
+    given = read_inputs(file, warn) if file else {}
     return given | {name: Typed(text) for name, text in pairs(typed, "-i").items()}

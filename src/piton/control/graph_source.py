@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -14,11 +14,11 @@ from piton import formats
 from piton.errors import InvalidGraph, Malformed, NotFound, Problem, Refused, did_you_mean
 from piton.formats import Loaded
 from piton.formats.config import load_config
-from piton.formats.document import read_document
+from piton.formats.document import Document, read_document
 from piton.formats.native.forms import BadValue, read_duration
 from piton.formats.native.keys import typed
 from piton.formats.native.typos import cut_by_comments
-from piton.formats.tree import Scalar
+from piton.formats.tree import Scalar, is_null
 from piton.graph.config import Config
 from piton.graph.inputs import bind
 from piton.graph.model import BASH, Graph, Node
@@ -130,35 +130,32 @@ def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_mapping(path: Path, what: str) -> dict[str, Any]:
-    """A YAML or JSON file of names and values, such as inputs or stubs."""
+    """A YAML or JSON file of names and values, such as stubs."""
+    return dict(_mapping_document(path, what).data)
+
+
+def read_inputs(path: Path, warn: Callable[[Problem], None] = lambda _: None) -> dict[str, Any]:
+    """A file of inputs. It is read only once, since it may be a pipe."""
+    document = _mapping_document(path, "input names to values")
+    for problem in document.problems(cut_by_comments(document, all_prose=True)):
+        warn(problem)
+    return {name: _input_value(value) for name, value in document.tree.items()}
+
+
+def _mapping_document(path: Path, what: str) -> Document:
     document = read_document(path)
     if problems := document.duplicates():
         raise InvalidGraph(problems)
-    if not isinstance(document.data, dict):
+    if not isinstance(document.tree, dict):
         raise InvalidGraph([Problem(f"this file must be a mapping of {what}.", str(path))])
-    return document.data
+    return document
 
 
-def read_inputs(path: Path) -> dict[str, Any]:
-    """Scalars are kept as they were typed, so that `1.30` stays itself where text is wanted."""
-    values = read_mapping(path, "input names to values")
-    spelled = read_document(path).tree
-    return {
-        name: Typed(spelled[name].text)
-        if isinstance(spelled[name], Scalar) and value is not None
-        else Typed(value)
-        if isinstance(value, str)
-        else typed("list", spelled[name])
-        if isinstance(value, list)
-        else value
-        for name, value in values.items()
-    }
-
-
-def input_warnings(path: Path) -> tuple[Problem, ...]:
-    """The values in a file of inputs that YAML ends early, at ` #`."""
-    document = read_document(path)
-    return document.problems(cut_by_comments(document, all_prose=True))
+def _input_value(value: Any) -> Any:
+    """A scalar keeps its spelling, so that `1.30` stays itself where text is wanted."""
+    if isinstance(value, dict | list) or is_null(value):
+        return typed("list" if isinstance(value, list) else "object", value)
+    return Typed(value.text if isinstance(value, Scalar) else value)
 
 
 def amount(name: str, text: str) -> float:
