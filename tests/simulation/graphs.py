@@ -39,7 +39,7 @@ def random_edit(rng, data):
         edited = copy.deepcopy(data)
         nodes = edited["nodes"]
         name = rng.choice(list(nodes))
-        node, how = nodes[name], rng.randrange(6)
+        node, how = nodes[name], rng.randrange(8)
         if how == 0:
             nodes[f"x{rng.randrange(1000)}"] = _node(rng, dict(nodes))
         elif how == 1:
@@ -50,6 +50,11 @@ def random_edit(rng, data):
             node["title"] = f"title {rng.randrange(1000)}"
         elif how == 4:
             node["needs"] = rng.sample(list(nodes), 1)
+        elif how == 5 and "repair" in node:
+            node["repair"] = {"run": "mend better", "max": rng.randint(1, 2)}
+        elif how == 6 and "run" in node:
+            if not node.pop("reconcile", None):
+                node["reconcile"] = "reconcile"
         elif body := next((k for k in ("run", "agent", "gate", "turn") if k in node), None):
             node[body] += "+"
         if edited != data and compiled(edited):
@@ -102,7 +107,7 @@ def _node(rng, earlier):
         node["env"] = {"ROUND": "${{ round }}"}
     if kind == "run":
         node |= {"backoff": "2s"} if "attempts" in node and chance(0.4) else {}
-        node |= {"repair": {"run": "mend", "max": rng.randint(1, 2)}} if chance(0.1) else {}
+        node |= {"repair": {"run": "mend", "max": rng.randint(1, 2)}} if chance(0.2) else {}
         node |= {"writes": [rng.choice(["a/**", "b/**", "**"])]} if chance(0.3) else {}
         node |= {"check": "check"} if "writes" in node and chance(0.5) else {}
         if chance(0.35):

@@ -5,7 +5,7 @@ from collections import Counter
 
 from piton.kernel import events as ev
 from piton.kernel.views import node_view, run_view
-from simulation.graphs import descendants
+from simulation.graphs import ancestors, descendants
 
 ENDED = ("passed", "failed", "skipped", "cancelled")
 # Work that is done for a node, and that may come again while the node stands.
@@ -34,6 +34,8 @@ class Watch:
         self.data = self.first = data
         self.last = {}
         self.approved = set()
+        # Nodes that `--allow` lets run unasked, and the last node that `--until` lets start.
+        self.allowed, self.until = set(), None
         self.forced = set()
         # Work that has passed, or is under way, and that nobody has asked to have run again.
         self.standing = set()
@@ -64,6 +66,9 @@ class Watch:
         for work in (self.standing, self.under_way):
             work -= {one for one in work if top(one) in names | {"criteria"}}
 
+    def allow(self, name):
+        self.allowed.add(name)
+
     def unfinished(self):
         return {top(a) for a, e in self.last.items() if e.status != "passed" or e.tainted}
 
@@ -80,6 +85,10 @@ class Watch:
                 self._retired(event)
             elif isinstance(event, ev.Started) and event.task in ("work", "open"):
                 self._may_start(event)
+            elif isinstance(event, ev.Resumed):
+                self.until = event.until
+            elif isinstance(event, ev.Halted):
+                self.until = None
             elif isinstance(event, ev.Limited):
                 self.raised = True
             elif isinstance(event, ev.Amended):
@@ -96,7 +105,7 @@ class Watch:
             return
         assert address not in self.standing, f"{address} had passed, and ran again unasked"
         self.under_way.add(address)
-        if node.risky:
+        if node.risky and top(address) not in self.allowed:
             action = self.answered.get(address)
             assert action, f"{address} started on a request for other files"
             same = (action.text, action.env) == (node.body, action.env | node.env)
@@ -150,7 +159,10 @@ class Watch:
         node = self.nodes[name]
         if event.node.endswith(_BESIDE):
             return
-        if node.get("access") == "external":
+        if self.until in self.nodes and not any("back" in one for one in self.nodes.values()):
+            wanted = {self.until, self.data.get("verify"), *ancestors(self.nodes, self.until)}
+            assert name in wanted, f"{event.node} started past --until {self.until}"
+        if node.get("access") == "external" and name not in self.allowed:
             assert event.node in self.approved, f"{event.node} started with no approval"
         for need in node.get("needs", ()):
             assert need in self.last, f"{event.node} started before {need} had ended"

@@ -151,7 +151,7 @@ class Schedule:
             ["amend"] * 3
             + ["retry"] * 2
             + ["edit"] * 4
-            + ["rewind", "pause", "step", "cancel", "^C"]
+            + ["rewind", "pause", "step", "cancel", "^C", "until", "allow", "move", "limit"]
         )
         restart, address = rng.random() < 0.5, rng.choice(sorted(state.nodes))
         unfinished = watch.unfinished() | {top(a) for a in state.waiting}
@@ -164,6 +164,9 @@ class Schedule:
                 watch.asked(edited | unfinished)
                 watch.data, self.revision = new, self.revision + 1
                 watch.asked(edited)
+                watch.allowed -= {
+                    n for n in edited if _action(old[n]) != _action(watch.nodes.get(n))
+                }
 
             self._say(cmd.Rerun(required=True, graph=graph, restart=restart), amended)
         elif how == "retry":
@@ -178,6 +181,15 @@ class Schedule:
                 watch.edited(state.tree.watched)
         elif how == "^C":
             self.runner.interrupts += 1
+        elif how == "until":
+            self._say(cmd.Resume(until=rng.choice(sorted(watch.nodes))))
+        elif how == "allow":
+            name = rng.choice(sorted(watch.nodes))
+            self._say(cmd.Allow((name,)), lambda _: watch.allow(name))
+        elif how == "move":
+            self._say(cmd.Move("/elsewhere", "machine", "/elsewhere/run"))
+        elif how == "limit":
+            self._say(cmd.Limit({"retries": rng.randint(1, 4)}))
         else:
             self._say({"pause": cmd.Pause(), "step": cmd.Step(), "cancel": cmd.Cancel()}[how])
 
@@ -208,6 +220,10 @@ class Schedule:
             self._say(cmd.Resolve(address, bool(self.world.effects[address])))
         else:
             self._say(cmd.Send(address, "carry on"))
+
+
+def _action(node):
+    return node and node.get("run")
 
 
 def _essence(node):

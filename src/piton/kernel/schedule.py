@@ -52,7 +52,7 @@ def _relies_on_files(state: State, instance: Instance) -> bool:
 def next_ready(state: State, now: float) -> Instance | None:
     return state.queue.first(
         now,
-        lambda instance: instance.retired or instance.status != "ready",
+        lambda instance: instance.retired or instance.status != "ready" or instance.task == "ask",
         lambda instance: _held_by(state, instance, now),
         lambda lane: not is_closed(state, lane, now),
     )

@@ -118,7 +118,8 @@ class State:
 
     def around(self, instance: Instance) -> Iterator[Instance]:
         """The maps and inner graphs that hold an instance, innermost first."""
-        while instance.parent is not None:
+        # An amendment may have removed the parent of an instance that is still being stopped.
+        while instance.parent is not None and instance.parent in self.nodes:
             instance = self.nodes[instance.parent]
             yield instance
 
