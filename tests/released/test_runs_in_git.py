@@ -1,6 +1,6 @@
 """Repositories with a run that the first release left parked, or killed in the middle of a node.
 
-The graph has no `version`, and its proof is a pipe that passes only under the shell of that release.
+The graph has no `version`, and its proof is a pipe that passes only under `sh`.
 """
 
 import shutil
