@@ -7,6 +7,7 @@ from typing import Any
 
 from piton import formats
 from piton.control import graph_source, library
+from piton.control.bash_check import require_bash
 from piton.control.project import Project
 from piton.control.user_files import write_whole
 from piton.errors import NotFound, Problem, Refused
@@ -44,7 +45,7 @@ def validate(what: graph_source.GraphLike, workspace: Path) -> Validation:
     loaded, graph = source.loaded, source.graph
     warnings = loaded.warnings
     try:
-        graph_source.require_bash(graph)
+        require_bash(graph)
         graph_source.require_agents(graph, source.config)
     except NotFound as error:
         # A missing program is a problem of this machine, so the file is still valid.

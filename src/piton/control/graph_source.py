@@ -21,7 +21,7 @@ from piton.formats.native.typos import cut_by_comments
 from piton.formats.tree import Scalar, is_null
 from piton.graph.config import Config
 from piton.graph.inputs import bind
-from piton.graph.model import BASH, Graph, Node
+from piton.graph.model import Graph, Node
 from piton.graph.validate import validate
 
 NATIVE = "piton"
@@ -175,32 +175,6 @@ def require_agents(graph: Graph, config: Config) -> None:
             config.resolve(replace(node, tier=tier))
         if node.inner:
             require_agents(node.inner, config)
-
-
-def require_bash(graph: Graph) -> None:
-    """A version 2 file needs bash, so refuse it at once on a machine that has none."""
-    if _needs_bash(graph):
-        import shutil
-
-        if not shutil.which("bash"):
-            raise NotFound(
-                "this graph runs its shell text in bash, which is not on PATH. Install bash, or "
-                "add `defaults: {shell: /bin/sh -e}` to the file, and that `shell:` to each "
-                "criterion and to a `workspace` with `setup`. A pipe then fails only if its last "
-                "part does."
-            )
-
-
-def _needs_bash(graph: Graph) -> bool:
-    """A node that runs on a worker, or that sets its own PATH, looks for bash elsewhere."""
-    here = [node for node in graph.nodes if not node.queue and "PATH" not in node.env]
-    shells = [graph.workspace.shell, *(each.shell for each in graph.criteria)]
-    shells += [node.shell for node in here]
-    # The library starts a user's test command as the list [bash, -eo, pipefail, -c, COMMAND].
-    commands = (each for node in here for each in (node.body, *node.check))
-    shells += [" ".join(each[:3]) for each in commands if isinstance(each, tuple)]
-    inner = (_needs_bash(node.inner) for node in here if node.inner)
-    return "PATH" not in graph.env and (BASH in shells or any(inner))
 
 
 def _find_in_library(name: str, workspace: Path) -> Path | None:

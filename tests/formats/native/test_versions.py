@@ -116,3 +116,13 @@ def test_without_bash_a_run_is_refused_with_the_line_to_add(project):
     assert "`defaults: {shell: /bin/sh -e}`" in project.run(env=no_bash, code=2).stderr
     project.graph("version: 2\ndefaults: {shell: /bin/sh -e}\nnodes: {a: echo hi}")
     project.run(env=no_bash)
+
+
+def test_a_check_that_bash_3_would_pass_by_mistake_is_refused(project):
+    """The bash 3.2 of macOS goes on after a failed `[[ ]]`, even with -e. This one drops -e."""
+    project.write("old/bash", '#!/bin/sh\nshift $(($# - 1))\nexec /bin/bash -c "$1"').chmod(0o755)
+    old = {"PATH": f"{project.path}/old:{project.env['PATH']}"}
+    project.graph('version: 2\nnodes: {a: {run: "true", check: "[[ -f gone ]]\\necho ok"}}')
+    assert "after `[[ -f gone ]]` fails" in project.run(env=old, code=2).stderr
+    project.graph('version: 2\nnodes: {a: "[[ -d . ]] || exit 1\\n[[ -f gone ]]\\n# The end."}')
+    project.run(env=old, code=1)

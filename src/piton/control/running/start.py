@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from piton.control.graph_source import Source, bind_inputs, require_agents, require_bash
+from piton.control.bash_check import require_bash
+from piton.control.graph_source import Source, bind_inputs, require_agents
 from piton.control.store import variables
 from piton.control.store.handles import ProjectHandle, RunHandle, machine
 from piton.control.store.identity import refuse_secrets

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from piton.control.graph_source import Source, bind_inputs, require_agents, require_bash
+from piton.control.bash_check import require_bash
+from piton.control.graph_source import Source, bind_inputs, require_agents
 from piton.control.store import variables
 from piton.control.store.identity import refuse_secrets
 from piton.control.store.run_list import chosen_inputs
