@@ -62,4 +62,5 @@ def test_it_is_not_blamed_for_a_neighbour_or_for_what_the_user_did_afterwards(re
     repo.write("docs/guide.md", "the user's edit\n")
     assert "docs/guide.md (unattributed)" in repo.run().text
     notes = repo.json("report")["uncertainty"]
-    assert [note["kind"] for note in notes if "docs/guide.md" in note["text"]] == ["unattributed"]
+    kinds = [note["kind"] for note in notes if "docs/guide.md" in note["text"]]
+    assert kinds == ["unattributed", "outside"]
