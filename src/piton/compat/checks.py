@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
+
+import msgspec
 
 from piton.errors import InvalidGraph, did_you_mean
 from piton.formats.document import Document, Where
@@ -56,6 +58,15 @@ def list_of(item: Rule, wanted: str, least: int = 0, most: int | None = None) ->
         return bool(sized) and all(map(item.accepts, value))
 
     return Rule(accepts, wanted)
+
+
+def fields_of(struct: type[msgspec.Struct]) -> Fields:
+    """The rules of the fields that a struct declares as `Annotated[TYPE, RULE]`."""
+    return {
+        field.encode_name: get_args(field.type)[1]._replace(required=field.required)
+        for field in msgspec.structs.fields(struct)
+        if get_origin(field.type) is Annotated
+    }
 
 
 def check_fields(

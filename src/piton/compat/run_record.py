@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from piton.control.run import Run
@@ -60,6 +61,11 @@ class RunRecord(NamedTuple):
     reason: str | None
     takes: tuple[Take, ...]
     changes: tuple[Change, ...]
+
+
+def timestamp(at: float) -> str:
+    """A time as JavaScript writes it, such as 2026-01-02T03:04:05.000Z."""
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def evidence_of(result: Result | None) -> list[str]:

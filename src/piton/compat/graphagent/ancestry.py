@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 
 from piton.compat.checks import quote
+from piton.compat.edges import cycle
 from piton.compat.graphagent.tasks import Problems, Task
 from piton.errors import did_you_mean
 
@@ -40,12 +41,10 @@ def ancestry_of(tasks: Sequence[Task], kept: Mapping[str, Task], problems: Probl
                 message = f"{task.subject} depends on {quote(need)}, which is not in the graph."
                 problems.error(message + advice, *task.where, "depends_on")
     problems.stop_on_errors()
-    try:
-        return Ancestry({name: task.depends_on for name, task in known.items()})
-    except CycleError as error:
-        cycle = error.args[1]
-        where = next(listed[name].where for name in cycle if name in listed)
-        message = f"these depend on each other in a cycle: {' -> '.join(cycle)}. Break it."
+    edges = {name: task.depends_on for name, task in known.items()}
+    if path := cycle(edges)[::-1]:
+        where = next(listed[name].where for name in path if name in listed)
+        message = f"these depend on each other in a cycle: {' -> '.join(path)}. Break it."
         problems.error(message, *where, "depends_on")
         problems.stop_on_errors()
-        raise
+    return Ancestry(edges)

@@ -1,15 +1,17 @@
 """The folders in which GraphAgent keeps its settings and prompts."""
 
-import os
 from pathlib import Path
+
+from piton.compat.graphagent import FORMAT
+from piton.other_systems import systems
 
 PROJECT = ".opencode"
 
 
 def config_home() -> Path:
-    if given := os.environ.get("OPENCODE_CONFIG_DIR"):
-        return Path(given)
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
+    """OpenCode's folder for the user's settings: the one above `user_graphs` in system.toml."""
+    folders = (one.user_graph_folder() for one in systems() if one.name == FORMAT)
+    return next(filter(None, folders)).parent
 
 
 def prompt_folders(spec: Path) -> list[Path]:

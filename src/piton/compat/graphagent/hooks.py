@@ -61,8 +61,8 @@ def _faults(content: Any) -> Iterator[str]:
     if not isinstance(events, dict):
         yield "the file must map each event to a list of hooks."
         return
-    for event in filter(events.__contains__, EVENTS):
-        groups = events[event]
+    for event in EVENTS:
+        groups = events.get(event, [])
         if not isinstance(groups, list):
             yield f"{event} must be a list."
         for group in groups:

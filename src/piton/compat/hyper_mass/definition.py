@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import replace
 
 from piton.compat import checks
-from piton.compat.checks import Fields, Rule, check_fields, raise_faults, subject_of
+from piton.compat.checks import TEXT, Fields, Rule, check_fields, raise_faults, subject_of
 from piton.formats.document import Document
 from piton.graph.model import Tier
 from piton.graph.validate.problems import Fault
@@ -20,17 +20,28 @@ MARKERS = ("TASK", "DELIVERABLE", "SCOPE", "VERIFY", "STOP WHEN")
 JUSTIFICATION = ("ceiling_removed", "topology", "state", "bounds", "approval", "rollback")
 
 
+_NAME = checks.matching(
+    r"(?=.{1,48}\Z)[a-z0-9]+(-[a-z0-9]+)*",
+    "at most 48 lower-case letters and digits, in words joined by hyphens",
+)
+_PATHS = checks.list_of(TEXT, "a list of paths or globs")
+_APPROACHES = checks.list_of(TEXT, "a list of approach names, none blank")
+_CRITERIA = checks.list_of(TEXT, "a list of one or more criteria, each as text", 1)
+_NODES = checks.list_of(checks.ANYTHING, "a list of one or more nodes", 1)
+
+
 class Task(msgspec.Struct, frozen=True, rename="camel"):
-    id: str
-    tier: Tier
-    depends_on: tuple[str, ...]
-    reads: tuple[str, ...]
-    writes: tuple[str, ...]
-    handoff: str
-    prompt: str
-    reason: str = ""
-    kind: str = ""
-    solution_space: tuple[str, ...] = ()
+    id: Annotated[str, _NAME]
+    tier: Annotated[Tier, checks.one_of("low", "medium", "high")]
+    depends_on: Annotated[tuple[str, ...], checks.list_of(TEXT, "a list of node ids")]
+    reads: Annotated[tuple[str, ...], _PATHS]
+    writes: Annotated[tuple[str, ...], _PATHS]
+    handoff: Annotated[str, TEXT]
+    prompt: Annotated[str, TEXT]
+    reason: Annotated[str, checks.STRING] = ""
+    kind: Annotated[str, checks.one_of("writing", "visual", "git")] = ""
+    solution_space: Annotated[tuple[str, ...], _APPROACHES] = ()
+    resolved_model: Annotated[str, checks.STRING] = ""
 
     @property
     def sections(self) -> dict[str, str]:
@@ -45,22 +56,22 @@ class Task(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Caps(msgspec.Struct, frozen=True):
-    nodes: int = 32
-    concurrency: int = 8
-    retries: int = 2
-    amends: int = 3
+    nodes: Annotated[int, checks.integer(1)] = 32
+    concurrency: Annotated[int, checks.integer(1)] = 8
+    retries: Annotated[int, checks.integer(0)] = 2
+    amends: Annotated[int, checks.integer(0)] = 3
 
 
 class Definition(msgspec.Struct, frozen=True):
-    key: str
-    name: str
-    goal: str
-    success_criteria: tuple[str, ...]
-    justification: dict[str, str]
-    nodes: tuple[Task, ...]
-    phase: str = ""
-    caps: Caps = Caps()
-    language: str | None = None
+    key: Annotated[str, _NAME]
+    name: Annotated[str, TEXT]
+    goal: Annotated[str, TEXT]
+    success_criteria: Annotated[tuple[str, ...], _CRITERIA]
+    justification: Annotated[dict[str, str], checks.OBJECT]
+    nodes: Annotated[tuple[Task, ...], _NODES]
+    phase: Annotated[str, Rule(lambda value: type(value) in (str, int), "text")] = ""
+    caps: Annotated[Caps, checks.OBJECT] = Caps()
+    language: Annotated[str | None, checks.one_of("en", "ko")] = None
     # The keys of `caps` that mean nothing, and so would leave a default in force unnoticed.
     stray_caps: tuple[str, ...] = ()
 
@@ -80,43 +91,7 @@ class Definition(msgspec.Struct, frozen=True):
         return not waived or bool(re.search(partial, answer, re.IGNORECASE))
 
 
-_NAME = checks.matching(
-    r"(?=.{1,48}\Z)[a-z0-9]+(-[a-z0-9]+)*",
-    "at most 48 lower-case letters and digits, in words joined by hyphens",
-)
-_PATHS = checks.list_of(checks.TEXT, "a list of paths or globs")
-_TOP: Fields = {
-    "key": _NAME,
-    "name": checks.TEXT,
-    "goal": checks.TEXT,
-    "success_criteria": checks.list_of(
-        checks.TEXT, "a list of one or more criteria, each as text", 1
-    ),
-    "justification": checks.OBJECT,
-    "nodes": checks.list_of(checks.ANYTHING, "a list of one or more nodes", 1),
-    "phase": Rule(lambda value: type(value) in (str, int), "text").optional,
-    "caps": checks.OBJECT.optional,
-    "language": checks.one_of("en", "ko").optional,
-}
-_CAPS: Fields = {
-    "nodes": checks.integer(1).optional,
-    "concurrency": checks.integer(1).optional,
-    "retries": checks.integer(0).optional,
-    "amends": checks.integer(0).optional,
-}
-_NODE: Fields = {
-    "id": _NAME,
-    "tier": checks.one_of("low", "medium", "high"),
-    "reason": checks.STRING.optional,
-    "kind": checks.one_of("writing", "visual", "git").optional,
-    "dependsOn": checks.list_of(checks.TEXT, "a list of node ids"),
-    "reads": _PATHS,
-    "writes": _PATHS,
-    "handoff": checks.TEXT,
-    "prompt": checks.TEXT,
-    "solutionSpace": checks.list_of(checks.TEXT, "a list of approach names, none blank").optional,
-    "resolvedModel": checks.STRING.optional,
-}
+_TOP, _CAPS, _NODE = checks.fields_of(Definition), checks.fields_of(Caps), checks.fields_of(Task)
 
 
 def run_folder(key: str) -> str:
@@ -158,7 +133,7 @@ def _without_nulls(record: Any, fields: Fields) -> Any:
 def _check_shape(data: dict[str, Any]) -> Iterator[Fault]:
     yield from check_fields(data, _TOP, "the graph")
     for key, fields in (
-        ("justification", dict.fromkeys(JUSTIFICATION, checks.TEXT)),
+        ("justification", dict.fromkeys(JUSTIFICATION, TEXT)),
         ("caps", _CAPS),
     ):
         if isinstance(data.get(key), dict):

@@ -5,7 +5,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -13,7 +12,7 @@ import msgspec
 from piton.compat.hyper_mass import FORMAT
 from piton.compat.hyper_mass.definition import JUSTIFICATION, run_folder
 from piton.compat.hyper_mass.nodes import APPROVAL, VERDICT
-from piton.compat.run_record import Change, RunRecord, evidence_of, record_of
+from piton.compat.run_record import Change, RunRecord, evidence_of, record_of, timestamp
 from piton.control.run import Run
 
 MUST_BE_IGNORED = False
@@ -137,6 +136,4 @@ class _Journal:
         return cap is not None and any(self.failures[node] > cap for node in self.errors)
 
     def _write(self, at: float, event: str, **fields: Any) -> None:
-        stamp = datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")
-        head = {"ts": stamp.replace("+00:00", "Z"), "event": event, "run": self.key}
-        self.lines.append(head | fields)
+        self.lines.append({"ts": timestamp(at), "event": event, "run": self.key} | fields)

@@ -6,12 +6,13 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from piton.compat.omc import FORMAT, history
+from piton.compat.omc.history import read_decision
 from piton.compat.omc.reader import activation_id
+from piton.compat.run_record import timestamp
 from piton.control.exchange import import_run
 from piton.control.project import Project, project_handle
 from piton.control.run import Run
@@ -51,7 +52,7 @@ def open_approvals(project: Project) -> list[OpenApproval]:
         folder = pending.parents[1]
         if not project_handle(project).nearest().holds(folder.name):
             left = (OpenApproval(**fields) for fields in history.read_pending(folder))
-            found += [one for one in left if not history.read_decision(folder, one.activation_id)]
+            found += [one for one in left if not read_decision(folder, one.activation_id)]
     return sorted(found, key=lambda approval: (approval.created_at, approval.activation_id))
 
 
@@ -82,23 +83,16 @@ def await_decision(
 ) -> None:
     """Remote mode: wait until a question is answered by a verb, a decision file or the clock."""
     activation = activation_id(question.node, len(_answers(run, question.node)) + 1)
-    folders, began = (run.path, _omc_root(project) / run.id), time.monotonic()
+    omc_folder, began = _omc_root(project) / run.id, time.monotonic()
     while not withdrawn.is_set():
-        decision = next(
-            filter(None, (history.read_decision(one, activation) for one in folders)), None
-        )
+        decision = read_decision(run.path, activation) or read_decision(omc_folder, activation)
         channel, reason = "decision file", ""
         if not decision and timeout is not None and time.monotonic() - began >= timeout:
             decision = history.Decision(approve_on_timeout, "piton")
             channel, reason = "timeout", f"nobody answered in {timeout:g} seconds"
         if decision:
-            theirs = Run(
-                RunHandle(
-                    handle_of(run).folder,
-                    handle_of(run).here,
-                    Identity(channel, decision.by or None, True),
-                )
-            )
+            identity = Identity(channel, decision.by or None, True)
+            theirs = Run(RunHandle(handle_of(run).folder, handle_of(run).here, identity))
             answer = theirs.approve if decision.approved else theirs.deny
             # Someone else may have answered first.
             with suppress(Refused):
@@ -122,11 +116,8 @@ def roll_back(project: Project, run: Run, checkpoint: str, force: bool) -> str:
 
 
 def _omc_root(project: Project) -> Path:
-    return (
-        project.runs_root
-        if project_handle(project).root_given
-        else project.workspace / history.RUNS_ROOT
-    )
+    given = project_handle(project).root_given
+    return project.runs_root if given else project.workspace / history.RUNS_ROOT
 
 
 def _run(project: Project, run_id: str) -> Run:
@@ -140,8 +131,7 @@ def _open_in(run: Run) -> Iterator[OpenApproval]:
     for node in run.nodes("waiting"):
         if node.request and node.request.reason == "approval":
             activation = activation_id(node.id, len(_answers(run, node.id)) + 1)
-            at = datetime.fromtimestamp(run.events(node=node.id)[-1].event.at, UTC)
-            created = at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+            created = timestamp(run.events(node=node.id)[-1].event.at)
             yield OpenApproval(run.id, node.id, activation, node.request.text, created)
 
 
