@@ -42,7 +42,7 @@ def node_faults(node: Node) -> Iterator[Fault]:
 
 def form_problems(owner: Any, names: Iterable[str] | None = None) -> Iterator[Reason]:
     """The fields of a model object, or these `names`, that lack the form that they declare."""
-    fields = declared(type(owner))
+    fields = declared(owner.__class__)
     for name in fields if names is None else names:
         field, value = fields[name], getattr(owner, name)
         if field.form in ("names", "globs", "commands"):
