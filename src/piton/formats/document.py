@@ -180,11 +180,7 @@ def _decode(content: bytes) -> str:
         raise Unreadable("this is not UTF-8 text. Save the file as UTF-8.", line) from None
 
 
-_JSON_WORDS = {
-    True: Scalar("true", True),
-    False: Scalar("false", False),
-    None: Scalar("null", None),
-}
+_JSON_WORDS = {value: Scalar(json.dumps(value), value) for value in (True, False, None)}
 
 
 def _parse_json(text: str) -> tuple[Any, bool]:

@@ -20,9 +20,9 @@ from yaml import (
     SequenceStartEvent,
 )
 
-from piton.formats.document import Where
 from piton.formats.tree import TOO_DEEP, Scalar, Unreadable, number
 from piton.graph.model import MAX_FILE_BYTES, MAX_NESTING
+from piton.graph.validate.problems import Where
 
 _WORDS = {
     spelling: Scalar(spelling, value)

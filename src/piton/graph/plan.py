@@ -11,12 +11,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from piton.graph.model import Back, Graph, Node
 from piton.graph.render import outputs_read
+
+T = TypeVar("T")
 
 
 class WaitCycle(Exception):
@@ -151,7 +154,7 @@ def followers(step: Step) -> list[Step]:
     return step.dependents + step.waiters if step.waiters else step.dependents
 
 
-def reach(starts: Iterable[Step], edges: Callable[[Step], Iterable[Step]]) -> set[Step]:
+def reach(starts: Iterable[T], edges: Callable[[T], Iterable[T]]) -> set[T]:
     """`starts` and every step that `edges` leads to from them."""
     found = set(starts)
     stack = list(found)

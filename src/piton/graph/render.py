@@ -9,17 +9,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from piton.graph.expressions import (
-    OPEN,
-    ExpressionError,
-    as_text,
-    evaluate,
-    reads,
-    render,
-    render_value,
-    template_reads,
-)
-from piton.graph.expressions.values import describe
+from piton.graph.expressions import OPEN, evaluate, reads, render, render_value, template_reads
+from piton.graph.expressions.values import ExpressionError, as_text, describe
 from piton.graph.model import MAX_INSTANCES, NODE_FIELDS, RESERVED_IN_IDS, Command, Graph, Node
 
 _TEMPLATES = {name: field.form for name, field in NODE_FIELDS.items() if field.template}

@@ -38,7 +38,7 @@ def of_plan(
     served = {
         (node.use, node.tier, node.queue, *node.env.items()): node
         for node in all_nodes(plan).values()
-        if node.uses_model or (node.repair and node.repair.kind == "agent")
+        if node.needs_agent
     }
     found = []
     for node in served.values():

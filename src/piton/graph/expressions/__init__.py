@@ -19,25 +19,12 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from piton.graph.expressions.values import ExpressionError, as_text, describe
+from piton.graph.expressions.values import ExpressionError as ExpressionError
+from piton.graph.expressions.values import as_text as as_text
+from piton.graph.expressions.values import describe
 
 if TYPE_CHECKING:
     from piton.graph.expressions.syntax import Expr
-
-__all__ = [
-    "OPEN",
-    "ExpressionError",
-    "as_data",
-    "as_text",
-    "bare",
-    "condition",
-    "evaluate",
-    "literal",
-    "reads",
-    "render",
-    "render_value",
-    "template_reads",
-]
 
 OPEN = "${{"
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from piton.graph.model import Node
+from piton.graph.plan import reach
 
 # How many nodes are traced through the graph at once, as the bits of one integer.
 _BATCH = 2048
@@ -45,15 +46,9 @@ class Ancestry:
                 yield [*list(trail)[trail[name] :], name]
 
     def relatives(self, name: str) -> set[str]:
-        """A node with its ancestors and its descendants."""
-        found = {name}
-        for onward in (self.dependents, {n: node.needs for n, node in self._nodes.items()}):
-            stack = [name]
-            while stack:
-                fresh = [each for each in onward.get(stack.pop(), ()) if each not in found]
-                found.update(fresh)
-                stack += fresh
-        return found
+        """A node with its ancestors and its descendants. Every need must name a node."""
+        ancestors = reach([name], lambda at: self._nodes[at].needs)
+        return ancestors | reach([name], lambda at: self.dependents.get(at, ()))
 
     def unordered(self, pairs: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
         """The pairs in which the first is no ancestor of the second. The graph has no cycle."""

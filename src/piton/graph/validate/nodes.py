@@ -119,9 +119,10 @@ def _reasons(node: Node) -> Iterator[Reason]:
     names = [name for name in written if name in NODE_FIELDS]
     for name in names:
         if not node.accepts(name):
-            kind = "node with no kind (a join)" if node.kind == "join" else f"`{node.kind}` node"
+            kind = f"{'an' if node.kind[0] in 'aeiou' else 'a'} `{node.kind}` node"
+            kind = "a node with no kind (a join)" if node.kind == "join" else kind
             fits = f"It fits: {', '.join(NODE_FIELDS[name].fits)}."
-            yield f"does not apply to a {kind}. {_NEVER.get((name, node.kind), fits)}", (name,)
+            yield f"does not apply to {kind}. {_NEVER.get((name, node.kind), fits)}", (name,)
     yield from form_problems(node, names)
     yield from _loop_problems(node)
     yield from _combinations(node)
