@@ -147,9 +147,9 @@ def flags_of(request: type[msgspec.Struct]) -> Decorator:
     """An option for each field that is marked with `flag`: see `control/verbs/`."""
     made = []
     for field in cast(types.StructType, types.type_info(request)).fields:
-        marked = field.type.types[0] if isinstance(field.type, types.UnionType) else field.type
+        marked = _without_none(field.type)
         if isinstance(marked, types.Metadata) and marked.extra and marked.extra_json_schema:
-            kind, spellings = marked.type, marked.extra["spellings"]
+            kind, spellings = _without_none(marked.type), marked.extra["spellings"]
             number = click.FLOAT if isinstance(kind, types.FloatType) else None
             option = click.option(
                 *spellings or [f"--{field.name.replace('_', '-')}"],
@@ -163,6 +163,10 @@ def flags_of(request: type[msgspec.Struct]) -> Decorator:
             )
             made.append(option)
     return options(*made)
+
+
+def _without_none(kind: types.Type) -> types.Type:
+    return kind.types[0] if isinstance(kind, types.UnionType) else kind
 
 
 def run_names(context: click.Context, _: click.Parameter, typed: str) -> list[str]:

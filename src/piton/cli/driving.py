@@ -103,7 +103,7 @@ def _left_running(session: Session, run: Run) -> int:
         session.emit(run.status_json())
     else:
         step = next_step(session, summary, [])
-        say(f"[run] {run.id} goes on under a runner of its own. {step}")
+        say(f"[run] {run.id} continues in the background. {step}")
     return 0
 
 

@@ -5,16 +5,16 @@ from piton.control.running.drive import Progress
 from piton.kernel import events as ev
 
 _TASKS = {
-    "reconcile": "is being reconciled",
+    "reconcile": "is checking whether its effect happened",
     "confirm": "is being confirmed",
     "merge": "is being merged",
-    "open": "is being handed out",
-    "accept": "is being taken in",
+    "open": "is preparing its work order",
+    "accept": "is checking the submitted answer",
 }
 _WAITS = {
-    "turn": "waits for its turn to be submitted",
+    "turn": "waits for `piton submit`",
     "question": "is blocked",
-    "verdict": "cannot judge",
+    "verdict": "needs more information to give a verdict",
     "reconcile": "is in doubt",
     "conflict": "cannot be merged",
     "repair": "is being repaired",
@@ -40,7 +40,7 @@ class EventLines:
         return [line for line in lines if line]
 
     def _of_changes(self, event: ev.Finished) -> str | None:
-        """What git could not vouch for."""
+        """Changes that no node accounts for, or why changes could not be checked."""
         changes, node = event.result.changes, plain(event.node)
         if changes is None or event.task == "merge":
             return None
@@ -109,7 +109,7 @@ def _of_run(event: ev.Event) -> str | None:
             return f"[run] changed outside this run: {listed(event.changed)}"
         case ev.Retired(why="proof"):
             again = listed(event.nodes)
-            return f"[run] the files changed after they were verified, so {again} again"
+            return f"[run] the files changed after they were verified, so {again} will run again"
         case ev.Retired(why="files"):
             return f"[run] the files have changed, so {listed(event.nodes)} will ask again"
         case ev.Retired(why="retry" | "rewind" | "amend"):

@@ -55,7 +55,10 @@ def run(
     stub: Path | None,
     **flags: Any,
 ) -> int:
-    """Run a graph file or a library graph, or resume its latest run."""
+    """Run a graph file or a library graph, or resume its latest run.
+
+    If the run that --run-id names has ended, its result is printed and nothing runs.
+    """
     if stub and not dry_run:
         raise click.UsageError("--stub goes with --dry-run.")
     project = session.project

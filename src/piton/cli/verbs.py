@@ -194,14 +194,14 @@ def _drive_or_report(
 ) -> int:
     if flags.pop("resume") or flags["detach"] or flags["wait"]:
         return drive(session, run, outcome, **flags)
-    summary, said, effect = run.summary(), outcome.said, outcome.effect
+    summary, said, effect = run.summary(), outcome.message, outcome.effect
     if session.json:
         session.emit(asdict(summary) | (asdict(effect) if effect else {}))
     elif not flags["quiet"]:
         if summary.ended or (summary.parked and not pausing):
             step = next_step(session, summary, run.pending(expired=True) if summary.parked else [])
         elif run.live and not pausing:
-            step = "Its runner takes it from here."
+            step = "It is running, and will act on this."
         else:
             step = f"Next: {session.command('resume', run.id)}"
         say(*effect_lines(effect) if effect else (), f"{plain(said)} in run {run.id}. {step}")

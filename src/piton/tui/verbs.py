@@ -122,7 +122,7 @@ class Verbs:
             outcome = await to_thread(start_runner, self._run, outcome)
         if outcome.effect and arguments.get("dry_run"):
             return f"A dry run. These would run again: {', '.join(outcome.effect.rerun) or 'none'}."
-        return " ".join([f"{outcome.said}.", *outcome.warnings])
+        return " ".join([f"{outcome.message}.", *outcome.warnings])
 
 
 def _to(request: Pending) -> dict[str, str | None]:

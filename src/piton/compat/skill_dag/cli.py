@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from piton.cli import abbreviations
 from piton.cli.common import Session, verb
 from piton.cli.text import plain, say, warn
+from piton.compat.skill_dag import abbreviations
 from piton.errors import PitonError
 
 if TYPE_CHECKING:

@@ -35,27 +35,15 @@ class Start(RunOptions, frozen=True):
     """
 
     inputs: dict[str, Any] | None = None
-    run_id: (
-        Annotated[
-            Name,
-            flag("Start or resume the run with this id. If it has ended, only report it.", "ID"),
-        ]
-        | None
-    ) = None
+    run_id: Annotated[Name | None, flag("Start or resume the run with this id.", "ID")] = None
     fresh: Annotated[bool, flag("Start a new run, even if the latest could be continued.")] = False
     retry: Annotated[bool, flag("Continue the latest run, and run its failed nodes again.")] = False
     rerun: Annotated[
         tuple[Name, ...],
-        flag(
-            "Run NODE and everything after it again, along with the failed nodes.", "NODE", "--from"
-        ),
+        flag("Run NODE and everything after it again, with the failed nodes.", "NODE", "--from"),
     ] = ()
     amend: Annotated[
-        bool,
-        flag(
-            "Apply the edited graph to the latest run. What the edit affects runs again, "
-            "along with the failed nodes."
-        ),
+        bool, flag("Run again what an edit to the graph affects, along with the failed nodes.")
     ] = False
     restart: Restart = False
     moved: Moved = False
@@ -78,7 +66,7 @@ def start(project: ProjectHandle, source: Source, request: Start) -> tuple[RunHa
         entries = _runs_of(project, source)
         if named is None:
             key = inputs_key(source.graph, inputs)
-            found = None if request.fresh else _latest(project, [c for c in entries if c.had(key)])
+            found = None if request.fresh else _latest(project, [e for e in entries if e.had(key)])
             if found is None or _may_start_over(found):
                 return _create(project, source, inputs, request, None, entries)
         elif not catalog.holds(named):
@@ -178,7 +166,7 @@ def _moved_here(project: ProjectHandle, entry: IndexEntry) -> bool:
 
 
 def _latest(project: ProjectHandle, entries: list[IndexEntry]) -> RunHandle | None:
-    return next((project.open(c.run) for c in entries if project.catalog.holds(c.run)), None)
+    return next((project.open(e.run) for e in entries if project.catalog.holds(e.run)), None)
 
 
 def _may_start_over(run: RunHandle) -> bool:
@@ -200,9 +188,8 @@ def _may_start_over(run: RunHandle) -> bool:
         raise RunFailed(
             f"the latest run, {run.id}, failed: {state.settled.detail.splitlines()[0]}\n"
             f'A new run would repeat "{[*costly, *state.effects.started][0]}", '
-            "which is costly or not safe "
-            "to repeat. Add --retry to continue that run (--amend after an edit), "
-            "or --fresh to start over."
+            "which is costly or not safe to repeat. Add --retry to continue that run "
+            "(--amend after an edit), or --fresh to start over."
         )
     return state.ended
 
@@ -254,23 +241,23 @@ def _rerun(run: RunHandle, source: Source, request: Start, *, dry_run: bool) -> 
 
 
 def _require_same(state: State, source: Source, inputs: dict[str, Any]) -> None:
-    sealed, edits = state.root.plan.graph, []
-    graph = msgspec.structs.replace(source.graph, name=sealed.name)
-    if msgspec.json.encode(graph) != msgspec.json.encode(sealed):
-        edits = differences(sealed, graph)
+    stored, edits = state.root.plan.graph, []
+    graph = msgspec.structs.replace(source.graph, name=stored.name)
+    if msgspec.json.encode(graph) != msgspec.json.encode(stored):
+        edits = differences(stored, graph)
     was = state.root.inputs
     edits += [
         f'input "{k}" changed' for k, v in inputs.items() if digest(was.get(k, v)) != digest(v)
     ]
     if source.config.only not in (None, state.config.only):
-        edits.append(f"--agent {source.config.only} is not what it began with")
+        edits.append(f"--agent {source.config.only} is not the agent that the run began with")
     if edits:
         shown = edits[:DIFFERENCES_SHOWN]
         if len(edits) > len(shown):
             shown.append(f"and {len(edits) - len(shown)} more")
         run = state.created.run
         raise GraphChanged(
-            f"{source.name or 'the graph'} is not the graph that run {run} sealed:\n"
+            f"{source.name or 'the graph'} is not the graph that run {run} stored:\n"
             + "".join(f"  {line}\n" for line in shown)
             + "Add --amend to apply the edit to that run, or --fresh to start a new one. "
             f"`piton {'retry' if state.ended else 'resume'} {run}` continues it as it was."

@@ -118,7 +118,7 @@ class RunHandle:
     def require_in_place(self, state: State) -> None:
         """A run is driven only in its own workspace, and on the machine where it began."""
         if why := self.displaced(state):
-            there = " Drive it from there." if os.path.isdir(state.workspace) else ""
+            there = " Continue it from that folder." if os.path.isdir(state.workspace) else ""
             raise Refused(
                 f"run {self.id} {why}.{there} If it has moved here for good, "
                 f"say so: `piton resume {self.id} --moved`."
@@ -222,7 +222,7 @@ class ProjectHandle:
             fitting = list(dict.fromkeys([recent[0].run, *fitting]))
         if len(fitting) > 1:
             raise Refused(
-                f"that could mean any of these runs: {', '.join(fitting[:5])}. "
+                f"more than one run could be meant: {', '.join(fitting[:5])}. "
                 f"Name one, or say `{LAST}`."
             )
         return self.open(fitting[0], catalog)

@@ -40,7 +40,7 @@ Allow = Annotated[
     tuple[Name, ...],
     flag(
         "Approve this risky node in advance, or `external` for all nodes with that access. "
-        "Only a person may do this.",
+        "Only a person may.",
         "NODE",
     ),
 ]
@@ -62,7 +62,7 @@ class Outcome(NamedTuple):
     """What a verb did. `Run.summary` says how the run stands afterwards."""
 
     # A few words for a person, such as "Approved ship".
-    said: str
+    message: str
     # What a retry, rewind or amendment did, or in a dry run would do.
     effect: Effect | None = None
     warnings: tuple[str, ...] = ()

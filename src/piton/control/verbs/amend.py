@@ -33,9 +33,7 @@ class Amend(Verb, frozen=True):
     inputs: dict[str, Any] | None = None
     agent: Agent | None = None
     restart: Restart = False
-    expect_revision: (
-        Annotated[Count, flag("Refuse unless the run is at revision N.", "N")] | None
-    ) = None
+    expect_revision: Annotated[Count | None, flag("Refuse unless at revision N.", "N")] = None
     dry_run: DryRun = False
     reason: Text = ""
 

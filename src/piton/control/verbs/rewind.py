@@ -42,7 +42,7 @@ class Rewind(Verb, frozen=True):
                 state = journal.state
                 if state.launches or (held is None and not self.dry_run):
                     raise Refused(
-                        "files cannot be restored while the run is at work. "
+                        "files cannot be restored while the run is running. "
                         f"`piton pause {run.id}`, wait for it to stop, then rewind."
                     )
                 root = working_folder(run.folder, state)

@@ -89,7 +89,7 @@ class RunReader:
             return [node_view(state, one) for one in state.history if one.status != "pending"]
 
     def graph(self) -> Graph:
-        """The sealed graph of the current revision."""
+        """The run's stored copy of its graph, at the current revision."""
         return self._handle.state().root.plan.graph
 
     def output(self, node: str) -> Any:

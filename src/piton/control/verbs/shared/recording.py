@@ -25,13 +25,9 @@ class RunOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     allow: Allow = ()
     jobs: Jobs | None = None
-    until: Annotated[Name, flag("Run only NODE and what it needs, then pause.", "NODE")] | None = (
-        None
-    )
+    until: Annotated[Name | None, flag("Run NODE and what it needs, then pause.", "NODE")] = None
     fail_fast: Annotated[bool, flag("Once a node fails, stop all but the clean-up nodes.")] = False
-    queue: (
-        Annotated[Name, flag("Run nodes on the remote workers of this queue.", "NAME")] | None
-    ) = None
+    queue: Annotated[Name | None, flag("Run nodes on this queue's remote workers.", "NAME")] = None
 
     @property
     def any_given(self) -> bool:
