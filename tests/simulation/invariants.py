@@ -87,8 +87,6 @@ class Watch:
                 self._may_start(event)
             elif isinstance(event, ev.Resumed):
                 self.until = event.until
-            elif isinstance(event, ev.Halted):
-                self.until = None
             elif isinstance(event, ev.Limited):
                 self.raised = True
             elif isinstance(event, ev.Amended):
@@ -159,7 +157,9 @@ class Watch:
         node = self.nodes[name]
         if event.node.endswith(_BESIDE):
             return
-        if self.until in self.nodes and not any("back" in one for one in self.nodes.values()):
+        # A loop widens what `--until` needs, and clean-up runs whatever it says.
+        plain = not any("back" in one or one.get("join") == "always" for one in self.nodes.values())
+        if self.until in self.nodes and plain:
             wanted = {self.until, self.data.get("verify"), *ancestors(self.nodes, self.until)}
             assert name in wanted, f"{event.node} started past --until {self.until}"
         if node.get("access") == "external" and name not in self.allowed:

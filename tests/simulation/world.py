@@ -36,7 +36,8 @@ class World:
         if not (state.tree.watched or depends_on_tree(state)):
             return None
         record, now = state.tree, f"tree {self.edits}"
-        expected = record.written[-1][0] or now if record.written else record.known or now
+        written = [tree for tree, paths in record.written if FILE in paths]
+        expected = (written[-1] if written else record.known) or now
         return Comparison(now, record.known, () if expected == now else (FILE,))
 
     def serving(self, queue):

@@ -68,7 +68,8 @@ def _held(state: State, now: float) -> tuple[str, str] | None:
             "quota",
             f"{lanes['quota']} is over its quota for {(soon - now) / 60:.0f} more minutes",
         )
-    if "until" in lanes and soon is None and not state.waiting:
+    asking = any(not one.waits_for("repair") for one in state.waiting.values())
+    if "until" in lanes and soon is None and not asking:
         failed = "".join(f', and "{one.address}" failed' for one in failing_nodes(state)[:1])
         return "paused", f'it was run until "{state.options.until}"{failed}'
     return None
