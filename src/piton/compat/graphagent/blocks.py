@@ -23,10 +23,10 @@ def _choice(*words: str) -> dict[str, Any]:
 
 
 _CHANGE = _object(summary=_STRING, changed_files=_LIST | {"items": _STRING}, fingerprint=_STRING)
-_PROOF = _object(verdict=_choice("PASS", "FAIL"), summary=_STRING, evidence=_LIST)
+_VERIFICATION = _object(verdict=_choice("PASS", "FAIL"), summary=_STRING, evidence=_LIST)
 _REMARKS = {"summary": _STRING, "findings": _LIST, "required_actions": _LIST}
-_JUDGEMENT = _object(verdict=_choice("ACCEPT", "REVISE", "REJECT", "BLOCKED"), **_REMARKS)
-_DIFF_JUDGEMENT = _object(
+_REVIEW = _object(verdict=_choice("ACCEPT", "REVISE", "REJECT", "BLOCKED"), **_REMARKS)
+_DIFF_REVIEW = _object(
     verdict=_choice("ACCEPT", "REJECT"), implementation_fingerprint=_STRING, **_REMARKS
 )
 
@@ -46,8 +46,8 @@ KINDS = {
     "coding": Kind("build", required=False, schema=_CHANGE),
     "prototype": Kind("build", required=False, schema=_CHANGE),
     "debug": Kind("general", required=True, helpers=(("evidence", "explore"),)),
-    "verify": Kind("general", required=True, schema=_PROOF),
-    "review": Kind("general", True, True, _JUDGEMENT, (("standards", None), ("intent", None))),
+    "verify": Kind("general", required=True, schema=_VERIFICATION),
+    "review": Kind("general", True, True, _REVIEW, (("standards", None), ("intent", None))),
     "synthesize": Kind("general", required=True, reports=True),
 }
 _BLOCK: Fields = {
@@ -70,7 +70,7 @@ def expand(
     for index, record in enumerate(content["blocks"]):
         place = (*where, "blocks", index)
         if problems.check(record, _BLOCK, subject_of(record, "block", index), place):
-            mains.append(_main(record, content["objective"], defaults, place))
+            mains.append(_main_task(record, content["objective"], defaults, place))
             kinds[record["id"]] = record["kind"]
     problems.stop_on_errors()
     # A dependency that is no block may be a node of the run. That is checked later.
@@ -89,7 +89,9 @@ def expand(
     ]
 
 
-def _main(record: dict[str, Any], objective: str, defaults: dict[str, Any], where: Where) -> Task:
+def _main_task(
+    record: dict[str, Any], objective: str, defaults: dict[str, Any], where: Where
+) -> Task:
     kind = KINDS[record["kind"]]
     parts = [f"Objective: {objective.strip()}", record.get("instruction", "").strip()]
     if skills := record.get("skills"):
@@ -99,8 +101,11 @@ def _main(record: dict[str, Any], objective: str, defaults: dict[str, Any], wher
         tuple(dict.fromkeys(record.get("depends_on", ()))),
         worker=record.get("worker_type", kind.worker),
         # Passed as values, so that braces in the author's words stay as they are.
-        prompt="{{task}}\n\n{{duty}}",
-        static={"task": "\n\n".join(filter(None, parts)), "duty": INSTRUCTIONS[record["kind"]]},
+        prompt="{{task}}\n\n{{instructions}}",
+        static={
+            "task": "\n\n".join(filter(None, parts)),
+            "instructions": INSTRUCTIONS[record["kind"]],
+        },
         required=record.get("required", kind.required),
         reports=record.get("report_to_parent", kind.reports),
         timeout_ms=timeout_of(record, defaults),
@@ -152,7 +157,7 @@ def _bind_to_diff(
     if not all(name == source or ancestry.precedes(name, source) for name in writers):
         source = f"{review.id}--aggregate"
         aggregate = replace(
-            _part(review, "aggregate", "explore"),
+            _helper_task(review, "aggregate", "explore"),
             depends_on=tuple(writers),
             required=True,
             conditions=(),
@@ -168,24 +173,24 @@ def _bind_to_diff(
             "fingerprint": f"{source}.output.fingerprint",
             "verification": f"{proof.id}.output",
         },
-        schema=_DIFF_JUDGEMENT,
+        schema=_DIFF_REVIEW,
         review=Review("diff", source, proof.id),
     )
     return aggregate
 
 
 def _with_helpers(main: Task, kind: Kind) -> list[Task]:
-    helpers = [_part(main, suffix, worker) for suffix, worker in kind.helpers]
+    helpers = [_helper_task(main, suffix, worker) for suffix, worker in kind.helpers]
     needs = (*(helper.id for helper in helpers), *main.depends_on)
     return [*helpers, replace(main, depends_on=needs)]
 
 
-def _part(main: Task, suffix: str, worker: str | None) -> Task:
+def _helper_task(main: Task, suffix: str, worker: str | None) -> Task:
     return replace(
         main,
         id=f"{main.id}--{suffix}",
         worker=worker or main.worker,
-        static=main.static | {"duty": INSTRUCTIONS[suffix]},
+        static=main.static | {"instructions": INSTRUCTIONS[suffix]},
         required=False,
         reports=False,
         schema=None,

@@ -7,7 +7,7 @@ from typing import Any
 from piton.compat import checks
 from piton.compat.checks import Fields, Rule, check_fields, quote
 from piton.compat.graphagent.folders import PROJECT, config_home
-from piton.compat.graphagent.settings import Overlay
+from piton.compat.graphagent.settings import ConfigOverlay
 from piton.errors import did_you_mean
 from piton.graph.expressions.values import is_number
 
@@ -36,7 +36,7 @@ _HOOK: Fields = {"type": checks.TEXT, "timeout": _SECONDS.optional}
 _COMMAND: Fields = {**_HOOK, "command": checks.TEXT}
 
 
-def add_hooks(overlay: Overlay, here: Path, trusted: Callable[[Path], bool]) -> None:
+def add_hooks(overlay: ConfigOverlay, here: Path, trusted: Callable[[Path], bool]) -> None:
     own = config_home() / "hooks.json"
     top = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     files = dict.fromkeys((own, *(folder / PROJECT / "hooks.json" for folder in (here, top))))
@@ -72,7 +72,7 @@ def _faults(content: Any) -> Iterator[str]:
                 yield from (b.message for b in check_fields(hook, fields, f"a hook of {event}"))
 
 
-def _add(overlay: Overlay, hooks: Hooks, file: Path) -> None:
+def _add(overlay: ConfigOverlay, hooks: Hooks, file: Path) -> None:
     for event in [event for event in hooks if event not in EVENTS]:
         overlay.warn(f"there is no event {quote(event)}.{did_you_mean(event, EVENTS)}", file)
         del hooks[event]

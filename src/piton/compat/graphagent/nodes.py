@@ -54,7 +54,7 @@ class NodeBuilder:
     def __init__(
         self, tasks: Sequence[Task], kept: Mapping[str, Task], problems: Problems, *, deep: bool
     ) -> None:
-        self._tasks, self._findings = tasks, problems
+        self._tasks, self._problems = tasks, problems
         self._known = {**kept, **{task.id: task for task in tasks}}
         self._ancestry = ancestry_of(tasks, kept, problems)
         self._folders = prompt_folders(problems.document.path)
@@ -76,7 +76,7 @@ class NodeBuilder:
             nodes.append(self._agent(task))
             if task.id in self._may_replan:
                 nodes.append(self._replan_turn(task))
-        self._findings.stop_on_errors()
+        self._problems.stop_on_errors()
         return nodes
 
     def _agent(self, task: Task) -> Node:
@@ -125,7 +125,7 @@ class NodeBuilder:
                 f"{did_you_mean(task.worker, self._agents)} To give it instructions, add it "
                 "under [agents] in .piton/config.toml."
             )
-            self._findings.warn(message, *task.where, "worker_type")
+            self._problems.warn(message, *task.where, "worker_type")
         return None
 
     def _may_be_absent(self, source: Task, reader: Task) -> bool:
@@ -137,20 +137,20 @@ class NodeBuilder:
         comparison = expressions.read_condition(text, self._known)
         if comparison is None:
             fault = f'{opening} is not one comparison, such as a.output.verdict == "PASS"'
-            self._findings.warn(f"{fault}, so the node will fail.", *where)
+            self._problems.warn(f"{fault}, so the node will fail.", *where)
             return expressions.failure(f"{fault}.")
         (name, path), _, value = comparison
         if name not in task.depends_on and not task.from_block:
             advice = did_you_mean(name, task.depends_on) or ' Add it to "depends_on".'
             message = f"{opening} reads {quote(name)}, which is not one of its dependencies."
-            self._findings.error(message + advice, *where)
+            self._problems.error(message + advice, *where)
             return "false"
         if path is None:
             message = f"{opening} finds nothing, since its path does not begin with {name}.output."
-            self._findings.warn(message, *where)
+            self._problems.warn(message, *where)
         if isinstance(value, str) and re.search(r"&&|\|\||[=!]=", value):
             message = f"{opening} is one comparison, so all of {quote(value)} counts as its value."
-            self._findings.warn(message, *where)
+            self._problems.warn(message, *where)
         source = self._known[name]
         return expressions.test(comparison, source, self._may_be_absent(source, task))
 
@@ -162,14 +162,14 @@ class NodeBuilder:
                 f"the schema of {task.subject} has keywords that GraphAgent does not enforce, "
                 f"so they are ignored: {', '.join(sorted(dropped))}."
             )
-            self._findings.warn(message, *task.where, "output_schema")
-        if schema is None or not (maker := reviewed_node(task, self._known)):
+            self._problems.warn(message, *task.where, "output_schema")
+        if schema is None or not (writer := reviewed_node(task, self._known)):
             return schema
         name, fingerprint = "implementation_fingerprint", ("fingerprint",)
         fields, needed = schema.get("properties", {}), schema.get("required", [])
         if not (isinstance(fields, dict) and isinstance(needed, list)):
             return schema  # not a schema at all, which the check of the graph reports
-        echo = {"const": _as_template(expressions.value_of(self._known[maker], fingerprint))}
+        echo = {"const": _as_template(expressions.value_of(self._known[writer], fingerprint))}
         needed = needed if name in needed else [*needed, name]
         return schema | {"type": "object", "required": needed, "properties": fields | {name: echo}}
 
@@ -191,7 +191,7 @@ class NodeBuilder:
             elif name not in bound and _CODE.fullmatch(name):
                 text += "{{" + piece + "}}"
                 message = f"{quote(name)} in the prompt of {task.subject} is no name, so it stays."
-                self._findings.warn(message, *task.where, "prompt_template")
+                self._problems.warn(message, *task.where, "prompt_template")
             else:
                 written += literal(text), _as_template(self._placeholder(task, name, bound))
                 text = ""
@@ -214,11 +214,11 @@ class NodeBuilder:
         where = (*task.where, "prompt_template")
         advice = did_you_mean(name, names) or ' Bind it in "input" or "input_mapping".'
         if name in task.static:
-            self._findings.warn(f"{opening} is null, so the node will fail.", *where)
+            self._problems.warn(f"{opening} is null, so the node will fail.", *where)
         elif task.prompt_id:
-            self._findings.warn(f"{opening} has no value, so the node will fail.{advice}", *where)
+            self._problems.warn(f"{opening} has no value, so the node will fail.{advice}", *where)
         elif name not in names:
-            self._findings.error(f"{opening} has no value.{advice}", *where)
+            self._problems.error(f"{opening} has no value.{advice}", *where)
         return expressions.failure(f"{opening} has no value.")
 
     def _text(self, task: Task, mapped: Source, on_null: str | None) -> str:
@@ -243,7 +243,7 @@ class NodeBuilder:
                 bound[name] = source
                 continue
             message = f"{task.subject} maps {quote(name)} to {quote(text)}, but {fault}"
-            self._findings.error(message, *task.where, "input_mapping", name)
+            self._problems.error(message, *task.where, "input_mapping", name)
         return bound
 
     def _template(self, task: Task) -> str | None:
@@ -259,14 +259,14 @@ class NodeBuilder:
                     return read_text(file)
         except Unreadable as error:
             message = f"{task.subject} cannot use the template {quote(name)}: {error.message}"
-            self._findings.error(message, *where)
+            self._problems.error(message, *where)
             return None
         if name not in TEMPLATES:
             message = (
                 f"there is no template {quote(name)}, so {task.subject} will fail."
                 f"{did_you_mean(name, TEMPLATES)} Write {self._folders[0] / name}.md."
             )
-            self._findings.warn(message, *where)
+            self._problems.warn(message, *where)
         return TEMPLATES.get(name)
 
 

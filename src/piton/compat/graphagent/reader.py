@@ -14,7 +14,7 @@ from piton.compat.graphagent.blocks import expand
 from piton.compat.graphagent.hooks import add_hooks
 from piton.compat.graphagent.nodes import NodeBuilder
 from piton.compat.graphagent.reviews import outputs_of
-from piton.compat.graphagent.settings import Overlay, add_settings, models_of, use_models
+from piton.compat.graphagent.settings import ConfigOverlay, add_settings, models_of, use_models
 from piton.compat.graphagent.tasks import (
     CONFIG,
     NODE_DEFAULTS,
@@ -68,7 +68,7 @@ def read(document: Document) -> Loaded:
     graph = replace(with_defaults(graph, config), outputs=outputs_of(graph))
 
     def adapt(config: Config, workspace: Path, trusted: Callable[[Path], bool]) -> Adapted:
-        overlay = Overlay(config)
+        overlay = ConfigOverlay(config)
         add_settings(overlay, workspace)
         add_hooks(overlay, workspace, trusted)
         return use_models(graph, models_of(tasks), path, overlay.config, overlay.warnings)

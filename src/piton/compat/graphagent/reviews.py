@@ -74,17 +74,17 @@ def reviewed_node(task: Task, known: Tasks) -> str | None:
 
 def _diff_review_faults(task: Task, known: Tasks, ancestry: Ancestry) -> Iterator[str]:
     assert task.review
-    _, maker, proof = task.review
-    if not (maker and proof and maker in known and proof in known):
+    _, writer, proof = task.review
+    if not (writer and proof and writer in known and proof in known):
         yield 'must name nodes of the graph as "implementation_node_id" and "verification_node_id"'
         return
-    if not (ancestry.precedes(maker, proof) and ancestry.precedes(proof, task.id)):
-        yield f'must come after "{proof}", and that after "{maker}"'
+    if not (ancestry.precedes(writer, proof) and ancestry.precedes(proof, task.id)):
+        yield f'must come after "{proof}", and that after "{writer}"'
     sources = _sources(task, known)
-    if Source(maker, ("fingerprint",)) not in sources:
-        yield f"must map {maker}.output.fingerprint"
-    if sources.isdisjoint(Source(maker, (part,)) for part in ("diff", "patch", "changed_files")):
-        yield f"must map {maker}.output.diff, .patch or .changed_files"
+    if Source(writer, ("fingerprint",)) not in sources:
+        yield f"must map {writer}.output.fingerprint"
+    if sources.isdisjoint(Source(writer, (part,)) for part in ("diff", "patch", "changed_files")):
+        yield f"must map {writer}.output.diff, .patch or .changed_files"
     if not any(source.node == proof for source in sources):
         yield f"must map {proof}.output"
     if not _requires(task, proof, "PASS", known):

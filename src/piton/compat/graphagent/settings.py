@@ -30,7 +30,7 @@ _MODELS: Fields = {"advanced": _MODEL, "standard": _MODEL}
 _PROVIDERS = {"claude": "anthropic", "codex": "openai"}
 
 
-class Overlay:
+class ConfigOverlay:
     """A config that is being changed, with the warnings so far."""
 
     def __init__(self, config: Config) -> None:
@@ -83,7 +83,7 @@ class Overlay:
         return None
 
 
-def add_settings(overlay: Overlay, workspace: Path) -> None:
+def add_settings(overlay: ConfigOverlay, workspace: Path) -> None:
     """Apply the first `dag.jsonc` or `dag.json`: the project's, else the user's."""
     folders = (workspace / PROJECT, config_home())
     files = (folder / name for folder in folders for name in ("dag.jsonc", "dag.json"))
@@ -109,7 +109,7 @@ def use_models(
     config: Config,
     earlier: Iterable[Problem] = (),
 ) -> Adapted:
-    overlay = Overlay(config)
+    overlay = ConfigOverlay(config)
     nodes = [
         _with_model(overlay, n, models[n.id], spec) if n.id in models else n for n in graph.nodes
     ]
@@ -123,7 +123,7 @@ def _faults(settings: Any) -> Iterator[str]:
     yield from (fault.message for fault in check_fields(models, _MODELS, '"model"'))
 
 
-def _add_tiers(overlay: Overlay, models: dict[str, str], file: Path) -> None:
+def _add_tiers(overlay: ConfigOverlay, models: dict[str, str], file: Path) -> None:
     """A lone model serves both tiers. One that Piton's own config chose for a tier stays."""
     advanced, standard = models.get("advanced"), models.get("standard")
     wanted: dict[Tier, str | None] = {"high": advanced or standard, "medium": standard or advanced}
@@ -135,7 +135,7 @@ def _add_tiers(overlay: Overlay, models: dict[str, str], file: Path) -> None:
             overlay.config = replace(overlay.config, tiers=tiers | {tier: choice})
 
 
-def _add_depth(overlay: Overlay, depth: str, file: Path) -> None:
+def _add_depth(overlay: ConfigOverlay, depth: str, file: Path) -> None:
     effort = {"model_reasoning_effort": "xhigh" if depth == "max" else depth}
     overlay.add_options("claude", lambda own: {"args": ["--effort", depth, *own.get("args", ())]})
     overlay.add_options("codex", lambda own: {"config": effort | own.get("config", {})})
@@ -143,7 +143,7 @@ def _add_depth(overlay: Overlay, depth: str, file: Path) -> None:
         overlay.warn(f'the {backend} backend has no setting for "thinking_depth".', file)
 
 
-def _with_model(overlay: Overlay, node: Node, model: str, spec: Path) -> Node:
+def _with_model(overlay: ConfigOverlay, node: Node, model: str, spec: Path) -> Node:
     """A graph names no models, so the node gets a role of its own in place of its tier."""
     agents = overlay.config.agents
     role = agents.get(node.use or "", Agent())

@@ -66,7 +66,7 @@ class Descriptor(msgspec.Struct, frozen=True):
     entry_node_ids: tuple[str, ...]
     concurrency_limit: int
     terminal: str = msgspec.field(name="terminal_verification_node_id")
-    seal: str = msgspec.field(name=HASH_KEY)
+    content_hash: str = msgspec.field(name=HASH_KEY)
 
 
 def _string(most: int) -> Rule:
@@ -128,14 +128,14 @@ def read_descriptor(document: Document) -> Descriptor:
     """A descriptor whose fields are valid, or InvalidGraph with all that are not."""
     data = whole_numbers(document.data)
     raise_faults(document, _check_shape(data), exit_code=1)
-    seal = hash_of(data)
-    if data.get(HASH_KEY, seal) != seal:
+    content_hash = hash_of(data)
+    if data.get(HASH_KEY, content_hash) != content_hash:
         message = (
-            f'"{HASH_KEY}" is not the hash of this descriptor, which is {seal}. '
+            f'"{HASH_KEY}" is not the hash of this descriptor, which is {content_hash}. '
             "Remove the key if you edited the file on purpose."
         )
         raise_faults(document, [Fault(message, (HASH_KEY,))], exit_code=1)
-    return msgspec.convert(data | {HASH_KEY: seal}, Descriptor)
+    return msgspec.convert(data | {HASH_KEY: content_hash}, Descriptor)
 
 
 def hash_of(data: dict[str, Any]) -> str:

@@ -130,7 +130,9 @@ class _Replay:
             record = msgspec.convert(found, _Record)
         except msgspec.ValidationError as error:
             raise self._damaged(seq, f"is not a record ({error})") from None
-        if {record.descriptor_hash, record.transition.descriptor_hash} != {self.descriptor.seal}:
+        if {record.descriptor_hash, record.transition.descriptor_hash} != {
+            self.descriptor.content_hash
+        }:
             raise GraphChanged(
                 f"line {seq + 1} of {self.folder / 'journal.jsonl'} belongs to another "
                 f"descriptor. Restore the journal, {OR_NEW_RUN}"
@@ -200,7 +202,7 @@ def _check_stored(descriptor: Descriptor, content: bytes | None, path: Path) -> 
     if stored.get(HASH_KEY) != hash_of(stored):
         fault = "is missing" if content is None else "does not match its own hash"
         raise Unavailable(f"omc's stored descriptor {path} {fault}. Restore it, {OR_NEW_RUN}")
-    if stored[HASH_KEY] != descriptor.seal:
+    if stored[HASH_KEY] != descriptor.content_hash:
         raise GraphChanged(
             f'the descriptor differs from the one with which omc began run "{descriptor.run_id}". '
             f"Run {path} to continue that run, {OR_NEW_RUN}"

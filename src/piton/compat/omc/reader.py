@@ -46,7 +46,7 @@ def to_graph(descriptor: Descriptor) -> Graph:
         goal=descriptor.goal,
         jobs=descriptor.concurrency_limit,
         base_env=ENVIRONMENT,
-        seal=descriptor.seal,
+        seal=descriptor.content_hash,
     )
 
 
