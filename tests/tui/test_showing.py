@@ -93,7 +93,7 @@ def test_markup_and_escapes_stay_text_and_wide_text_lines_up(project, inspect):
         await user.press("home")
         await user.sees(r"[@click=app.quit]title[/]\x1b[2J")
         await user.press("2")
-        await user.sees(log)
+        await user.sees("[red]log[/red]  <script>�")  # In a log, the code becomes a colour.
         await user.press("/", *"日本")
         await user.until(lambda: "each[latin]" not in user.screen)
         await user.row("each[日本語]", "passed")

@@ -59,3 +59,11 @@ def tab(browser):
     for page in pages:
         page.close()
     assert faults == []
+
+
+@pytest.fixture
+def visit(served, tab):
+    def open_run(run, place="", **settings):
+        return tab(f"{served.told['link']}&run={run.removeprefix('runs/')}{place}", **settings)
+
+    return open_run

@@ -148,7 +148,8 @@ def test_the_critical_path_runs_through_loops_maps_and_joins(served):
         jobs: 1
     """)
     served.reaches(run, "COMPLETE")
-    path = [span["node"] for span in served.get(f"{run}/timeline") if span["critical"]]
+    spans = served.get(f"{run}/timeline")
+    path = [span["node"] for span in spans if span["critical"] and span["phase"] == "work"]
     assert path == ["first", "make", "judge", "make", "judge", "each[x]", "last"]
 
 
@@ -181,7 +182,7 @@ def test_every_view_answers_as_the_openapi_document_says(served):
     run = served.start(ASKING | {"name": "described"})
     served.reaches(run, "NEEDS_APPROVAL")
     document = served.get("openapi.json")
-    given = {"node": "ask", "other": "described"}
+    given = {"digest": "none", "node": "ask", "other": "described"}
     for path, methods in document["paths"].items():
         operation = methods.get("get")
         if not operation or operation["operationId"] in ("stream", "window", "file", "export"):

@@ -3,30 +3,13 @@
 import json
 import re
 
-import pytest
 from playwright.sync_api import expect
+from support.page import PHONE, button, node
 from support.project import hold, until
 from support.served import Served
 
 HOSTILE = "</script><img src=x onerror=alert(1)><b>bold</b>\x1b[31m\u202e"
 SPELLED = "</script><img src=x onerror=alert(1)><b>bold</b>\\x1b[31m\\u202e"
-PHONE = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True}
-
-
-@pytest.fixture
-def visit(served, tab):
-    def open_run(run, place="", **settings):
-        return tab(f"{served.told['link']}&run={run.removeprefix('runs/')}{place}", **settings)
-
-    return open_run
-
-
-def node(page, name):
-    return page.locator(f'.graph [data-node="{name}"]')
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
 
 
 def test_a_live_run_is_watched_approved_and_seen_to_complete(served, visit):
@@ -127,7 +110,8 @@ def test_markup_and_escapes_stay_text_on_the_page_and_in_the_report(served, visi
         expect(page.locator(part)).to_contain_text(SPELLED)
     for name in ("Log", "Output", "Evidence", "Diff"):
         page.locator(".panel").get_by_role("tab", name=name).click()
-        expect(page.locator(".panel .body")).to_contain_text(SPELLED)
+        shown = SPELLED.replace("\\x1b[31m", "") if name in ("Log", "Evidence") else SPELLED
+        expect(page.locator(".panel .body")).to_contain_text(shown)
     for name in ("Changes", "Report"):
         page.get_by_role("tab", name=name).click()
         expect(page.locator(".view")).to_contain_text(SPELLED)
@@ -230,21 +214,6 @@ def test_a_question_a_blocked_gate_and_a_spent_limit_are_answered(served, visit)
     page.get_by_label("nodes", exact=True).fill("3")
     button(page, "Go on").click()
     expect(page.locator(".head .badge")).to_have_text("Complete")
-
-
-def test_a_conflicts_buttons_have_the_names_that_its_text_gives_them(project, tab):
-    project.write("f", "base\n")
-    project.git("init", "-q")
-    clash = {"run": f"echo node > f; echo user > '{project.path}/f'", "writes": ["f"]}
-    served = Served(project)
-    run = served.start({"isolation": "node", "nodes": {"clash": clash}})
-    page = tab(f"{served.told['link']}&run={run.removeprefix('runs/')}")
-    card = page.get_by_role("article", name="Merge conflict: clash")
-    expect(card).to_contain_text(re.compile("--done.*--redo", re.DOTALL))
-    expect(card.get_by_role("button")).to_have_text(["Redo", "Done"])
-    button(card, "Done").click()
-    expect(page.locator(".head .badge")).to_have_text("Complete")
-    assert project.lines("f") == ["user"]
 
 
 def test_an_approval_of_changed_files_is_refused_and_asked_again_with_the_change(project, tab):

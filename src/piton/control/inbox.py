@@ -1,27 +1,62 @@
-"""The open approvals, turns and questions of all of a project's runs."""
+"""What the runs of a project need a person for, and what became of a request that has closed."""
+
+from collections.abc import Iterator
+from typing import Literal
 
 from piton.control.project import Project
+from piton.control.report.history import decisions_in
+from piton.control.report.model import Decision
 from piton.control.views.display import is_open
+from piton.control.views.run_reader import RunReader
 from piton.graph.model import Frozen
-from piton.kernel.events import WaitReason
+from piton.kernel import events as ev
 from piton.kernel.views import RunView
 
 
 class Open(Frozen, frozen=True):
-    """`Run.pending` has all that an answer needs."""
+    """An open request, whose text is in `Run.pending`, or a run that only a person can move on.
+
+    Such a run has spent a budget, or `node` may have had its effect. It has no `digest`.
+    """
 
     run: str
     node: str
-    reason: WaitReason
+    reason: ev.WaitReason | Literal["budget", "in_doubt"]
     digest: str
+
+
+class RequestOutcome(Frozen, frozen=True, omit_defaults=False):
+    """A request that is not open and has no `answer` was withdrawn, as by a cancel or a rewind."""
+
+    open: bool
+    answer: Decision | None = None
 
 
 def inbox(project: Project) -> list[Open]:
     """The newest run first. No journal is replayed."""
-    return [
-        Open(summary.run, view.id, view.request.reason, view.request.digest)
-        for summary in project.runs(limit=None)
-        if isinstance(summary, RunView) and summary.counts.get("waiting")
-        for view in project.find(summary.run).nodes("waiting")
-        if view.request and is_open(view.request)
-    ]
+    readable = (one for one in project.runs(limit=None) if isinstance(one, RunView))
+    return [one for summary in readable for one in _open_in(project, summary)]
+
+
+def _open_in(project: Project, summary: RunView) -> Iterator[Open]:
+    if summary.in_doubt:
+        yield Open(summary.run, summary.in_doubt, "in_doubt", "")
+    if summary.parked and summary.reason == "budget":
+        yield Open(summary.run, "", "budget", "")
+    for view in project.find(summary.run).nodes("waiting") if "waiting" in summary.counts else ():
+        if view.request and is_open(view.request):
+            yield Open(summary.run, view.id, view.request.reason, view.request.digest)
+
+
+def request_outcome(run: RunReader, node: str, digest: str) -> RequestOutcome:
+    # Read first, so that an answer which comes between the two reads is found below.
+    if any(one.request and one.request.digest == digest for one in run.nodes("waiting")):
+        return RequestOutcome(open=True)
+    events = (entry.event for entry in run.events(node=node))
+    for event in events:
+        if isinstance(event, ev.Waiting) and event.request.digest == digest:
+            # An answer is the node's very next event.
+            closing = next(events, None)
+            if isinstance(closing, ev.NodeEvent) and closing.take == event.take:
+                return RequestOutcome(open=False, answer=next(decisions_in(closing), None))
+    return RequestOutcome(open=False)

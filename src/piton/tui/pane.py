@@ -15,7 +15,7 @@ from textual.widgets import Static
 
 from piton.control.views.display import plain
 from piton.tui.snapshot import PAGE_BYTES, Pane, Selection
-from piton.tui.tab_contents import TABS, Line, diff_lines, split
+from piton.tui.tab_contents import TABS, Line, diff_lines, log_lines, split
 from piton.tui.widgets import Pager
 
 DOCUMENTS_NAMED = 3
@@ -94,7 +94,8 @@ def _lines(pane: Pane) -> list[Line]:
     lines: list[Line] = []
     if earlier := window.start:
         lines.append(Text(f"↑ {decimal(earlier)} earlier. Home goes to the start.", "dim"))
-    lines += diff_lines(window.text) if pane.document.diff else split(window.text)
+    lines_of = diff_lines if pane.document.diff else log_lines if pane.document.tail else split
+    lines += lines_of(window.text)
     if later := window.size - window.end:
         lines.append(Text(f"↓ {decimal(later)} more. End goes to the end.", "dim"))
     return lines

@@ -1,14 +1,23 @@
 """The detail pane's tabs. Each has one or more documents: a stored file, or lines made here."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
+from rich.ansi import AnsiDecoder
 from rich.filesize import decimal
 from rich.text import Text
 
 from piton.control.views.approval_text import sections
-from piton.control.views.display import diff_line_kind, duration, moment, plain, remarks
+from piton.control.views.display import (
+    diff_line_kind,
+    duration,
+    moment,
+    plain,
+    remarks,
+    stored_output_text,
+)
 from piton.control.views.node_detail import Detail, Launch
 from piton.control.views.pending import Pending
 from piton.kernel.views import NodeView
@@ -19,6 +28,7 @@ TABS: tuple[Tab, ...] = get_args(Tab)
 Line = str | Text
 
 _DIFF_STYLES = {"file": "blue", "meta": "dim", "hunk": "cyan", "added": "green", "removed": "red"}
+_COLOUR_CODE = re.compile(r"(\x1b\[[0-9;]{0,40}m)")
 _SECTION_STYLES = {"command": "yellow", "warning": "red"}
 _ANSWERS = {
     "approval": "Press a to approve, or d to deny.",
@@ -48,11 +58,16 @@ def documents(tab: Tab, detail: Detail, request: Pending | None) -> tuple[list[D
     node, rounds = detail.node, [*detail.earlier, detail.node]
     match tab:
         case "Summary":
-            return [Document(lines=list(_summary(detail, request)))], 0
+            found = [
+                Document(_round(one, node), list(_summary(detail, one, request))) for one in rounds
+            ]
         case "Log":
             return _logs(detail.launches)
         case "Evidence":
-            return _evidence(node), 0
+            earlier = [
+                page for one in detail.earlier if one.evidence for page in _evidence(one, node)
+            ]
+            return earlier + _evidence(node, node), len(earlier)
         case "Prompt":
             asked = [(_name(one), one.prompt.path) for one in detail.launches if one.prompt]
             found = [Document(title, path=path) for title, path in asked]
@@ -82,6 +97,15 @@ def diff_lines(text: str) -> list[Line]:
     return [Text(line, style) if style else line for line, style in styles]
 
 
+def log_lines(text: str) -> list[Line]:
+    """Colour codes become colours. Any other control character is spelled out."""
+    if "\x1b[" not in text:
+        return list(split(text))
+    parts = enumerate(_COLOUR_CODE.split(text.removesuffix("\n").expandtabs(4)))
+    safe = "".join(part if index % 2 else plain(part, lines=True) for index, part in parts)
+    return list(map(AnsiDecoder().decode_line, safe.split("\n")))
+
+
 def request_lines(request: Pending) -> Iterator[Line]:
     """The whole of a request: its question, actions, checks and diff."""
     yield from styled(request.text, "bold") if request.reason != "turn" else split(request.text)
@@ -95,8 +119,9 @@ def request_lines(request: Pending) -> Iterator[Line]:
         yield from ("", _fact("write", request.file))
 
 
-def _summary(detail: Detail, request: Pending | None) -> Iterator[Line]:
-    node = detail.node
+def _summary(detail: Detail, node: NodeView, request: Pending | None) -> Iterator[Line]:
+    request = request if node is detail.node else None
+    total = sum(one.cost_usd or 0 for one in (*detail.earlier, detail.node))
     if request and request.expired:
         yield from (Text("Its approval has expired, which denies it. Press r to go on.", "red"), "")
     elif request:
@@ -111,6 +136,7 @@ def _summary(detail: Detail, request: Pending | None) -> Iterator[Line]:
     notes = [] if request or node.failure else remarks(node)
     facts = {
         "title": node.title,
+        "item": detail.item,
         "status": node.status,
         "note": "; ".join(note for note in notes if note != node.title),
         "needs": ", ".join(node.needs),
@@ -121,6 +147,7 @@ def _summary(detail: Detail, request: Pending | None) -> Iterator[Line]:
         "model": node.model,
         "tokens": node.tokens and f"{node.tokens:,}",
         "cost": node.cost_usd and f"${node.cost_usd:.4f}",
+        "in all": detail.earlier and total and f"${total:.4f}, with every round",
         "changed": node.changes and ", ".join(node.changes.files),
     }
     yield from (_fact(name, str(value)) for name, value in facts.items() if value)
@@ -147,7 +174,7 @@ def _logs(launches: list[Launch]) -> tuple[list[Document], int]:
     return found or [Document.notice("This node has started no process.")], latest
 
 
-def _evidence(node: NodeView) -> list[Document]:
+def _evidence(node: NodeView, present: NodeView) -> list[Document]:
     if not node.evidence:
         return [Document.notice("This node has no evidence: no check, produced file or handoff.")]
     lines: list[Line] = []
@@ -163,7 +190,7 @@ def _evidence(node: NodeView) -> list[Document]:
         for number, one in enumerate(node.evidence, 1)
         if one.ref
     ]
-    return [Document("all", lines), *kept]
+    return [Document("all" if node is present else _round(node, present), lines), *kept]
 
 
 def _output(node: NodeView, present: NodeView) -> Document:
@@ -175,8 +202,8 @@ def _output(node: NodeView, present: NodeView) -> Document:
 def _output_text(output: Any) -> str:
     if output is None or isinstance(output, str):
         return output or ""
-    if isinstance(output, dict) and output.keys() == {"path", "size", "sha256", "summary"}:
-        return f"{output['summary']}\n(The whole is in {output['path']})"
+    if stored := stored_output_text(output):
+        return stored
     short = json.dumps(output, ensure_ascii=False)
     return short if len(short) <= 80 else json.dumps(output, indent=2, ensure_ascii=False)
 

@@ -84,7 +84,9 @@ class Verbs:
             _title(f"To {request.node}", request), split(request.text), "Send", field="Message"
         )
         if answer := await self._ask(dialog):
-            return await self._do("send", **_to(request), text=answer.text)
+            return await self._do(
+                "send", node=request.node, digest=request.digest, text=answer.text
+            )
         return None
 
     async def resolve(self) -> str | None:

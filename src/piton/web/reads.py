@@ -2,24 +2,27 @@
 
 import time
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Any, BinaryIO, Literal
 
 import msgspec
 from msgspec import Meta
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 
-from piton.control import authoring, exchange, inbox
+from piton.control import authoring, exchange, inbox, run_search
 from piton.control import report as reports
 from piton.control.library import catalog
 from piton.control.project import DamagedRun
 from piton.control.run import Run
 from piton.control.store.audit import Audit
 from piton.control.verbs import Count, Name
-from piton.control.views import diagram, run_diff
+from piton.control.views import diagram, review, run_diff
 from piton.control.views import node_detail as detail
 from piton.control.views.logs import Log
 from piton.control.views.pending import Pending
 from piton.control.views.run_reader import Entry, Status
+from piton.control.views.timeline import Span
+from piton.control.views.timeline import timeline as spans_of
 from piton.control.views.waiting import Wake
 from piton.graph.model import Graph
 from piton.kernel import events as ev
@@ -48,9 +51,20 @@ def runs(
     return site.project.runs(limit=limit, offset=offset, name=name, caller=caller, state=state)
 
 
+@READS.get("/api/search")
+def search_runs(
+    site: Site, *, words: str = "", since: float = 0, until: float | None = None, limit: Count = 20
+) -> list[run_search.Listed]:
+    """The runs with these words in their id, name, state or inputs, newest first.
+
+    `since` and `until` limit when they began, in seconds since 1970.
+    """
+    return list(islice(run_search.search(site.project, words, since, until), limit))
+
+
 @READS.get("/api/inbox")
 def open_requests(site: Site) -> list[inbox.Open]:
-    """The approvals, turns and questions that are open in any run."""
+    """The requests that are open in any run, and the runs that are over budget or in doubt."""
     return inbox.inbox(site.project)
 
 
@@ -117,9 +131,9 @@ def run_picture(run: Run) -> diagram.Picture:
 
 
 @READS.get(RUN + "/timeline")
-def timeline(run: Run) -> list[diagram.Span]:
-    """Every launch and every wait for an answer, with the critical path marked."""
-    return diagram.timeline(run)
+def timeline(run: Run) -> list[Span]:
+    """Every launch and wait, such as for an answer or a slot, with the critical path marked."""
+    return spans_of(run)
 
 
 @READS.get(RUN + "/revisions")
@@ -134,6 +148,18 @@ def pending(
 ) -> list[Pending]:
     """The open approvals, turns and questions. `expired` adds approvals past their timeout."""
     return [one for one in run.pending(expired=expired) if node in (None, one.node)][:limit]
+
+
+@READS.get(RUN + "/request")
+def request_outcome(run: Run, *, node: Name, digest: Name) -> inbox.RequestOutcome:
+    """Whether a request is still open, and if not, who answered what."""
+    return inbox.request_outcome(run, node, digest)
+
+
+@READS.get(RUN + "/since-review")
+def since_review(run: Run) -> review.SinceReview | None:
+    """What has changed in the files since a person last answered an approval or sent it back."""
+    return review.since_review(run)
 
 
 @READS.get(RUN + "/events")

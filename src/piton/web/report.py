@@ -17,6 +17,7 @@ from piton.control.report.translations import Words
 from piton.control.views import diagram
 from piton.control.views.display import diff_line_kind, plain
 from piton.control.views.run_reader import RunReader
+from piton.control.views.timeline import timeline
 
 STATIC = Path(__file__).with_name("static")
 _ENTRY = "./report.js"
@@ -48,7 +49,7 @@ def html(run: RunReader, language: str | None = None) -> str:
     made = report(run, language)
     words = Words(made.language)
     titles = {"graph": words("drawing"), "timeline": words("timeline")}
-    drawn = {"picture": diagram.picture(run), "spans": diagram.timeline(run), "titles": titles}
+    drawn = {"picture": diagram.picture(run), "spans": timeline(run), "titles": titles}
     state, *rest = (
         f"<section><h2>{_text(part.title)}</h2>{''.join(map(_markup, part.blocks))}</section>\n"
         for part in parts(made)

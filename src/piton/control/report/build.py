@@ -1,6 +1,7 @@
 """Gather a report from a run's state and events."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +10,9 @@ from msgspec.structs import replace
 from piton.control.report import model, notes
 from piton.control.report.history import History
 from piton.control.report.translations import Words
+from piton.control.views.display import item_text
+from piton.control.views.pending import read_diffs
+from piton.control.views.timeline import critical_seconds, trace
 from piton.execution.attempt.evidence import is_artifact
 from piton.execution.commands import command_text
 from piton.folder import RunFolder
@@ -24,10 +28,13 @@ from piton.workspace.scope import named
 # The bytes of one patch, and of all patches, that a report shows. The rest is named by its path.
 DIFF_BYTES = 32 << 10
 ALL_DIFF_BYTES = 512 << 10
+ITEM_CHARS = 500
+# A file's first line in a diff, and the id of its new content.
+_FILE_VERSION = re.compile(r"^(diff --git .*)\n(?:[a-z].*\n)*?index \w+\.\.(\w{7})", re.MULTILINE)
 
 
 def build(
-    journal: Journal, events: Iterable[ev.Event], *, live: bool, language: str | None
+    journal: Journal, events: Sequence[ev.Event], *, live: bool, language: str | None
 ) -> model.Report:
     state, folder = journal.state, journal.folder
     view = replace(run_view(state), run=folder.run)
@@ -68,11 +75,13 @@ def build(
             seconds=view.seconds,
             models=tuple(history.spend()),
             limits=view.limits,
+            critical_path=critical_seconds(trace(state, events, live=live)),
         ),
         uncertainty=tuple(notes.doubts(view, state, history, words, folder)),
         next=tuple(notes.next_steps(view, state, words, folder, live=live)),
         head=journal.head,
         seq=view.seq,
+        other_changes=_other_changes(state, history, folder),
         files=tuple(sorted(printable(str(at)) for at in folder.files.rglob("*") if at.is_file())),
     )
 
@@ -193,6 +202,16 @@ def _changes(ran: list[Instance], history: History, folder: RunFolder) -> Iterat
         )
 
 
+def _other_changes(state: State, history: History, folder: RunFolder) -> str:
+    """A command without `writes` leaves no patch, so its edits show only in the run's net diff."""
+    results = (result for some in history.results.values() for result in some)
+    patches = {result.changes.patch for result in results if result.changes}
+    shown = {file for ref in patches for file in _FILE_VERSION.findall(read_diffs(folder, [ref]))}
+    files = re.split(r"^(?=diff --git )", read_diffs(folder, [state.tree.diff]), flags=re.MULTILINE)
+    versions = ((text, _FILE_VERSION.match(text)) for text in files)
+    return "".join(text for text, found in versions if found and found.groups() not in shown)
+
+
 def _unresolved(state: State, instance: Instance, words: Words) -> model.Unresolved:
     request, cause = instance.request, instance.cause
     if instance.status == "skipped":
@@ -216,6 +235,7 @@ def _unresolved(state: State, instance: Instance, words: Words) -> model.Unresol
         cause=cause,
         why=why,
         failure=instance.failure,
+        item=item_text(instance)[:ITEM_CHARS],
     )
 
 

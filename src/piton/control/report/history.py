@@ -44,7 +44,7 @@ class History:
         self._acted: dict[str, int] = {}
         self._attempts: dict[Instance, int] = {}
         for seq, event in enumerate(events, 1):
-            self.decisions += _decisions(event)
+            self.decisions += decisions_in(event)
             if isinstance(event, ev.NodeEvent):
                 self._on_node(seq, event, self._instances[event.node, event.take])
             elif isinstance(event, ev.Retired):
@@ -162,7 +162,7 @@ class History:
             self.actions[index] = replace(self.actions[index], outcome=outcome)
 
 
-def _decisions(event: ev.Event) -> Iterator[Decision]:
+def decisions_in(event: ev.Event) -> Iterator[Decision]:
     by: ev.Author | None = getattr(event, "by", None)
     verb, text = _verb(event) if by and by.channel not in _AUTOMATIC else (None, "")
     if by and verb:

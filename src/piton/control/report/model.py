@@ -102,6 +102,8 @@ class Unresolved(msgspec.Struct, frozen=True, kw_only=True):
     cause: str | None
     why: str
     failure: Failure | None
+    # For an item of a map: its value, unless its address shows that.
+    item: str = ""
 
 
 class Recovery(msgspec.Struct, frozen=True, kw_only=True):
@@ -141,6 +143,8 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True):
     seconds: float
     models: tuple[Spend, ...]
     limits: Limits
+    # The seconds that the critical path spent on work, and on each kind of wait.
+    critical_path: dict[str, float] = {}
 
 
 class Note(msgspec.Struct, frozen=True, kw_only=True):
@@ -181,3 +185,5 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     seq: int
     # What the nodes left in $PITON_FILES.
     files: tuple[str, ...] = ()
+    # The net diff of the files whose last change no node's patch shows.
+    other_changes: str = ""

@@ -15,6 +15,7 @@ from piton.folder import RunFolder
 from piton.graph.plan import reach
 from piton.graph.results import Changes
 from piton.kernel.proofs import stale_proofs
+from piton.kernel.rerun import is_out_of_retries
 from piton.kernel.run_outcome import failing_nodes
 from piton.kernel.state import Instance, State
 from piton.kernel.state.budget import BUDGETS
@@ -140,7 +141,11 @@ def next_steps(
         locked_out = any(one.failure and one.failure.kind == "auth" for one in failing)
         kind = "login" if locked_out else "mend" if failing else "retry"
         amend = command("amend", view.source or "FILE", "--resume")
-        yield note(kind, command("retry"), amend, about=failing)
+        if capped := [one for one in state.nodes.values() if is_out_of_retries(state, one)]:
+            more = command("limit", f"retries={(view.limits.retries or 0) + 1}")
+            yield note("retries", more, command("retry"), amend, about=capped)
+        else:
+            yield note(kind, command("retry"), amend, about=failing)
 
 
 def listed(names: Iterable[str]) -> str:

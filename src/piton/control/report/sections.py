@@ -152,6 +152,9 @@ class _Layout:
             if one.diff:
                 yield Code(one.diff, "diff")
         yield from self.more(len(changes))
+        if self.report.other_changes:
+            yield Paragraph(_prose(words("change.other")))
+            yield Code(self.report.other_changes, "diff")
 
         def row(action: model.Action) -> Sequence[Line]:
             return (
@@ -173,9 +176,14 @@ class _Layout:
             self.report.unresolved, key=lambda one: one.status not in ("failed", "waiting")
         )
         yield from self.table(
-            ("node", "result", "why"),
+            ("node", "item", "result", "why"),
             nodes,
-            lambda one: (_mono(one.node), (self.words(one.status),), _prose(one.why)),
+            lambda one: (
+                _mono(one.node),
+                _mono(one.item),
+                (self.words(one.status),),
+                _prose(one.why),
+            ),
         )
         for one in nodes[:5]:
             if one.failure and one.failure.tail:
@@ -205,12 +213,26 @@ class _Layout:
         yield Paragraph(
             _prose(f"{text} {words('cost.limits', limits=listed(caps))}" if caps else text)
         )
+        if any(phase != "work" for phase in cost.critical_path):
+            phases = cost.critical_path.items()
+            parts = (words(f"phase.{phase}", time=duration(seconds)) for phase, seconds in phases)
+            yield Paragraph((words("cost.path", parts=", ".join(parts)),))
         yield from self.table(
             ("model", "launches", "tokens", "cost"),
             cost.models,
             lambda one: (
                 (one.model or words("unknown"),),
                 (f"{one.launches:,}",),
+                (f"{one.tokens:,}",),
+                (self.money(one.cost_usd),),
+            ),
+        )
+        spenders = [step for step in self.report.path if step.tokens or step.cost_usd]
+        yield from self.table(
+            ("node", "tokens", "cost"),
+            sorted(spenders, key=lambda step: (-(step.cost_usd or 0), -step.tokens)),
+            lambda one: (
+                self.name(one.node, one.round),
                 (f"{one.tokens:,}",),
                 (self.money(one.cost_usd),),
             ),

@@ -30,6 +30,7 @@ _WORDS = {
     "kind": ("Kind", "종류"),
     "result": ("Result", "결과"),
     "attempts": ("Attempts", "시도"),
+    "item": ("Item", "항목"),
     "time": ("Time", "시간"),
     "model": ("Model", "모델"),
     "what": ("What", "내용"),
@@ -68,6 +69,12 @@ _WORDS = {
     "fact.handoff": ("handoff", "인계 문서"),
     "fact.content": ("answer file", "답변 파일"),
     "change.files": (" changed {files}.", " 노드가 변경한 파일: {files}."),
+    "change.other": (
+        "These files were last changed by something that leaves no patch, such as a command "
+        "without `writes`. This is their net change since the run began.",
+        "다음 파일은 `writes`가 없는 명령처럼 패치를 남기지 않는 작업이 마지막으로 "
+        "변경했습니다. 실행 시작 이후의 최종 변경 내용입니다.",
+    ),
     "change.none": (
         " changed nothing in its scope.",
         " 노드는 범위 안의 파일을 바꾸지 않았습니다.",
@@ -81,6 +88,13 @@ _WORDS = {
         "Cost: {cost}. Tokens: {tokens:,}. Working time: {time}.",
         "비용: {cost}. 토큰: {tokens:,}. 작업 시간: {time}.",
     ),
+    "cost.path": ("The critical path: {parts}.", "임계 경로: {parts}."),
+    "phase.work": ("{time} of work", "작업 {time}"),
+    "phase.answer": ("{time} waiting for answers", "응답 대기 {time}"),
+    "phase.queue": ("{time} queued", "대기열 {time}"),
+    "phase.backoff": ("{time} in backoff", "재시도 대기 {time}"),
+    "phase.stopped": ("{time} paused, blocked or failed", "일시 정지·차단·실패 상태 {time}"),
+    "phase.downtime": ("{time} with no runner", "러너 없음 {time}"),
     "cost.limits": ("Limits: {limits}.", "한도: {limits}."),
     # Why a node has not passed.
     "why.condition": ("Its condition was false: `{condition}`", "조건이 거짓입니다: `{condition}`"),
@@ -260,6 +274,11 @@ _WORDS = {
     "do.mend": (
         "Mend what made {nodes} fail and retry, or amend the graph.",
         "{nodes} 노드의 실패 원인을 해결하고 재시도하거나 그래프를 수정하세요.",
+    ),
+    "do.retries": (
+        "`limits.retries` allows no more tries of {nodes}. Raise it and retry, or amend the graph.",
+        "{nodes} 노드가 `limits.retries`를 소진했습니다. "
+        "한도를 올리고 재시도하거나 그래프를 수정하세요.",
     ),
     "do.retry": ("Retry the run, or amend the graph.", "재시도하거나 그래프를 수정하세요."),
 }

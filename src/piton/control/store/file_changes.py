@@ -5,6 +5,7 @@ from pathlib import Path
 
 from piton.control.store.identity import secret_values
 from piton.control.store.workspace_files import working_folder
+from piton.errors import PitonError
 from piton.execution.masking import Masker
 from piton.folder import RunFolder
 from piton.graph.results import Ref
@@ -68,6 +69,15 @@ def present_diff(folder: RunFolder, state: State) -> bytes:
     root = working_folder(folder, state)
     trees = _Trees(files.find_repo(root), state, files.snapshot(root, folder.path))
     return trees.patch(trees.base)
+
+
+def diff_between(folder: RunFolder, state: State, old: str, new: str) -> bytes | None:
+    """The masked diff between two of a run's trees. None if git no longer has them."""
+    try:
+        trees = _Trees(files.find_repo(working_folder(folder, state)), state, new)
+        return trees.patch(old) if trees.exists(old) and trees.exists(new) else None
+    except (PitonError, NoRepository):
+        return None
 
 
 class _Trees:

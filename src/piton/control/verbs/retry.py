@@ -18,11 +18,7 @@ class Retry(Verb, frozen=True):
     reason: Text = ""
 
     def apply(self, run: RunHandle) -> Outcome:
-        command, options = (
-            cmd.Rerun(failed=not self.nodes, retry=self.nodes),
-            RunOptions(self.allow),
-        )
-        done = record_rerun(
-            run, command, self.reason, options, moved=self.moved, dry_run=self.dry_run
-        )
+        command = cmd.Rerun(failed=not self.nodes, retry=self.nodes)
+        how = {"moved": self.moved, "dry_run": self.dry_run, "keep_pause": True}
+        done = record_rerun(run, command, self.reason, RunOptions(self.allow), **how)
         return Outcome("Retrying", done.effect, has_work=done.has_work)

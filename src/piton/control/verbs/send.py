@@ -1,14 +1,22 @@
 """`piton send`."""
 
+from typing import Annotated
+
 import msgspec
+from msgspec import Meta
 
 from piton.agents import can_steer
 from piton.control.store.handles import RunHandle
 from piton.control.store.identity import checked, masked
-from piton.control.verbs import Digest, Name, Outcome, Text, Verb
+from piton.control.verbs import Name, Outcome, Text, Verb
 from piton.errors import Refused
 from piton.kernel import commands as cmd
 from piton.kernel.state import State
+
+_DIGEST = (
+    "The digest of the request that was read. An older one is refused. "
+    "An empty one is for a running agent, and is refused if that has since asked a question."
+)
 
 
 class Send(Verb, frozen=True):
@@ -16,7 +24,7 @@ class Send(Verb, frozen=True):
 
     node: Name
     text: Text
-    digest: Digest | None = None
+    digest: Annotated[Text, Meta(description=_DIGEST)] | None = None
     reason: Text = ""
 
     def apply(self, run: RunHandle) -> Outcome:

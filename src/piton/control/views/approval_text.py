@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from piton.control.views.display import first_line, moment, plain
+from piton.control.views.display import first_line, moment, plain, stored_output_text
 from piton.control.views.pending import Finding, Pending
 from piton.graph.expressions import as_text
 from piton.kernel.events import Action
@@ -38,7 +38,9 @@ def sections(request: Pending) -> Iterator[Section]:
         yield Section("the run's changes so far", request.diff, "diff")
     for name, output in request.upstream.items():
         if output not in (None, ""):
-            yield Section(f"after {plain(name)}", as_text(output), "output")
+            yield Section(
+                f"after {plain(name)}", stored_output_text(output) or as_text(output), "output"
+            )
     if request.deadline:
         yield Section(f"denied unless answered by {moment(request.deadline)}")
 

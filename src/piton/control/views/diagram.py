@@ -1,16 +1,21 @@
-"""A run as it is drawn: its graph, its timeline with the critical path, and its revisions."""
+"""A run as it is drawn: its graph and its revisions."""
 
-from collections.abc import Iterable
+import time
+from collections import defaultdict
 from typing import Literal
 
-import msgspec
-
+from piton.control.views.display import item_text
 from piton.control.views.run_reader import RunReader, handle_of
+from piton.control.views.timeline import waits_on
 from piton.graph.fingerprint import differences
 from piton.graph.model import Frozen, Kind
+from piton.journal.reader import reading
 from piton.kernel import events as ev
+from piton.kernel.rerun import is_out_of_retries
 from piton.kernel.state import Instance, State
 from piton.kernel.views import RunView
+
+ITEM_CHARS = 120
 
 
 class Box(Frozen, frozen=True):
@@ -34,6 +39,10 @@ class Box(Frozen, frozen=True):
     ended_at: float | None = None
     tokens: int = 0
     cost_usd: float | None = None
+    # The known cost of all its rounds and retries.
+    total_cost_usd: float = 0.0
+    # For an item of a map: the start of its value, unless its id shows that.
+    item: str = ""
 
 
 class Picture(Frozen, frozen=True, omit_defaults=False):
@@ -42,22 +51,12 @@ class Picture(Frozen, frozen=True, omit_defaults=False):
     live: bool
     paused: bool
     nodes: list[Box]
-
-
-class Span(msgspec.Struct):
-    """One launch, or one wait for an answer. `end` and `outcome` are None while it lasts."""
-
-    node: str
-    round: int
-    attempt: int
-    # The launch's task, or the reason for the wait.
-    what: str
-    waiting: bool
-    start: float
-    end: float | None = None
-    outcome: str | None = None
-    # It is on the chain of spans, each waiting for the one before, that ends with the last one.
-    critical: bool = False
+    # Finished repairs, and nodes and items that ran and are no longer in the graph.
+    removed: list[Box]
+    # The failed nodes that `limits.retries` does not allow to run again.
+    out_of_retries: list[str]
+    # The working time up to this moment, that of running nodes included.
+    seconds: float
 
 
 class Revision(Frozen, frozen=True, omit_defaults=False):
@@ -74,17 +73,20 @@ def picture(run: RunReader) -> Picture:
     with handle_of(run).journal() as journal:
         state = journal.state
         present = sorted(state.nodes.values(), key=lambda instance: instance.position)
-        return Picture(summary, run.live, state.paused, [_box(one) for one in present])
-
-
-def timeline(run: RunReader) -> list[Span]:
-    """In the order in which they began, those of earlier rounds too."""
-    with handle_of(run).journal() as journal:
-        tracer = _Tracer(journal.state)
-        # A live run moves on, so its events are read only as far as they were replayed.
-        for entry in run.events(limit=journal.seq):
-            tracer.take(entry.seq, entry.event)
-    return tracer.finish()
+        gone = {one.address: one for one in state.history if one.address not in state.nodes}
+        costs = defaultdict[str, float](float)
+        for one in (*state.history, *present):
+            costs[one.address] += one.cost_usd or 0
+        live = run.live
+        return Picture(
+            summary,
+            live,
+            state.paused,
+            [_box(one, costs[one.address]) for one in present],
+            [_box(one, costs[one.address]) for one in gone.values() if one.status != "pending"],
+            [one.address for one in present if is_out_of_retries(state, one)],
+            _working_seconds(run, state, time.time()) if live else summary.seconds,
+        )
 
 
 def revisions(run: RunReader) -> list[Revision]:
@@ -102,7 +104,7 @@ def revisions(run: RunReader) -> list[Revision]:
     return found
 
 
-def _box(one: Instance) -> Box:
+def _box(one: Instance, total_cost_usd: float) -> Box:
     node, prefix, whole = one.node, one.frame.prefix, one.role == "node"
     return Box(
         one.address,
@@ -111,7 +113,7 @@ def _box(one: Instance) -> Box:
         one.step.wave,
         one.role,
         node.title,
-        _ahead(one, waits=one.step.criterion),
+        waits_on(one, loops=one.step.criterion),
         tuple(prefix + back.to for back in node.back if whole),
         one.address.removesuffix("/check") if one.role == "recheck" else one.parent,
         one.round,
@@ -122,83 +124,23 @@ def _box(one: Instance) -> Box:
         one.ended_at,
         one.tokens,
         one.cost_usd,
+        total_cost_usd,
+        item_text(one)[:ITEM_CHARS],
     )
 
 
-def _ahead(one: Instance, *, waits: bool) -> tuple[str, ...]:
-    """Its needs and, with `waits`, what else must end first, such as a loop that it follows."""
-    steps = (*one.step.needs, *(one.step.waits if waits else ())) if one.role == "node" else ()
-    return tuple(dict.fromkeys(one.frame.prefix + step.node.id for step in steps))
-
-
-class _Tracer:
-    """Turns events into spans, and notes for each the span whose end let it begin."""
-
-    def __init__(self, state: State) -> None:
-        self._instances = {(i.address, i.take): i for i in (*state.history, *state.nodes.values())}
-        self._spans: list[Span] = []
-        # Spans go by their place in the list. By span: what it came after, and when it closed.
-        self._after: list[int | None] = []
-        self._closed: dict[int, int] = {}
-        self._launches: dict[int, int] = {}
-        self._waits: dict[str, int] = {}
-        # By address: the last span that a node's progress rests on, and that a map's opening did.
-        self._last: dict[str, int | None] = {}
-        self._opened: dict[str, int | None] = {}
-
-    def take(self, seq: int, event: ev.Event) -> None:
-        if isinstance(event, ev.Retired):
-            sender = self._last.get(event.sender or "")
-            for address in event.nodes:
-                self._close(self._waits.pop(address, None), seq, event.at, "cancelled")
-                self._last[address] = self._latest([self._last.get(address), sender])
-        elif isinstance(event, ev.NodeEvent):
-            self._on_node(seq, event, self._instances[event.node, event.take])
-
-    def finish(self) -> list[Span]:
-        still_open = (index for index in range(len(self._spans)) if index not in self._closed)
-        index = next(still_open, self._latest(self._closed))
-        while index is not None:
-            self._spans[index].critical = True
-            index = self._after[index]
-        return self._spans
-
-    def _on_node(self, seq: int, event: ev.NodeEvent, one: Instance) -> None:
-        address = event.node
-        if isinstance(event, ev.Ready | ev.Waiting | ev.Ended | ev.Opened | ev.Answered):
-            outcome = event.status if isinstance(event, ev.Ended) else "passed"
-            denied = isinstance(event, ev.Answered) and not event.approved
-            wait = self._waits.pop(address, None)
-            self._close(wait, seq, event.at, "failed" if denied else outcome)
-        match event:
-            case ev.Started():
-                self._launches[seq] = self._begin(one, event, event.attempt, event.task, False)
-            case ev.Finished():
-                self._close(self._launches.pop(event.launch), seq, event.at, event.result.outcome)
-            case ev.Waiting() if event.request.reason != "repair":
-                self._waits[address] = self._begin(one, event, 0, event.request.reason, True)
-            case ev.Opened() | ev.Waiting():
-                self._opened[address] = self._behind(one)
-            case ev.Ended():
-                last = self._last[address] = self._behind(one)
-                if one.parent:
-                    self._last[one.parent] = self._latest([self._last.get(one.parent), last])
-
-    def _begin(self, one: Instance, event: ev.Event, attempt: int, what: str, waits: bool) -> int:
-        self._after.append(self._behind(one))
-        self._spans.append(Span(one.address, one.round, attempt, what, waits, event.at))
-        return len(self._spans) - 1
-
-    def _close(self, index: int | None, seq: int, at: float, outcome: str) -> None:
-        if index is not None:
-            span = self._spans[index]
-            span.end, span.outcome = at, outcome
-            self._closed[index], self._last[span.node] = seq, index
-
-    def _behind(self, one: Instance) -> int | None:
-        lasts = map(self._last.get, (one.address, *_ahead(one, waits=True)))
-        return self._latest([*lasts, self._opened.get(one.parent or "")])
-
-    def _latest(self, spans: Iterable[int | None]) -> int | None:
-        known = (index for index in spans if index is not None)
-        return max(known, key=self._closed.__getitem__, default=None)
+def _working_seconds(run: RunReader, state: State, now: float) -> float:
+    """`RunView.seconds` leaves out the launches that are still running. This counts them."""
+    if not state.launches:
+        return state.budget.seconds
+    first = min(state.launches)
+    since = reached = state.launches[first].event.at
+    with reading(handle_of(run).folder) as reader:
+        ends = [e.event for e in reader.entries(first, kind=ev.Finished) if e.seq <= state.seq]
+    # The time since the oldest of them began is all work, and some of it is counted already.
+    counted = 0.0
+    spans = ((e.at - e.result.duration, e.at) for e in ends if isinstance(e, ev.Finished))
+    for start, end in sorted(spans):
+        counted += max(end - max(start, reached), 0)
+        reached = max(reached, end)
+    return state.budget.seconds - counted + now - since

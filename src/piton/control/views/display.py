@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from piton.kernel.state import ENDED
+from piton.kernel.state import ENDED, Instance
 
 if TYPE_CHECKING:
     from piton.kernel.events import Request
@@ -56,7 +57,24 @@ def counted(number: int, noun: str) -> str:
 
 
 def state_of(summary: RunView) -> str:
-    return f"{summary.state} ({summary.reason})" if summary.reason else summary.state
+    reason = "cancelling" if summary.cancelling else summary.reason
+    return f"{summary.state} ({reason})" if reason else summary.state
+
+
+def item_text(instance: Instance) -> str:
+    """The value of a map's item, or "" if its address shows that, as `test[linux]` does."""
+    if instance.role != "item":
+        return ""
+    item = instance.item
+    text = item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
+    return "" if instance.address.endswith(f"[{text}]") else text
+
+
+def stored_output_text(output: Any) -> str | None:
+    """For an output that is kept in a file: its summary, and where the file is."""
+    if isinstance(output, dict) and output.keys() == {"path", "size", "sha256", "summary"}:
+        return f"{output['summary']}\n(The whole is in {output['path']})"
+    return None
 
 
 def progress(summary: RunView) -> tuple[int, int]:

@@ -6,6 +6,7 @@ import re
 from typing import BinaryIO
 
 from piton.control.views import logs
+from piton.control.views.display import item_text
 from piton.control.views.run_reader import RunReader, handle_of, with_whereabouts
 from piton.errors import NotFound
 from piton.execution.commands import command_text
@@ -49,6 +50,10 @@ class Detail(Frozen, frozen=True, omit_defaults=False):
     # Oldest first, those of earlier rounds too.
     launches: list[Launch]
     earlier: list[NodeView]
+    # For an item of a map: its value, unless its id shows that.
+    item: str = ""
+    # It is a finished repair, or an amendment removed it. `node` is then its last instance.
+    removed: bool = False
 
 
 class Window(Frozen, frozen=True, omit_defaults=False):
@@ -72,8 +77,8 @@ def detail(run: RunReader, node: str) -> Detail:
 
     with handle_of(run).journal() as journal:
         state = journal.state
-        present = state.find(node)
         earlier = [one for one in state.history if one.address == node and one.status != "pending"]
+        present = earlier.pop() if earlier and node not in state.nodes else state.find(node)
         owners = {number: one for one in (*earlier, present) for number in one.launches}
         started = run.logs(node, min(owners) - 1) if owners else []
         return Detail(
@@ -85,6 +90,8 @@ def detail(run: RunReader, node: str) -> Detail:
                 if log.launch in owners
             ],
             [node_view(state, one) for one in earlier],
+            item_text(present),
+            present.retired,
         )
 
 

@@ -75,6 +75,8 @@ class Pending(Frozen, frozen=True, omit_defaults=False):
     expired: bool = False
     # The user's own uncommitted files that lie in the run's worktree.
     uncommitted: tuple[str, ...] = ()
+    # For a conflict: the diff of the node's work, which could not be merged.
+    work: str = ""
 
 
 def pending(folder: RunFolder, state: State) -> list[Pending]:
@@ -93,12 +95,15 @@ def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> 
         file = os.path.join(state.workspace, turn_file(folder, state, instance))
         text = order.decode(errors="replace")
         return Pending(address, "turn", text, title, request.digest, file=file)
+    if request.reason == "conflict" and instance.result and instance.result.changes:
+        work = read_diffs(folder, [instance.result.changes.patch])
+        return Pending(address, "conflict", request.text, title, request.digest, work=work)
     if request.reason != "approval":
         return Pending(address, request.reason, request.text, title, request.digest)
     needs = (state.at(instance.frame, step) for step in instance.step.needs)
     result = instance.result if request.about_tests else None
     if result and result.changes and instance.apart:
-        diff = _read(folder, [result.changes.patch])  # Its work is not in the workspace yet.
+        diff = read_diffs(folder, [result.changes.patch])  # Its work is not in the workspace yet.
     return Pending(
         address,
         "approval",
@@ -111,7 +116,7 @@ def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> 
         request.deadline,
         evidence=tuple(_evidence(state, instance)),
         changed=tuple(dict.fromkeys(path for one in state.tree.outside for path in one.changed)),
-        changed_diff=_read(folder, [one.patch for one in state.tree.outside]),
+        changed_diff=read_diffs(folder, [one.patch for one in state.tree.outside]),
         tests=_tests(folder, result.tests) if result and result.tests else "",
         expired=request.deadline is not None and request.deadline <= time.time(),
         uncommitted=uncommitted_files(state),
@@ -133,9 +138,9 @@ def uncommitted_files(state: State) -> tuple[str, ...]:
 def diff_so_far(folder: RunFolder, state: State) -> str:
     """The net change to the files since the run began."""
     if state.tree.watched or not state.tree.changed_at:
-        return _read(folder, [state.tree.diff])
+        return read_diffs(folder, [state.tree.diff])
     try:
-        return _shown(present_diff(folder, state))
+        return shown_diff(present_diff(folder, state))
     except (PitonError, NoRepository):
         return f"[The workspace cannot be read. `piton report {folder.run}` has each patch.]\n"
 
@@ -144,7 +149,7 @@ def _tests(folder: RunFolder, edits: TestEdits) -> str:
     failure = (
         f"\nWith the tests as they were, {describe_failure(edits.failure)}" if edits.failure else ""
     )
-    return _read(folder, [edits.patch]) + failure
+    return read_diffs(folder, [edits.patch]) + failure
 
 
 def _evidence(state: State, asking: Instance) -> Iterator[Finding]:
@@ -174,11 +179,13 @@ def _evidence(state: State, asking: Instance) -> Iterator[Finding]:
                 yield Finding(one.address, "check", fact.name, outcome, stale)
 
 
-def _read(folder: RunFolder, diffs: list[Ref | None]) -> str:
+def read_diffs(folder: RunFolder, diffs: list[Ref | None]) -> str:
     paths = (folder.path / ref.path for ref in diffs if ref)
-    return _shown(b"".join(logs.head_within(folder.path, path, DIFF_BYTES + 1) for path in paths))
+    return shown_diff(
+        b"".join(logs.head_within(folder.path, path, DIFF_BYTES + 1) for path in paths)
+    )
 
 
-def _shown(diff: bytes) -> str:
+def shown_diff(diff: bytes) -> str:
     more = "\n[The diff goes on. `git diff` shows all of it.]\n" if len(diff) > DIFF_BYTES else ""
     return diff[:DIFF_BYTES].decode(errors="replace") + more

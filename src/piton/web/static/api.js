@@ -18,7 +18,7 @@ async function send(path, query = {}, options = {}) {
     response = await fetch(`api/${path}${search && "?"}${search}`, { ...options, headers });
   } catch (error) {
     if (error.name !== "AbortError") connection.dispatchEvent(new Event("offline"));
-    throw new Error("the server cannot be reached.");
+    throw unreachable();
   }
   connection.dispatchEvent(new Event(response.status === 401 ? "refused" : "online"));
   if (response.ok) return response;
@@ -26,7 +26,15 @@ async function send(path, query = {}, options = {}) {
   throw Object.assign(new Error(failure.error), { status: response.status, kind: failure.kind });
 }
 
-export const get = async (path, query) => (await send(path, query)).json();
+const unreachable = () =>
+  Object.assign(new Error("the server cannot be reached."), { offline: true });
+
+export const whenOnline = () =>
+  new Promise((done) => connection.addEventListener("online", done, { once: true }));
+
+export async function get(path, query) {
+  return (await send(path, query)).json().catch(() => Promise.reject(unreachable()));
+}
 
 export async function post(path, body = {}) {
   const headers = { "content-type": "application/json" };

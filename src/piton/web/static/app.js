@@ -26,12 +26,15 @@ const stage = h("div.stage");
 const sidebar = new Sidebar(() => {
   limit += RUNS_AT_A_TIME;
   refresh();
-});
+}, refresh);
 
 async function loadRuns() {
   if (locked) return;
   try {
-    [runs, open] = await Promise.all([get("runs", { limit: limit + 1 }), get("inbox")]);
+    [runs, open] = await Promise.all([
+      get("search", { ...sidebar.filter, limit: limit + 1 }),
+      get("inbox"),
+    ]);
   } catch {
     return;
   }

@@ -14,14 +14,14 @@ export function notify(text) {
 }
 
 /** Sends a verb. Gives its outcome, or null once the reason for a refusal has been shown. */
-export async function sendVerb(run, verb, body) {
+export async function sendVerb(run, verb, body, reword = (text) => text) {
   notices.replaceChildren();
   try {
     const outcome = await post(runPath(run, `/${verb}`), body);
     outcome.warnings.forEach(notify);
     return outcome;
   } catch (error) {
-    notify(`Could not ${verb}: ${error.message}`);
+    notify(`Could not ${verb}: ${reword(error.message)}`);
     return null;
   }
 }

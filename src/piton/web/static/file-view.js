@@ -1,24 +1,19 @@
 // Long text: a diff, and a window on a file of any size.
-import { download, get, runPath } from "./api.js";
+import { AnsiDecoder } from "./ansi.js";
+import { download, get, runPath, whenOnline } from "./api.js";
 import { notify } from "./dialogs.js";
+import { lineKind } from "./diff.js";
 import { h, put } from "./dom.js";
 import { bytes } from "./format.js";
 
 const WINDOW = 64 << 10;
 // No more than this many windows are on the page, however far one reads.
 const MAX_WINDOWS = 8;
-const DIFF_LINES = [
-  [/^diff /, "file"],
-  [/^(\+\+\+ |--- |index )/, "meta"],
-  [/^@@/, "hunk"],
-  [/^\+/, "added"],
-  [/^-/, "removed"],
-];
 
-function diffLines(text) {
-  const look = (line) => DIFF_LINES.find(([start]) => start.test(line))?.[1];
-  return text.split(/(?<=\n)/).map((line) => h("span", { class: look(line) }, line));
-}
+const diffLines = (text) =>
+  text.split(/(?<=\n)/).map((line) => h("span", { class: lineKind(line) }, line));
+const styled = (pieces) =>
+  pieces.map(([text, name]) => (name ? h("span", { class: name }, text) : text));
 
 export const diff = (text) => h("pre.diff", { tabindex: 0 }, diffLines(text));
 
@@ -30,14 +25,21 @@ export class FileView {
   #size = 0;
   // Whether the reader is at the end of what is shown, and is to be kept there.
   #atEnd = false;
+  // Whether the last part reached the end of the file when it was read.
+  #tailing = false;
+  #followQueued = false;
+  // Decodes a log's colours. It has read up to the end of the last part.
+  #decoder = null;
+  #isLog;
   #queue = Promise.resolve();
   #place = h("span.dim");
   #text;
   #buttons;
 
-  /** With `tail`, it opens at the end of the file, and stays there while that grows. */
+  /** With `tail` it is a log: it shows colours, opens at its end, and follows what is added. */
   constructor(run, path, label, { tail = false, isDiff = false } = {}) {
     [this.#run, this.#path, this.#isDiff] = [run, path, isDiff];
+    this.#isLog = tail;
     this.#text = h(isDiff ? "pre.diff" : "pre", { tabindex: 0, "aria-label": label });
     const button = (words, work) =>
       h("button.quiet", { hidden: true, onclick: () => this.#enqueue(work) }, words);
@@ -58,21 +60,28 @@ export class FileView {
     this.#text.addEventListener("scroll", () => {
       const { scrollTop, scrollHeight, clientHeight } = this.#text;
       this.#atEnd = scrollHeight - scrollTop - clientHeight < 40;
+      if (this.#atEnd) this.#follow();
     });
     new ResizeObserver(() => this.#atEnd && this.#scrollToEnd()).observe(this.#text);
     this.#enqueue(() => this.#jump(tail ? -WINDOW : 0));
   }
 
-  /** The file has this size now. If the view is at its end, the new text is shown. */
+  /** The file has this size now. */
   grow(size) {
+    this.#size = Math.max(this.#size, size);
+    this.#follow();
+  }
+
+  /** Shows what is new, if the reader is at the end of the log. */
+  #follow() {
+    if (this.#followQueued) return;
+    this.#followQueued = true;
     this.#enqueue(async () => {
-      const end = this.#parts.at(-1)?.end;
-      const following = end === this.#size && this.#atEnd;
-      if (size <= this.#size) return;
-      this.#size = size;
-      if (!following) return;
-      await (size - end > WINDOW / 2 ? this.#jump(-WINDOW) : this.#later());
-      if (this.#parts.at(-1).end < this.#size) await this.#jump(-WINDOW);
+      this.#followQueued = false;
+      const behind = this.#size - this.#parts.at(-1).end;
+      if (!this.#tailing || !this.#atEnd || behind <= 0) return;
+      await (behind > WINDOW / 2 ? this.#jump(-WINDOW) : this.#later());
+      if (this.#size - this.#parts.at(-1).end > WINDOW / 2) await this.#jump(-WINDOW);
       this.#scrollToEnd();
     });
   }
@@ -81,25 +90,34 @@ export class FileView {
     this.#text.scrollTop = this.#text.scrollHeight;
   }
 
+  /** Reads run one at a time. One that finds the server gone is repeated when it is back. */
   #enqueue(work) {
+    const attempt = () =>
+      work().catch((error) => (error.offline ? whenOnline().then(attempt) : Promise.reject(error)));
     this.#queue = this.#queue
-      .then(work)
+      .then(attempt)
       .then(() => this.#describe())
       .catch((error) => error.status && notify(error.message));
   }
 
-  async #fetch(offset, limit = WINDOW) {
+  async #fetch(offset, decoder, limit = WINDOW) {
     const { text, start, end, size } = await get(runPath(this.#run, "/window"), {
       path: this.#path,
       offset,
       limit,
     });
     this.#size = size;
-    return { start, end, element: h("span.part", this.#isDiff ? diffLines(text) : text) };
+    const content = this.#isDiff
+      ? diffLines(text)
+      : this.#isLog
+        ? styled(decoder.decode(text))
+        : text;
+    return { start, end, element: h("span.part", content) };
   }
 
   async #jump(offset) {
-    this.#parts = [await this.#fetch(offset)];
+    this.#parts = [await this.#fetch(offset, (this.#decoder = new AnsiDecoder()))];
+    this.#tailing = this.#parts[0].end === this.#size;
     put(this.#text, this.#parts[0].element);
     this.#describe();
     this.#atEnd = offset < 0;
@@ -111,16 +129,24 @@ export class FileView {
     if (!start) return;
     // The server reads no fewer than 8 bytes, which could reach into what is already shown.
     if (start < 8) return this.#jump(0);
-    const part = await this.#fetch(Math.max(start - WINDOW, 0), Math.min(start, WINDOW));
+    const part = await this.#fetch(
+      Math.max(start - WINDOW, 0),
+      new AnsiDecoder(),
+      Math.min(start, WINDOW),
+    );
     const before = this.#text.scrollHeight;
     this.#parts.unshift(part);
     this.#text.prepend(part.element);
     this.#text.scrollTop = this.#text.scrollHeight - before - this.#text.clientHeight / 2;
-    this.#trim(() => this.#parts.pop());
+    this.#trim(() => {
+      [this.#tailing, this.#decoder] = [false, new AnsiDecoder()];
+      return this.#parts.pop();
+    });
   }
 
   async #later() {
-    const part = await this.#fetch(this.#parts.at(-1).end);
+    const part = await this.#fetch(this.#parts.at(-1).end, this.#decoder);
+    this.#tailing ||= part.end === this.#size;
     this.#parts.push(part);
     this.#text.append(part.element);
     this.#trim(() => this.#parts.shift());

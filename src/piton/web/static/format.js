@@ -7,6 +7,15 @@ export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const dateTime = (at) =>
   new Date(at * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+export const day = (at) =>
+  new Date(at * 1000).toLocaleDateString(undefined, {
+    weekday: "short",
+    day: "numeric",
+    month: "short",
+    year: "numeric",
+  });
+export const timeOfDay = (at) =>
+  new Date(at * 1000).toLocaleTimeString(undefined, { timeStyle: "short" });
 export const asText = (value) =>
   typeof value === "string" ? value : JSON.stringify(value, null, 2);
 export const money = (usd) => `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
@@ -21,13 +30,6 @@ export function duration(seconds) {
     : `${Math.floor(minutes / 60)}h${two(minutes)}m`;
 }
 
-export function ago(at) {
-  const minutes = Math.floor((now() - at) / 60);
-  if (minutes < 1) return "now";
-  if (minutes < 60) return `${minutes}m`;
-  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)}h` : `${Math.floor(minutes / (24 * 60))}d`;
-}
-
 export function bytes(size) {
   const power = Math.min(Math.floor(Math.log2(size || 1) / 10), 3);
   return `${(size / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB"][power]}`;
@@ -39,11 +41,28 @@ export function spent(run) {
   return run.cost_usd ? `at least ${money(run.cost_usd)}` : "unknown";
 }
 
+/** Piton's own message without the sentences that give a command or a flag, if any others are left. */
+export function withoutCommands(text) {
+  const sentences = text.split(/(?<=\.)\s+/);
+  return sentences.filter((one) => !/`(piton|git) | --(done|redo)\b/.test(one)).join(" ") || text;
+}
+
+/** The start of a local day such as "2026-12-22", and of the next, in seconds. */
+export function dayBounds(day) {
+  const [year, month, date] = day.split("-").map(Number);
+  const start = (offset) => new Date(year, month - 1, date + offset) / 1000;
+  return { since: start(0), until: start(1) };
+}
+
 export function stateLabel(run) {
+  if (run.cancelling) return run.state === "RUNNING" ? "Cancelling" : "Cancelling · no runner";
   const showsReason = run.reason && run.reason !== "node_failed" && run.state !== "NEEDS_APPROVAL";
   const words = showsReason ? `${run.state} · ${run.reason}` : run.state;
   return words[0] + words.slice(1).toLowerCase().replaceAll("_", " ");
 }
+
+/** The time up to which running nodes are timed. It stands still while the run has no runner. */
+export const clockOf = (run) => (run?.state === "INTERRUPTED" ? run.updated_at : now());
 
 /** How long a node has run, or "" if it has not started. */
 export function elapsed({ status, started_at, ended_at }, at) {

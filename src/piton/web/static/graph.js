@@ -193,8 +193,8 @@ export class GraphView {
   #paintNode(node, button) {
     if (!node) return;
     const [note, side] = [this.#note(node), elapsed(node, this.#now)];
-    if (!needsRedraw(button, [node.status, node.title, note, side])) return;
-    const label = [node.id, node.title, node.status, note].filter(Boolean).join(", ");
+    if (!needsRedraw(button, [node.status, node.title, node.item, note, side])) return;
+    const label = [node.id, node.item, node.title, node.status, note].filter(Boolean).join(", ");
     set(button, { "data-status": node.status, "aria-label": node.role && label, title: label });
     if (node.role) return;
     button.parentElement.dataset.status = node.status;
@@ -212,7 +212,7 @@ export class GraphView {
       items.length && `${count(ended)} of ${count(items.length)}`,
       node.round > 1 && `round ${node.round}`,
       node.attempts > 1 && `attempt ${node.attempts}`,
-      node.cost_usd && money(node.cost_usd),
+      node.total_cost_usd && money(node.total_cost_usd),
       node.title,
     ];
     return facts.filter(Boolean).join(" · ");
@@ -257,10 +257,12 @@ export class GraphView {
     best?.focus();
   }
 
-  /** The next node after the selected one whose id, title or status holds the words. */
+  /** The next node after the selected one whose id, title, item or status holds the words. */
   #find(words) {
     const fits = (node) =>
-      `${node.id} ${node.title ?? ""} ${node.status}`.toLowerCase().includes(words.toLowerCase());
+      `${node.id} ${node.title ?? ""} ${node.item ?? ""} ${node.status}`
+        .toLowerCase()
+        .includes(words.toLowerCase());
     const ids = [...this.#nodes.values()].filter(fits).map((node) => node.id);
     if (!ids.length) return;
     const id = ids[(ids.indexOf(this.#selected) + 1) % ids.length];

@@ -1,4 +1,4 @@
-// Everything that waits for an answer, in any run.
+// Everything that waits for a person, in any run.
 import { get, runPath, throttled } from "./api.js";
 import { h, needsRedraw, put } from "./dom.js";
 import { count } from "./format.js";
@@ -32,13 +32,24 @@ export class InboxPage {
     const open = this.#open;
     const runs = [...new Set(open.map((one) => one.run))].slice(0, MAX_RUNS);
     const pendingOf = async (run) => {
-      const found = await get(runPath(run, "/pending"), { limit: MAX_OF_A_RUN });
+      const own = open.filter((one) => one.run === run);
+      const blocked = own.filter((one) => !one.digest);
+      const summary = blocked.length > 0 && (await get(runPath(run, "/summary")));
+      const asked =
+        blocked.length < own.length
+          ? await get(runPath(run, "/pending"), { limit: MAX_OF_A_RUN })
+          : [];
+      const found = [
+        ...blocked.map((one) => ({ ...one, summary, text: summary.detail })),
+        ...asked,
+      ];
       return found.map((request) => ({ ...request, run }));
     };
     const read = await Promise.allSettled(runs.map(pendingOf));
     const requests = read.flatMap((result) => result.value ?? []);
     // What could not be read is tried again when the list next comes.
     if (read.some((result) => result.reason)) needsRedraw(this.element, null);
+    if (read.some((result) => result.reason?.offline)) return;
     this.#requests.show(requests, { withRun: true });
     const some =
       open.length > requests.length &&

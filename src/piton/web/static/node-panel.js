@@ -3,8 +3,19 @@ import { get, runPath, throttled } from "./api.js";
 import { confirmRerun, openDialog, sendVerb } from "./dialogs.js";
 import { codeList, definitions, empty, h, needsRedraw, put, set, tabs } from "./dom.js";
 import { FileView } from "./file-view.js";
-import { ENDED, asText, bytes, count, duration, elapsed, money, now } from "./format.js";
-import { go, link, route } from "./route.js";
+import {
+  ENDED,
+  asText,
+  bytes,
+  clockOf,
+  count,
+  duration,
+  elapsed,
+  money,
+  withoutCommands,
+} from "./format.js";
+import { go, linkToNode } from "./route.js";
+import { retry } from "./run-actions.js";
 
 const TABS = {
   log: "Log",
@@ -21,8 +32,10 @@ export class NodePanel {
   #detail = null;
   #inside = [];
   #tab = "log";
-  // The launch that the user picked. Until then it is the newest.
-  #picked = null;
+  #summary = null;
+  // The instance, by its take, and the launch that the user picked. Until then they are the newest.
+  #take = null;
+  #launch = null;
   // A message that was refused, so that it need not be typed again.
   #unsent = "";
   #streams = new Map();
@@ -39,9 +52,9 @@ export class NodePanel {
     this.#drawHead({});
   }
 
-  /** `inside` are the node's items, or the nodes of its inner graph. */
-  update(inside) {
-    this.#inside = inside;
+  /** `inside` are the node's items and repairs, or the nodes of its inner graph. */
+  update(inside, summary) {
+    [this.#inside, this.#summary] = [inside, summary];
     this.refresh();
   }
 
@@ -57,23 +70,59 @@ export class NodePanel {
         put(this.#body, empty(error.message));
       return;
     }
-    const { node } = this.#detail;
-    this.#drawHead(node);
-    if (needsRedraw(this.#facts, [node, node.status === "running" && now()]))
-      put(this.#facts, facts(node));
-    if (needsRedraw(this.#actions, node.status)) put(this.#actions, this.#verbs(node));
+    this.#draw();
+  }
+
+  /** The node in the round that is picked. */
+  get #node() {
+    return this.#detail.earlier.find((one) => one.take === this.#take) ?? this.#detail.node;
+  }
+
+  #draw() {
+    const [node, { earlier, item, removed }] = [this.#node, this.#detail];
+    const counts = node === this.#detail.node && !removed;
+    const rounds = [...earlier, this.#detail.node];
+    // An instance that was replaced while it ran has no end.
+    const at = counts ? clockOf(this.#summary) : null;
+    this.#drawHead(node, rounds);
+    if (needsRedraw(this.#facts, [node, rounds.length, node.status === "running" && at]))
+      put(
+        this.#facts,
+        facts(node, rounds, at),
+        item && h("pre.item", { "aria-label": "Item" }, item),
+        !counts &&
+          h(
+            "p.dim",
+            removed
+              ? "This node is no longer part of the run."
+              : "A later round has replaced this one.",
+          ),
+      );
+    if (needsRedraw(this.#actions, [node.status, counts]))
+      put(this.#actions, counts && this.#verbs(node));
     this.#open(this.#tab);
   }
 
-  #drawHead({ status, title }) {
-    if (!needsRedraw(this.#head, [status, title])) return;
+  #drawHead({ status, title, take }, rounds = []) {
+    const names = rounds.map((one) => roundName(one, rounds));
+    if (!needsRedraw(this.#head, [status, title, take, names])) return;
+    const options = rounds.map((one, index) =>
+      h("option", { selected: one.take === take }, names[index]),
+    );
+    const onchange = ({ target }) => {
+      const isLatest = target.selectedIndex === rounds.length - 1;
+      [this.#take, this.#launch] = [isLatest ? null : rounds[target.selectedIndex].take, null];
+      this.#draw();
+      this.#head.querySelector("select").focus();
+    };
+    const picker = rounds.length > 1 && h("select", { "aria-label": "Round", onchange }, options);
     const close = h(
       "button.quiet",
       { "aria-label": "Close the node", onclick: () => go({ node: null }) },
       "✕",
     );
     const badge = status && h("span.badge", { "data-status": status }, status);
-    put(this.#head, h("h2", this.id), badge, close, title && h("p.dim", title));
+    put(this.#head, h("h2", this.id), badge, picker, close, title && h("p.dim", title));
   }
 
   #verbs({ id, status, kind }) {
@@ -86,13 +135,13 @@ export class NodePanel {
       );
       if (!said) return;
       this.#unsent = said.text;
-      if (await sendVerb(this.#run, "send", { node: id, ...said })) this.#unsent = "";
+      // With an empty digest, the message is refused if the agent has since asked a question.
+      if (await sendVerb(this.#run, "send", { node: id, digest: "", ...said }, withoutCommands))
+        this.#unsent = "";
     };
     if (status === "running" && kind === "agent") return button("Send a message", steer);
     if (status === "failed" || status === "cancelled") {
-      return button("Retry this node", () =>
-        confirmRerun(this.#run, "retry", { nodes: [id] }, `Retry ${id}?`),
-      );
+      return button("Retry this node", () => retry(this.#run, id));
     }
     return (
       ENDED.has(status) &&
@@ -106,23 +155,24 @@ export class NodePanel {
     this.#tab = tab;
     this.#tabs.mark(tab);
     if (!this.#detail) return;
-    const { node, launches, body } = this.#detail;
+    const [node, { body }] = [this.#node, this.#detail];
+    const launches = this.#detail.launches.filter((one) => node.launches?.includes(one.launch));
     const launch =
-      launches.find((one) => one.launch === this.#picked) ??
+      launches.find((one) => one.launch === this.#launch) ??
       launches.findLast((one) => one.task !== "merge");
     const streams = ["stdout", "stderr"].filter((name) => launch?.[name].size);
-    const prompt = launches.findLast((one) => one.prompt)?.prompt;
+    const prompt = launch?.prompt ?? launches.findLast((one) => one.prompt)?.prompt;
     const [from, draw] = {
       log: [
-        [launches.length, launch?.launch, streams, node.status, this.#inside],
-        () => this.#log(launch, streams),
+        [launches.length, launch?.launch, streams, this.#inside],
+        () => this.#log(launches, launch, streams),
       ],
       output: [[node.output, node.status], () => this.#output(node)],
       prompt: [[body, prompt], () => this.#definition(body, prompt)],
       evidence: [[node.evidence, node.tree], () => this.#evidence(node)],
       diff: [node.changes, () => this.#changes(node.changes ?? {})],
     }[tab];
-    if (needsRedraw(this.#body, [tab, from])) put(this.#body, draw());
+    if (needsRedraw(this.#body, [tab, node.take, from])) put(this.#body, draw());
     else if (tab === "log")
       for (const name of streams) this.#streams.get(name)?.grow(launch[name].size);
   }
@@ -131,8 +181,7 @@ export class NodePanel {
     return new FileView(this.#run, path, label, options).element;
   }
 
-  #log(launch, streams) {
-    const { launches } = this.#detail;
+  #log(launches, launch, streams) {
     const views = streams.map((name) => [
       name,
       new FileView(this.#run, launch[name].path, name, { tail: true }),
@@ -144,11 +193,11 @@ export class NodePanel {
         : empty("This node has started no process.");
     const picker = h(
       "select",
-      { "aria-label": "Launch" },
+      { "aria-label": "Attempt" },
       launches.map((one) => option(one, one === launch)),
     );
     const onchange = () => {
-      this.#picked = Number(picker.value);
+      this.#launch = Number(picker.value);
       this.#open("log");
     };
     return [
@@ -211,16 +260,22 @@ export class NodePanel {
   }
 }
 
-const nodeLink = (id) => h("a", { href: link({ ...route(), node: id }) }, id);
+const nodeLink = (id) => h("a", { href: linkToNode(id) }, id);
 
-function option({ launch, round, attempt, task, replaced }, selected) {
-  const words = [
-    `Round ${round}`,
-    `attempt ${attempt}`,
-    task !== "work" && task,
-    replaced && "replaced",
-  ];
-  return h("option", { value: launch, selected }, words.filter(Boolean).join(", "));
+function option({ launch, attempt, task }, selected) {
+  return h(
+    "option",
+    { value: launch, selected },
+    `Attempt ${attempt}`,
+    task !== "work" && `, ${task}`,
+  );
+}
+
+/** A retry or a repair runs a node again within one round, so those are numbered too. */
+function roundName(node, rounds) {
+  const same = rounds.filter((one) => one.round === node.round);
+  const again = same.length > 1 ? `, run ${same.indexOf(node) + 1}` : "";
+  return `Round ${node.round ?? 1}${again}: ${node.verdict ?? node.status}`;
 }
 
 /** Links to the nodes inside a map or inner graph. Failed, waiting and running ones come first. */
@@ -229,18 +284,26 @@ function members(inside) {
   const shown = inside.toSorted((a, b) => rank(b) - rank(a)).slice(0, MAX_LISTED);
   return h(
     "div.members",
-    shown.map(({ id, status }) =>
-      h("div.fact", { "data-status": status }, h("i.mark"), nodeLink(id), h("span.dim", status)),
+    shown.map(({ id, status, item, removed }) =>
+      h(
+        "div.fact",
+        { "data-status": status },
+        h("i.mark"),
+        nodeLink(id),
+        h("span.dim", status, removed && ", in an earlier round"),
+        item && h("code", item),
+      ),
     ),
     inside.length > shown.length && h("p.dim", `and ${count(inside.length - shown.length)} more`),
   );
 }
 
-function facts(node) {
+function facts(node, rounds, at) {
+  const total = rounds.reduce((sum, one) => sum + (one.cost_usd ?? 0), 0);
   const all = {
     Kind: node.kind,
-    Time: elapsed(node, now()),
-    "Time left": node.deadline && node.status === "running" && duration(node.deadline - now()),
+    Time: elapsed(node, at),
+    "Time left": node.deadline && at && node.status === "running" && duration(node.deadline - at),
     Round: node.round,
     Attempts: node.attempts,
     Exit: node.exit_code,
@@ -248,10 +311,13 @@ function facts(node) {
     Model: node.model,
     Tokens: node.tokens && count(node.tokens),
     Cost: node.cost_usd && money(node.cost_usd),
+    "All rounds": rounds.length > 1 && total && money(total),
     Where: node.whereabouts ?? node.host,
     "Part of": node.parent && nodeLink(node.parent),
     "Because of": node.cause && node.cause !== node.id && nodeLink(node.cause),
   };
   const known = Object.entries(all).filter(([, value]) => value);
-  return [definitions("dl", known), node.failure && h("p.failure", node.failure.message)];
+  // A waiting node's card says what went wrong.
+  const failed = node.failure && !node.request;
+  return [definitions("dl", known), failed && h("p.failure", node.failure.message)];
 }

@@ -2,13 +2,16 @@
 import { download, get, runPath } from "./api.js";
 import { notify } from "./dialogs.js";
 import { empty, h, needsRedraw, put } from "./dom.js";
-import { count, dateTime, money, plural } from "./format.js";
-import { link, route } from "./route.js";
+import { count, dateTime, plural } from "./format.js";
+import { linkToNode } from "./route.js";
 
 // Tab -> the report's sections in it, and what it says when they are all absent.
 const TABS = {
   evidence: [["evidence"], "No check, produced file or verification is on record yet."],
-  changes: [["changes"], "No node has changed a file under git, or taken an external action."],
+  changes: [
+    ["changes"],
+    "No change or external action is on record. Files are tracked under git, in a graph with an agent, a node with writes, or a verify node.",
+  ],
   cost: [["cost"]],
   revisions: [["decisions", "recoveries"]],
   report: [["state", "next", "uncertainty", "unresolved", "path", "journal"]],
@@ -18,21 +21,21 @@ const MAX_ROWS = 200;
 export class ReportTabs {
   element = h("div.prose");
 
-  async show(tab, { run, nodes }) {
+  async show(tab, { run, removed }) {
     const [keys, none] = TABS[tab];
     const [parts, revisions] = await Promise.all([
       get(runPath(run.run, "/sections")),
       tab === "revisions" && get(runPath(run.run, "/revisions")),
     ]);
     const shown = keys.flatMap((key) => parts.filter((part) => part.key === key));
-    if (!needsRedraw(this.element, [tab, shown, revisions])) return;
+    if (!needsRedraw(this.element, [tab, shown, revisions, removed])) return;
     put(
       this.element,
       tab === "report" && files(run.run),
       revisions &&
         h("section", h("h2", "Revisions"), h("ol.revisions", revisions.toReversed().map(revision))),
       shown.map((part) => h("section", h("h2", part.title), part.blocks.map(toElement))),
-      tab === "cost" && costByNode(nodes),
+      revisions && removedNodes(removed),
       !shown.length && none && empty(none),
     );
   }
@@ -69,23 +72,9 @@ function revision({ revision, at, by, nodes, edits }) {
   );
 }
 
-function costByNode(nodes) {
-  const spenders = nodes.filter((node) => node.tokens || node.cost_usd);
-  spenders.sort((a, b) => (b.cost_usd ?? 0) - (a.cost_usd ?? 0) || b.tokens - a.tokens);
-  const row = ({ id, tokens = 0, cost_usd }) =>
-    h(
-      "tr",
-      h("td", h("a", { href: link({ ...route(), node: id }) }, id)),
-      h("td", count(tokens)),
-      h("td", cost_usd == null ? "unknown" : money(cost_usd)),
-    );
-  const head = h(
-    "thead",
-    h(
-      "tr",
-      ["Node", "Tokens", "Cost"].map((name) => h("th", name)),
-    ),
-  );
-  const table = h("div.table", h("table", head, h("tbody", spenders.slice(0, MAX_ROWS).map(row))));
-  return spenders.length > 0 && h("section", h("h2", "By node, in its latest round"), table);
+function removedNodes(nodes) {
+  const links = nodes
+    .slice(0, MAX_ROWS)
+    .map(({ id, status }) => h("li", h("a", { href: linkToNode(id) }, id), ` ${status}`));
+  return nodes.length > 0 && h("section", h("h2", "No longer in the graph"), h("ul", links));
 }

@@ -6,6 +6,8 @@ export function link(place) {
   return `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value))}`;
 }
 
+export const linkToNode = (node) => link({ ...route(), node });
+
 export function go(change) {
   location.hash = link({ ...route(), ...change });
 }

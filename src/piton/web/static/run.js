@@ -2,7 +2,7 @@
 import { follow, get, runPath, throttled } from "./api.js";
 import { notify, sendVerb } from "./dialogs.js";
 import { h, needsRedraw, put, tabs } from "./dom.js";
-import { now } from "./format.js";
+import { clockOf, now } from "./format.js";
 import { GraphView } from "./graph.js";
 import { Header } from "./header.js";
 import { NodePanel } from "./node-panel.js";
@@ -22,6 +22,7 @@ const TABS = {
 };
 const KEYS = { p: "Pause", r: "Resume", s: "Step", x: "Cancel" };
 const MAX_REQUESTS = 20;
+const RELOAD_TICKS = 5;
 
 const scripts = globalThis.trustedTypes?.createPolicy("worker", {
   createScriptURL: () => "layout-worker.js",
@@ -38,10 +39,14 @@ function arrangeInWorker(shape) {
 
 export class RunPage {
   #refresh = throttled(() => this.#load());
-  #redraw = throttled(() => this.#draw().catch((error) => error.status || notify(error.message)));
+  #redraw = throttled(() =>
+    this.#draw().catch((error) => error.status || error.offline || notify(error.message)),
+  );
   #closed = new AbortController();
   #following = false;
+  #ticks = 0;
   #picture = null;
+  #received = 0;
   #tab = "graph";
   #panel = null;
   #header = new Header();
@@ -79,10 +84,15 @@ export class RunPage {
     if (!this.#picture) return;
     this.#requests.tick();
     this.#panel?.tick();
-    if (this.#picture.run.state !== "RUNNING") return;
-    this.#header.show(this.#picture);
-    if (this.#tab === "graph") this.#graph.paint(now());
+    const { state } = this.#picture.run;
+    if (state === "COMPLETE" || state === "FAILED") return;
+    // Waits grow with no event, and a backoff can turn into a wait for a slot.
     if (this.#tab === "timeline") this.#timeline.paint(now());
+    if (["timeline", "cost"].includes(this.#tab) && ++this.#ticks % RELOAD_TICKS === 0)
+      this.#redraw();
+    if (state !== "RUNNING") return;
+    this.#header.show(this.#picture, this.#received);
+    if (this.#tab === "graph") this.#graph.paint(now());
   }
 
   key(key) {
@@ -137,11 +147,15 @@ export class RunPage {
 
   #show(picture, requests) {
     const before = this.#picture?.run;
-    this.#picture = picture;
+    [this.#picture, this.#received] = [picture, now()];
     if (needsRedraw(this.element, null)) put(this.element, this.#content);
-    this.#header.show(picture);
+    this.#header.show(picture, this.#received);
     this.#requests.show(requests);
-    this.#panel?.update(picture.nodes.filter((node) => node.parent === this.#panel.id));
+    const removed = picture.removed.map((node) => ({ ...node, removed: true }));
+    this.#panel?.update(
+      [...picture.nodes, ...removed].filter((node) => node.parent === this.#panel.id),
+      picture.run,
+    );
     this.#redraw();
     if (before && before.state !== picture.run.state) this.#onStateChange();
     if (!this.#following)
@@ -151,7 +165,7 @@ export class RunPage {
 
   async #draw() {
     const picture = this.#picture;
-    if (this.#tab === "graph") await this.#graph.show(picture.nodes, now());
+    if (this.#tab === "graph") await this.#graph.show(picture.nodes, clockOf(picture.run));
     else if (this.#tab === "timeline")
       this.#timeline.show(await get(runPath(this.id, "/timeline")), now());
     else await this.#sections.show(this.#tab, picture);

@@ -1,7 +1,7 @@
 // The project's runs, the link to the inbox, and the theme button.
 import { openDialog } from "./dialogs.js";
 import { definitions, h, needsRedraw, put, set, syncChildren } from "./dom.js";
-import { ago, count, dateTime, progress, stateLabel } from "./format.js";
+import { count, dateTime, day, dayBounds, progress, stateLabel, timeOfDay } from "./format.js";
 import { progressBar } from "./header.js";
 import { link } from "./route.js";
 
@@ -9,7 +9,7 @@ const THEMES = ["auto", "light", "dark"];
 const KEYS = {
   "1 to 7": "The views of a run",
   "Arrows, Enter": "Move about the graph, and open a node",
-  "/": "Find a node by its id, title or status",
+  "/": "Find a node by its id, title, item or status",
   Esc: "Close the node",
   "p, r, s, x": "Pause, resume, step, cancel",
   "j, k": "The next or the previous run",
@@ -26,9 +26,18 @@ export class Sidebar {
   #list = h("div.runs");
   #inbox = h("a.to-inbox", { href: link({ view: "inbox" }) });
   #more;
+  #days = new Map();
+  #words = h("input", {
+    type: "search",
+    placeholder: "Name, state or input",
+    "aria-label": "Filter runs",
+  });
+  #date = h("input", { type: "date", "aria-label": "Started on" });
+  #none = h("p.empty", { hidden: true }, "No run matches.");
 
-  /** `more` is called when older runs are asked for. */
-  constructor(more) {
+  /** `more` is called when older runs are asked for, and `onFilter` when the filter changes. */
+  constructor(more, onFilter) {
+    const filter = h("div.filter", { oninput: onFilter }, this.#words, this.#date);
     this.#more = h("button.quiet", { hidden: true, onclick: more }, "Older runs");
     const brand = h("span.brand", h("img", { src: "icon.svg", alt: "" }), "Piton");
     const menu = h(
@@ -43,7 +52,7 @@ export class Sidebar {
     const drawer = h("div.drawer", {
       onclick: (event) => event.target.closest("a") && this.#setDrawerOpen(false),
     });
-    put(drawer, h("div.scroll", this.#list, this.#more), footer);
+    put(drawer, filter, h("div.scroll", this.#list, this.#none, this.#more), footer);
     this.element = h(
       "nav",
       { "aria-label": "Runs" },
@@ -52,12 +61,22 @@ export class Sidebar {
     );
   }
 
+  /** The filter, as the query of a search. */
+  get filter() {
+    return { words: this.#words.value, ...(this.#date.value && dayBounds(this.#date.value)) };
+  }
+
   show(runs, open, hasMore) {
     if (needsRedraw(this.#inbox, open.length))
       put(this.#inbox, "Inbox", open.length > 0 && h("b", count(open.length)));
     this.#more.hidden = !hasMore;
     this.#links = new Map(runs.map((run) => [run.run, this.#entry(run)]));
-    syncChildren(this.#list, [...this.#links.values()]);
+    this.#none.hidden = runs.length > 0 || !(this.#words.value || this.#date.value);
+    const rows = [...Map.groupBy(runs, (run) => day(run.created_at))].flatMap(([name, own]) => {
+      if (!this.#days.has(name)) this.#days.set(name, h("h3", name));
+      return [this.#days.get(name), ...own.map((run) => this.#links.get(run.run))];
+    });
+    syncChildren(this.#list, rows);
   }
 
   mark({ run, view }) {
@@ -71,18 +90,22 @@ export class Sidebar {
 
   #entry(run) {
     const entry = this.#links.get(run.run) ?? h("a", { href: link({ run: run.run }) });
-    if (!needsRedraw(entry, [run, ago(run.created_at)])) return entry;
+    if (!needsRedraw(entry, run)) return entry;
+    const inputs = Object.entries(run.inputs)
+      .map((pair) => pair.join("="))
+      .join(", ");
     return put(
       entry,
       { "data-state": run.state, title: `${run.run}, started ${dateTime(run.created_at)}` },
       h("i.mark"),
       h("b", run.name || run.run),
-      h("time", ago(run.created_at)),
+      h("time", timeOfDay(run.created_at)),
       h("span.state", stateLabel(run)),
-      run.counts && [
+      run.state !== "DAMAGED" && [
         h("span.tally", progress(run.counts).map(count).join("/")),
         progressBar(run.counts),
       ],
+      inputs && h("span.inputs", { title: inputs }, inputs),
     );
   }
 }

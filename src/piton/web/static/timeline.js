@@ -4,6 +4,14 @@ import { count, duration } from "./format.js";
 import { timeScale } from "./time-scale.js";
 
 const MAX_ROWS = 2000;
+const PHASES = {
+  work: "of work",
+  answer: "waiting for answers",
+  queue: "queued",
+  backoff: "in backoff",
+  stopped: "paused, blocked or failed",
+  downtime: "with no runner",
+};
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
 
 export class TimelineView {
@@ -76,7 +84,8 @@ export class TimelineView {
     }
     const row = this.#rows.get(node);
     const bars = spans.map((span) => ({
-      class: ["bar", span.waiting && "idle", span.critical && "critical"].filter(Boolean).join(" "),
+      class: span.critical ? "bar critical" : "bar",
+      "data-phase": span.phase,
       "data-status": statusOf(span),
       title: titleOf(span),
       style: scale.place(span.start, span.end),
@@ -87,7 +96,9 @@ export class TimelineView {
         row.children[1],
         bars.map((bar) => h("span", bar)),
       );
-      put(row.children[2], duration(total(spans)));
+      // A node's time is its work, or for one that only waits, such as an approval, that wait.
+      const work = spans.filter((span) => !span.waiting);
+      put(row.children[2], duration(total(work.length ? work : spans)));
     }
     return row;
   }
@@ -105,21 +116,29 @@ function statusOf({ outcome, waiting }) {
 }
 
 function titleOf(span) {
-  const what = span.waiting ? `waited for ${span.what}` : `${span.what}, attempt ${span.attempt}`;
+  const what = {
+    work: `${span.what}, attempt ${span.attempt}: ${span.outcome ?? "not ended"}`,
+    answer: `waiting for ${span.what}: ${span.outcome ?? "not answered"}`,
+  }[span.phase];
   const round = span.round > 1 ? `, round ${span.round}` : "";
-  return `${what}${round}: ${span.outcome ?? "not ended"}, ${duration(span.end - span.start)}`;
+  return `${what ?? PHASES[span.phase]}, ${duration(span.end - span.start)}${round}`;
 }
 
+/** How long the critical path spent in each phase, and then the key to any other colour in use. */
 function summary(spans) {
-  const path = spans.filter((span) => span.critical);
-  const [work, waits] = [false, true].map((waiting) =>
-    total(path.filter((span) => span.waiting === waiting)),
-  );
-  return [
-    h("span.bar.critical", { "data-status": "passed" }),
-    h("b", "Critical path"),
-    ` ${duration(work)} of work${waits ? ` and ${duration(waits)} waiting for answers` : ""}.`,
-  ];
+  const byPhase = Map.groupBy(spans, (span) => span.phase);
+  const [critical, others] = [[], []];
+  for (const [phase, words] of Object.entries(PHASES).filter(([phase]) => byPhase.has(phase))) {
+    const key = h("span.bar", {
+      "data-status": phase === "work" ? "passed" : "waiting",
+      "data-phase": phase,
+    });
+    const onPath = byPhase.get(phase).filter((span) => span.critical);
+    key.classList.toggle("critical", onPath.length > 0);
+    const time = duration(total(onPath.length ? onPath : byPhase.get(phase)));
+    (onPath.length ? critical : others).push(h("span", key, `${time} ${words}`));
+  }
+  return [h("b", "Critical path"), critical, others.length > 0 && h("b", "Off the path"), others];
 }
 
 function longestLanes(lanes) {

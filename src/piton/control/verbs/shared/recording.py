@@ -123,8 +123,12 @@ def record_rerun(
     *,
     moved: bool = False,
     dry_run: bool = False,
+    keep_pause: bool = False,
 ) -> RerunOutcome:
-    """Record a retry, rewind or amendment. With `options`, the same commit resumes the run."""
+    """Record a retry, rewind or amendment.
+
+    With `options`, the same commit resumes the run, unless it is paused and `keep_pause` is set.
+    """
     from piton.control.verbs.shared import submissions
 
     with run.journal() as journal:
@@ -146,6 +150,8 @@ def record_rerun(
             return RerunOutcome(effect, has_work=False)
         answers = submissions.files_of(run.folder, state, plan.replaced())
         resuming = options.commands(state, by) if options and not (idle and state.ended) else []
+        if keep_pause and state.paused:
+            resuming = [one for one in resuming if not isinstance(one, cmd.Resume)]
         if amended := plan.amended:
             # Index the new inputs first, or after a crash `piton run` would start a new run.
             key = inputs_key(amended.graph, amended.inputs)
