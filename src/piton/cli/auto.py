@@ -47,7 +47,7 @@ def auto(
     source = graph_source.read(draft.file, project.workspace, agent)
     if not session.json:
         say(*_lines(draft, source.graph))
-    can_ask = not session.json and sys.stdin.isatty() and sys.stdout.isatty()
+    can_ask = session.can_ask
     if not dry_run and (yes or (can_ask and click.confirm("Run it?"))):
         return drive(session, *start_run(project, source, Start()))
     command = session.command("run", draft.file, *(("--agent", agent) if agent else ()))

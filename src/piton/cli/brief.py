@@ -1,6 +1,5 @@
 """`piton brief`."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -72,7 +71,7 @@ def brief(
     if file:
         agreement = agreements.read_brief(file)
     else:
-        can_ask = waive is None and not session.json and sys.stdin.isatty() and sys.stdout.isatty()
+        can_ask = waive is None and session.can_ask
         asked = briefs.interview(
             session.project,
             briefs.task_of(run) if run else what or "",

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from piton.cli.common import Session
 from piton.cli.text import duration, first_line, moment, plain
+from piton.control.run import Run
 from piton.control.views.display import cost, state_of
 from piton.control.views.run_reader import branch_of
 from piton.graph.expressions import as_text
 from piton.kernel.views import RunView
 
 if TYPE_CHECKING:
-    from piton.control.run import Run
     from piton.control.views.pending import Pending
 
 FAILURES_SHOWN = 5

@@ -1,24 +1,20 @@
 """What every verb has in common: `--runs-root`, `--json`, and the way a run is named."""
 
-from __future__ import annotations
-
 import functools
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import click
 import msgspec
 from msgspec import inspect as types
 
 from piton.cli.text import say, warn
+from piton.control.project import Project
+from piton.control.run import Run
 from piton.errors import NotFound
-
-if TYPE_CHECKING:
-    from piton.control.project import Project
-    from piton.control.run import Run
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -31,9 +27,12 @@ class Session:
 
     @functools.cached_property
     def project(self) -> Project:
-        from piton.control.project import Project
-
         return Project(runs_root=self.runs_root, by=self.by, channel="cli")
+
+    @property
+    def can_ask(self) -> bool:
+        """Whether someone at a terminal can be asked a question."""
+        return not self.json and sys.stdin.isatty() and sys.stdout.isatty()
 
     def emit(self, value: Any) -> None:
         """Print a value, or bytes that already hold it, as one line of JSON."""

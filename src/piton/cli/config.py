@@ -1,21 +1,17 @@
 """`piton config`."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from piton.cli.common import Session, verb
 from piton.cli.text import plain, say, table, warn
+from piton.control.setup import config as control
+from piton.control.setup.config import ConfigView, Edit, LayerName
 from piton.errors import InvalidGraph, Refused
-
-if TYPE_CHECKING:
-    from piton.control.setup.config import ConfigView, Edit, LayerName
 
 ACTIONS = ("show", "get", "set", "unset", "edit")
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -39,8 +35,6 @@ def config(
     piton config unset KEY...
     piton config edit                  in $VISUAL or $EDITOR
     """
-    from piton.control.setup import config as control
-
     workspace = session.project.workspace
     layer: LayerName = "user" if user else "project"
     match action, words:
@@ -81,13 +75,11 @@ def _pairs(words: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def _in_editor(workspace: Path, layer: LayerName) -> Edit:
-    from piton.control.setup.config import config_text, replace_config
-
-    before = text = config_text(workspace, layer)
+    before = text = control.config_text(workspace, layer)
     while True:
         text = click.edit(text, extension=".toml", require_save=False) or ""
         try:
-            return replace_config(workspace, layer, before, text)
+            return control.replace_config(workspace, layer, before, text)
         except InvalidGraph as error:
             if not sys.stdin.isatty():
                 raise

@@ -4,14 +4,13 @@ import click
 
 from piton.cli.common import Session, verb
 from piton.cli.text import say, table
+from piton.control.setup import init as first_files
 
 
 @verb()
 def init(session: Session) -> None:
     """Write a config and first graphs from what is found here."""
-    from piton.control.setup import init as control
-
-    made = control.init(session.project.workspace)
+    made = first_files.init(session.project.workspace)
     if session.json:
         return session.emit(made)
     others = ", ".join(name for name in made.programs if name != made.agent)
@@ -25,7 +24,7 @@ def init(session: Session) -> None:
     say(*table(rows), "", "Next:", f"  {session.command('run', 'check')}")
     if made.agent:
         say(f'  {session.command("run", "change")} -i task="what to change"')
-    if control.FIX in made.written:
+    if first_files.FIX in made.written:
         say(f'  {session.command("run", "fix")} -i bug="what goes wrong"')
     return None
 

@@ -1,7 +1,5 @@
 """`piton ui`."""
 
-import sys
-
 from piton.cli.common import Session, as_option, run_argument, verb
 from piton.control.project import Project
 from piton.errors import Refused, missing_extra
@@ -20,7 +18,7 @@ def ui(session: Session, run: str | None) -> int:
         raise
     project = Project(runs_root=session.runs_root, by=session.by, channel="tui")
     chosen = project.find(run).id if run else None
-    if session.json or not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not session.can_ask:
         raise Refused(
             "the inspector needs a terminal, and prints no JSON. "
             "`piton runs` and `piton status` give the same facts."

@@ -12,6 +12,7 @@ from piton.control.project import Project
 from piton.control.user_files import write_whole
 from piton.errors import NotFound, Problem, Refused
 from piton.formats.drawing import Outline, outline
+from piton.formats.native.schema import schema as graph_schema
 from piton.formats.native.writer import as_data, write
 from piton.graph.model import Frozen, Graph
 from piton.graph.scope_overlap import contention
@@ -88,9 +89,7 @@ def convert(
 
 def schema() -> dict[str, Any]:
     """The JSON Schema of the graph file."""
-    from piton.formats.native import schema
-
-    return schema.schema()
+    return graph_schema()
 
 
 def _names_a_graph(what: str, workspace: Path) -> bool:

@@ -1,7 +1,5 @@
 """Load the graph that a user names (a file, a library name or a `Graph`), with its config."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping
 from functools import partial

@@ -11,12 +11,12 @@ from piton.control.run import Run, names
 from piton.control.store.handles import DamagedRun as DamagedRun
 from piton.control.store.handles import ProjectHandle
 from piton.control.store.identity import Identity
+from piton.control.verbs import Outcome
 from piton.kernel.views import RunView
 
 if TYPE_CHECKING:
     from piton.control.graph_source import GraphLike, Source
     from piton.control.running.start import Start
-    from piton.control.verbs import Outcome
 
 
 class Project:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from piton.errors import PitonError
+from piton.execution.temporal import require_extra
 from piton.formats.config import load_config
 from piton.graph.model import Frozen
 
@@ -30,11 +31,11 @@ def work(
     `folder` has its config, and whatever `workspace.link` names. Attempts work under `runs_root`,
     by default in the system's temporary folder. Only the main thread may call this.
     """
-    from piton.execution.temporal import require_extra
 
     if not queue.strip():
         raise PitonError("a worker needs the name of its queue, as in `--queue default`.")
     require_extra()
+    # These need the extra.
     from piton.execution.temporal.settings import read_settings
     from piton.execution.temporal.worker import serve
 

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
+from piton.control.store.handles import RunHandle
 from piton.errors import RunBusy
 from piton.execution.connect import start_spare_keeper
 from piton.journal.store import Journal
@@ -23,7 +24,6 @@ from piton.workspace import git_clean
 
 if TYPE_CHECKING:
     from piton.control.running.prompting import Ask, Asker
-    from piton.control.store.handles import RunHandle
     from piton.control.store.hooks import Hooks
 
 __all__ = ["Ask", "Drive", "Progress", "Watch", "first_active", "start_spare_keeper"]

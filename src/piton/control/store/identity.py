@@ -27,9 +27,8 @@ class Identity(NamedTuple):
     ) -> Author:
         """With the run's `token` and `folder`, a node is recognised even if it unset PITON_NODE."""
         author = checked(Author(self.name or _user(), self.channel, reason or "", self.person))
-        if self.person and (
-            _in_node(os.environ) or (token and folder and _descends_from(token, folder))
-        ):
+        in_node = LAUNCH in os.environ or "PITON_NODE" in os.environ
+        if self.person and (in_node or (token and folder and _descends_from(token, folder))):
             node = os.environ.get("PITON_NODE")
             channel = f'the node "{node}"' if node else "a node"
             return msgspec.structs.replace(author, channel=channel, person=False)
@@ -64,10 +63,6 @@ def _user() -> str:
     with suppress(KeyError):
         return os.environ.get("USER") or pwd.getpwuid(os.getuid()).pw_name
     return str(os.getuid())
-
-
-def _in_node(environ: "os._Environ[str]") -> bool:
-    return LAUNCH in environ or "PITON_NODE" in environ
 
 
 def _descends_from(token: str, folder: RunFolder) -> bool:

@@ -14,6 +14,7 @@ from piton.control.store.run_list import chosen_inputs
 from piton.errors import Refused
 from piton.kernel import commands as cmd
 from piton.kernel.state import State
+from piton.workspace.files import preflight
 
 
 def carried_inputs(state: State, source: Source, given: dict[str, Any]) -> dict[str, Any]:
@@ -41,8 +42,6 @@ def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Re
             "Start a new run with --fresh."
         )
     if graph.sandbox or graph.isolation != "none":
-        from piton.workspace.files import preflight
-
         preflight(graph, Path(state.workspace))
     # The name labels the run, and an edit kept in another file should not relabel it.
     graph = replace(graph, name=state.root.plan.graph.name)

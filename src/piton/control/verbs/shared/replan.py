@@ -1,7 +1,5 @@
 """Amending a run by a file of changes, rather than by a whole graph."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 
