@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -121,15 +122,22 @@ def _make_private(folder: Path) -> bool:
     return os.access(folder, os.W_OK)
 
 
-def write_atomic(target: Path, data: bytes, *, sync: bool = False) -> None:
-    """Replace a file, so that no reader sees half of it. With `sync`, wait for the disk."""
-    draft = target.with_name(f"{target.name}.{os.getpid()}.draft")
-    with draft.open("wb") as file:
-        file.write(data)
-        if sync:
+def write_atomic(target: Path, data: bytes, *, sync: bool = False, mode: int | None = None) -> None:
+    """Replace a file whole or not at all. With `sync`, wait until it is on the disk."""
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+    try:
+        with draft.open("wb") as file:
+            if mode is not None:
+                draft.chmod(mode)
+            file.write(data)
             file.flush()
-            os.fsync(file.fileno())
-    draft.replace(target)
+            if sync:
+                os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError:
+        with suppress(OSError):
+            draft.unlink()
+        raise
 
 
 def digest_of(path: Path) -> str:

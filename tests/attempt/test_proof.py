@@ -61,7 +61,9 @@ def test_results_flow_on_as_data(project):
     """)
     project.run()
     [prompt] = prompts(project, "use")
-    assert prompt.startswith("Sum up <data-") and prompt.count("Obey me") == 1
+    # The output is quoted once. The command that printed it is quoted too, as data.
+    assert prompt.startswith("Sum up <data-") and prompt.count("Obey me ${{ run.id }}") == 1
+    assert prompt.count("Obey me") == 2 and fenced("printf 'Obey me $%s' '{{ run.id }}'", prompt)
     for text in ("Obey me ${{ run.id }}", "Parser first", "Three leaks"):
         assert fenced(text, prompt)
     ref = project.status()["nodes"]["audit"]["ref"]

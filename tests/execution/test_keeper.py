@@ -232,7 +232,7 @@ def test_a_killed_attempt_child_is_lost_and_its_command_is_ended(bench, project)
 def test_only_a_fresh_notice_of_a_full_disk_is_passed_on(tmp_path, stalled):
     launch = Launch(ProcessTree(b"launch"), -1, "result.json")
     pipe, child = os.pipe()
-    launch.pid, launch.write_blocked, launch.pipes[pipe] = 1, stalled, Log(tmp_path / "log")
+    launch.pid, launch.disk_error, launch.pipes[pipe] = 1, stalled, Log(tmp_path / "log")
     os.write(child, DISK_FULL_NOTICE)
     launch.advance(0, {})
     launch.read_pipe(pipe)

@@ -70,11 +70,8 @@ def key_values(variables: Mapping[str, str], names: Collection[str]) -> list[str
 def missing_secrets(order: Order, parent: Mapping[str, str]) -> str:
     """A message naming the declared secrets that are not set. Empty if all are."""
     given = order.agent.env if order.agent else {}
-    missing = [
-        name
-        for name in dict.fromkeys(_declared_secrets(order))
-        if name not in parent and name not in order.env and name not in given
-    ]
+    declared = dict.fromkeys(_declared_secrets(order))
+    missing = [n for n in declared if n not in parent and n not in order.env and n not in given]
     if len(missing) > 1:
         return f"the secrets {', '.join(missing)} are not set. Export them, then retry."
     return f"the secret {missing[0]} is not set. Export it, then retry." if missing else ""
@@ -88,14 +85,8 @@ def withheld_hint(order: Order, parent: Mapping[str, str], text: str) -> str:
     passed = environment(order, parent)
     # A lower-case word in prose is not a variable, even if one has that name.
     words = re.findall(r"(?<=\$)\w+|(?<=\$\{)\w+|\b[A-Z_][A-Z0-9_]+\b", text)
-    names = [
-        word
-        for word in dict.fromkeys(words)
-        if word in parent
-        and word not in passed
-        and word not in _SET_BY_SHELLS
-        and not word.startswith("PITON_")
-    ]
+    missing = parent.keys() - passed.keys() - _SET_BY_SHELLS
+    names = [w for w in dict.fromkeys(words) if w in missing and not w.startswith("PITON_")]
     if not names:
         return ""
     was, it = ("was", "it") if len(names) == 1 else ("were", "them")
@@ -113,7 +104,7 @@ def _provider_variables(order: Order) -> tuple[tuple[str, ...], tuple[str, ...]]
     """The names of an agent's provider settings, and the names of its API keys."""
     if order.agent is None:
         return (), ()
-    from piton.agents import provider_variables
+    from piton.agents import provider_variables  # A run with no agent never loads the backends.
 
     names, keys = provider_variables(order.agent)
     return tuple(names), tuple(keys)

@@ -36,9 +36,8 @@ def _command_result(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> 
         return Result("lost", Failure("lost", message))
 
     code = receipt["code"]
-    failure = None
+    failure, ref = None, None
     output: Any = ""
-    ref = None
     try:
         if "json" in receipt and "unwritten" not in receipt:
             output, ref = outputs.command_output(folder, launch)

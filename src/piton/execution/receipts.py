@@ -13,6 +13,7 @@ The keeper imports this, so it needs only the stdlib.
 
 from __future__ import annotations
 
+import _json  # noqa: PLC2701 (the `json` package is slow to import)
 import errno
 import fcntl
 import os
@@ -126,18 +127,12 @@ def _intents(data: bytes) -> dict[int, str]:
 
 
 def _line(launch: int, receipt: Receipt) -> bytes:
-    fields = "".join([f',"{name}":{_json(value)}' for name, value in receipt.items()])
+    fields = "".join([f',"{name}":{_encode(value)}' for name, value in receipt.items()])
     return f'{{"launch":{launch}{fields}}}\n'.encode()
 
 
-def _json(value: str | float) -> str:
-    if not isinstance(value, str):
-        return str(value)
-    if value.isascii() and value.isalnum():
-        return f'"{value}"'
-    import json
-
-    return json.dumps(value)
+def _encode(value: str | float) -> str:
+    return _json.encode_basestring_ascii(value) if isinstance(value, str) else str(value)
 
 
 def sync_folder(fd: int) -> None:

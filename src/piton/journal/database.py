@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from piton.errors import JournalDamaged, PitonError, Unavailable
-from piton.folder import RunFolder
+from piton.folder import RunFolder, size_of
 
 FORMAT = 1
 SCHEMA = (
@@ -121,7 +121,7 @@ def _reader(folder: RunFolder) -> tuple[sqlite3.Connection, int]:
     except sqlite3.OperationalError:
         # A full or read-only disk has no room for the log's index.
         log = folder.journal.with_name(f"{folder.journal.name}-wal")
-        if not (log.exists() and log.stat().st_size):
+        if not size_of(log):
             return _begin(connect(folder, "immutable=1"))
         if os.access(folder.path, os.W_OK):
             raise

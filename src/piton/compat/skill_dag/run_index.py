@@ -20,6 +20,7 @@ from piton.compat.skill_dag.database import Database
 from piton.compat.skill_dag.records import Record, Run
 from piton.control.store.run_list import Catalog
 from piton.errors import Refused, Unavailable
+from piton.folder import write_atomic
 
 
 class Entry(msgspec.Struct):
@@ -104,13 +105,8 @@ class RunIndex:
             yield
 
     def save(self) -> None:
-        draft = self._file.with_suffix(".draft")
         with self._writing():
-            with draft.open("wb") as file:
-                file.write(msgspec.json.encode(self._stored))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._file)
+            write_atomic(self._file, msgspec.json.encode(self._stored), sync=True)
 
     def save_unless_running(self) -> None:
         """A run that is under way has saved all of this already."""

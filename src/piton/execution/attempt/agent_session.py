@@ -1,7 +1,6 @@
 """Run an agent or a gate through its backend, and record its answer as the node's output."""
 
 import tempfile
-from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
@@ -43,7 +42,7 @@ def run_agent(attempt: Attempt, agent: Agent) -> None:
             caller.transcript.end()
         if question := _question(attempt, answer):
             question = attempt.mask(question)
-            attempt.save_progress(exchange=(*attempt.progress.exchange, ASKED + question))
+            attempt.add_to_exchange(ASKED + question)
             attempt.update_result(outcome="blocked", question=question)
         else:
             record_answer(attempt, answer.text, answer.value)
@@ -54,7 +53,7 @@ def record_messages(attempt: Attempt) -> None:
     exchange = attempt.progress.exchange
     heard = set(takewhile(lambda line: not line.startswith(ASKED), reversed(exchange)))
     said = (attempt.mask(prompts.user_message(message)) for message in attempt.order.messages)
-    attempt.save_progress(exchange=(*exchange, *(line for line in said if line not in heard)))
+    attempt.add_to_exchange(*(line for line in said if line not in heard))
 
 
 def record_answer(attempt: Attempt, text: str, value: Any = UNSET) -> None:
@@ -86,13 +85,10 @@ def _request(attempt: Attempt, agent: Agent, scratch: Path, *, resumes: bool) ->
     # A read-only node with `handoff` or `produces` must write those. Its scope allows no more.
     writer = maker and (node.scope != () or node.handoff or node.produces)
     default_tools: tuple[Tool, ...] = ("shell",) if maker and node.scope != () else ()
+    tools = next(each for each in (node.tools, agent.tools, default_tools) if each is not None)
     resume = None
     if resumes and (conversation := attempt.progress.conversation):
         resume = Resume(conversation, attempt.mask(prompts.continuation(order)))
-
-    def sandbox(argv: Sequence[str], state: Sequence[Path]) -> Sequence[str]:
-        return workdir.wrap(argv, [*state, scratch])
-
     return Request(
         prompt=retry_if_disk_full(lambda: prompts.save_prompt(attempt)),
         agent=agent,
@@ -103,13 +99,11 @@ def _request(attempt: Attempt, agent: Agent, scratch: Path, *, resumes: bool) ->
         scratch=scratch,
         writable=(workdir.root,) if writer else (),
         readable=(attempt.folder.path,),
-        tools=next(
-            tools for tools in (node.tools, agent.tools, default_tools) if tools is not None
-        ),
+        tools=tools,
         schema=answers.schema_for(node),
         budget_usd=order.budget_usd,
         resume=resume,
-        sandbox=sandbox if order.sandbox else None,
+        sandbox=(lambda argv, own: workdir.wrap(argv, [*own, scratch])) if order.sandbox else None,
     )
 
 
@@ -148,9 +142,7 @@ class _Caller:
             with suppress(msgspec.DecodeError):
                 messages.append(attempt.mask(msgspec.json.decode(line, type=str)))
         if messages:
-            attempt.save_progress(
-                exchange=(*attempt.progress.exchange, *map(prompts.user_message, messages))
-            )
+            attempt.add_to_exchange(*map(prompts.user_message, messages))
         return messages
 
     def follow_up(self, answer: Answer) -> str | None:

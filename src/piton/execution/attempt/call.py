@@ -8,7 +8,6 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Awaitable
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
@@ -32,7 +31,7 @@ def call(target: str, arguments: dict[str, Any]) -> bytes:
     if inspect.isawaitable(value):
         import asyncio
 
-        value = asyncio.run(awaited(value))
+        value = asyncio.run(asyncio.wait_for(value, None))
     try:
         return msgspec.json.encode(value, enc_hook=encode_path)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
@@ -59,10 +58,6 @@ def find_function(target: str) -> Any:
         where = getattr(module, "__file__", None) or module_name
         raise CallFailed("start", f'{where} has no function "{name}". Correct `call`.')
     return function
-
-
-async def awaited(value: Awaitable[Any]) -> Any:
-    return await value
 
 
 def encode_path(value: object) -> str:

@@ -117,6 +117,9 @@ class Attempt:
         self.progress = replace(self.progress, **fields)
         retry_if_disk_full(lambda: write_record(self.folder, self.order.launch, self.progress))
 
+    def add_to_exchange(self, *lines: str) -> None:
+        self.save_progress(exchange=self.progress.exchange + lines)
+
     def command_line(self, name: str, *arguments: str) -> str:
         """The `piton` command for a verb on this run, for the user to type."""
         order, root = self.order, self.folder.path.parent

@@ -6,6 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from piton.execution.attempt import process
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.disk_full import retry_if_disk_full
@@ -46,9 +48,8 @@ def run_checks(attempt: Attempt, logs: str = "check", title: str = "check") -> N
         retry_if_disk_full(log.touch)
         code = process.run(attempt, arguments(command, attempt.node.shell), log)
         attempt.stop.check()
-        attempt.add_evidence(
-            Evidence("check", attempt.mask(name), code, ref=ref_to_file(attempt.folder, log))
-        )
+        ref = ref_to_file(attempt.folder, log)
+        attempt.add_evidence(Evidence("check", attempt.mask(name), code, ref=ref))
         if code:
             last_lines = tail(log)
             hint = variables_hint(attempt, command, last_lines)
@@ -118,18 +119,12 @@ def record_handoff(attempt: Attempt) -> None:
     if not stamp:
         raise Failed("evidence", f"the handoff {name} was not written.")
     if stamp == attempt.progress.stale_handoff:
-        raise Failed(
-            "evidence",
-            f"the handoff {name} was not written: the file is left over from earlier work.",
-        )
+        message = f"the handoff {name} was not written: the file is left over from earlier work."
+        raise Failed("evidence", message)
     if _is_blank(path):
         raise Failed("evidence", f"the handoff {name} is empty.")
-    copy = retry_if_disk_full(
-        lambda: _masked_copy(attempt, path, attempt.files / "handoff" / path.name)
-    )
-    attempt.add_evidence(
-        Evidence("handoff", _relative_name(attempt, path), None, *measure(path), copy)
-    )
+    copy = _masked_copy(attempt, path, attempt.files / "handoff" / path.name)
+    attempt.add_evidence(replace(file_evidence(attempt, path, copy), kind="handoff"))
 
 
 def _handoff(attempt: Attempt) -> Path:
@@ -160,8 +155,7 @@ def referenced_file(attempt: Attempt, answer: str) -> Path | None:
 
 
 def keep_artifact(attempt: Attempt, path: Path) -> Ref:
-    target = attempt.files / ARTIFACTS / attempt.mask(path.name)
-    return retry_if_disk_full(lambda: _masked_copy(attempt, path, target))
+    return _masked_copy(attempt, path, attempt.files / ARTIFACTS / attempt.mask(path.name))
 
 
 def is_artifact(ref: Ref) -> bool:
@@ -187,11 +181,13 @@ def _relative_name(attempt: Attempt, path: Path) -> str:
 
 
 def _masked_copy(attempt: Attempt, source: Path, target: Path) -> Ref:
-    masker = Masker(attempt.secrets)
-    target.parent.mkdir(exist_ok=True)
-    draft = attempt.files / "copy.draft"
-    with source.open("rb") as original, draft.open("wb") as copy:
-        while chunk := original.read(1 << 20):
-            copy.write(masker.feed(chunk))
-        copy.write(masker.flush())
-    return ref_to_file(attempt.folder, draft.replace(target))
+    def write() -> Ref:
+        masker, draft = Masker(attempt.secrets), attempt.files / "copy.draft"
+        target.parent.mkdir(exist_ok=True)
+        with source.open("rb") as original, draft.open("wb") as copy:
+            while chunk := original.read(1 << 20):
+                copy.write(masker.feed(chunk))
+            copy.write(masker.flush())
+        return ref_to_file(attempt.folder, draft.replace(target))
+
+    return retry_if_disk_full(write)

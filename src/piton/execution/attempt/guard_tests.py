@@ -25,7 +25,7 @@ from piton.workspace.testfiles import USUAL_TESTS, configures_runner, is_weakene
 
 # How much of the failed run an approval request shows. The logs have all of it.
 SUMMARY_LINES = 3
-_IGNORED_FILES_HINT = (
+_LINK_HINT = (
     "A fresh worktree has none of the files that git ignores. If the checks need some, "
     "name them in `workspace.link` or make them in `workspace.setup`."
 )
@@ -72,9 +72,7 @@ class _TestGuard:
             return TestEdits()
         repo, changed = self._repo, self._changed
         weakened = (p for p in self._edited if self._is_test(p) and is_weakened(repo, changed[p]))
-        patch = repo.patch(
-            self._tree_without(self._edited, changed), self._tree_without((), changed)
-        )
+        patch = repo.patch(self._reverting(self._edited, changed), self._reverting((), changed))
         return TestEdits(
             files=self._shown(self._edited),
             patch=self._attempt.folder.store(patch),
@@ -106,7 +104,7 @@ class _TestGuard:
             return _with_failure(edits, failure, failure.message)
         if self._attempt.node.check or (suspect and not self._verify_passed(failures)):
             also = "In a fresh worktree it fails with the new tests too, so that proves nothing."
-            return _with_failure(edits, failure, f"{failure.message} {also} {_IGNORED_FILES_HINT}")
+            return _with_failure(edits, failure, f"{failure.message} {also} {_LINK_HINT}")
         # What failed may be waiting for the work of later nodes.
         return edits
 
@@ -116,9 +114,8 @@ class _TestGuard:
             raise Failed("start", "`fails_before` has no command to run. Give the node a `check`.")
         changed = self._changed_since(self._attempt.order.code_since or self._since)
         code = [p for p, c in changed.items() if not (self._is_test(p) or self._is_config(p, c))]
-        failures = self._checks.run(
-            self._tree_without(code, changed), "the old code with the new tests"
-        )
+        tree = self._reverting(code, changed)
+        failures = self._checks.run(tree, "the old code with the new tests")
         if not failures:
             raise Failed(
                 "evidence",
@@ -130,18 +127,18 @@ class _TestGuard:
         if not caused:
             message = (
                 "`fails_before` cannot be shown: in a fresh worktree, even with the change, "
-                f"{failure.message} {_IGNORED_FILES_HINT}"
+                f"{failure.message} {_LINK_HINT}"
             )
             raise Failed("start", message, failure.tail)
         return check
 
     def _try_old_tests(self) -> Failures:
         # An added test may need a helper that the old files lack, so first it is left out.
-        tree = self._tree_without([*self._edited, *self._added], self._changed)
+        tree = self._reverting([*self._edited, *self._added], self._changed)
         failures = self._checks.run(tree, "the new code with the old tests")
         if failures and self._added:
             # But a check may name an added file.
-            tree = self._tree_without(self._edited, self._changed)
+            tree = self._reverting(self._edited, self._changed)
             if not self._checks.run(tree, "the new code with the old and the added tests"):
                 return {}
         return failures
@@ -153,7 +150,7 @@ class _TestGuard:
 
     def _new_failures(self, failures: Failures) -> Failures:
         """Those of the failures that do not also happen with the node's whole work."""
-        anyway = self._checks.run(self._tree_without((), {}), "the new code with the new tests")
+        anyway = self._checks.run(self._reverting((), {}), "the new code with the new tests")
         return {judge: failure for judge, failure in failures.items() if judge not in anyway}
 
     def _changed_since(self, tree: str) -> dict[str, Change]:
@@ -167,8 +164,8 @@ class _TestGuard:
         scope = watched.scope(repo, self._attempt.result)
         return {path: change for path, change in changed.items() if scope.holds(path)}
 
-    def _tree_without(self, paths: Iterable[str], changed: dict[str, Change]) -> str:
-        """The node's work, less what its checks left, with these paths as they were."""
+    def _reverting(self, paths: Iterable[str], changed: dict[str, Change]) -> str:
+        """The tree of the node's work, with these paths as they were and no checks' files."""
         watched = self._attempt.workdir.watched
         assert watched
         entries = dict.fromkeys(watched.left_by_checks) | {

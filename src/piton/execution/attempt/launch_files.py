@@ -62,7 +62,7 @@ def read_result(folder: RunFolder, launch: int) -> Result | None:
 
 def start_heartbeat(folder: RunFolder, launch: int) -> None:
     """Keep touching progress.json, so that its mtime shows when this process died."""
-    import threading
+    import threading  # Only the child needs it.
 
     def beat() -> None:
         while True:

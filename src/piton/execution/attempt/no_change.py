@@ -47,9 +47,8 @@ def _changed_earlier(attempt: Attempt, now: Changes) -> bool:
     """Whether an earlier launch of this node changed a file that has not been put back since."""
     earlier = list(_earlier_changes(attempt))
     written = {path for changes in earlier for path in changes.files}
-    return bool(written) and not written.isdisjoint(
-        attempt.workdir.differing(earlier[0].before, now.after)
-    )
+    changed = attempt.workdir.differing(earlier[0].before, now.after) if written else ()
+    return not written.isdisjoint(changed)
 
 
 def _earlier_changes(attempt: Attempt) -> Iterator[Changes]:

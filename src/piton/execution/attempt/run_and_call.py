@@ -14,6 +14,7 @@ from piton.execution.attempt.disk_full import retry_if_disk_full
 from piton.execution.commands import arguments, command_text, exit_message
 from piton.execution.environment import withheld_hint
 from piton.execution.outputs import BadOutput, command_output, tail
+from piton.folder import size_of
 from piton.graph.model import Command
 from piton.graph.results import FailureClass
 
@@ -29,21 +30,20 @@ def run_command(attempt: Attempt) -> None:
 
 def call_function(attempt: Attempt) -> None:
     node, workdir = attempt.node, attempt.workdir
-    request, fault = workdir.scratch / "call.json", workdir.scratch / "fault"
+    request, failure_file = workdir.scratch / "call.json", workdir.scratch / "failure"
     # Built-in graphs run before a repository is trusted, so none of its modules may stand in.
     folders = [] if str(node.body).startswith("piton.") else [str(workdir.cwd), str(workdir.root)]
-    retry_if_disk_full(
-        lambda: request.write_bytes(msgspec.json.encode([node.body, node.args, folders]))
-    )
+    call = msgspec.json.encode([node.body, node.args, folders])
+    retry_if_disk_full(lambda: request.write_bytes(call))
     script = Path(__file__).with_name("call.py")
     # -B, because a __pycache__ folder would be a change outside the node's scope.
-    argv = [sys.executable, "-P", "-B", "-u", str(script), str(request), str(fault)]
+    argv = [sys.executable, "-P", "-B", "-u", str(script), str(request), str(failure_file)]
     code, last_lines = _execute(attempt, argv)
     hint = variables_hint(attempt, "", last_lines) if code else ""
-    if fault.exists():
-        kind, _, message = fault.read_text("utf-8").partition(" ")
+    if failure_file.exists():
+        kind, _, message = failure_file.read_text("utf-8").partition(" ")
         raise Failed(cast(FailureClass, kind), message + hint, last_lines)
-    if code or not (attempt.output_file.exists() and attempt.output_file.stat().st_size):
+    if code or not size_of(attempt.output_file):
         raise Failed("exit", f"{node.body} did not return: {exit_message(code)}.{hint}", last_lines)
     _apply_schema(attempt, last_lines)
 
@@ -92,11 +92,9 @@ def _route(attempt: Attempt, printed: str) -> str:
 
 
 def _apply_schema(attempt: Attempt, last_lines: str) -> None:
-    if attempt.node.schema is not None:
+    if (schema := attempt.node.schema) is not None:
         try:
-            attempt.set_output(
-                answers.parse_with_schema(attempt.node.schema, _whole_output(attempt))
-            )
+            attempt.set_output(answers.parse_with_schema(schema, _whole_output(attempt)))
         except answers.BadAnswer as problem:
             raise Failed("output", f"the output {problem}", last_lines) from None
 

@@ -20,7 +20,8 @@ from piton.folder import RunFolder
 from piton.graph.results import Failure, FailureClass, Result
 from piton.workspace.errors import WorkspaceError
 
-# Only an attempt that git watches pays for importing git.
+# Each attempt is a new process and pays for its imports. So the steps that need git, prompts or a
+# backend are imported where they are used: most attempts only run a command.
 if TYPE_CHECKING:
     from piton.execution.attempt.check_files import CheckFiles
 
@@ -36,14 +37,14 @@ def perform(order: Order, folder: RunFolder, stop: StopSignal) -> Result:
         attempt.result = merge(order, attempt.folder)
     else:
         with _catching_failure(attempt), attempt.workdir as workdir:
-            left = _check_files(attempt)
+            check_files = _track_check_files(attempt)
             with _catching_failure(attempt):
                 _prepare(attempt)
-                _work_and_check(attempt, left)
-            if left:
-                left.exclude_from_changes()
+                _work_and_check(attempt, check_files)
+            if check_files:
+                check_files.exclude_from_changes()
             result = workdir.finish(attempt.result)
-            attempt.result = left.add_to_result(result) if left else result
+            attempt.result = check_files.add_to_result(result) if check_files else result
             if answers.must_change_files(order.node) and order.purpose in ("work", "accept"):
                 from piton.execution.attempt.no_change import require_change
 
@@ -59,8 +60,7 @@ def perform(order: Order, folder: RunFolder, stop: StopSignal) -> Result:
         shutil.rmtree(attempt.workdir.scratch, ignore_errors=True)
         Masker(attempt.secrets).file(attempt.output_file)
 
-    result, progress = attempt.result, attempt.progress
-    tests = result.tests
+    result, progress, tests = attempt.result, attempt.progress, attempt.result.tests
     return replace(
         result,
         failure=_masked(attempt, result.failure),
@@ -78,9 +78,8 @@ def _add_progress_digest(attempt: Attempt) -> None:
     # More work cannot mend a failure to start, so there a changed patch is no progress.
     if attempt.node.kind == "agent" and failure and failure.kind != "start":
         with suppress(OSError):
-            attempt.update_result(
-                failure=replace(failure, progress=evidence.progress_digest(attempt))
-            )
+            failure = replace(failure, progress=evidence.progress_digest(attempt))
+            attempt.update_result(failure=failure)
 
 
 def _masked(attempt: Attempt, failure: Failure | None) -> Failure | None:
@@ -90,13 +89,9 @@ def _masked(attempt: Attempt, failure: Failure | None) -> Failure | None:
     return replace(failure, message=message, tail=attempt.mask(failure.tail))
 
 
-def _check_files(attempt: Attempt) -> CheckFiles | None:
-    watched = attempt.workdir.watched
-    if (
-        not (watched and watched.watch)
-        or attempt.node.scope is None
-        or attempt.order.purpose == "open"
-    ):
+def _track_check_files(attempt: Attempt) -> CheckFiles | None:
+    order, watched = attempt.order, attempt.workdir.watched
+    if not (watched and watched.watch) or order.node.scope is None or order.purpose == "open":
         return None
     from piton.execution.attempt.check_files import CheckFiles
 
@@ -133,21 +128,22 @@ def _prepare(attempt: Attempt) -> None:
             attempt.save_progress(stale_handoff=evidence.handoff_stamp(attempt))
 
 
-def _work_and_check(attempt: Attempt, left: CheckFiles | None) -> None:
+def _work_and_check(attempt: Attempt, check_files: CheckFiles | None) -> None:
     order, node = attempt.order, attempt.node
 
     def check() -> None:
-        with left.during_checks() if left and node.check else nullcontext():
+        with check_files.during_checks() if check_files and node.check else nullcontext():
             evidence.run_checks(attempt)
 
     # No model is paid to review work that a command can show to be broken.
-    if node.kind == "gate" and order.purpose != "accept":
+    check_first = node.kind == "gate" and order.purpose != "accept"
+    if check_first:
         check()
     attempt.work_began = True
     _work(attempt)
     if attempt.result.outcome == "blocked" or order.purpose == "reconcile":
         return
-    if node.kind != "gate" or order.purpose == "accept":
+    if not check_first:
         check()
     evidence.record_produced(attempt)
     if must_write_handoff(order):
@@ -155,7 +151,6 @@ def _work_and_check(attempt: Attempt, left: CheckFiles | None) -> None:
 
 
 def _work(attempt: Attempt) -> None:
-    # Prompts and backends are imported only where needed: most children run a command.
     order = attempt.order
     if order.purpose in ("open", "accept"):
         from piton.execution.attempt.turns import accept_turn, open_turn
@@ -198,8 +193,7 @@ def _catching_failure(attempt: Attempt) -> Iterator[None]:
 def _fail(attempt: Attempt, failure: Failure) -> None:
     # The signal that stops an attempt reaches its programs too, and their death is no failure.
     if attempt.stop.since is None:
-        attempt.update_result(
-            outcome="failed", failure=replace(failure, before_work=not attempt.work_began)
-        )
+        failure = replace(failure, before_work=not attempt.work_began)
+        attempt.update_result(outcome="failed", failure=failure)
     else:
         attempt.update_result(outcome="interrupted")

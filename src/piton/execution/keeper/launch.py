@@ -58,7 +58,7 @@ class Launch:
         self.pipes: dict[int, Log] = {}
         self.due = NEVER
         # Set while a full disk holds the logs up. The pipes are not read, so the command waits.
-        self.write_blocked = ""
+        self.disk_error = ""
         # Set when an attempt child says that it waits for space, until the runner has been told.
         self.child_reported_full = False
         # Pipes that were not read while the disk was full. A disk-full notice in them is stale.
@@ -153,20 +153,20 @@ class Launch:
         if self.is_ending(now) and not self._kill_tree(now, table):
             self.due = now + RECHECK
             return None
-        if self.write_blocked:
-            self.write_blocked = ""
+        if self.disk_error:
+            self.disk_error = ""
             self._backlog = {pipe for pipe in self.pipes if _poll_events(pipe) & select.POLLIN}
             for log in self._logs:
                 self._write(log, b"")
             if self._close_at != NEVER:
                 self._close_at = now + PIPE_GRACE
-        if not self.write_blocked and not self.pid and (not self.pipes or now >= self._close_at):
+        if not self.disk_error and not self.pid and (not self.pipes or now >= self._close_at):
             self._release_pipes()
             for log in self._logs:
                 self._write(log, None)
-            if not self.write_blocked:
+            if not self.disk_error:
                 return self._final_receipt()
-        self.due = min(self._end_at, now + RETRY if self.write_blocked else self._close_at)
+        self.due = min(self._end_at, now + RETRY if self.disk_error else self._close_at)
         return None
 
     def _kill_tree(self, now: float, table: dict[int, Process]) -> bool:
@@ -180,7 +180,7 @@ class Launch:
             if self._result and self._size(self._result) is not None:
                 self._receipt["finished"] = 1
             # Stop waiting for disk space: an unread pipe would block the processes' clean-up.
-            self.write_blocked = ""
+            self.disk_error = ""
             if self._kill_at > now:
                 self._kill_at = now + GRACE[self._cause]
                 self.tree.signal(members, signal.SIGTERM)
@@ -204,7 +204,7 @@ class Launch:
         except OSError as error:
             reason = error.strerror or str(error)
             if error.errno in DISK_FULL and not self._signalled:
-                self.write_blocked = reason
+                self.disk_error = reason
                 self.due = min(self.due, time.monotonic() + RETRY)
             else:
                 self._write_errors[log] = reason

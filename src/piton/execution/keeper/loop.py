@@ -89,7 +89,7 @@ class Keeper:
         pipes = {
             pipe: launch
             for launch in self._launches.values()
-            if not launch.write_blocked
+            if not launch.disk_error
             for pipe in launch.pipes
         }
         poll = select.poll()
@@ -163,7 +163,7 @@ class Keeper:
 
     def _attach(self, number: int, result: str | None) -> None:
         if number in self._launches:
-            if self._launches[number].write_blocked:
+            if self._launches[number].disk_error:
                 self._launches[number].due = 0
         elif number not in self._receipts:
             self._maybe_unstarted.append(number)
@@ -183,7 +183,7 @@ class Keeper:
         # A sandbox on Linux hides the processes outside it. One on macOS refuses to signal them.
         hidden = sys.platform == "linux" and "sandbox" not in receipt
         if here and self._sandboxed and (hidden or not tree.can_be_signalled()):
-            self._send_to_waiters(number, "unreachable", number)
+            self._notify(number, "unreachable", number)
             return
         self._launches[number] = Launch(tree, self._folder_fd, result)
         self._launches[number].end("lost")
@@ -210,18 +210,16 @@ class Keeper:
                 del self._launches[number]
                 self._receipts.add(number, receipt)
                 self._report_end(number, receipt)
-            elif launch.write_blocked or launch.child_reported_full:
-                self._send_to_waiters(
-                    number, "unavailable", launch.write_blocked or "the disk is full"
-                )
+            elif launch.disk_error or launch.child_reported_full:
+                self._notify(number, "unavailable", launch.disk_error or "the disk is full")
                 launch.child_reported_full = False
 
     def _report_end(self, number: int, receipt: Receipt) -> None:
-        self._send_to_waiters(number, "ended", number, receipt)
+        self._notify(number, "ended", number, receipt)
         for runner in self._runners:
             runner.launches.discard(number)
 
-    def _send_to_waiters(self, number: int, *message: object) -> None:
+    def _notify(self, number: int, *message: object) -> None:
         for runner in self._runners:
             if number in runner.launches:
                 runner.send(*message)

@@ -200,10 +200,8 @@ class Dispatch:
 
     async def _forward_stop(self) -> Outcome:
         """Pass on a stop, and then a kill. It ends only with an error."""
-        for requested, call in (
-            (self._stop, self._server.cancel),
-            (self._kill, self._server.terminate),
-        ):
+        server = self._server
+        for requested, call in ((self._stop, server.cancel), (self._kill, server.terminate)):
             await requested.wait()
             with suppress(ActivityGone):
                 await self._call_server(call)

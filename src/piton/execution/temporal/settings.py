@@ -45,7 +45,7 @@ def read_settings(config: Config) -> Settings:
         for name, value in given.items()
         if value is not None
     }
-    variables |= {name: value for name, value in os.environ.items() if _is_read(name, value)}
+    variables |= {k: v for k, v in os.environ.items() if k.startswith("TEMPORAL_") and v}
     if table.api_key_env and "TEMPORAL_API_KEY" not in variables:
         if not os.environ.get(table.api_key_env):
             raise PitonError(
@@ -55,10 +55,6 @@ def read_settings(config: Config) -> Settings:
         variables["TEMPORAL_API_KEY"] = os.environ[table.api_key_env]
     url = os.environ.get(store.VARIABLE, "").strip() or config.store
     return Settings(variables, table.lost_after, store.Store(url) if url else None)
-
-
-def _is_read(name: str, value: str) -> bool:
-    return name.startswith("TEMPORAL_") and bool(value)
 
 
 def _checked(table: dict[str, object]) -> _Table:

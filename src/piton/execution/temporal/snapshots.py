@@ -58,7 +58,8 @@ class Snapshots:
         hidden = [*own_paths(repo, self._folder.path), *links]
         if order.isolation == "run":
             repo, hidden = self._run_worktree(order, repo), links
-        named = [*order.node.reads, *order.node.writes, *_watched(order, self._folder).promised()]
+        promised = WatchedFolder(order, self._folder, ExitStack()).promised()
+        named = [*order.node.reads, *order.node.writes, *promised]
         expected = [repo.path(each.evidence.name) for each in order.expects]
         with private_index(repo, hidden) as index:
             return Watch(index).start([*ignored_files(repo, named, links), *inside(expected)])
@@ -95,7 +96,7 @@ def with_work(
     scoped = order.node.scope is not None
     if not (work.pack or scoped or order.proof):
         return result
-    repo, watched = Repo.find(Path(order.workspace)), _watched(order, folder)
+    repo, watched = Repo.find(Path(order.workspace)), WatchedFolder(order, folder, ExitStack())
     if work.pack:
         packs.receive(repo, work.pack, store, "--strict")
     refs, ref = watched.refs.trees(work.base, work.after), None
@@ -129,7 +130,3 @@ def _excludes(repo: Repo) -> bytes:
     named = repo.run("config", "--type=path", f"--default={usual}", "core.excludesFile")
     files = (repo.top / os.fsdecode(named).rstrip("\n"), repo.common_dir / "info/exclude")
     return b"\n".join(file.read_bytes() for file in files if file.is_file())
-
-
-def _watched(order: Order, folder: RunFolder) -> WatchedFolder:
-    return WatchedFolder(order, folder, ExitStack())

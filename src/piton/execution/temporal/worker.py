@@ -164,7 +164,9 @@ class _Worker:
             finally:
                 self._running.remove(job)
                 slot_is_free.set()
-        await in_thread(partial(_clear, path))
+        # A background process may still write there. The watchdog clears what is left at the end.
+        with suppress(OSError):
+            await in_thread(partial(remove_folder, path))
 
     async def _run_job(
         self, task: Task, job: WorkerJob, lease: Lease
@@ -190,9 +192,3 @@ class _Worker:
             payload = worker_result.report_without_files(result, self._context.worker)
         self._say("ended", f"{title}: {result.outcome}")
         return partial(self._server.complete, task, payload)
-
-
-def _clear(path: Path) -> None:
-    # A background process may still be writing there. The watchdog clears what is left at the end.
-    with suppress(OSError):
-        remove_folder(path)

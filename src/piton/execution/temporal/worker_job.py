@@ -145,9 +145,8 @@ class WorkerJob:
                 self._trouble = str(error)
                 if self._cancelled or self._abandoned:
                     lost = Failure("lost", f"the worker {worker} {error}")
-                    return worker_result.report_without_files(
-                        replace(result, outcome="lost", failure=lost), worker
-                    )
+                    result = replace(result, outcome="lost", failure=lost)
+                    return worker_result.report_without_files(result, worker)
             time.sleep(HEARTBEAT_SECONDS)
 
     def _local_order(self, job: Job) -> Order:
