@@ -1,5 +1,6 @@
 """Run a page's examples from top to bottom, in one scratch folder, as its reader would."""
 
+import hashlib
 import re
 import subprocess
 from collections import Counter
@@ -19,15 +20,22 @@ COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.M)
 VOLATILE = re.compile(
     r"\b[0-9a-f]{7,}\b|\d{4}-\d\d-\d\d|\d\d:\d\d(:\d\d)?(\.\d+)?|\b\d+(\.\d+)? ?(ms|s)\b"
 )
+RUN_ID = re.compile(r"(?<=\w-)[0-9a-f]{8}\b")
 OMITTED = "..."
 
 
 def refreshed(text, project):
     """The page, with the real output in place of each one that no longer matches."""
+    run_ids = {}
+
+    def steady(run_id):
+        # The same ids each time, so that a rewritten example agrees with the rest of its page.
+        digest = hashlib.sha256(str(len(run_ids)).encode()).hexdigest()
+        return run_ids.setdefault(run_id[0], digest[:8])
 
     def run(example):
         command, shown = example[1], example[2].splitlines()
-        lines = updated(shown, output(command, project))
+        lines = updated(shown, [RUN_ID.sub(steady, line) for line in output(command, project)])
         unfit = [line for line in lines if line.startswith(("```", "$ "))]
         assert not unfit, f"Leave these lines of `{command}` out with `...`: {unfit}"
         return "".join(f"{line}\n" for line in (f"$ {command}", *lines))
