@@ -114,7 +114,12 @@ class _Trees:
     def by_products(self, paths: set[str]) -> set[str]:
         """Those that were not there when the run began, and that no writer or person made."""
         record = self._state.tree
-        if not (paths := paths.difference(record.authored, *(c.changed for c in record.outside))):
+        others = [one.changed for one in record.outside]
+        if self._state.root.plan.graph.isolation == "node":
+            # What changed in the checkout while a writer was in its worktree may be the user's.
+            results = (one.result for one in self._state.nodes.values() if one.result)
+            others += [result.changes.unattributed for result in results if result.changes]
+        if not (paths := paths.difference(record.authored, *others)):
             return paths
         listed = self._repo.run("ls-tree", "-r", "-z", "--name-only", self.base)
         return paths.difference(map(self._repo.shown, unpack(listed)))
