@@ -167,19 +167,19 @@ def _untaken_branch(state: State, folder: RunFolder) -> str | None:
 
 def _taken_on_trust(state: State, passed: list[Instance]) -> Iterator[Instance]:
     """The agents after which no check, command, gate or person has looked at anything."""
-    lookers = ("run", "call", "gate", "approve")
-    looking = [one.step for one in passed if one.node.kind in lookers and not one.node.risky]
+    lookers = (one for one in passed if one.node.traits.runs_code or one.node.traits.judges)
+    looking = [one.step for one in lookers if not one.node.risky]
     looking += [one.step for one in passed if one.node.check]
     covered = reach(looking, lambda step: step.needs + step.waits)
     for one in passed:
-        if one.node.kind in ("agent", "turn") and one.role != "repair":
+        if one.node.traits.is_agent_work and one.role != "repair":
             steps = (holder.step for holder in (one, *state.around(one)))
             if covered.isdisjoint(steps):
                 yield one
 
 
 def _is_measured(proof: Instance) -> bool:
-    return proof.node.kind in ("run", "call") or bool(proof.node.check)
+    return proof.node.traits.runs_code or bool(proof.node.check)
 
 
 def _changed_nothing(instance: Instance, changes: Changes) -> bool:
