@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from support.project import hold
 from support.scripted_agent import prompts, script
 
 from piton.graph.model import Workspace
@@ -148,6 +149,22 @@ def test_what_a_check_leaves_is_in_no_patch_or_merge_and_fails_nobody(project, s
     assert "`coverage.xml`, `src/cache`" in note["text"]
     assert (project.path / "src/cache").exists() == (isolation == "none")
     assert "cache" not in project.git("log", "--branches", "--name-only")
+
+
+def test_a_file_that_a_command_makes_during_a_check_still_reaches_the_branch(project, suite):
+    checking = project.home / "checking"
+    project.graph(f"""
+        isolation: run
+        jobs: 2
+        nodes:
+          fix:
+            run: {FIX}
+            writes: [src/**]
+            check: touch {checking}; {hold("made.txt")}
+          make: {hold(checking)}; echo made > made.txt
+    """)
+    project.run("--run-id", "r")
+    assert project.git("show", "piton/r:made.txt").strip() == "made"
 
 
 def test_a_check_may_not_change_a_tracked_file_or_hide_the_nodes_own(project, suite, child):

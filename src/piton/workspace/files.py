@@ -78,14 +78,22 @@ def users_uncommitted(workspace: Path, run: str, token: str) -> list[str]:
 
 
 def commit_rest(
-    workspace: Path, run: RunWorktrees, links: Sequence[str], failed: Mapping[str, Collection[str]]
+    workspace: Path,
+    run: RunWorktrees,
+    links: Sequence[str],
+    failed: Mapping[str, Collection[str]],
+    left_by_checks: Collection[tuple[str, str]],
 ) -> None:
-    """Commit what is left in a run's worktree. `failed` has the files of each failed writer."""
+    """Commit what is left in a run's worktree. `failed` has the files of each failed writer.
+
+    `left_by_checks` has paths with their blobs. A file that is still as a check left it stays out.
+    """
     repo = repo_of(workspace)
     branch, links = RunBranch(repo, run), worktrees.link_paths(repo, links)
     if not branch.recover(links):
         return
     rest, name = branch.uncommitted(branch.tip(), branch.record(links)), run.refs.run
+    rest = {p: new for p, new in rest.items() if not (new and (p, new.blob) in left_by_checks)}
     try:
         for address, files in failed.items():
             if own := {path: rest.pop(path) for path in list(rest) if repo.shown(path) in files}:

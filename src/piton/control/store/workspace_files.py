@@ -5,6 +5,7 @@ from pathlib import Path
 
 from piton.control.store.isolation import worktrees_of
 from piton.errors import Refused
+from piton.execution.attempt.check_files import read_left_files
 from piton.folder import RunFolder
 from piton.graph.expressions import ExpressionError
 from piton.graph.results import Changes
@@ -28,7 +29,24 @@ def tidy(folder: RunFolder, state: State) -> None:
         for one in (*state.history, *state.nodes.values()):
             if one.address in addresses and one.result and one.result.changes:
                 failed[one.address].update(one.result.changes.files)
-        files.commit_rest(workspace, worktrees_of(folder, state), graph.workspace.link, failed)
+        run, left = worktrees_of(folder, state), _left_by_checks(folder, state)
+        files.commit_rest(workspace, run, graph.workspace.link, failed, left)
+
+
+def _left_by_checks(folder: RunFolder, state: State) -> set[tuple[str, str]]:
+    """Paths and blobs. Not where a command with no `writes` ran meanwhile: it may be that one's."""
+    if not (left := read_left_files(folder.path)):
+        return set()
+    ran = [one for one in (*state.history, *state.nodes.values()) if one.launches]
+    unscoped = [(one.launches[0], one.finished) for one in ran if one.scope is None]
+    checked = {file.node for file in left}
+    overlapped = {
+        one.address
+        for one in ran
+        if one.address in checked
+        and any(start < one.finished and one.launches[0] < end for start, end in unscoped)
+    }
+    return {(file.path, file.blob) for file in left if file.node not in overlapped}
 
 
 def stale_readers(folder: RunFolder, state: State) -> dict[str, str]:

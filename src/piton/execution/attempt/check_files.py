@@ -22,6 +22,8 @@ from piton.graph.scopes import covers
 from piton.workspace.changes import Watch
 from piton.workspace.git import Repo, unpack
 
+_LIST = "left-by-checks.jsonl"
+
 
 class LeftFile(NamedTuple):
     node: str
@@ -36,7 +38,8 @@ class CheckFiles:
         self._order = attempt.order
         self._watched = watched
         self._watch = watch
-        self._list = None if watched.is_private else attempt.folder.path / "left-by-checks.jsonl"
+        # Where the list is kept. A private worktree needs none.
+        self._run_folder = None if watched.is_private else attempt.folder.path
         self._start = watch.before or watch.index.snapshot()
         self._own: list[LeftFile] = []
 
@@ -94,10 +97,10 @@ class CheckFiles:
             for path, (old, new) in written.items()
             if old is None or path in rewritten
         ]
-        if self._own and self._list:
+        if self._own and self._run_folder:
             # Names need not be UTF-8, and `json` alone can write those.
             lines = "".join(f"\n{json.dumps(left)}" for left in self._own)
-            retry_if_disk_full(partial(_append, self._list, lines))
+            retry_if_disk_full(partial(_append, self._run_folder / _LIST, lines))
 
     def _left_earlier(self, paths: set[str], before: str) -> set[str]:
         """Which of the files that the checks overwrote seem to come from an earlier check."""
@@ -112,13 +115,18 @@ class CheckFiles:
         return {path for path in paths if path in known or not scope.holds(path)}
 
     def _read_list(self) -> list[LeftFile]:
-        found = []
-        if self._list and self._list.exists():
-            for line in self._list.read_text().splitlines():
-                # A crash may have cut a line short.
-                with suppress(ValueError):
-                    found.append(LeftFile(*json.loads(line)))
-        return found
+        return read_left_files(self._run_folder) if self._run_folder else []
+
+
+def read_left_files(run_folder: Path) -> list[LeftFile]:
+    """What the run's checks have left in a shared folder or in the run's worktree."""
+    found = []
+    with suppress(FileNotFoundError):
+        for line in (run_folder / _LIST).read_text().splitlines():
+            # A crash may have cut a line short.
+            with suppress(ValueError):
+                found.append(LeftFile(*json.loads(line)))
+    return found
 
 
 def _append(file: Path, text: str) -> None:
