@@ -91,7 +91,7 @@ FAULTS = {
         "for another command",
     ),
     "a stale proof counts": (_replacing(proofs, "is_stale", lambda *_: False), "of other files"),
-    "--until is ignored": (_replacing(schedule, "_is_wanted", lambda *_: True), "past --until"),
+    "--until is ignored": (_replacing(schedule, "is_wanted", lambda *_: True), "past --until"),
     "loops have no cap": (_replacing(loops, "has_rounds", lambda *_: True), "past its cap"),
     "scopes are ignored": (_replacing(schedule, "_scope_lane", lambda *_: None), "shares files"),
     "one need is enough": (

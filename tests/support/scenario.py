@@ -8,6 +8,7 @@ import shlex
 from pathlib import Path
 
 import yaml
+from msgspec.structs import replace
 
 from piton.errors import PitonError
 from piton.formats import load_inline
@@ -20,7 +21,11 @@ from piton.kernel.decide import decide
 from piton.kernel.proofs import depends_on_tree
 from piton.kernel.views import node_view
 
-CONFIG = Config("model", agents={name: Agent("command", (name,)) for name in ("model", "spare")})
+AGENTS = {
+    "model": Agent("command", ("model",)),
+    "cheap": Agent("command", ("cheap",), fallback="model"),
+}
+CONFIG = Config("model", agents=AGENTS)
 ANN = ev.Author("ann", "cli")
 
 
@@ -48,22 +53,22 @@ class Player:
         name, *rest = words
         plain = [word for word in rest if "=" not in word] + ([] if data is None else [data])
         named = {k: yaml.safe_load(v) for k, _, v in (w.partition("=") for w in rest if "=" in w)}
-        before = len(self.events)
+        before, self.notes = len(self.events), []
         try:
             (getattr(self, f"{name}_", None) or getattr(self, name))(*plain, **named)
             self._tick()
-            refusal = []
         except PitonError as error:
-            refusal = [f"refused: {error}"]
-        return [line for event in self.events[before:] if (line := _describe(event))] + refusal
+            self.notes.append(f"refused: {error}")
+        return [line for event in self.events[before:] if (line := _describe(event))] + self.notes
 
-    def run(self, data, **options):
-        created = ev.Created("r", "token", _graph(data), CONFIG, "/work", at=self.now)
+    def run(self, data, only=(), **options):
+        created = ev.Created("r", "", _graph(data), CONFIG, "/work", only=tuple(only), at=self.now)
         self.state, self.events = begin(created, "/run"), [created]
         self._decide(cmd.Resume(**options))
         self._decide(cmd.Tick(seen=self._compare()))
 
-    def pass_(self, node, *, wrote=None, cost=None, **fields):
+    def pass_(self, node, plan=None, *, wrote=None, cost=None, **fields):
+        fields["plan"] = plan and _graph(plan)
         usage = cost and Usage(1, cost)
         self._end(node, Result("passed", exit_code=0, usage=usage, **fields), wrote)
 
@@ -84,8 +89,8 @@ class Player:
     def sleep(self, seconds):
         self.now += float(seconds)
 
-    def approve(self, node, **fields):
-        self._decide(cmd.Answer(node, True, by=ANN, **fields))
+    def approve(self, node, reason="", **fields):
+        self._decide(cmd.Answer(node, True, by=replace(ANN, reason=reason), **fields))
 
     def deny(self, node):
         self._decide(cmd.Answer(node, False, by=ANN))
@@ -102,8 +107,22 @@ class Player:
     def retry(self):
         self._decide(cmd.Rerun(failed=True, by=ANN))
 
-    def rewind(self, node, **fields):
-        self._decide(cmd.Rerun(rewind=(node,), by=ANN, **fields))
+    def rewind(self, node, reason="", **fields):
+        self._decide(cmd.Rerun(rewind=(node,), by=replace(ANN, reason=reason), **fields))
+
+    def takeover(self, node):
+        self._decide(cmd.TakeOver(node, by=ANN))
+
+    def show(self, node):
+        """What an agent would be told, and which agent it is."""
+        one = self.state.nodes[node]
+        facts = {
+            "round": one.round,
+            "tier": one.node.at_try(one.tries).tier,
+            "comments": list(self.state.comments_on(one)),
+            "feedback": one.feedback,
+        }
+        self.notes.append(", ".join(f"{k}: {v!r}" for k, v in facts.items() if v))
 
     def amend(self, data):
         self._decide(cmd.Rerun(required=True, graph=_graph(data), by=ANN))
@@ -132,13 +151,19 @@ class Player:
         if started.scope is not None and started.task == "work":
             paths = (wrote,) if wrote else ()
             if started.apart:
-                fields["changes"] = Changes(before, f"{before}+{node}", paths, unmerged="ref")
+                fields["changes"] = Changes(
+                    before,
+                    f"{before}+{node}",
+                    paths,
+                    Ref("patch", len(wrote or ""), ""),
+                    unmerged="ref",
+                )
             else:
                 self.files.update({path: self.files.get(path, 0) + 1 for path in paths})
                 fields["changes"] = Changes(before, self._tree(), paths)
         if self.state.proves(launch.instance):
             fields["tree"] = before
-        result = Result(**{n: getattr(result, n) for n in result.__struct_fields__} | fields)
+        result = replace(result, **fields)
         self._decide(cmd.Tick(((number, result),)))
 
     def _tree(self):
@@ -175,14 +200,21 @@ def _describe(event):
         case ev.Started():
             task = "" if event.task == "work" else f" ({event.task})"
             attempt = f", attempt {event.attempt}" if event.attempt > 1 else ""
-            return f"{event.node} starts{task}{attempt}"
+            who = event.by_hand or event.fallback
+            return f"{event.node} starts{task}{attempt}" + (f", by {who}" if who else "")
+        case ev.Picked():
+            return f"{event.winner} wins: {event.why}"
+        case ev.Overruled():
+            return f"{event.node}'s {event.verdict} is overruled"
         case ev.Ready() if event.not_before:
             return f"{event.node} waits {event.not_before - event.at:g}s"
         case ev.Opened():
             return f"{event.node} opens"
         case ev.Waiting():
             actions = "".join(f" [{one.node}: {one.text}]" for one in event.request.actions)
-            return f"{event.node} waits for: {event.request.reason}{actions}"
+            deadline = event.request.deadline
+            left = "" if deadline is None else f" ({deadline - event.at:g}s)"
+            return f"{event.node} waits for: {event.request.reason}{left}{actions}"
         case ev.Resolved():
             return f"{event.node} {'had' if event.done else 'did not have'} its effect"
         case ev.Ended():

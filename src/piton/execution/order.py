@@ -67,6 +67,10 @@ class Order(Frozen, frozen=True, kw_only=True):
     feedback: str = ""
     # What each earlier round of its loops was sent back for, oldest first.
     reviews: tuple[str, ...] = ()
+    # What people have told the node with `revise` or `rewind --reason`, oldest first.
+    comments: tuple[str, ...] = ()
+    # After `piton takeover`: the person who does this attempt in place of the agent.
+    by_hand: str | None = None
     # What `send` said since the last launch.
     messages: tuple[str, ...] = ()
     # The earlier launch whose conversation this one continues, where the backend can.

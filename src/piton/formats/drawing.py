@@ -107,7 +107,7 @@ def _arrows(node: Node) -> Iterator[Arrow]:
     for need in dict.fromkeys(node.needs):
         yield Arrow(need, node.id, "needs", ", ".join(node.on.get(need, ())))
     for back in node.back:
-        yield Arrow(node.id, back.to, "back", f"back, max {back.max}")
+        yield from (Arrow(node.id, to, "back", f"back, max {back.max}") for to in back.targets)
 
 
 def _summary(node: Node) -> str:

@@ -27,6 +27,8 @@ class Agent(Frozen, frozen=True):
     hooks: bool = False
     # Settings that only this backend understands.
     options: dict[str, Any] = {}
+    # The agent that takes its work while it is out of quota.
+    fallback: str | None = None
 
     @property
     def provider(self) -> str:
@@ -62,6 +64,8 @@ class Config(Frozen, frozen=True):
 
     def resolve(self, node: Node) -> Agent:
         """The agent for a node. Its model is the tier's, else its own, else the default."""
+        node = node.at_try(0)
+        assert not isinstance(node.tier, tuple) and not isinstance(node.use, tuple)
         tier = self.tiers.get(node.tier, TierChoice()) if node.tier else TierChoice()
         role = self._named(node.use) if node.use else Agent()
         name = self.only or (node.use if role.backend else tier.agent or self.agent)
@@ -84,6 +88,10 @@ class Config(Frozen, frozen=True):
             instructions=role.instructions or agent.instructions,
             tools=agent.tools if role.tools is None else role.tools,
         )
+
+    def stand_in(self, agent: Agent, name: str) -> Agent:
+        """The fallback `name`, with its own model but the instructions and tools of `agent`."""
+        return replace(self._named(name), instructions=agent.instructions, tools=agent.tools)
 
     def _named(self, name: str) -> Agent:
         if name not in self.agents:

@@ -31,7 +31,7 @@ RESULT = "The result"
 # in `formats/native/keys.py`, checked in `validate/nodes.py` and filled in by `render.py`.
 FormName = Literal[
     "name", "names", "globs", "duration", "expression", "shell", "command", "commands",
-    "variables", "schema", "items", "outputs", "justification",
+    "variables", "schema", "items", "outputs", "justification", "value",
 ]  # fmt: skip
 
 

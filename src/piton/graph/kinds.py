@@ -8,12 +8,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-Kind = Literal["join", "run", "agent", "gate", "approve", "turn", "call", "graph"]
+Kind = Literal["join", "run", "agent", "gate", "approve", "turn", "call", "graph", "ask", "wait"]
 
 
 class Traits(Struct, frozen=True):
     # What the kind's key holds in a file, as `run` holds a command. A join has no key.
-    body: Literal["command", "prompt", "question", "function", "graph"] | None
+    body: Literal["command", "prompt", "question", "function", "graph", "wait"] | None
     # For the JSON Schema and the reference: what to write as the body, and when the node passes.
     about: str
     passes: str
@@ -88,10 +88,22 @@ KINDS: dict[Kind, Traits] = {
         judges=True,
         waits=True,
     ),
+    "ask": Traits(
+        "question",
+        "A question for a person, or `{file: PATH}`. The answer is the node's output",
+        "A person answers, or `timeout` passes and it has a `default`",
+        waits=True,
+    ),
+    "wait": Traits(
+        "wait",
+        "A duration, a time with its zone, `{check: COMMAND, every: DURATION}`, or `signal`",
+        "The time has come, the command exits 0, or `piton send` gives the signal",
+        waits=True,
+    ),
     "join": Traits(None, "A node with none of these keys is a join", "Its needs allow it to run"),
     "graph": Traits(
         "graph",
-        "An inner graph: a file, a library name, or a graph written in place",
+        "An inner graph: a file, a library name, a graph written in place, or `{from: NODE}`",
         "The inner graph is complete. Its `outputs` are the node's output",
     ),
 }

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from piton.graph.fields import ACCESS, EVIDENCE, FAILURE, HOW, RESULT, WHEN, Field, declared
 from piton.graph.kinds import AGENTS, KINDS, MAKERS, WORK, Traits
@@ -46,7 +47,8 @@ _PerRound = Annotated[
         fingerprint=False,
     ),
 ]
-_WITH_PROCESSES: tuple[Kind, ...] = (*WORK, "graph")
+_WITH_PROCESSES: tuple[Kind, ...] = (*WORK, "graph", "wait")
+_MAY_MAP: tuple[Kind, ...] = (*WORK, "approve", "graph", "ask", "wait")
 
 
 class Frozen(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -66,12 +68,38 @@ class Input(Frozen, frozen=True):
 class Back(Frozen, frozen=True):
     """Run the nodes from `to` through this one again, at most `max` times."""
 
-    to: Annotated[str, Field("This node or an ancestor: where the next round starts")]
+    to: Annotated[str | Texts, Field(
+        "This node or an ancestor: where the next round starts. Given a list, the verdict's "
+        "`items` says which of them go back")]
     max: Annotated[int, Field("How many times it may send work back", fingerprint=False)] = 1
     condition: Annotated[str | None, Field(
         "When to loop. Default: when a gate says `revise`, or another kind of node fails",
         key="if", form="expression")] = None
     per_round: _PerRound = False
+
+    @property
+    def targets(self) -> Texts:
+        return (self.to,) if isinstance(self.to, str) else self.to
+
+
+class Wait(Frozen, frozen=True):
+    """With none of these it waits for a signal. With `every`, the node's body is the command."""
+
+    seconds: float | None = None
+    # A time, in seconds since the epoch.
+    until: float | None = None
+    every: float | None = None
+
+
+class Candidate(Frozen, frozen=True):
+    use: Annotated[str | None, Field("Its agent. Default: the node's", form="name")] = None
+    tier: Annotated[Tier | None, Field("Its tier. Default: the node's")] = None
+
+
+class Pick(Frozen, frozen=True):
+    how: Literal["smallest", "first", "run", "gate", "person"] = "smallest"
+    # The command that prints a score, or the gate's question.
+    body: Command = ""
 
 
 class Repair(Frozen, frozen=True):
@@ -127,7 +155,8 @@ class Node(Frozen, frozen=True):
     # Prompt files are read at load time, so that they are stored with the graph.
     body: Command = ""
     shell: Annotated[str | None, Field(
-        "The shell for its shell text, such as `bash -eu`", HOW, form="shell", fits=WORK)] = None
+        "The shell for its shell text, such as `bash -eu`", HOW, form="shell",
+        fits=(*WORK, "wait"))] = None
     args: Annotated[dict[str, Any], Field(
         "The function's keyword arguments, or the inner graph's inputs",
         HOW, key="with", fits=("call", "graph"), template=True, in_defaults=False)] = {}
@@ -139,8 +168,9 @@ class Node(Frozen, frozen=True):
     needs: Annotated[Texts, Field(
         "The nodes that must end first",
         WHEN, unordered=True, in_defaults=False, never_outdented=True)] = ()
-    join: Annotated[Literal["all", "any", "always"], Field(
-        "Which of its needs must pass. Use `always` for clean-up", WHEN)] = "all"
+    join: Annotated[Literal["all", "any", "some", "always"], Field(
+        "Which of its needs must pass. `any` allows skips, `some` also allows failures, and "
+        "`always` is for clean-up", WHEN)] = "all"
     condition: Annotated[str | None, Field(
         "If this is false, the node is skipped. If it reads `item`, it is tested for each item",
         WHEN, key="if", form="expression", never_blank=True, never_outdented=True)] = None
@@ -160,11 +190,11 @@ class Node(Frozen, frozen=True):
         "Loops: run the nodes from `to` through this one again", FAILURE, in_defaults=False)] = ()
     for_each: Annotated[str | tuple[Any, ...] | dict[str, Any] | None, Field(
         "Run once for each item, as `ID[item]`. Its output is the list of the items' outputs",
-        WHEN, form="items", fits=(*WORK, "approve", "graph"), in_defaults=False,
+        WHEN, form="items", fits=_MAY_MAP, in_defaults=False,
         never_blank=True)] = None
     jobs: Annotated[int | None, Field(
         "With `for_each`: how many items run at once",
-        WHEN, minimum=1, fits=(*WORK, "approve", "graph"), fingerprint=False)] = None
+        WHEN, minimum=1, fits=_MAY_MAP, fingerprint=False)] = None
 
     title: Annotated[str, Field(
         "A label for people", HOW, fingerprint=False, in_defaults=False)] = ""
@@ -183,7 +213,7 @@ class Node(Frozen, frozen=True):
     timeout: Annotated[float | None, Field(
         "The time for one attempt. Default: 30m for agents and gates, else none. An approval that "
         "times out is denied. For a turn it limits only the checks",
-        HOW, form="duration", fits=(*WORK, "approve"), fingerprint=False)] = None
+        HOW, form="duration", fits=(*WORK, "approve", "ask", "wait"), fingerprint=False)] = None
     attempts: Annotated[int, Field(
         "How many times it may try", FAILURE, minimum=1, fits=WORK, fingerprint=False)] = 1
     backoff: Annotated[float, Field(
@@ -202,7 +232,7 @@ class Node(Frozen, frozen=True):
 
     schema: Annotated[dict[str, Any] | None, Field(
         "A JSON Schema that its output must meet",
-        EVIDENCE, form="schema", fits=WORK, template=True)] = None
+        EVIDENCE, form="schema", fits=(*WORK, "ask"), template=True)] = None
     check: Annotated[tuple[Command, ...], Field(
         "Commands that must exit 0 afterwards, such as `[make docs, [test, -s, out.md]]`",
         EVIDENCE, form="commands", fits=WORK, template=True, never_blank=True)] = ()
@@ -236,10 +266,12 @@ class Node(Frozen, frozen=True):
         "It may change any file, unchecked, while other nodes run",
         ACCESS, fits=("agent",))] = False
 
-    use: Annotated[str | None, Field(
-        "A configured agent, also for an agent repair", HOW, form="name", fits=AGENTS)] = None
-    tier: Annotated[Tier | None, Field(
-        "How capable a model it needs, also for an agent repair", HOW, fits=AGENTS)] = None
+    use: Annotated[str | Texts | None, Field(
+        "A configured agent, also for an agent repair. A list gives one for each attempt or round",
+        HOW, fits=AGENTS)] = None
+    tier: Annotated[Tier | tuple[Tier, ...] | None, Field(
+        "How capable a model it needs. A list gives one for each attempt or round",
+        HOW, fits=AGENTS)] = None
     tools: Annotated[tuple[Tool, ...] | None, Field(
         "The tools that the agent gets", HOW, fits=AGENTS)] = None
     notify: Annotated[bool, Field(
@@ -248,9 +280,53 @@ class Node(Frozen, frozen=True):
         "Run it on a remote worker of this queue",
         HOW, form="name", fits=("run", "agent", "gate", "call"), fingerprint=False)] = None
 
+    choices: Annotated[Texts, Field(
+        "The answers that a person may give. The answer is also the node's verdict, for `on`",
+        EVIDENCE, form="names", fits=("ask",), in_defaults=False)] = ()
+    default: Annotated[Any, Field(
+        "The answer to take at `timeout`", FAILURE, form="value", fits=("ask",),
+        in_defaults=False)] = UNSET
+    wait: Wait | None = None
+    best_of: Annotated[tuple[Candidate, ...], Field(
+        "How many candidates do the work at once, or a list of `{use, tier}`. One is kept",
+        HOW, fits=("agent", "run"), in_defaults=False)] = ()
+    pick: Annotated[Pick, Field(
+        "With `best_of`: `smallest`, `first`, `person`, `{run: COMMAND}` or `{gate: QUESTION}`",
+        HOW, fits=("agent", "run"), in_defaults=False)] = Pick()
+    # For `graph: {from: NODE}`: the ancestor whose output is the inner graph.
+    plan_from: str | None = None
+    lock: Annotated[str | None, Field(
+        "No two nodes with this lock run at once, in any of your runs on this machine",
+        HOW, form="name", fits=("run", "agent", "gate", "call"), fingerprint=False)] = None
+
+    def at_try(self, number: int) -> "Node":
+        """The node with the one `use` and `tier` of its attempt or round `number`, from 0."""
+        lists = {n: v for n in ("use", "tier") if isinstance(v := getattr(self, n), tuple)}
+        chosen = {name: value[min(number, len(value) - 1)] for name, value in lists.items()}
+        return replace(self, **chosen) if chosen else self
+
+    @property
+    def listed_tries(self) -> int:
+        """The length of the longer of the lists `use` and `tier`."""
+        return max(len(v) if isinstance(v, tuple) else 1 for v in (self.use, self.tier))
+
+    def candidate(self, number: int) -> "Node":
+        """The node as candidate `number` of its `best_of` runs it, from 1."""
+        one = self.best_of[number - 1]
+        return replace(
+            self, best_of=(), use=one.use or self.use, tier=one.tier or self.tier, condition=None,
+            for_each=None)
+
+    def variants(self) -> "list[Node]":
+        """The node with each `use` and `tier` that it may come to run with."""
+        nodes = [self.candidate(n + 1) for n in range(len(self.best_of))] or [self]
+        return [node.at_try(n) for node in nodes for n in range(node.listed_tries)]
+
     def accepts(self, name: str) -> bool:
         """Whether the field of this name has an effect on this node."""
         if name in ("use", "tier") and self.needs_agent:
+            return True
+        if name in ("writes", "access", "targets") and self.plan_from:
             return True
         if name == "optional" and self.inner:
             return all(node.accepts(name) for node in self.inner.nodes)
@@ -265,7 +341,7 @@ class Node(Frozen, frozen=True):
     @property
     def verdicts(self) -> Texts:
         """The verdicts that this node can give."""
-        return VERDICTS if self.kind == "gate" else self.routes
+        return VERDICTS if self.kind == "gate" else self.routes or self.choices
 
     @property
     def traits(self) -> Traits:

@@ -58,7 +58,7 @@ class Step:
         self.waits: list[Step] = []
         self.waiters: list[Step] = []
         self.loops: list[Loop] = []
-        self.inner = Plan(_with_outer_variables(node.inner, node)) if node.inner else None
+        self.inner = Plan(with_outer_variables(node.inner, node)) if node.inner else None
         self.criterion = False
         # The longest path behind this step, and the longest ahead of it.
         self.wave = 0
@@ -118,7 +118,7 @@ class Plan:
         around: dict[Step, list[tuple[Step, Loop]]] = {}
         for sender in senders:
             for back in sender.node.back:
-                loop = Loop(back, between([self.steps[back.to]], [sender]))
+                loop = Loop(back, between([self.steps[to] for to in back.targets], [sender]))
                 sender.loops.append(loop)
                 for member in loop.body:
                     around.setdefault(member, []).append((sender, loop))
@@ -213,7 +213,7 @@ def _with_graph_settings(node: Node, graph: Graph) -> Node:
     return node
 
 
-def _with_outer_variables(inner: Graph, node: Node) -> Graph:
+def with_outer_variables(inner: Graph, node: Node) -> Graph:
     # `env` is left out: its templates belong to the outer graph, so it is handed down rendered.
     return replace(
         inner,

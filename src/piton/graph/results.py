@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from piton.graph.model import Frozen
+from piton.graph.model import Frozen, Graph
 
 INLINE_BYTES = 64 << 10
 SUMMARY_CHARS = 200
@@ -174,6 +174,10 @@ class Result(Frozen, frozen=True):
     # The worker that ran it, if it was not this machine.
     host: str | None = None
     tests: TestEdits | None = None
+    # For a candidate: the number that the command of `pick: {run: ...}` printed.
+    score: float | None = None
+    # For the node that a `graph: {from: NODE}` names: its output, read as a graph.
+    plan: Graph | None = None
 
 
 class Past(Frozen, frozen=True):

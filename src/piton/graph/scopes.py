@@ -27,6 +27,18 @@ def overlap(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
     return any(_paths_overlap(*pair) for pair in product(_patterns(a), _patterns(b)))
 
 
+def contains(outer: tuple[str, ...], inner: tuple[str, ...]) -> bool:
+    """Whether every path in the `inner` scope is in the `outer` one. Errs towards false."""
+    known = _patterns(outer)
+    folders = [pattern[:-1] for pattern in known if pattern[-1] == "**"]
+    return all(
+        pattern in known
+        or any(pattern[: len(folder)] == folder for folder in folders)
+        or (_WILD.isdisjoint("".join(pattern)) and covers(outer, "/".join(pattern)))
+        for pattern in _patterns(inner)
+    ) and not any("${{" in glob for glob in inner)
+
+
 def prefixes(globs: tuple[str, ...]) -> set[Segments]:
     """The fixed folders that a scope starts with. Scopes can only overlap along such a path."""
     found = set()

@@ -16,7 +16,7 @@ from piton.graph.plan import Plan
 from piton.graph.render import items_of, render_node
 from piton.graph.variables import DOCKER_SELECTORS, NOT_SET, SELECTORS
 from piton.kernel.events import Action, Request
-from piton.kernel.expression_values import names, rendered
+from piton.kernel.expression_values import names, plan_of, rendered
 from piton.kernel.state import Instance, State
 
 VALUE_CHARS = 2000
@@ -27,7 +27,9 @@ TESTS = "#tests"
 def needs_approval(state: State, instance: Instance) -> bool:
     node = instance.node
     guarded = bool(state.grants.guarded) and instance.path in state.grants.guarded
-    return node.kind == "approve" or node.risky or guarded
+    # A plan that has been opened before, and is opened again by a retry, was approved then.
+    new_plan = node.plan_from is not None and instance.address not in state.frames
+    return node.kind == "approve" or (node.risky and not node.plan_from) or guarded or new_plan
 
 
 def request_about_tests(state: State, instance: Instance) -> Request | None:
@@ -49,6 +51,10 @@ def request_for(state: State, instance: Instance, now: float) -> Request | None:
         text, actions = as_text(node.body), _covered(state, instance)
         deadline = None if node.timeout is None else now + node.timeout
     elif needs_approval(state, instance):
+        if node.plan_from:
+            node = replace(
+                node, inner=plan_of(state, instance), body=f'the plan from "{node.plan_from}"'
+            )
         action = _action(state, instance.address, node, instance.frame.inputs, instance.item)
         if _is_allowed(state, instance, action):
             return None
@@ -74,9 +80,9 @@ def grants(state: State, wanted: tuple[str, ...]) -> dict[str, str]:
             if name == "destructive":
                 hint = " Destructive nodes are allowed one at a time, by name."
             raise NotFound(f'--allow {name}: the graph has no node "{name}".{hint}')
-        elif nodes[name].kind == "approve":
+        elif nodes[name].kind in ("approve", "ask"):
             raise Refused(
-                f"--allow {name}: that node is a question. Answer it with `piton approve`."
+                f"--allow {name}: that node is a question. `piton next` shows how to answer it."
             )
         else:
             inner = (path for path in nodes if path.startswith(f"{name}/"))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import UNSET
+
 from piton.graph.config import Config
 from piton.graph.model import Brief, Frozen, Graph
 from piton.graph.results import Past, Ref, Result
@@ -113,6 +115,21 @@ class Send(Verb, frozen=True):
     node: str
     text: str
     digest: str | None = None
+    # For an `ask` with a `schema`: the text read as JSON. The sender has checked it.
+    value: Any = UNSET
+
+
+class Revise(Verb, frozen=True):
+    """Send work back with a comment. `node` is an approval or a gate, if one must be named."""
+
+    comment: str
+    node: str | None = None
+    to: tuple[str, ...] = ()
+    digest: str | None = None
+
+
+class TakeOver(Verb, frozen=True):
+    node: str
 
 
 class Rerun(Verb, frozen=True):

@@ -4,8 +4,8 @@ from piton.graph.results import Failure, Past, Result
 from piton.kernel import commands as cmd
 from piton.kernel import events as ev
 from piton.kernel import proofs, schedule, verbs
+from piton.kernel.advance import advance
 from piton.kernel.decision import Decision
-from piton.kernel.flow import advance
 from piton.kernel.outcomes import is_repeat, take_result
 from piton.kernel.run_outcome import failing_nodes, settled_state, wake_at
 from piton.kernel.state import ENDED, Instance, State
@@ -56,8 +56,9 @@ def _tick(decision: Decision, tick: cmd.Tick) -> None:
         take_result(decision, launch, result)
     if tick.seen:
         proofs.take_comparison(decision, tick.seen)
-    verbs.deny_overdue(decision)
     advance(decision)
+    while verbs.pass_deadlines(decision):
+        advance(decision)
     proofs.open_requests(decision)
     if tick.start:
         schedule.fill(decision)

@@ -6,6 +6,7 @@ from piton.graph.fingerprint import digest
 from piton.graph.results import Failure, Result
 from piton.kernel import events as ev
 from piton.kernel.apply import apply
+from piton.kernel.joins import may_be_tolerated
 from piton.kernel.state import Instance, State
 
 DIGEST_CHARS = 12
@@ -112,6 +113,8 @@ def _fails_fast(state: State, node: Instance) -> bool:
     # Something may yet deal with the failure: a loop around it, or a dependent on its verdict.
     holders = list(state.around(node))
     if any(holder.node.optional or holder.node.back for holder in holders):
+        return False
+    if any(may_be_tolerated(state, one) for one in (node, *holders) if one.role == "node"):
         return False
     return node.failing and not any(
         node.verdict in later.node.on.get(node.node.id, ()) for later in node.step.dependents

@@ -19,10 +19,13 @@ Status = Literal[
 ]
 RunState = Literal["COMPLETE", "FAILED", "NEEDS_APPROVAL", "BLOCKED", "RUNNING", "INTERRUPTED"]
 HaltReason = Literal["cancelled", "failed", "unproven"]
-WaitReason = Literal["approval", "turn", "question", "verdict", "reconcile", "conflict", "repair"]
-# Besides launches: `confirm` checks the evidence of an effect that is known to have skip_work,
-# or of merged work; `enter` opens an inner graph; and `ask` opens a request for approval.
-Task = Purpose | Literal["confirm", "enter", "ask"]
+WaitReason = Literal[
+    "approval", "turn", "question", "verdict", "reconcile", "conflict", "repair", "time", "signal"
+]
+# `confirm` runs only a node's checks, after a merge or an effect that is known to have happened.
+# `poll` runs the command of a `wait`. The other two launch nothing: `enter` opens an inner graph
+# or the candidates of a `best_of`, and `ask` opens a request for approval.
+Task = Purpose | Literal["confirm", "poll", "enter", "ask"]
 
 
 class Author(Frozen, frozen=True):
@@ -60,6 +63,8 @@ class Request(Frozen, frozen=True):
     deadline: float | None = None
     # An approval of a writer's edits to the tests, which are in its result.
     about_tests: bool = False
+    # The answers that a question allows. Empty if it allows any.
+    choices: tuple[str, ...] = ()
 
 
 class Event(
@@ -91,6 +96,8 @@ class Created(Event, frozen=True):
     base: str = ""
     # The variables of the shell that began the run. None in runs from before they were recorded.
     variables: Variables | None = None
+    # From `--only`: the run is of these nodes and what they need, and is partial.
+    only: tuple[str, ...] = ()
 
 
 class Allowed(Event, frozen=True):
@@ -160,7 +167,9 @@ class Imported(Event, frozen=True):
 class Retired(Event, frozen=True):
     """These instances count for nothing now, and new ones take their addresses."""
 
-    why: Literal["loop", "repair", "retry", "rewind", "amend", "proof", "files"]
+    why: Literal[
+        "loop", "repair", "retry", "rewind", "amend", "proof", "files", "revise", "overrule"
+    ]
     nodes: tuple[str, ...]
     # Those maps and inner graphs among them whose other children stay as they are.
     partly: tuple[str, ...] = ()
@@ -173,6 +182,18 @@ class Retired(Event, frozen=True):
     by: Author = Author()
     # The loops and repairs inside this loop whose `max` starts again, as (counter, address).
     resets: tuple[tuple[str, str], ...] = ()
+    # The nodes that the work was sent back to, if a person sent it or there are several.
+    targets: tuple[str, ...] = ()
+    # A person's instruction to them. It stays with them in every later round.
+    comment: str = ""
+
+
+class Signalled(Event, frozen=True):
+    """The signal for a `wait: signal` node, which may not have been reached yet."""
+
+    node: str
+    text: str
+    by: Author
 
 
 class Amended(Event, frozen=True):
@@ -228,12 +249,30 @@ class Ready(NodeEvent, frozen=True, kw_only=True):
 
 
 class Opened(NodeEvent, frozen=True, kw_only=True):
-    """A map has its items, or an inner graph its inputs."""
+    """A map has its items, an inner graph its inputs, or a `best_of` its candidates."""
 
     items: tuple[tuple[str, Any], ...] | None = None
     inputs: dict[str, Any] = {}
     env: dict[str, str] = {}
     cwd: str | None = None
+    # The inner graph, if an agent planned it.
+    graph: Graph | None = None
+    # For `best_of`: the files that other writers must leave alone until the winner is merged.
+    scope: tuple[str, ...] | None = None
+
+
+class Shortlisted(NodeEvent, frozen=True, kw_only=True):
+    """A gate or a person is to choose among the candidates with these numbers."""
+
+    candidates: tuple[str, ...]
+
+
+class Picked(NodeEvent, frozen=True, kw_only=True):
+    """This candidate's work becomes the node's. The launches of the others are to be stopped."""
+
+    winner: str
+    why: str
+    launches: tuple[int, ...] = ()
 
 
 class Started(NodeEvent, frozen=True, kw_only=True):
@@ -249,6 +288,10 @@ class Started(NodeEvent, frozen=True, kw_only=True):
     handed: bool = False
     queue: str | None = None
     provider: str | None = None
+    # The agent that does the work because the node's own is out of quota.
+    fallback: str | None = None
+    # The person who does the work in place of the agent, after `piton takeover`.
+    by_hand: str | None = None
 
 
 class Finished(NodeEvent, frozen=True, kw_only=True):
@@ -286,9 +329,24 @@ class Sent(NodeEvent, frozen=True, kw_only=True):
 
 
 class Handled(NodeEvent, frozen=True, kw_only=True):
-    """A gate did not accept, and a dependent that declared that verdict has passed."""
+    """This failure no longer fails the run: a later node with `on` or `join: some` has passed."""
 
     handler: str
+
+
+class Overruled(NodeEvent, frozen=True, kw_only=True):
+    """A person accepts the work, although the gate gave this verdict."""
+
+    verdict: str
+    by: Author
+
+
+class TakenOver(NodeEvent, frozen=True, kw_only=True):
+    """A person is to do the node's next attempt. Its running agent, if any, is to be stopped."""
+
+    by: Author
+    # The launch whose conversation the person continues.
+    continues: int | None = None
 
 
 class Ended(NodeEvent, frozen=True, kw_only=True):
@@ -331,5 +389,10 @@ AnyEvent = (
     | Submitted
     | Sent
     | Handled
+    | Signalled
+    | Shortlisted
+    | Picked
+    | Overruled
+    | TakenOver
     | Ended
 )

@@ -7,6 +7,7 @@ from msgspec import UNSET
 
 from piton.graph.expressions import ExpressionError
 from piton.graph.model import Graph, Node
+from piton.graph.planned import overreach
 from piton.graph.render import ANY_NODE, outputs_read, render_node
 from piton.graph.results import Result
 from piton.kernel.state import Frame, Instance, State
@@ -30,9 +31,13 @@ def whole_output(state: State, instance: Instance, result: Result | None = None)
 
 def is_output_read(state: State, instance: Instance, amended: Graph | None = None) -> bool:
     """Whether the kernel may come to read an instance's output, in this or the amended graph."""
-    if instance.role == "item" or instance.node.kind == "gate" or instance.step.loops:
+    if (
+        instance.role in ("item", "candidate")
+        or instance.node.kind == "gate"
+        or instance.step.loops
+    ):
         return True
-    read = state.root.plan.outputs_read | (outputs_read(amended) if amended else set())
+    read = instance.frame.plan.outputs_read | (outputs_read(amended) if amended else set())
     return instance.node.id in read or ANY_NODE in read
 
 
@@ -124,5 +129,20 @@ def visit(state: State, instance: Instance) -> int:
 def rendered(state: State, instance: Instance) -> Node:
     """The node as it will run. Raises ExpressionError."""
     if instance.rendered is None:
-        instance.rendered = render_node(instance.node, names(state, instance))
+        instance.rendered = render_node(
+            instance.node.at_try(instance.tries), names(state, instance)
+        )
     return instance.rendered
+
+
+def plan_of(state: State, instance: Instance) -> Graph:
+    """The graph that a `graph: {from: NODE}` runs. Raises ExpressionError."""
+    planner = state.nodes[instance.frame.prefix + str(instance.node.plan_from)]
+    if planner.status != "passed" or not (planner.result and planner.result.plan):
+        raise ExpressionError(
+            f'"{planner.address}" has given no plan. If the graph was amended after that node '
+            "ran, run it again with `piton rewind`."
+        )
+    if problems := " ".join(overreach(planner.result.plan, rendered(state, instance))):
+        raise ExpressionError(f"its plan asks for too much: {problems}")
+    return planner.result.plan

@@ -31,9 +31,13 @@ def check_join(state: State, instance: Instance) -> JoinResult | None:
         first.setdefault(_need_outcome(state, instance, need), need)
     for earlier in step.waits:
         sender = state.at(instance.frame, earlier)
-        if (outcome := _need_outcome(state, instance, sender)) not in ("pass", "skip"):
+        outcome = _need_outcome(state, instance, sender)
+        if outcome not in ("pass", "skip") and not _carries_handled_failure(state, sender):
             first.setdefault(outcome, sender)
 
+    if node.join == "some" and "fail" in first and _tolerated(state, instance):
+        del first["fail"]
+        first["pass"] = instance
     if node.join == "always":
         for name, verdicts in node.on.items():
             need = state.nodes[instance.frame.prefix + name]
@@ -51,6 +55,73 @@ def check_join(state: State, instance: Instance) -> JoinResult | None:
     if "skip" in first and (node.join == "all" or "pass" not in first):
         return JoinResult(False, _root(first["skip"]))
     return _RUNS
+
+
+def handled_by(state: State, instance: Instance) -> list[Instance]:
+    """The failures that no longer fail the run once this instance has passed."""
+    if instance.role != "node":
+        return []
+    on = ((state.nodes[instance.frame.prefix + n], said) for n, said in instance.node.on.items())
+    found = [
+        gate
+        for gate, verdicts in on
+        if gate.node.kind == "gate" and gate.status == "failed" and gate.verdict in verdicts
+    ]
+    if instance.node.join == "some":
+        found += [one for one in _tolerated(state, instance) if may_be_tolerated(state, one)]
+    return found
+
+
+def may_be_tolerated(state: State, failed: Instance) -> bool:
+    """Whether every path from a node leads to a `join: some` or to clean-up, and one to the first.
+
+    Otherwise its failure keeps some other work from running, and so fails the run.
+    """
+    after = reach(failed.step.dependents, lambda s: () if s.node.join == "some" else s.dependents)
+    blocked = [step for step in after if step.node.join not in ("some", "always")]
+    return (
+        any(step.node.join == "some" for step in after)
+        and all(
+            step.dependents and step.node.id != failed.frame.plan.graph.verify for step in blocked
+        )
+        and not _is_binding(state, failed)
+    )
+
+
+def _tolerated(state: State, instance: Instance) -> list[Instance]:
+    """The failures despite which a `join: some` node runs. Empty if they keep it from running."""
+    needs = [state.at(instance.frame, step) for step in instance.step.needs]
+    items = (item for need in needs if need.is_map for item in state.inside(need.address))
+    if not any(one.status == "passed" and not one.tainted for one in (*needs, *items)):
+        return []
+
+    def tainted_needs(step: Step) -> list[Step]:
+        return step.needs + step.waits if state.at(instance.frame, step).tainted else []
+
+    steps = sorted(reach(instance.step.needs, tainted_needs), key=lambda step: step.index)
+    behind = [state.at(instance.frame, step) for step in steps]
+    failed = [one for one in behind if one.status in ("failed", "cancelled")]
+    if any(_is_binding(state, one) for one in failed):
+        return []
+    return [one for one in failed if not one.node.optional]
+
+
+def _is_binding(state: State, failed: Instance) -> bool:
+    """Whether a failure is one that nothing may tolerate: a gate's, a person's or a proof's."""
+    return any(
+        one.status == "cancelled"
+        or one.node.traits.judges
+        or state.is_proof(one)
+        or (one.failure is not None and one.failure.kind == "denied")
+        for one in (failed, *state.within(failed))
+        if one.status in ("failed", "cancelled") and one.role != "candidate"
+    )
+
+
+def _carries_handled_failure(state: State, instance: Instance) -> bool:
+    """Whether it is clean-up that passed, after a failure that a `join: some` has tolerated."""
+    cause = state.nodes.get(instance.cause or "") if instance.status == "passed" else None
+    return cause is not None and cause.handled and cause.node.kind != "gate"
 
 
 def handlers(gate: Instance, verdict: str | None) -> list[Step]:
@@ -76,7 +147,8 @@ def _need_outcome(state: State, instance: Instance, need: Instance) -> NeedOutco
         if wanted and need.verdict in wanted:
             return "pass"
         return _after_veto(state, instance, need, declared=wanted is not None)
-    if need.failing:
+    # A failure that a `join: some` has tolerated is still a failure for every other dependent.
+    if need.failing or (need.status == "failed" and not need.node.optional):
         return "fail"
     return "pass" if wanted is None or need.verdict in wanted else "skip"
 

@@ -1,9 +1,10 @@
 """Sending work back: `back` and `repair`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from piton.graph.expressions import as_text, condition
-from piton.graph.plan import Loop
+from piton.graph.model import Back
+from piton.graph.plan import Loop, between
 from piton.graph.results import Failure, Result
 from piton.kernel import events as ev
 from piton.kernel.apply import describe
@@ -42,12 +43,14 @@ def has_rounds(state: State, sender: Instance, index: int, loop: Loop) -> bool:
 def send_back(decision: Decision, sender: Instance, index: int, loop: Loop) -> None:
     """Start a new round of a loop whose sender has just ended."""
     state = decision.state
-    body = [state.at(sender.frame, step) for step in sorted(loop.body, key=lambda s: s.index)]
-    target = state.nodes[sender.frame.prefix + loop.back.to]
     labels = _named_items(state, sender)
+    ids = _named_targets(loop.back, labels)
+    targets = [state.nodes[sender.frame.prefix + name] for name in ids]
+    steps = between([target.step for target in targets], [sender.step])
+    body = [state.at(sender.frame, step) for step in sorted(steps, key=lambda step: step.index)]
     retirement = Retirement(state)
     # A name that fits no item may be a typo, so then everything goes back.
-    if labels and len(_items(state, target, labels)) == len(labels):
+    if isinstance(loop.back.to, str) and 0 < len(labels) == len(_items(state, targets[0], labels)):
         for member in list(body):
             if items := _items(state, member, labels):
                 retirement.spare_children(member)
@@ -62,9 +65,10 @@ def send_back(decision: Decision, sender: Instance, index: int, loop: Loop) -> N
             retirement.partly(retired),
             sender.address,
             index,
-            target.address,
+            targets[0].address,
             tuple(member.address for member in body),
             _findings(state, sender),
+            targets=tuple(target.address for target in targets[1:]),
             resets=tuple(_inner_caps(state, loop, body)),
             at=decision.now,
         )
@@ -87,6 +91,19 @@ def run_repaired(decision: Decision, instance: Instance) -> None:
             at=decision.now,
         )
     )
+
+
+def latest_review(state: State, retired: Iterable[Instance]) -> str:
+    """What the last gate or loop to fail among these instances found. Empty if none failed."""
+    failed = (one for one in retired if one.failure or one.waits_for("verdict"))
+    senders = [one for one in failed if one.node.kind == "gate" or one.step.loops]
+    return _findings(state, max(senders, key=lambda one: one.finished)) if senders else ""
+
+
+def _named_targets(back: Back, named: list[str]) -> list[str]:
+    """The nodes that a loop goes back to: those of a list that the verdict names, else all."""
+    known = [name for name in back.targets if name in named]
+    return known if known and set(named) == set(known) else list(back.targets)
 
 
 def _inner_caps(state: State, loop: Loop, body: list[Instance]) -> Iterator[tuple[str, str]]:
@@ -129,5 +146,5 @@ def _named_items(state: State, sender: Instance) -> list[str]:
 
 
 def _items(state: State, owner: Instance, labels: list[str]) -> list[Instance]:
-    addresses = (f"{owner.address}[{label}]" for label in labels)
+    addresses = (f"{owner.address}[{label}]" for label in labels if owner.is_map)
     return [state.nodes[address] for address in addresses if address in state.nodes]

@@ -11,6 +11,7 @@ from piton.kernel.decision import Decision
 from piton.kernel.flow import deliver, finish, proceed, settle_doubt, skip_work
 from piton.kernel.state import Instance, Launch
 from piton.kernel.state.claims import Claim
+from piton.kernel.waits import poll_failed
 
 MAX_LOSSES = 3
 MAX_BACKOFF = 600.0
@@ -48,6 +49,8 @@ def take_result(decision: Decision, number: int, result: Result) -> None:
         _interrupted(decision, launch, result)
     elif started.task == "reconcile":
         _reconciled(decision, instance, result)
+    elif started.task == "poll" and result.outcome == "failed":
+        poll_failed(decision, instance, result)
     elif result.outcome == "blocked":
         _blocked(decision, instance, started.task, result)
     elif result.outcome == "failed":
@@ -65,7 +68,8 @@ def recover(decision: Decision, instance: Instance, failure: Failure) -> None:
     cap, used = state.limits.retries, state.counters["retries", instance.address]
     again = instance.attempt < node.attempts
     exhausted = cap is not None and used >= cap and (again or used > 0)
-    if again and node.uses_model and is_repeat(failure, instance.failures):
+    escalates = instance.tries + 1 < node.listed_tries
+    if again and node.uses_model and not escalates and is_repeat(failure, instance.failures):
         failure = replace(failure, message=f"{failure.message} (the same failure twice)")
     elif (
         again

@@ -13,10 +13,11 @@ from msgspec.structs import replace
 from piton.graph.plan import reach
 from piton.graph.scopes import covers
 from piton.kernel import events as ev
+from piton.kernel.advance import advance
 from piton.kernel.approvals import all_nodes
 from piton.kernel.commands import Comparison
 from piton.kernel.decision import Decision
-from piton.kernel.flow import advance, proceed
+from piton.kernel.flow import proceed
 from piton.kernel.retire import Retirement
 from piton.kernel.state import Instance, State
 

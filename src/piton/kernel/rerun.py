@@ -23,6 +23,7 @@ from piton.kernel.approvals import all_nodes
 from piton.kernel.commands import Rerun
 from piton.kernel.decision import Decision
 from piton.kernel.expression_values import names
+from piton.kernel.loops import latest_review
 from piton.kernel.proofs import stale_proofs
 from piton.kernel.retire import Retirement
 from piton.kernel.state import ENDED, Frame, Instance, State
@@ -97,9 +98,21 @@ class RerunPlan:
             why: Any = "amend" if self.amended else "rewind" if command.rewind else "retry"
             nodes = tuple(instance.address for instance in self.retired)
             partly = self.retirement.partly(self.retired)
-            decision.emit(ev.Retired(why, nodes, partly, by=command.by, at=decision.now))
+            event = ev.Retired(why, nodes, partly, by=command.by, at=decision.now)
+            decision.emit(self._with_advice(event) if command.rewind else event)
         if self.amended:
             decision.emit(replace(self.amended, at=decision.now))
+
+    def _with_advice(self, event: ev.Retired) -> ev.Retired:
+        """A rewound agent is told the person's reason, and what the latest review found."""
+        by, rewound = self.command.by, self.command.rewind
+        if by.person and by.reason:
+            event = replace(event, targets=rewound, comment=by.reason)
+        later = [one for one in self.retired if one.address not in rewound]
+        if review := latest_review(self.state, later):
+            ran = (one for one in self.retired if one.status in ("passed", "failed"))
+            event = replace(event, body=tuple(one.address for one in ran), feedback=review)
+        return event
 
     def _choose(self) -> None:
         state, command = self.state, self.command
@@ -126,8 +139,14 @@ class RerunPlan:
             self.retirement.add(state.nodes[address], f"{path}, which it reads, has changed")
 
     def _is_retried(self, instance: Instance) -> bool:
-        if instance.role == "repair" or not _needs_retry(instance):
+        if instance.role in ("repair", "pick") or not _needs_retry(instance):
             return False
+        if instance.role == "candidate":
+            # If another has passed, only the choice among them is still to be made.
+            owner = next(self.state.around(instance))
+            passed = any(one.status == "passed" for one in self.state.inside(owner.address))
+            if owner.winner or not owner.failing or (passed and instance.status == "failed"):
+                return False
         if self.command.failed or self.command.retry:
             return True
         return not any(one.node.optional for one in (instance, *self.state.around(instance)))
@@ -142,7 +161,8 @@ class RerunPlan:
         for instance in failing:
             if not is_out_of_retries(state, instance):
                 why = "it was cancelled" if instance.status == "cancelled" else "it failed"
-                self.retirement.add(instance, why, partly=instance.is_container)
+                unpicked = instance.has_candidates and not instance.winner
+                self.retirement.add(instance, why, partly=instance.is_container or unpicked)
 
     def _refuse_running(self) -> None:
         if self.command.restart:
@@ -245,6 +265,8 @@ def _retirable(state: State, address: str) -> Instance:
     instance = state.find(address)
     if instance.role == "repair":
         raise Refused(f'"{address}" runs only when its node fails. Name "{instance.parent}".')
+    if instance.role in ("candidate", "pick"):
+        raise Refused(f'"{address}" is part of a `best_of`. Name "{instance.parent}".')
     return instance
 
 

@@ -58,6 +58,10 @@ class Retirement:
         chosen.sort(key=lambda instance: instance.position)
         return {instance: self._why[instance] for instance in chosen}
 
+    def replaces(self, instance: Instance) -> bool:
+        """Whether it goes, by itself or along with a parent."""
+        return not self._whole.isdisjoint((instance, *self._state.around(instance)))
+
     def partly(self, instances: Iterable[Instance]) -> tuple[str, ...]:
         return tuple(i.address for i in instances if i not in self._whole)
 

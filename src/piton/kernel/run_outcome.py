@@ -2,9 +2,9 @@
 
 from piton.graph.expressions import ExpressionError
 from piton.kernel import events as ev
-from piton.kernel.flow import outputs_of, unverified
+from piton.kernel.containers import outputs_of, unverified
 from piton.kernel.proofs import stale_proofs
-from piton.kernel.schedule import is_closed, next_ready
+from piton.kernel.schedule import is_closed, is_wanted, next_ready
 from piton.kernel.state import Instance, State
 
 # When a run waits for several things, it is named after the first of these.
@@ -19,12 +19,14 @@ def settled_state(state: State, now: float) -> ev.Settled | None:
     """None while something runs, can start, or will be able to without anybody's help."""
     if state.launches or any(not state.waits_for_proof(one) for one in state.tree.asking):
         return None
-    if state.counts["ready"]:
+    timers = [one for one in state.waiting.values() if one.waits_for("time")]
+    if state.counts["ready"] or timers:
         if next_ready(state, now) is not None:
             return None
-        if blocked := _held(state, now):
+        ticking = any(is_wanted(state, one) for one in timers)
+        if blocked := _held(state, now, ticking=ticking):
             return ev.Settled("BLOCKED", *blocked, at=now)
-        if wake_at(state, now) is not None:
+        if ticking or wake_at(state, now) is not None:
             return None
     if state.waiting or state.counts["ready"]:
         return _parked(state, now)
@@ -48,7 +50,8 @@ def failing_nodes(state: State) -> list[Instance]:
     return sorted(failing, key=lambda i: (i.status != "failed", i.ended_at))
 
 
-def _held(state: State, now: float) -> tuple[str, str] | None:
+def _held(state: State, now: float, *, ticking: bool) -> tuple[str, str] | None:
+    """The reason and detail if ready work cannot start. `ticking`: a `wait` will end by itself."""
     lanes = {
         kind: what for kind, what in state.queue.lanes() if is_closed(state, (kind, what), now)
     }
@@ -68,8 +71,8 @@ def _held(state: State, now: float) -> tuple[str, str] | None:
             "quota",
             f"{lanes['quota']} is over its quota for {(soon - now) / 60:.0f} more minutes",
         )
-    asking = any(not one.waits_for("repair") for one in state.waiting.values())
-    if "until" in lanes and soon is None and not asking:
+    asking = any(not one.waits_for("repair", "time") for one in state.waiting.values())
+    if state.options.until and soon is None and not (asking or ticking):
         failed = "".join(f', and "{one.address}" failed' for one in failing_nodes(state)[:1])
         return "paused", f'it was run until "{state.options.until}"{failed}'
     return None
@@ -85,6 +88,8 @@ def _parked(state: State, now: float) -> ev.Settled:
             return ev.Settled("BLOCKED", reason, f'"{first[reason]}" is waiting', at=now)
     if "approval" in first:
         return ev.Settled("NEEDS_APPROVAL", None, f'"{first["approval"]}" is waiting', at=now)
+    if "signal" in first:
+        return ev.Settled("BLOCKED", "signal", f'"{first["signal"]}" is waiting', at=now)
     raise AssertionError("instances are ready or under repair, but nothing holds them up")
 
 
@@ -102,7 +107,10 @@ def _ended(state: State, now: float) -> ev.Settled:
         return ev.Settled("FAILED", first.reason or "node_failed", detail, at=now)
     if state.counts["pending"] or state.counts["running"]:
         raise AssertionError("instances are left over, but nothing holds them up")
-    if problem := unverified(state, state.root):
+    if only := state.created.only:
+        if not stale_proofs(state):
+            return ev.Settled("COMPLETE", "partial", f"only {', '.join(only)} ran", at=now)
+    elif problem := unverified(state, state.root):
         return ev.Settled("FAILED", "unproven", problem, at=now)
     if stale_proofs(state):
         return ev.Settled("FAILED", "unproven", _why_unproven(state), at=now)

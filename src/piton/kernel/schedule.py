@@ -4,14 +4,17 @@ from piton.graph.expressions import ExpressionError
 from piton.graph.model import Limits
 from piton.graph.results import Failure
 from piton.graph.scopes import overlap
+from piton.kernel import candidates
 from piton.kernel import events as ev
+from piton.kernel.advance import advance
 from piton.kernel.approvals import needs_approval, request_for
+from piton.kernel.containers import enter
 from piton.kernel.decision import Decision
 from piton.kernel.expression_values import rendered
-from piton.kernel.flow import advance, enter, fail_on_expression, finish, settle_doubt
+from piton.kernel.flow import fail_on_expression, finish, settle_doubt
 from piton.kernel.proofs import is_compared, open_requests, prove_again
 from piton.kernel.state import Instance, State
-from piton.kernel.state.claims import HANDED, RISKY
+from piton.kernel.state.claims import HANDED, LOCK, RISKY
 from piton.kernel.state.ready_queue import Lane
 
 # These finish work that has already been done, so no pause or budget holds them up.
@@ -22,9 +25,11 @@ _NO_LIMITS = Limits()
 def fill(decision: Decision) -> None:
     """Start all that can start."""
     state = decision.state
-    while state.counts["ready"] and not state.launches_to_stop and len(state.launches) < state.jobs:
-        instance = next_ready(state, decision.now)
-        if instance is None:
+    while state.counts["ready"] and not state.launches_to_stop:
+        polls = sum(one.status == "running" for one in state.polling)
+        full = len(state.launches) - polls >= state.jobs
+        instance = None if full and not state.polling else next_ready(state, decision.now)
+        if instance is None or (full and instance.task != "poll"):
             return
         if state.tree.watched and _relies_on_files(state, instance):
             if not is_compared(state):
@@ -62,7 +67,7 @@ def start(decision: Decision, instance: Instance) -> None:
     """Raises ExpressionError."""
     state, task = decision.state, instance.task
     if task == "enter":
-        enter(decision, instance)
+        (candidates.begin if instance.has_candidates else enter)(decision, instance)
         return
     in_doubt = (
         task in ("work", "open")
@@ -77,7 +82,8 @@ def start(decision: Decision, instance: Instance) -> None:
     if task in ("work", "open") and (request := request_for(state, instance, decision.now)):
         decision.wait(instance, request)
         return
-    node, provider = rendered(state, instance), _provider(state, instance)
+    node = rendered(state, instance)
+    provider, fallback = _provider(state, instance, decision.now)
     if provider in state.providers.locked_out:
         refusal = state.providers.locked_out[provider].message
         finish(
@@ -86,6 +92,7 @@ def start(decision: Decision, instance: Instance) -> None:
         return
     graph = state.root.plan.graph
     queue = (node.queue or state.options.queue) if task == "work" else None
+    isolated = graph.isolation == "node" or instance.role == "candidate"
     decision.emit(
         ev.Started(
             instance.address,
@@ -94,10 +101,12 @@ def start(decision: Decision, instance: Instance) -> None:
             task=task,
             scope=node.scope,
             leaves=node.produces + ((node.handoff,) if node.handoff else ()),
-            apart=bool(queue or (graph.isolation == "node" and node.scope and task == "work")),
+            apart=bool(queue or (isolated and node.scope and task == "work")),
             handed=task == "open" and node.uses_model,
             queue=queue,
             provider=provider,
+            fallback=instance.fallback if instance.by_hand else fallback,
+            by_hand=instance.by_hand if task == "work" else None,
             at=decision.now,
         )
     )
@@ -130,41 +139,46 @@ def is_closed(state: State, lane: Lane, now: float) -> bool:
 def _held_by(state: State, instance: Instance, now: float) -> Lane | None:
     if instance.task in _FOLLOW_UPS:
         return None
-    for lane in _lanes(state, instance):
+    for lane in _lanes(state, instance, now):
         if is_closed(state, lane, now):
             return lane
-    if state.claims.scoped and instance.task != "enter":
+    # A `best_of` node claims the scope, and its candidates then share it.
+    writes = instance.has_candidates or (instance.task != "enter" and instance.role != "candidate")
+    if state.claims.scoped and writes:
         return _scope_lane(state, instance)
     return None
 
 
-def _lanes(state: State, instance: Instance) -> list[Lane]:
+def _lanes(state: State, instance: Instance, now: float) -> list[Lane]:
     """All that could hold an instance up, in the order in which a person would want to hear."""
     node = instance.node
     lanes: list[Lane] = []
     if state.brief:
         lanes.append(("brief", None))
-    if state.paused:
+    if state.paused and not instance.by_hand:
         lanes.append(("paused", None))
-    if state.options.until and not _is_wanted(state, instance):
+    if state.options.until and not is_wanted(state, instance):
         lanes.append(("until", (state.options.until, state.revision)))
     if state.waits_for_proof(instance):
         lanes.append(("proof", None))
     if instance.not_before:
         lanes.append(("backoff", instance.not_before))
-    if instance.task in ("work", "open") and state.limits != _NO_LIMITS:
+    if instance.task in ("work", "open") and state.limits != _NO_LIMITS and not instance.by_hand:
         budgets = ["cost_usd", "tokens", "time"]
         if not instance.launches:
             budgets.append("nodes")
-        if node.tier == "high" and instance.address not in state.budget.high_tier:
+        high = node.at_try(instance.tries).tier == "high"
+        if high and instance.address not in state.budget.high_tier:
             budgets.append("high_tier")
         lanes += [("budget", name) for name in budgets]
-    if provider := _provider(state, instance):
+    if provider := _provider(state, instance, now)[0]:
         lanes.append(("quota", provider))
     if instance.role == "item":
         lanes.append(("pool", instance.parent))
-    if instance.task != "enter":
+    if instance.task not in ("enter", "poll"):
         lanes += [("pool", o.address) for o in state.around(instance) if o.address in state.frames]
+        if node.lock:
+            lanes.append(("pool", LOCK + node.lock))
         if node.risky:
             lanes.append(("pool", RISKY))
         if instance.task == "open" and node.uses_model:
@@ -185,7 +199,7 @@ def _scope_lane(state: State, instance: Instance) -> Lane | None:
 
 
 def _size(state: State, pool: str) -> float:
-    if pool == RISKY:
+    if pool == RISKY or pool.startswith(LOCK):
         return 1
     if pool == HANDED:
         return state.jobs
@@ -195,14 +209,26 @@ def _size(state: State, pool: str) -> float:
     return state.frames[pool].plan.graph.jobs if pool in state.frames else float("inf")
 
 
-def _provider(state: State, instance: Instance) -> str | None:
-    agent = state.agent(instance) if instance.task == "work" else None
-    return agent.provider if agent else None
+def _provider(state: State, instance: Instance, now: float) -> tuple[str | None, str | None]:
+    """The provider for an instance's next launch, and the `fallback` agent if it is not its own.
+
+    That is the first in the chain of fallbacks that has quota, or else the first to get it back.
+    """
+    works = instance.task == "work" and not instance.by_hand
+    agent = state.own_agent(instance) if works else None
+    if agent is None:
+        return None, None
+    chain: dict[str | None, str] = {None: agent.provider}
+    while agent.fallback in state.config.agents and agent.fallback not in chain:
+        stand_in = state.config.agents[agent.fallback]
+        chain[agent.fallback], agent = stand_in.provider, stand_in
+    name = min(chain, key=lambda name: max(state.providers.throttled.get(chain[name], 0.0), now))
+    return chain[name], name
 
 
-def _is_wanted(state: State, instance: Instance) -> bool:
+def is_wanted(state: State, instance: Instance) -> bool:
     """Whether `--until` lets this instance start."""
-    if state.is_reproof(instance):
+    if not state.options.until or state.is_reproof(instance):
         return True
     *_, outermost = (instance, *state.around(instance))
     return outermost.step in state.root.plan.leading_to(state.options.until or "")

@@ -9,6 +9,7 @@ from piton.graph.model import Limits
 from piton.graph.results import Failure, Result
 from piton.kernel import commands as cmd
 from piton.kernel import events as ev
+from piton.kernel import interventions, waits
 from piton.kernel.approvals import TESTS, grants
 from piton.kernel.decision import Decision
 from piton.kernel.flow import deliver, finish, first_task, proceed, skip_work
@@ -16,28 +17,28 @@ from piton.kernel.rerun import RerunPlan
 from piton.kernel.state import Instance, State
 from piton.kernel.state.effects import effect_names
 
-_TIMEOUT = ev.Author("piton", "timeout", "nobody answered in time")
 _FOR_PEOPLE = {
     cmd.Answer: "approve",
     cmd.Resolve: "resolve",
     cmd.Allow: "grant --allow",
     cmd.Limit: "raise a limit",
+    cmd.Revise: "send work back with a comment",
+    cmd.TakeOver: "take a node over",
 }
 
 
 def carry_out(decision: Decision, verb: cmd.Verb) -> None:
     state, by, now = decision.state, verb.by, decision.now
     denying = isinstance(verb, cmd.Answer) and not verb.approved
-    if not by.person and type(verb) in _FOR_PEOPLE and not denying:
-        raise Refused(
-            f"only a person may {_FOR_PEOPLE[type(verb)]}, and this came from {by.channel}. "
-            "Ask the user to do it from their own terminal."
-        )
-    if (
-        isinstance(verb, cmd.Answer | cmd.Resolve | cmd.Submit | cmd.Send)
-        and verb.digest is not None
-    ):
-        require_current(state.find(verb.node), verb.digest)
+    if type(verb) in _FOR_PEOPLE and not denying:
+        _require_person(by, _FOR_PEOPLE[type(verb)])
+    answers = isinstance(verb, cmd.Answer | cmd.Resolve | cmd.Submit | cmd.Send | cmd.Revise)
+    if answers and (digest := getattr(verb, "digest", None)) is not None:
+        name = getattr(verb, "node", None)
+        subject = state.find(name) if name else interventions.subject_of_revise(state, None)
+        if subject is None:
+            raise Refused(f"request {digest} is no longer open: the run is complete.")
+        require_current(subject, digest)
     match verb:
         case cmd.Rerun():
             RerunPlan(state, verb).carry_out(decision)
@@ -50,17 +51,36 @@ def carry_out(decision: Decision, verb: cmd.Verb) -> None:
             _start_allowed(decision)
         case cmd.Resolve():
             _resolve(decision, verb)
+        case cmd.Revise():
+            interventions.revise(decision, verb)
+        case cmd.TakeOver():
+            interventions.take_over(decision, verb)
+        case cmd.Answer() if verb.approved and state.find(verb.node).node.kind == "gate":
+            interventions.overrule(decision, state.find(verb.node), by)
         case _:
             _apply_to_open_run(decision, verb)
 
 
-def deny_overdue(decision: Decision) -> None:
-    state = decision.state
+def _require_person(by: ev.Author, action: str) -> None:
+    if not by.person:
+        raise Refused(
+            f"only a person may {action}, and this came from {by.channel}. "
+            "Ask the user to do it from their own terminal."
+        )
+
+
+def pass_deadlines(decision: Decision) -> bool:
+    """End each wait whose time has come. False if there was none."""
+    state, before = decision.state, len(decision.events)
     while state.deadlines and state.deadlines[0][0] <= decision.now:
         deadline, address = heappop(state.deadlines)
         instance = state.waiting.get(address)
         if instance and instance.request and instance.request.deadline == deadline:
-            answer(decision, instance, False, _TIMEOUT)
+            if instance.waits_for("approval"):
+                answer(decision, instance, False, waits.TIMEOUT)
+            else:
+                waits.deadline_passed(decision, instance)
+    return len(decision.events) > before
 
 
 def answer(decision: Decision, instance: Instance, approved: bool, by: ev.Author) -> None:
@@ -96,7 +116,7 @@ def _apply_to_open_run(decision: Decision, verb: cmd.Verb) -> None:
     """The verbs that need a run that has not ended."""
     state, by, now = decision.state, verb.by, decision.now
     run = state.created.run
-    if isinstance(verb, cmd.Answer | cmd.Submit | cmd.Send):
+    if isinstance(verb, cmd.Answer | cmd.Submit):
         state.find(verb.node)
     if state.ended:
         assert state.settled
@@ -129,6 +149,8 @@ def _apply_to_open_run(decision: Decision, verb: cmd.Verb) -> None:
             instance = waiting_for(state, verb.node, "turn")
             decision.emit(ev.Submitted(verb.node, instance.take, ref=verb.ref, by=by, at=now))
             decision.ready(instance, "accept")
+        case cmd.Send() if waits.takes_signal(state, verb.node):
+            waits.signal(decision, verb)
         case cmd.Send():
             _send(decision, state.find(verb.node), verb)
 
@@ -216,8 +238,12 @@ def _resolve(decision: Decision, verb: cmd.Resolve) -> None:
 
 def _send(decision: Decision, instance: Instance, verb: cmd.Send) -> None:
     steering = instance.status == "running" and instance.task == "work" and instance.node.uses_model
-    if not steering or instance.is_map:
+    if not steering or instance.is_map or instance.by_hand:
         waiting_for(decision.state, verb.node, "question", "verdict")
+    if instance.node.kind == "ask":
+        _require_person(verb.by, "answer an `ask`")
+        waits.answer(decision, instance, verb)
+        return
     decision.emit(ev.Sent(verb.node, instance.take, text=verb.text, by=verb.by, at=decision.now))
     if not steering:
         # It carries on where it stopped, which is no repeat even for a `once` node.

@@ -57,6 +57,11 @@ class NodeView(Frozen, frozen=True):
     model: str | None = None
     tokens: int = 0
     cost_usd: float | None = None
+    # For `best_of`: the candidate that was kept. For a candidate: the number from `pick: {run}`.
+    winner: str | None = None
+    score: float | None = None
+    # The person who has taken it over, until their attempt ends.
+    by_hand: str | None = None
 
 
 class RunView(Frozen, frozen=True, omit_defaults=False):
@@ -87,6 +92,8 @@ class RunView(Frozen, frozen=True, omit_defaults=False):
     in_doubt: str | None = None
     # It was cancelled, and is still stopping its nodes or cleaning up.
     cancelling: bool = False
+    # The nodes that `--only` named. If there are any, the run is partial.
+    only: tuple[str, ...] = ()
 
     @property
     def parked(self) -> bool:
@@ -119,6 +126,7 @@ def node_view(state: State, instance: Instance) -> NodeView:
             "tree": result.tree,
             "model": result.model,
             "host": result.host,
+            "score": result.score,
         }
     return NodeView(
         instance.address,
@@ -145,6 +153,8 @@ def node_view(state: State, instance: Instance) -> NodeView:
         cause=instance.cause,
         tokens=instance.tokens,
         cost_usd=instance.cost_usd,
+        winner=instance.winner,
+        by_hand=instance.by_hand,
         **shared,
     )
 
@@ -186,6 +196,7 @@ def run_view(state: State) -> RunView:
         if settled and settled.state == "FAILED" and state.effects.started
         else None,
         cancelling=state.halt == "cancelled" and not settled,
+        only=created.only,
     )
 
 

@@ -14,13 +14,17 @@ from piton.graph.inputs import variable
 from piton.graph.model import Node
 from piton.graph.plan import Plan
 from piton.kernel.approvals import all_nodes
+from piton.kernel.candidates import number_of
+from piton.kernel.containers import below
 from piton.kernel.events import Task
 from piton.kernel.expression_values import rendered
-from piton.kernel.flow import below
 from piton.kernel.state import Instance, State
+from piton.kernel.waits import gives_up_at
 from piton.workspace import git_clean
 
 _NOTHING = ("true",)
+# The least time that the command of a `wait` gets, even when its `timeout` is nearly over.
+LAST_POLL_SECONDS = 30.0
 
 
 class Orders:
@@ -38,6 +42,9 @@ class Orders:
         instance, task, graph = launch.instance, launch.event.task, state.root.plan.graph
         assert task != "enter" and task != "ask"
         node = _node_for(task, placed(state, instance))
+        if task == "poll" and node.timeout:
+            left = gives_up_at(instance) - launch.event.at
+            node = replace(node, timeout=max(left, min(node.timeout, LAST_POLL_SECONDS)))
         if node.queue != launch.event.queue:
             node = replace(node, queue=launch.event.queue)
         if self._masked[0] is not state.root.plan:
@@ -47,7 +54,7 @@ class Orders:
             token=state.created.token,
             launch=number,
             seal=seal,
-            purpose="work" if task == "confirm" else task,
+            purpose="work" if task == "confirm" or task == "poll" else task,
             address=instance.address,
             node=node,
             attempt=instance.attempt,
@@ -109,6 +116,8 @@ class Orders:
             brief=state.brief,
             language=state.root.plan.graph.language or state.config.language,
             reviews=instance.reviews,
+            comments=state.comments_on(instance),
+            by_hand=instance.by_hand,
             upstream=upstream(self._folder, state, instance),
             messages=instance.messages,
             continues=instance.continues,
@@ -134,6 +143,8 @@ class Orders:
             variables["ITEM"] = _text(instance.item)
         if node.key is not None:
             variables["GRAPH_IDEMPOTENCY_KEY"] = node.key
+        if instance.role == "candidate":
+            variables["PITON_CANDIDATE"] = number_of(instance)
         if instance.role == "repair":
             variables["PITON_FAILURE"] = instance.feedback.replace("\0", "")
         return variables
@@ -144,7 +155,7 @@ def has_work(state: State) -> bool:
     return state.root.plan.graph.isolation == "run" and any(
         one.status == "passed" and one.launches and one.node.kind != "turn"
         for one in state.nodes.values()
-        if not one.is_container
+        if not one.is_container and one.role != "candidate" and one.task != "poll"
     )
 
 
@@ -175,9 +186,10 @@ def key_names(state: State) -> tuple[str, ...]:
     config = state.config
     names = {agent.api_key_env for agent in config.agents.values() if agent.api_key_env}
     served = {
-        (node.use, node.tier): node
+        (one.use, one.tier): one
         for node in all_nodes(state.root.plan).values()
         if node.needs_agent
+        for one in node.variants()
     }
     for node in served.values():
         from piton.agents import provider_variables
@@ -189,7 +201,7 @@ def key_names(state: State) -> tuple[str, ...]:
 
 
 def _node_for(task: Task, node: Node) -> Node:
-    if task not in ("reconcile", "confirm"):
+    if task not in ("reconcile", "confirm", "poll"):
         return node
     bare = Node(
         node.id,
@@ -205,6 +217,8 @@ def _node_for(task: Task, node: Node) -> Node:
     )
     if task == "confirm":
         return replace(bare, check=node.check, produces=node.produces)
+    if task == "poll":
+        return replace(bare, body=node.body)
     assert node.reconcile
     return replace(bare, body=node.reconcile)
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from piton.graph.expressions import ExpressionError
 from piton.graph.model import Node
 from piton.graph.render import render_node
+from piton.kernel.containers import below
 from piton.kernel.expression_values import names
-from piton.kernel.flow import below
 from piton.kernel.state import Frame, Instance, State
 
 

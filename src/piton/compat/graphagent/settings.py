@@ -146,7 +146,7 @@ def _add_depth(overlay: ConfigOverlay, depth: str, file: Path) -> None:
 def _with_model(overlay: ConfigOverlay, node: Node, model: str, spec: Path) -> Node:
     """A graph names no models, so the node gets a role of its own in place of its tier."""
     agents = overlay.config.agents
-    role = agents.get(node.use or "", Agent())
+    role = agents.get(str(node.use), Agent())
     chosen = overlay.model_name(model, role if role.backend else overlay.agent_for()[1], spec)
     if chosen is None:
         return node

@@ -25,7 +25,7 @@ class Box(Frozen, frozen=True):
     kind: Kind
     status: ev.Status
     wave: int
-    role: Literal["node", "item", "repair", "recheck"] = "node"
+    role: Literal["node", "item", "repair", "recheck", "candidate", "pick"] = "node"
     title: str = ""
     needs: tuple[str, ...] = ()
     # Where it can send the work back to.
@@ -114,7 +114,7 @@ def _box(one: Instance, total_cost_usd: float) -> Box:
         one.role,
         node.title,
         waits_on(one, loops=one.step.criterion),
-        tuple(prefix + back.to for back in node.back if whole),
+        tuple(prefix + to for back in node.back for to in back.targets if whole),
         one.address.removesuffix("/check") if one.role == "recheck" else one.parent,
         one.round,
         one.attempt if one.launches else 0,

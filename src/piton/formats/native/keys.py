@@ -4,6 +4,8 @@ A field's form follows from its type, unless it names one. The unusual forms are
 """
 
 import json
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
@@ -164,6 +166,77 @@ def _justification(value: Any, reading: Reading, where: Where) -> Any:
     return (_TEXT_BY_NAME if isinstance(value, dict) else TEXT).read(value, reading, where)
 
 
+def _wait(value: Any, reading: Reading, where: Where) -> dict[str, Any]:
+    """The fields of a `wait` node."""
+    if isinstance(value, dict):
+        found = _POLL.read(value, reading, where)
+        return {"body": found["check"], "wait": model.Wait(every=found.get("every", 60.0))}
+    if value == "signal":
+        return {"wait": model.Wait()}
+    with suppress(BadValue):
+        return {"wait": model.Wait(seconds=DURATION.read(value, reading, where))}
+    try:
+        moment = datetime.fromisoformat(text(value))
+    except (BadValue, ValueError):
+        forms = "a duration (2h), a time (2030-01-31T09:00Z), {check: COMMAND} or `signal`"
+        raise wanted(forms, value) from None
+    if moment.tzinfo is None:
+        raise BadValue("is a time with no zone. Add one, such as Z or +09:00.")
+    return {"wait": model.Wait(until=moment.timestamp())}
+
+
+def write_wait(node: model.Node) -> Any:
+    assert node.wait
+    if node.wait.every is not None:
+        return {"check": COMMAND.write(node.body), "every": DURATION.write(node.wait.every)}
+    if node.wait.until is not None:
+        return datetime.fromtimestamp(node.wait.until, UTC).isoformat()
+    return "signal" if node.wait.seconds is None else DURATION.write(node.wait.seconds)
+
+
+def _inner_graph(value: Any, reading: Reading, where: Where) -> Any:
+    if isinstance(value, dict) and value.keys() == {"from"}:
+        return {"plan_from": text(value["from"])}
+    return reading.inner_graph(value, where)
+
+
+def _best_of(value: Any, reading: Reading, where: Where) -> tuple[model.Candidate, ...]:
+    if isinstance(value, list):
+        listed: tuple[model.Candidate, ...] = _CANDIDATES.read(value, reading, where)
+        count = len(listed)
+    else:
+        listed, count = (), INTEGER.read(value, reading, where)
+    if not 1 <= count <= MAX_CANDIDATES:
+        raise BadValue(f"must have from 1 to {MAX_CANDIDATES} candidates.")
+    return listed or (model.Candidate(),) * count
+
+
+def _write_best_of(candidates: tuple[model.Candidate, ...]) -> Any:
+    written = _CANDIDATES.write(candidates)
+    return written if any(written) else len(written)
+
+
+def _pick(value: Any, reading: Reading, where: Where) -> model.Pick:
+    if not isinstance(value, dict):
+        return model.Pick(_PICK_WORDS.read(value, reading, where))
+    found = read_fields(_PICK, value, reading, where)
+    if len(found) != 1:
+        raise BadValue('must hold either "run" or "gate".')
+    how: Any = next(iter(found))
+    return model.Pick(how, found[how])
+
+
+def _one_or_list(form: Form) -> Form:
+    several = list_of(form)
+
+    def read(value: Any, reading: Reading, where: Where) -> Any:
+        if value == []:
+            raise BadValue("is an empty list. Give it at least one value.")
+        return (several if isinstance(value, list) else form).read(value, reading, where)
+
+    return Form(read, either(form.schema, several.schema), f"{form.label}, or a list")
+
+
 def keys_of(cls: type, *sections: str) -> dict[str, Key]:
     """The keys of a model class, section by section."""
     return {
@@ -185,6 +258,8 @@ def _form(annotation: Any) -> Form:
         return list_of(_form(args[0]))
     if origin is dict:
         return mapping_of(_form(args[1]))
+    if args[1:] and get_origin(args[1]) is tuple:
+        return _one_or_list(_form(args[0]))
     if args[1:] == (NoneType,):
         return _form(args[0])
     assert isinstance(annotation, type) and issubclass(annotation, Struct), annotation
@@ -193,6 +268,7 @@ def _form(annotation: Any) -> Form:
     return record(annotation, keys_of(annotation), *required)
 
 
+MAX_CANDIDATES = 32
 _NULL = {"type": "null"}
 _AS_WRITTEN = Form(lambda value, *_: value, {}, "value")
 _FILE = record(dict, {"file": Key("file", TEXT, "A path, relative to the graph file")}, "file")
@@ -212,6 +288,7 @@ _NAMED: dict[FormName, Form] = {
     "schema": Form(_output_schema, MAPPING.schema, "mapping or `{file: PATH}`"),
     "items": Form(_for_each, {"type": ["string", "array", "object"]}, "list, expression or matrix"),
     "outputs": mapping_of(Form(_output, TEXT.schema, "expression", _write_output)),
+    "value": Form(lambda value, *_: _items(value), {}, "value"),
     "justification": Form(
         _justification, either(TEXT.schema, _TEXT_BY_NAME.schema), "text or mapping"
     ),
@@ -234,7 +311,30 @@ REPAIR = {
     **keys_of(model.Repair),
 }
 _LOOP = Form(_back, schema_of(_BACK, "to"), "mapping", partial(_write_loop, _BACK))
+_POLL = record(
+    dict,
+    {
+        "check": Key("check", COMMAND, "A command that exits 0 once the wait is over"),
+        "every": Key("every", DURATION, "The time between two runs of it. Default: 1m"),
+    },
+    "check",
+)
+_CANDIDATES = list_of(_form(model.Candidate))
+_PICK_WORDS = one_of("smallest", "first", "person")
+_PICK = {
+    "run": Key("run", COMMAND, "A command that prints a number. The highest wins"),
+    "gate": Key("gate", _PROMPT, "A question for an agent that compares the candidates"),
+}
 _BY_TYPE |= {
+    tuple[model.Candidate, ...]: Form(
+        _best_of, either(INTEGER.schema, _CANDIDATES.schema), "number, or a list", _write_best_of
+    ),
+    model.Pick: Form(
+        _pick,
+        either(_PICK_WORDS.schema, schema_of(_PICK)),
+        "word or mapping",
+        lambda pick: {pick.how: COMMAND.write(pick.body)} if pick.body else pick.how,
+    ),
     model.Input: Form(
         _input, either(schema_of(_INPUT), _NULL), "mapping", partial(write_fields, _INPUT)
     ),
@@ -249,16 +349,18 @@ _BY_TYPE |= {
     ),
     tuple[model.Back, ...]: replace(list_of(_LOOP, lone=True), label="mapping, or a list"),
 }
+_FROM = {"from": Key("from", TEXT, "An ancestor whose output is the graph")}
 _BODIES = {
     "command": COMMAND,
     "prompt": _PROMPT,
     "question": _PROMPT,
     "function": TEXT,
     "graph": Form(
-        lambda value, reading, where: reading.inner_graph(value, where),
-        either({"type": "string"}, {"$ref": "#"}),
+        _inner_graph,
+        either({"type": "string"}, {"$ref": "#"}, schema_of(_FROM, "from")),
         "text or graph",
     ),
+    "wait": Form(_wait, either(TEXT.schema, _POLL.schema), "duration, time, mapping or `signal`"),
 }
 
 # These tables are in the order in which keys are written.

@@ -217,7 +217,11 @@ class Reader:
             )
             self.report(rest, where, (*where, other))
         fields["kind"], body = given[0], fields.pop(given[0], "")
-        if isinstance(body, Graph):
+        if isinstance(body, dict):
+            # A `wait` or a `graph: {from: NODE}` fills other fields than the body.
+            fields |= body
+            body = fields.pop("body", "")
+        elif isinstance(body, Graph):
             fields["inner"], body = body, body.name
             for key in fields.get("args", {}).keys() & fields["inner"].inputs.keys():
                 fields["args"][key] = typed(fields["inner"].inputs[key].type, tree["with"][key])

@@ -27,9 +27,11 @@ def has_shell_text(owner: Node | Criterion | Workspace) -> bool:
         return isinstance(owner.setup, str)
     if not owner.accepts("shell"):
         return False
-    body = owner.body if owner.kind == "run" else None
+    body = owner.body if owner.kind == "run" or (owner.wait and owner.wait.every) else None
+    score = owner.pick.body if owner.pick.how == "run" else None
     repair = owner.repair.body if owner.repair and owner.repair.kind == "run" else None
-    return any(isinstance(each, str) for each in (body, repair, owner.reconcile, *owner.check))
+    commands = (body, score, repair, owner.reconcile, *owner.check)
+    return any(isinstance(each, str) for each in commands)
 
 
 def shells_from_file(graph: Graph) -> Graph:

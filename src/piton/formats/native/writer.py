@@ -10,7 +10,7 @@ import yaml
 from msgspec.structs import replace
 
 from piton.formats.native.forms import write_fields
-from piton.formats.native.keys import GRAPH, NODE
+from piton.formats.native.keys import GRAPH, NODE, write_wait
 from piton.formats.native.versions import LATEST, SH, has_shell_text, shells_for_file
 from piton.formats.yaml_text import needs_quotes
 from piton.graph.model import Graph, Node
@@ -44,7 +44,11 @@ def _node(node: Node) -> Any:
     # A bare command under the name of a field would look like a mistake in indentation.
     if node.kind == "run" and isinstance(node.body, str) and not fields and node.id not in NODE:
         return node.body
-    if node.kind != "join":
+    if node.wait:
+        fields["wait"] = write_wait(node)
+    elif node.plan_from:
+        fields["graph"] = {"from": node.plan_from}
+    elif node.kind != "join":
         fields[node.kind] = as_data(node.inner) if node.inner else node.body
     return _Block({key: fields[key] for key in NODE if key in fields})
 

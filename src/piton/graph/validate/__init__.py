@@ -90,11 +90,12 @@ def _faults(graph: Graph, config: Config | None, validated: Container[int]) -> I
             yield Fault(f"two nodes have the id {quote(node.id)}. Rename one.", at)
         nodes[node.id] = node
         yield from node_faults(node)
-        if config and node.use and node.use not in config.agents:
-            advice = suggest(node.use, config.agents) or " Add it to .piton/config.toml."
-            rest = f"uses the agent {quote(node.use)}, which is not configured.{advice}"
-            yield Fault(f"node {quote(node.id)} {rest}", (*at, "use"))
-        if node.kind == "graph":
+        if config and (node.use or node.best_of):
+            for use in {str(one.use) for one in node.variants() if one.use} - config.agents.keys():
+                advice = suggest(use, config.agents) or " Add it to .piton/config.toml."
+                rest = f"uses the agent {quote(use)}, which is not configured.{advice}"
+                yield Fault(f"node {quote(node.id)} {rest}", (*at, "use"))
+        if node.kind == "graph" and not node.plan_from:
             yield from _inner(graph, node, config, validated)
     yield from Links(graph, nodes).faults()
 

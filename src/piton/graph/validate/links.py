@@ -46,8 +46,10 @@ class Links:
         for name, verdicts in node.on.items():
             yield from self._on(node, name, verdicts)
         for index, back in enumerate(node.back):
-            if back.to != node.id:
-                yield from self._earlier(node, "goes back to", back.to, ("back", index, "to"))
+            for to in set(back.targets) - {node.id}:
+                yield from self._earlier(node, "goes back to", to, ("back", index, "to"))
+        if node.plan_from is not None:
+            yield from self._earlier(node, "takes its graph from", node.plan_from, ("graph",))
         if node.undoes is not None:
             yield from self._earlier(node, "undoes", node.undoes, ("undoes",))
         for index, name in enumerate(node.covers):
@@ -126,7 +128,7 @@ class Links:
                 n.id,
                 needs=n.needs,
                 routes=n.routes,
-                back=tuple(b for b in n.back if b.to in self._nodes),
+                back=tuple(b for b in n.back if self._nodes.keys() >= set(b.targets)),
             )
             for n in self._nodes.values()
         )

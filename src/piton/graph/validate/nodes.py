@@ -131,9 +131,9 @@ def _reasons(node: Node) -> Iterator[Reason]:
 
 def _body_problem(kind: Kind, body: Command) -> str | None:
     holds = KINDS[kind].body
-    if holds == "command":
+    if holds == "command" or (holds == "wait" and body != ""):
         return command_problem(body)
-    if holds in (None, "graph"):
+    if holds in (None, "graph", "wait"):
         return None
     if not isinstance(body, str) or not body.strip():
         return f"is empty. Give it a {holds}."
@@ -198,8 +198,8 @@ def _combinations(node: Node) -> Iterator[Reason]:
         yield "is for a node that changes code and tests. Add `writes`.", ("fails_before",)
     if node.undoes is not None and node.join != "always":
         yield "is for clean-up, which must run after a failure. Add `join: always`.", ("undoes",)
-    if node.join == "any" and not node.needs:
-        yield "is `any`, but the node has no needs. Add `needs`.", ("join",)
+    if node.join in ("any", "some") and not node.needs:
+        yield f"is `{node.join}`, but the node has no needs. Add `needs`.", ("join",)
     if node.jobs is not None and node.for_each is None:
         yield "limits the items of a `for_each`, and the node has none.", ("jobs",)
     if node.routes and node.for_each is not None:

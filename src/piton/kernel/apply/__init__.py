@@ -6,7 +6,7 @@ from heapq import heappush
 from typing import Any
 
 from piton.graph.fingerprint import digest
-from piton.graph.plan import Plan
+from piton.graph.plan import Plan, with_outer_variables
 from piton.graph.results import Failure
 from piton.kernel import events as ev
 from piton.kernel.apply import instances, launches
@@ -73,6 +73,8 @@ def _on_run(state: State, event: ev.Event) -> None:
             state.brief = event.brief
         case ev.Throttled():
             state.providers.note_throttle(event.provider, event.until)
+        case ev.Signalled():
+            state.signals[event.node] = event.text
         case ev.Imported():
             _imported(state, event)
         case ev.Retired():
@@ -113,17 +115,24 @@ def _retired(state: State, event: ev.Retired) -> None:
             instances.drop_children(state, old)
         new = instances.renew(state, old)
         made.append(new)
-        if event.sender is None and old.status == "failed" and old.launches:
+        by_person = event.why in ("revise", "overrule")
+        if event.sender is None and not by_person and old.status == "failed" and old.launches:
             state.counters["retries", old.address] += 1
+        if old.launches and (old.address in body or old.status == "failed"):
+            new.earlier_tries = old.tries + 1
         if old.failure:
             new.feedback = describe(old.failure)
         if old.address in body:
             new.round += 1
-            new.forced = old.address == event.target
+            new.forced = old.address in (event.target, *event.targets) and event.why != "rewind"
             new.feedback = event.feedback
-            if event.why == "loop":
+            if event.why != "repair" and event.feedback:
                 new.reviews = (*old.reviews, event.feedback)[-REVIEWS_KEPT:]
     state.large_outputs.changed |= any(old.result and old.result.ref for old in olds)
+    for address in event.targets if event.comment else ():
+        state.comments[address] = (*state.comments.get(address, ()), event.comment)
+    if event.why == "revise":
+        state.tree.before_revise = state.tree.known
     for counter in event.resets:
         del state.counters[counter]
     for old in olds:
@@ -180,6 +189,8 @@ def _ready(state: State, instance: Instance, event: ev.Ready) -> None:
         instance.failure = instance.continues = instance.rendered = None
     instance.attempt, instance.task = event.attempt, event.task
     instance.not_before = event.not_before
+    if event.task == "poll":
+        state.polling.add(instance)
     if event.task == "ask":
         # A proof that it quotes may run again before the request opens.
         instance.rendered = None
@@ -191,11 +202,18 @@ def _ready(state: State, instance: Instance, event: ev.Ready) -> None:
 def _opened(state: State, instance: Instance, event: ev.Opened) -> None:
     instances.move(state, instance, "running")
     instance.started_at, instance.began = event.at, state.seq
-    instances.claim(state, instance, None)
-    if event.items is None:
-        assert instance.step.inner
+    instances.claim(state, instance, event)
+    if instance.has_candidates:
+        members = instances.add_candidates(state, instance)
+    elif event.items is None:
+        plan = (
+            Plan(with_outer_variables(event.graph, instance.node))
+            if event.graph
+            else instance.step.inner
+        )
+        assert plan
         prefix, path = f"{instance.address}/", f"{instance.path}/"
-        frame = Frame(instance.step.inner, event.inputs, prefix, path, event.env, event.cwd)
+        frame = Frame(plan, event.inputs, prefix, path, event.env, event.cwd)
         state.frames[instance.address] = frame
         members = instances.fill(state, frame, instance)
     else:
@@ -213,6 +231,19 @@ def _opened(state: State, instance: Instance, event: ev.Opened) -> None:
                 member.feedback, member.reviews = instance.feedback, instance.reviews
 
 
+def _shortlisted(state: State, instance: Instance, event: ev.Shortlisted) -> None:
+    pick = instances.add_pick(state, instance, event.candidates)
+    instances.adopt(state, instance, [*state.inside(instance.address), pick])
+
+
+def _picked(state: State, instance: Instance, event: ev.Picked) -> None:
+    winner = state.nodes[event.winner]
+    instance.winner, instance.result = winner.address, winner.result
+    instance.apart, instance.scope = winner.apart, winner.scope
+    state.launches_to_stop.update(event.launches)
+    state.large_outputs.new.append(instance)
+
+
 def _item(state: State, owner: Instance, index: int, label: str, item: Any) -> Instance:
     address = f"{owner.address}[{label}]"
     if (kept := state.nodes.get(address)) is not None:
@@ -227,6 +258,8 @@ def _waiting(state: State, instance: Instance, event: ev.Waiting) -> None:
     instances.move(state, instance, "waiting")
     request = instance.request = event.request
     state.waiting[instance.address] = instance
+    if instance.node.kind in ("ask", "wait"):
+        instance.started_at = instance.started_at or event.at
     state.tree.reproved &= state.is_reproof(instance)
     # The files of a turn, and of work that is not yet merged, stay closed to other writers.
     if request.reason != "turn" and not request.about_tests:
@@ -270,6 +303,19 @@ def _sent(state: State, instance: Instance, event: ev.Sent) -> None:
 
 def _handled(state: State, instance: Instance, event: ev.Handled) -> None:
     instance.handlers += (event.handler,)
+    state.nodes[event.handler].handles += (instance.address,)
+
+
+def _overruled(state: State, instance: Instance, event: ev.Overruled) -> None:
+    # The person has judged the files as they are now, so a `verify` gate is not stale.
+    instance.began = state.seq
+
+
+def _taken_over(state: State, instance: Instance, event: ev.TakenOver) -> None:
+    instance.by_hand = event.by.name or "a person"
+    instance.continues = event.continues
+    if instance.launches and instance.launches[-1] in state.launches:
+        state.launches_to_stop.add(instance.launches[-1])
 
 
 def _ended(state: State, instance: Instance, event: ev.Ended) -> None:
@@ -292,7 +338,11 @@ def _ended(state: State, instance: Instance, event: ev.Ended) -> None:
         if instance.role == "node":
             near += [state.at(instance.frame, step) for step in instance.step.needs]
         instance.begun = any(other.begun for other in near)
-    if event.status == "passed" and instance.result:
+    if event.status == "passed":
+        state.signals.pop(instance.address, None)
+    if instance.role == "candidate":
+        state.agenda.extend(state.around(instance))
+    elif event.status == "passed" and instance.result:
         for evidence in instance.result.evidence:
             if evidence.kind != "check":
                 state.files[evidence.name] = (instance, evidence)
@@ -316,5 +366,9 @@ _ON_NODE: dict[type[ev.NodeEvent], Callable[[State, Instance, Any], None]] = {
     ev.Submitted: _submitted,
     ev.Sent: _sent,
     ev.Handled: _handled,
+    ev.Shortlisted: _shortlisted,
+    ev.Picked: _picked,
+    ev.Overruled: _overruled,
+    ev.TakenOver: _taken_over,
     ev.Ended: _ended,
 }

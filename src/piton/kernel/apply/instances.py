@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from piton.graph.model import Command, Node
 from piton.graph.plan import Step, followers
-from piton.kernel.events import Started, Status
+from piton.kernel.events import Opened, Started, Status
 from piton.kernel.state import ENDED, Frame, Instance, State
-from piton.kernel.state.claims import HANDED, RISKY
+from piton.kernel.state.claims import HANDED, LOCK, RISKY
 from piton.kernel.state.instance import MOVES
 from piton.kernel.state.ready_queue import ReadyQueue
 
@@ -33,7 +33,7 @@ def add_step(state: State, frame: Frame, step: Step, owner: Instance | None) -> 
 
 
 def add_child(state: State, owner: Instance, address: str, index: int, **fields: Any) -> Instance:
-    """An item of a map, or the repair of a node."""
+    """An item of a map, a candidate, a pick, or the repair of a node."""
     made = Instance(
         address,
         owner.step,
@@ -47,8 +47,35 @@ def add_child(state: State, owner: Instance, address: str, index: int, **fields:
         **fields,
     )
     if made.role == "repair":
-        made.node = repair_of(owner.node)
+        made.node = repair_of(owner.node.at_try(owner.tries))
     return add(state, made)
+
+
+def add_candidates(state: State, owner: Instance) -> list[Instance]:
+    """Give a `best_of` node its candidates, keeping those that a retry has left it."""
+    members = []
+    for number in range(1, len(owner.node.best_of) + 1):
+        address = f"{owner.address}[{number}]"
+        made = state.nodes.get(address)
+        if made is None:
+            made = add_child(state, owner, address, number, role="candidate", item=owner.item)
+            made.node, made.earlier_tries = owner.node.candidate(number), owner.round - 1
+        members.append(made)
+    state.agenda.extend(members)
+    return members
+
+
+def add_pick(state: State, owner: Instance, numbers: tuple[str, ...]) -> Instance:
+    """The read-only agent, or the question for a person, whose verdict is the winner's number."""
+    node, name = owner.node, f"{owner.node.id}/pick"
+    last = len(node.best_of) + 1
+    made = add_child(state, owner, f"{owner.address}/pick", last, role="pick", item=owner.item)
+    if node.pick.how == "gate":
+        made.node = Node(name, "agent", node.pick.body, routes=numbers, tier="high", attempts=2)
+    else:
+        made.node = Node(name, "ask", "Which candidate's work should be kept?", choices=numbers)
+    state.agenda.append(made)
+    return made
 
 
 def repair_of(node: Node) -> Node:
@@ -151,6 +178,8 @@ def move(state: State, instance: Instance, status: Status) -> None:
         instance.request = None
     elif instance.task == "ask":
         state.tree.asking.pop(instance, None)
+    if status not in ("ready", "running"):
+        state.polling.discard(instance)
     instance.status = status
 
 
@@ -174,19 +203,21 @@ def enqueue(state: State, instance: Instance) -> None:
         state.tree.asking[instance] = None
         return
     by_path = state.root.plan.graph.order == "path"
-    rank = (-instance.node.priority, -instance.ahead if by_path else 0, instance.position)
+    priority = float("inf") if instance.task == "poll" else instance.node.priority
+    rank = (-priority, -instance.ahead if by_path else 0, instance.position)
     state.queue.push(rank, instance, instance.not_before)
 
 
-def claim(state: State, instance: Instance, started: Started | None) -> None:
-    """Take an attempt's share of the pools and the workspace. `started` is None for a graph."""
-    if instance in state.claims.held:
+def claim(state: State, instance: Instance, event: Started | Opened) -> None:
+    """Take an attempt's share of the pools and the workspace."""
+    if instance in state.claims.held or instance.task == "poll":
         return
     pools = [instance.parent] if instance.role == "item" and instance.parent else []
-    if started:
+    if isinstance(event, Started):
         pools += [o.address for o in state.around(instance) if o.address in state.frames]
-        pools += [RISKY] * instance.node.risky + [HANDED] * started.handed
-    state.claims.take(instance, pools, started)
+        pools += [RISKY] * instance.node.risky + [HANDED] * event.handed
+        pools += [LOCK + instance.node.lock] if instance.node.lock else []
+    state.claims.take(instance, pools, event)
 
 
 def archive(state: State, instance: Instance) -> None:
@@ -202,11 +233,10 @@ def archive(state: State, instance: Instance) -> None:
         _drop_recheck(state, instance)
     state.history.append(instance)
     state.dirty[instance.address] = None
-    for name in instance.node.on:
-        gate = state.nodes.get(instance.frame.prefix + name)
-        if gate and instance.address in gate.handlers:
-            gate.handlers = tuple(one for one in gate.handlers if one != instance.address)
-            state.dirty[gate.address] = None
+    state.polling.discard(instance)
+    for failed in filter(None, map(state.nodes.get, instance.handles)):
+        failed.handlers = tuple(one for one in failed.handlers if one != instance.address)
+        state.dirty[failed.address] = None
     launch = instance.launches[-1] if instance.launches else None
     if launch in state.launches:
         assert launch is not None
@@ -283,8 +313,7 @@ def _rebind_frame(state: State, frame: Frame, owner: Instance | None) -> None:
 
 def _rebind_children(state: State, owner: Instance) -> None:
     if (frame := state.frames.get(owner.address)) is not None:
-        assert owner.step.inner
-        frame.plan = owner.step.inner
+        frame.plan = owner.step.inner or frame.plan
         _rebind_frame(state, frame, owner)
         return
     for child in state.inside(owner.address):

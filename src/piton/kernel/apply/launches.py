@@ -18,10 +18,15 @@ def started(state: State, instance: Instance, event: ev.Started) -> None:
             state.counters["visits", instance.address] += 1
         if state.steps_left:
             state.steps_left -= 1
+        instance.worked = state.seq
         instance.failure, instance.apart, instance.scope = None, event.apart, event.scope
         instance.tests_approved = instance.unconfirmed = False
+        if instance.fallback != event.fallback:
+            # One agent cannot continue another's conversation.
+            instance.fallback, instance.continues = event.fallback, None
     unchecked = event.scope is None or event.task in ("confirm", "reconcile")
-    state.tree.unscoped |= unchecked and not event.apart
+    # A `wait` may poll for hours, so a change in that time is taken to be someone else's.
+    state.tree.unscoped |= unchecked and not event.apart and event.task != "poll"
     state.tree.cleaned |= instance.cleanup
     if event.task == "work" and instance.node.once:
         state.effects.note_work(instance, None, state.seq)
@@ -38,7 +43,8 @@ def finished(state: State, event: ev.Finished) -> None:
     state.launches_to_stop.discard(event.launch)
     state.budget.note_result(launch, event, others_running=bool(state.launches))
     changes, instance.finished = result.changes, state.seq
-    _note_tree(state, launch, result)
+    if event.task != "poll":
+        _note_tree(state, launch, result)
     # Work that was done apart has changed nothing until it is merged.
     if changes and event.task != "merge" and not (changes.unmerged and launch.event.apart):
         _note_changes(state, instance, launch.event.scope, changes, result.outcome == "passed")
@@ -90,6 +96,8 @@ def _worked(state: State, instance: Instance, launch: Launch, event: ev.Finished
         instance.failure = failure
     if result.outcome in ("passed", "failed", "blocked") and not throttled:
         instance.messages = ()
+        if launch.event.by_hand or result.outcome == "passed":
+            instance.by_hand = None
     if event.task in ("work", "open") and (result.outcome != "failed" or throttled):
         instance.continues = event.launch
     if provider:

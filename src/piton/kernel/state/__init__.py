@@ -64,6 +64,9 @@ class State:
         self.counters: Counter[tuple[str, str]] = Counter()
         # The newest evidence for each file, and the instance that left it.
         self.files: dict[str, tuple[Instance, Evidence]] = {}
+        # By address: what people have told a node with `revise`, and signals not yet used.
+        self.comments: dict[str, tuple[str, ...]] = {}
+        self.signals: dict[str, str] = {}
 
         self.budget = Budget(created.graph.limits)
         self.claims = Claims()
@@ -80,6 +83,8 @@ class State:
         self.deadlines: list[tuple[float, str]] = []
         self.counts: Counter[Status] = Counter()
         self.waiting: dict[str, Instance] = {}
+        # The `wait` nodes whose command is ready or running. They take no slot.
+        self.polling: set[Instance] = set()
         # Addresses whose view has changed since the journal last stored it.
         self.dirty: dict[str, None] = {}
 
@@ -124,7 +129,21 @@ class State:
             yield instance
 
     def agent(self, instance: Instance) -> Agent | None:
-        return self.config.resolve(instance.node) if instance.node.uses_model else None
+        """The agent of an instance's present attempt."""
+        agent = self.own_agent(instance)
+        if agent and instance.fallback in self.config.agents:
+            return self.config.stand_in(agent, str(instance.fallback))
+        return agent
+
+    def own_agent(self, instance: Instance) -> Agent | None:
+        """The same, if no `fallback` stands in for it."""
+        node = instance.node
+        return self.config.resolve(node.at_try(instance.tries)) if node.uses_model else None
+
+    def comments_on(self, instance: Instance) -> tuple[str, ...]:
+        """What people have told this instance, or a map or `best_of` that holds it."""
+        holders = (*reversed(list(self.around(instance))), instance) if self.comments else ()
+        return tuple(text for one in holders for text in self.comments.get(one.address, ()))
 
     def is_turn(self, instance: Instance) -> bool:
         agent = self.agent(instance)
@@ -136,7 +155,7 @@ class State:
 
     def proves(self, instance: Instance) -> bool:
         """Whether it is a proof, or a node of an inner graph that is one."""
-        if instance.role == "repair":
+        if instance.role in ("repair", "pick"):
             return False
         return self.is_proof(instance) or any(map(self.is_proof, self.around(instance)))
 
@@ -148,4 +167,7 @@ class State:
         return bool(self.tree.reproving) and not self.is_reproof(instance)
 
     def is_halted(self, instance: Instance) -> bool:
+        """Whether it may start nothing more: the run has halted, or another candidate has won."""
+        if instance.role == "candidate" and any(one.winner for one in self.around(instance)):
+            return True
         return self.halt is not None and not instance.cleanup

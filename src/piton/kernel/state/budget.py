@@ -40,7 +40,7 @@ class Budget:
 
     def note_start(self, instance: Instance) -> None:
         self.nodes_started += not instance.launches
-        if instance.node.tier == "high":
+        if instance.node.at_try(instance.tries).tier == "high":
             self.high_tier.add(instance.address)
 
     def note_result(self, launch: Launch, event: Finished, *, others_running: bool) -> None:

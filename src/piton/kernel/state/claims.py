@@ -5,13 +5,17 @@ from collections.abc import Iterator
 
 import msgspec
 
-from piton.kernel.events import Started
+from piton.kernel.events import Opened, Started
 from piton.kernel.state.instance import Instance
 
 # A pool bounds how many run at once. Each map and inner graph is one, named by its address.
 # These two are the pools of risky nodes and of turns handed to the caller. No address has a "#".
 RISKY = "#risky"
 HANDED = "#handed"
+# With a lock's name after it, this is the pool of the nodes that have that `lock`.
+LOCK = "#lock "
+# While its candidates work, a `best_of` node has the task "enter".
+_WORKING = ("work", "enter")
 
 
 class Claim(msgspec.Struct, eq=False):
@@ -38,12 +42,12 @@ class Claims:
         # Address -> paths that it changed outside its scope -> a git tree that has them unchanged.
         self.strays: dict[str, dict[str, str]] = {}
 
-    def take(self, instance: Instance, pools: list[str], started: Started | None) -> None:
-        """`started` is None for a map or an inner graph, which has no process."""
-        made = Claim(tuple(pools))
-        if started:
-            made.scope, made.apart = started.scope, started.apart
-            made.paths = None if started.scope is None else started.scope + started.leaves
+    def take(self, instance: Instance, pools: list[str], event: Started | Opened) -> None:
+        made = Claim(tuple(pools), event.scope, event.scope, apart=instance.has_candidates)
+        if isinstance(event, Started):
+            made.apart = event.apart
+            made.paths = None if event.scope is None else event.scope + event.leaves
+        if not instance.is_container:
             made.strays = frozenset(self.strays.get(instance.address, ()))
             self._note_neighbours(instance, made)
         self.held[instance] = made
@@ -58,7 +62,7 @@ class Claims:
         """The instances that may be changing the workspace's files at this moment."""
         for instance, claim in self.held.items():
             asking = instance.request is not None and instance.request.about_tests
-            elsewhere = claim.apart and instance.task == "work"
+            elsewhere = claim.apart and instance.task in _WORKING
             if not (instance.is_container or asking or elsewhere):
                 yield instance
 
@@ -67,12 +71,12 @@ class Claims:
         # Work in a worktree cannot explain a change in the shared folder. A turn is the exception:
         # it is open for so long that the other's merge may land while it is.
         for observer, other in self.scoped.items():
-            if not made.apart or observer.task != "work":
+            if not made.apart or observer.task not in _WORKING:
                 other.beside.add(made.paths)
         if made.scope is not None:
             made.beside = {
                 other.paths
                 for worker, other in self.held.items()
-                if not worker.is_container and (not other.apart or instance.task != "work")
+                if not worker.is_container and (not other.apart or instance.task not in _WORKING)
             }
             self.scoped[instance] = made

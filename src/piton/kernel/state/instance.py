@@ -48,7 +48,8 @@ class Instance(msgspec.Struct, eq=False):
     position: tuple[int, ...]
     ahead: int
     # A recheck runs the checks of a passed node again, after someone else changed its files.
-    role: Literal["node", "item", "repair", "recheck"] = "node"
+    # A pick is the gate or question that chooses among the candidates of a `best_of`.
+    role: Literal["node", "item", "repair", "recheck", "candidate", "pick"] = "node"
     parent: str | None = None
     item: Any = UNSET
     # In a map: an address made from the item's value, which survives a reordering of the list.
@@ -74,6 +75,8 @@ class Instance(msgspec.Struct, eq=False):
     # What it does next, or is doing.
     task: Task = "work"
     attempt: int = 1
+    # The attempts of its earlier rounds and retries, which set its place in a list of tiers.
+    earlier_tries: int = 0
     # How many of its launches were lost with their keeper or worker.
     losses: int = 0
     not_before: float = 0.0
@@ -87,8 +90,16 @@ class Instance(msgspec.Struct, eq=False):
     reviews: tuple[str, ...] = ()
     # What `piton send` has said to it since its last launch.
     messages: tuple[str, ...] = ()
+    # Its latest launch that did the work, as opposed to merging or checking it.
+    worked: int | None = None
     # The launch whose conversation the next one continues.
     continues: int | None = None
+    # The agent that did its latest work because its own was out of quota.
+    fallback: str | None = None
+    # The person who does its next attempt.
+    by_hand: str | None = None
+    # For `best_of`: the address of the candidate that was chosen.
+    winner: str | None = None
 
     # Its latest work was done in a worktree of its own, or on a remote worker.
     apart: bool = False
@@ -112,8 +123,9 @@ class Instance(msgspec.Struct, eq=False):
     reason: str | None = None
     cause: str | None = None
     tainted: bool = False
-    # The dependents that were written for this failure, with `on`, and have passed.
+    # The later nodes that have dealt with its failure, and the failures that it has dealt with.
     handlers: tuple[str, ...] = ()
+    handles: tuple[str, ...] = ()
     started_at: float | None = None
     ended_at: float | None = None
     tokens: int = 0
@@ -124,6 +136,15 @@ class Instance(msgspec.Struct, eq=False):
     @property
     def path(self) -> str:
         return self.frame.path + self.node.id
+
+    @property
+    def tries(self) -> int:
+        """How many attempts came before the present one, in all its rounds."""
+        return self.earlier_tries + self.attempt - 1
+
+    @property
+    def has_candidates(self) -> bool:
+        return bool(self.node.best_of) and not self.is_map
 
     @property
     def is_map(self) -> bool:
@@ -145,6 +166,8 @@ class Instance(msgspec.Struct, eq=False):
     @property
     def failing(self) -> bool:
         """Whether it keeps the run from ending as COMPLETE."""
+        if self.role == "candidate":
+            return False
         tolerated = self.node.optional or self.handled
         return self.status == "cancelled" or (self.status == "failed" and not tolerated)
 

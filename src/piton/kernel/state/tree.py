@@ -32,6 +32,8 @@ class Tree:
         self.before_proof = ""
         # The event after which the files last changed. A proof that began before it is stale.
         self.changed_at = 0
+        # The tree when a person last sent work back with `revise`.
+        self.before_revise = ""
         # What others have changed since a person last approved anything.
         self.outside: list[Compared] = []
         # The proofs and checks that are running again. Nothing else starts until they have ended.
