@@ -312,7 +312,7 @@ class Answered(NodeEvent, frozen=True, kw_only=True):
 
 
 class Resolved(NodeEvent, frozen=True, kw_only=True):
-    """It is now known whether an effect skip_work, or a conflict was merged."""
+    """It is now known whether an effect happened, or a conflict was merged."""
 
     done: bool
     by: Author
