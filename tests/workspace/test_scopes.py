@@ -116,10 +116,13 @@ def test_verification_names_its_tree_and_runs_again_after_a_later_change(repo):
           notes: {needs: [test], run: echo note >> docs/guide.md, writes: [docs/**]}
     """)
     repo.run()
-    assert sorted(repo.lines("trace.log")) == ["criterion", "criterion", "test", "test"]
+    assert sorted(repo.lines("trace.log")) == ["criterion", "test", "test"]
     repo.git("add", ".")
-    assert repo.status()["nodes"]["test"]["tree"] == repo.git("write-tree")
-    assert "FAILED (unproven)" in repo.run("--from", "notes", code=1).text
+    nodes = repo.status()["nodes"]
+    assert nodes["test"]["tree"] == nodes["criteria[1]"]["tree"] == repo.git("write-tree")
+    assert "so test will run again" in repo.run("--from", "notes").text
+    repo.git("add", ".")
+    assert repo.status()["nodes"]["test"]["tree"] == repo.git("write-tree") != nodes["test"]["tree"]
 
 
 def test_a_retry_reruns_a_reader_only_if_someone_else_changed_its_files(repo):
