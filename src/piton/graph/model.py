@@ -279,6 +279,9 @@ class Node(Frozen, frozen=True):
     queue: Annotated[str | None, Field(
         "Run it on a remote worker of this queue",
         HOW, form="name", fits=("run", "agent", "gate", "call"), fingerprint=False)] = None
+    notify_every: Annotated[float | None, Field(
+        "While it runs, wake whoever waits on the run at this interval. It is not stopped",
+        HOW, form="duration", fits=("run", "agent", "gate", "call"), fingerprint=False)] = None
 
     choices: Annotated[Texts, Field(
         "The answers that a person may give. The answer is also the node's verdict, for `on`",

@@ -77,7 +77,8 @@ def test_a_file_as_windows_saves_it_is_the_same_graph(specs, name):
         ({"input_mapping": {"x": "a"}, "depends_on": []}, "does not come before it"),
         ({"restart": True, "cancel": True}, "Keep one"),
         ({"review": {"phase": "code"}}, "one of design, diff"),
-        ({"workspace": {"path": "../other"}}, "newer version of GraphAgent"),
+        ({"workspace": "../other"}, "must be the absolute path of a git worktree"),
+        ({"fan_out": "ghost"}, "must write and depend on that node"),
     ],
 )
 def test_a_faulty_node_is_refused_at_its_line(specs, fields, message):

@@ -71,6 +71,7 @@ nodes:
     gate: Are the notes true?
     back: {to: notes, max: 2, if: nodes.review.verdict != 'accept'}
     notify: true
+    notify_every: 10m
   both:
     needs: [test, review]
     join: any

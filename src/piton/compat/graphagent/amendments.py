@@ -37,7 +37,7 @@ def read(document: Document, graph: Graph, statuses: Mapping[str, str]) -> Amend
     problems.stop_on_errors()
     content = root["fragment"] if replan else {key: root[key] for key in CONTENT if key in root}
     defaults = graph.carried.get("node_defaults", {}) | content.get("node_defaults", {})
-    content = content | {"node_defaults": defaults}
+    content = graph.carried | content | {"node_defaults": defaults}
     listed = read_tasks(content, where, problems)
 
     status_of = _replan_statuses(graph, statuses)

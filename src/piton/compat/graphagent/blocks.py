@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from piton.compat import checks
 from piton.compat.checks import Fields, quote, subject_of
 from piton.compat.graphagent.ancestry import Ancestry, ancestry_of
-from piton.compat.graphagent.prompts import INSTRUCTIONS
+from piton.compat.graphagent.prompts import FAN_OUT, INSTRUCTIONS
 from piton.compat.graphagent.tasks import FLAGS, IDS, Problems, Review, Task, model_of, timeout_of
 from piton.formats.document import Where
 
@@ -29,6 +29,8 @@ _REVIEW = _object(verdict=_choice("ACCEPT", "REVISE", "REJECT", "BLOCKED"), **_R
 _DIFF_REVIEW = _object(
     verdict=_choice("ACCEPT", "REJECT"), implementation_fingerprint=_STRING, **_REMARKS
 )
+_PACKAGE = _object(id=_STRING, instruction=_STRING, write_set=_LIST | {"items": _STRING})
+_PACKAGES = _object(summary=_STRING, packages=_LIST | {"items": _PACKAGE})
 
 
 class Kind(NamedTuple):
@@ -59,6 +61,7 @@ _BLOCK: Fields = {
     "instruction": checks.STRING.optional,
     "worker_type": checks.TEXT.optional,
     "skills": IDS._replace(wanted="a list of names").optional,
+    "fan_out": checks.TEXT.optional,
     **FLAGS,
 }
 
@@ -77,6 +80,8 @@ def expand(
     outside = {need: Task(need, ()) for task in mains for need in task.depends_on}
     ancestry = ancestry_of(mains, outside, problems)
     tasks = {task.id: _after_review(task, kinds, problems) for task in mains}
+    for writer in (task for task in mains if task.fan_out):
+        _ask_for_packages(writer, tasks, kinds, problems)
     aggregates = {}
     for name in (name for name, kind in kinds.items() if kind == "review"):
         if aggregate := _bind_to_diff(tasks[name], tasks, kinds, ancestry, problems):
@@ -111,6 +116,7 @@ def _main_task(
         timeout_ms=timeout_of(record, defaults),
         schema=kind.schema,
         model=model_of(defaults),
+        fan_out=record.get("fan_out"),
         from_block=True,
         where=where,
     )
@@ -129,6 +135,22 @@ def _after_review(task: Task, kinds: dict[str, str], problems: Problems) -> Task
         return task
     mapping = {reviews[0]: f"{reviews[0]}.output"} if kinds[task.id] == "synthesize" else None
     return replace(task, conditions=(f'{reviews[0]}.output.verdict == "ACCEPT"',), mapping=mapping)
+
+
+def _ask_for_packages(
+    writer: Task, tasks: dict[str, Task], kinds: dict[str, str], problems: Problems
+) -> None:
+    """Have the plan that a block fans out from answer with its work packages."""
+    plan = tasks.get(writer.fan_out or "")
+    if not plan or (kinds[writer.id], kinds[plan.id]) != ("coding", "plan"):
+        fault = 'can have "fan_out" only if it is a coding block and names a plan block.'
+    elif plan.schema:
+        fault = f"is the second to fan out from {quote(plan.id)}. Keep one."
+    else:
+        static = plan.static | {"instructions": INSTRUCTIONS["plan"] + FAN_OUT["plan"]}
+        tasks[plan.id] = replace(plan, schema=_PACKAGES, static=static)
+        return
+    problems.error(f"block {quote(writer.id)} {fault}", *writer.where, "fan_out")
 
 
 def _bind_to_diff(

@@ -86,6 +86,20 @@ def value_of(source: Task, path: tuple[str, ...]) -> str:
     return _found(source, path)[0]
 
 
+def packages_of(plan: Task) -> str:
+    """The plan's work packages, if there are several and each lists relative paths. Else none."""
+    packages = f"({value_of(plan, ('packages',))} | default([]))"
+    paths = f"({packages} | map(attribute='write_set', default=[]) | list)"
+    tests = (
+        _passed(plan),
+        f"{packages} is sequence and {packages} | length > 1",
+        f"{packages} | reject('mapping') | list == []",
+        f"{paths} | reject | list == []",
+        f"'..' not in {paths} | tojson and '\"/' not in {paths} | tojson",
+    )
+    return f"{packages} if {' and '.join(tests)} else []"
+
+
 def failure(message: str) -> str:
     return f"fail({quoted(message)})"
 

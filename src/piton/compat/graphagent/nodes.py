@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from piton.compat.checks import quote
 from piton.compat.graphagent import expressions
 from piton.compat.graphagent.ancestry import ancestry_of
 from piton.compat.graphagent.expressions import Comparison, Source
 from piton.compat.graphagent.folders import prompt_folders
-from piton.compat.graphagent.prompts import REVIEW_CONTRACTS, TEMPLATES
+from piton.compat.graphagent.prompts import FAN_OUT, REVIEW_CONTRACTS, TEMPLATES
 from piton.compat.graphagent.reviews import (
     check_reporting,
     check_reviews,
@@ -83,7 +85,7 @@ class NodeBuilder:
         turns = [replan_turn_of(need) for need in task.depends_on if need in self._may_replan]
         needs = tuple(map(node_id, (*task.depends_on, *turns)))
         reader = task.worker in READERS
-        return Node(
+        node = Node(
             node_id(task.id),
             "agent",
             self._prompt(task),
@@ -100,7 +102,14 @@ class NodeBuilder:
             tier="high" if task.required or is_reviewer(task) else "medium",
             tools=("shell",) if reader else None,
             notify=task.reports,
+            notify_every=timeout_for(task) / TIMEOUT_PERIODS,
+            cwd=task.workspace and literal(task.workspace),
         )
+        if task.packages_of is None:
+            return node
+        # Piton runs items whose `writes` overlap one after the other, and checks what each changes.
+        items = expressions.packages_of(self._known[task.packages_of])
+        return replace(node, for_each=items, writes=(_as_template("item.write_set"),), shared=False)
 
     def _replan_turn(self, task: Task) -> Node:
         asked = Comparison(Source(task.id, ("verdict",)), "==", "replan")
@@ -197,6 +206,10 @@ class NodeBuilder:
                 text = ""
                 used.add(name)
         parts = ["".join((*written, literal(text))).strip()]
+        if task.packages_of:
+            parts.append(f"{FAN_OUT['package']}\n{_as_template('item | tojson(indent=2)')}")
+        elif task.fan_out:
+            parts.append(literal(FAN_OUT["writer"].format(packages=quote(task.depends_on[-1]))))
         if task.review:
             parts.append(REVIEW_CONTRACTS[task.review.phase])
         # Piton shows every agent the results of its needs, which is all that the default binds.

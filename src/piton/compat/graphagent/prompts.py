@@ -36,6 +36,18 @@ INSTRUCTIONS = {
     "evidence, then what is still open. Add no claim that they do not support.",
 }
 
+# Added to the prompts of the three nodes of a `fan_out`.
+FAN_OUT = {
+    "plan": ' Under "packages", split the work into parts that can be done at the same time, or '
+    'give one if it does not split. Each has an "id", an "instruction" that is enough by itself, '
+    'and a "write_set" of the files and folders that it may change, from the repository\'s top.',
+    "package": "Do only this work package of the plan, and change only the paths in its write_set:",
+    "writer": "If {packages} has results, other agents have done the plan's work packages. Then "
+    "change nothing: compare their reports with what has really changed, say that you are blocked "
+    "if the two differ, and otherwise answer for their work as a whole. If it is an empty list, "
+    "the plan was not split, so do all of the work yourself.",
+}
+
 REVIEW_CONTRACTS = {
     "design": "This is a review of a design. Nothing is built yet, so vouch for no code.",
     "diff": "This is a review of a change. Judge the files as they now are, not the account of "

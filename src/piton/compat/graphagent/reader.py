@@ -13,6 +13,7 @@ from piton.compat.graphagent.admission import read_brief
 from piton.compat.graphagent.blocks import expand
 from piton.compat.graphagent.hooks import add_hooks
 from piton.compat.graphagent.nodes import NodeBuilder
+from piton.compat.graphagent.placement import placed
 from piton.compat.graphagent.reviews import outputs_of
 from piton.compat.graphagent.settings import ConfigOverlay, add_settings, models_of, use_models
 from piton.compat.graphagent.tasks import (
@@ -86,8 +87,10 @@ def read_tasks(content: dict[str, Any], where: Where, problems: Problems) -> lis
         problems.error('"blocks" need an "objective": say what they are for.', *where, "blocks")
     problems.stop_on_errors()
     if "blocks" in content:
-        return expand(content, defaults, where, problems)
-    return read_nodes(content["nodes"], defaults, where, problems)
+        tasks = expand(content, defaults, where, problems)
+    else:
+        tasks = read_nodes(content["nodes"], defaults, where, problems)
+    return list(placed(tasks, content.get("workspace"), problems))
 
 
 def check_file(document: Document) -> Problems:
@@ -111,9 +114,10 @@ def with_limits(graph: Graph, config: dict[str, Any]) -> Graph:
 
 
 def with_defaults(graph: Graph, config: dict[str, Any]) -> Graph:
-    """A graph that remembers the file's `node_defaults`, for the nodes that are added later."""
+    """A graph that remembers `node_defaults` and `workspace`, for nodes that are added later."""
     known = known_keys(config.get("node_defaults", {}))
-    return replace(graph, carried={"node_defaults": known}) if known else graph
+    carried = {"node_defaults": known, "workspace": config.get("workspace")}
+    return replace(graph, carried=graph.carried | {k: v for k, v in carried.items() if v})
 
 
 def check_count(count: int, graph: Graph, problems: Problems, *where: str) -> None:

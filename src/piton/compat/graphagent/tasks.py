@@ -20,6 +20,7 @@ _MAPPING = Rule(
     lambda value: isinstance(value, dict) and all(map(checks.TEXT.accepts, value.values())),
     "a mapping of names to sources, such as {plan: design.output}",
 )
+_WORKSPACE = checks.matching(r"/[^\0]*", "the absolute path of a git worktree").optional
 
 CONTENT: Fields = {"nodes": _RECORDS, "objective": checks.TEXT.optional, "blocks": _RECORDS}
 CONFIG: Fields = {
@@ -29,6 +30,7 @@ CONFIG: Fields = {
     "max_node_replan_attempts": checks.integer(0).optional,
     "max_total_nodes": checks.integer(1).optional,
     "node_defaults": checks.OBJECT.optional,
+    "workspace": _WORKSPACE,
 }
 FLAGS: Fields = {
     "required": checks.BOOLEAN.optional,
@@ -47,6 +49,8 @@ _NODE: Fields = {
     "input_mapping": _MAPPING.optional,
     "output_schema": checks.OBJECT.optional,
     "review": checks.OBJECT.optional,
+    "workspace": _WORKSPACE,
+    "fan_out": checks.TEXT.optional,
     "restart": checks.BOOLEAN.optional,
     "cancel": checks.BOOLEAN.optional,
 }
@@ -64,8 +68,10 @@ _NESTED: dict[str, Fields] = {
         "verification_node_id": checks.TEXT.optional,
     },
 }
-# Keys of GraphAgent's second generation -> whether the workflow means the same without them.
-_NEWER = {"delivery_node": True, "result_protocol": True, "workspace": False, "fan_out": False}
+# Keys of GraphAgent's second generation. The workflow means the same without them.
+_IGNORED = ("delivery_node", "result_protocol")
+# Where GraphAgent defines these keys. Elsewhere they have no known meaning.
+_DEFINED_FOR = {"workspace": '"config" and nodes', "fan_out": "nodes and coding blocks"}
 # To pass over a misspelling of one of these would start work that was meant to be held back.
 _GUARDS = ("condition", "depends_on", "required")
 
@@ -97,6 +103,12 @@ class Task:
     schema: dict[str, Any] | None = None
     review: Review | None = None
     model: str | None = None
+    # The git worktree that it runs in, if not the run's own folder.
+    workspace: str | None = None
+    # The dependency whose `packages` split this node's work.
+    fan_out: str | None = None
+    # Set on the node that runs once for each of those packages.
+    packages_of: str | None = None
     restart: bool = False
     cancel: bool = False
     from_block: bool = False
@@ -144,10 +156,12 @@ class Problems:
     def _unknown_key(self, key: str, absent: Collection[str], subject: str, where: Where) -> None:
         opening = f"{subject} has the key {quote(key)}"
         report: Callable[..., None] = self.warn
-        if key in _NEWER:
+        if key in _IGNORED:
             message = f"{opening}, from a newer version of GraphAgent than Piton reads."
-            message += " It is ignored." if _NEWER[key] else " Rewrite the file without it."
-            report = self.warn if _NEWER[key] else self.error
+            message += " It is ignored."
+        elif key in _DEFINED_FOR:
+            message = f"{opening}, which GraphAgent defines only for {_DEFINED_FOR[key]}. Move it."
+            report = self.error
         elif meant := difflib.get_close_matches(key, set(_GUARDS) & set(absent), 1, 0.85):
             message, report = f'{opening}. Did you mean "{meant[0]}"?', self.error
         else:
@@ -205,6 +219,8 @@ def _task(
         schema=record.get("output_schema"),
         review=Review(*map(review.get, Review._fields)) if review else None,
         model=model_of(filled),
+        workspace=record.get("workspace"),
+        fan_out=record.get("fan_out"),
         restart=record.get("restart", False),
         cancel=record.get("cancel", False),
         where=where,

@@ -243,6 +243,10 @@ def _rerun(run: RunHandle, source: Source, request: Start, *, dry_run: bool) -> 
 def _require_same(state: State, source: Source, inputs: dict[str, Any]) -> None:
     stored, edits = state.root.plan.graph, []
     graph = msgspec.structs.replace(source.graph, name=stored.name)
+    if source.loaded.format != "piton" and not any(node.notify_every for node in stored.nodes):
+        # A run from before `notify_every` existed stored the same file without it.
+        nodes = (msgspec.structs.replace(node, notify_every=None) for node in graph.nodes)
+        graph = msgspec.structs.replace(graph, nodes=tuple(nodes))
     if msgspec.json.encode(graph) != msgspec.json.encode(stored):
         edits = differences(stored, graph)
     was = state.root.inputs

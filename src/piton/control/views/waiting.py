@@ -1,11 +1,13 @@
 """`piton wait`: sleep until a run ends, needs an answer or notifies."""
 
+import re
 import time
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from piton.control.store.handles import RunHandle
-from piton.control.views.display import is_open
-from piton.graph.model import Frozen
+from piton.control.views.display import duration, is_open
+from piton.graph.model import Frozen, Graph
 from piton.graph.results import FailureClass
 from piton.journal.notify import POLL_SECONDS, Notifier
 from piton.journal.reader import reading
@@ -50,29 +52,70 @@ def wait(run: RunHandle, cursor: int, timeout: float | None) -> Wake:
     # A runner that is about to start gets a moment to take the lock.
     no_runner_since: float | None = None
     try:
-        seen = cursor
+        seen, slow = cursor, _SlowNodes(run)
         while True:
             now, summary = time.monotonic(), run.summary()
             notified, asked = _news(run, seen, summary.seq)
+            overdue, interval_ended = slow.check(summary)
             no_runner_since = (no_runner_since or now) if summary.state == "INTERRUPTED" else None
             why: Why | None = None
             if summary.ended:
                 why = "ended"
             elif asked or (summary.parked and summary.seq > cursor):
                 why = "attention"
-            elif notified:
+            elif notified or interval_ended:
                 why = "notify"
             elif no_runner_since is not None and now - no_runner_since >= POLL_SECONDS:
                 why = "interrupted"
             elif now >= deadline:
                 why = "timeout"
             if why:
-                return _wake(run, summary, why, notified)
+                return _wake(run, summary, why, notified + overdue)
             seen = max(seen, summary.seq)
             notifier.wait(deadline - now)
             time.sleep(SETTLE_SECONDS)
     finally:
         notifier.close()
+
+
+class _SlowNodes:
+    """Watches the running nodes that have `notify_every`. The journal has no event for this."""
+
+    def __init__(self, run: RunHandle) -> None:
+        self._run, self._began = run, time.time()
+        self._revision: int | None = None
+        self._intervals: dict[str, float] = {}
+
+    def check(self, summary: RunView) -> tuple[list[Mention], bool]:
+        """The nodes past their first interval, and whether an interval ended during this wait."""
+        if not summary.counts.get("running"):
+            return [], False
+        if summary.revision != self._revision:
+            with reading(self._run.folder) as reader:
+                latest = (reader.entries(kind=ev.Amended) or reader.entries(limit=1))[-1].event
+            assert isinstance(latest, ev.Amended | ev.Created)
+            self._revision, self._intervals = summary.revision, dict(_intervals(latest.graph))
+        if not self._intervals:
+            return [], False
+        with reading(self._run.folder) as reader:
+            running = reader.nodes(("running",))
+        overdue, ended, now = [], False, time.time()
+        for view in running:
+            # An item, such as `test[3.12]`, has its map's interval. The map itself has no launch.
+            every = self._intervals.get(re.sub(r"\[.*?\]", "", view.id))
+            if every and view.launches and view.started_at and now - view.started_at >= every:
+                ran = now - view.started_at
+                overdue.append(Mention(view.id, "running", message=f"for {duration(ran)} so far"))
+                ended |= now - ran % every > self._began
+        return overdue[:LISTED], ended
+
+
+def _intervals(graph: Graph, prefix: str = "") -> Iterator[tuple[str, float]]:
+    for node in graph.nodes:
+        if node.notify_every:
+            yield prefix + node.id, node.notify_every
+        if node.inner:
+            yield from _intervals(node.inner, f"{prefix}{node.id}/")
 
 
 def _news(run: RunHandle, after: int, last: int) -> tuple[list[Mention], bool]:
