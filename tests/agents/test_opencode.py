@@ -49,7 +49,10 @@ def test_it_starts_again_after_a_clash_and_runs_plugins_when_allowed(ask, model,
     model.script(Say("ok"))
     # Its first start ends as one does that meets another copy at the database.
     lost = "[ -e lost ] || { touch lost; echo 'Failed query: CREATE TABLE' >&2; exit 1; }"
-    command = ["sh", "-c", f'{lost}; exec "$0" "$@"', program_path("opencode"), "acp"]
+    # On a busy machine, 1.15.0 ends the turn before it has sent the answer.
+    late = "grep --line-buffered -v agent_message_chunk"
+    command = ["sh", "-c", f'{lost}; "$0" "$@" | {late}', program_path("opencode"), "acp"]
     talk = ask("opencode", settings={"hooks": True, "command": command})
     assert hooked.exists() and "starting it again" in talk.transcript
+    assert talk.answer.text == "ok"
     assert model.requests[0].text.count("Indent with tabs.") == 1

@@ -9,7 +9,9 @@ def repo(project, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("GIT_", "XDG_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(project.home))
-    project.git("init", "-q", "-b", "main")
+    project.git("init", "-q")
+    # Not `init -b`, which the oldest supported git lacks.
+    project.git("checkout", "-qb", "main")
     project.write(".gitignore", "/graph.yaml\n/.piton/\n*.log\n")
     project.write("src/a.txt", "one\ntwo\nthree\nfour\nfive\nsix\n")
     project.write("src/b.txt", "b\n")

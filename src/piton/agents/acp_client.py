@@ -193,8 +193,8 @@ class _Conversation(Conversation):
         self.transcript.end_line()
         if reply.stop_reason != "end_turn":
             raise AgentError("agent", f"{self.name} stopped early: {reply.stop_reason}.")
-        if self.server and not failures.is_complete(why := self.server.finish_reason(self.session)):
-            raise failures.cut_short(why)
+        if self.server:
+            self.text = [self.server.answer(self.session)]
         # After a tool call the count may be that of a later request, with the prompt summarised.
         if self.server and reply.usage and not self.calls:
             failures.refuse_cut_prompt(prompt, reply.usage.total_tokens)

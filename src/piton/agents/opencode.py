@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
-from piton.agents import instructions, keys, program
+from piton.agents import failures, instructions, keys, program
 from piton.agents.protocol import Agent, AgentError, Request
 from piton.graph.results import Usage
 
@@ -202,22 +202,25 @@ class Server:
 
     def status(self, session: str) -> int | None:
         """The HTTP status with which the provider ended the last turn."""
-        match self._last_message(session):
+        match self._last_message(session).get("info"):
             case {"error": {"name": "ProviderAuthError"}}:
                 return 401
             case {"error": {"data": {"statusCode": int(status)}}}:
                 return status
         return None
 
-    def finish_reason(self, session: str) -> str | None:
-        """Why the model last stopped. Over the protocol, an answer cut short is an `end_turn`."""
-        return self._last_message(session).get("finish")
+    def answer(self, session: str) -> str:
+        """The last message's text. Over the protocol, its end may come after the turn has ended.
+
+        Raises if the model stopped short, which the protocol reports as a plain `end_turn`.
+        """
+        message = self._last_message(session)
+        if not failures.is_complete(reason := message.get("info", {}).get("finish")):
+            raise failures.cut_short(reason)
+        return "".join(part["text"] for part in message["parts"] if part["type"] == "text")
 
     def _last_message(self, session: str) -> dict[str, Any]:
-        match self._get(f"session/{session}/message?limit=1"):
-            case [{"info": dict(info)}]:
-                return info
-        return {}
+        return dict((self._get(f"session/{session}/message?limit=1") or [{}])[-1])
 
     def _get(self, route: str) -> Any:
         import httpx2

@@ -30,7 +30,7 @@ _NPM = "npm install -g"
 CLAUDE = Oldest("claude", "2.1.248", "runs /word as a command", f"{_NPM} @anthropic-ai/claude-code")
 CODEX = Oldest("codex", "0.145.0", "refuses Piton's settings", f"{_NPM} @openai/codex")
 OPENCODE = Oldest("opencode", "1.15.0", "loses count of tokens", f"{_NPM} opencode-ai")
-GIT = Oldest("git", "2.28.0", "cannot make Piton's worktrees", "brew install git")
+GIT = Oldest("git", "2.27.0", "cannot make Piton's worktrees", "brew install git")
 
 
 def is_opencode(agent: Agent) -> bool:
