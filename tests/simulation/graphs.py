@@ -7,6 +7,9 @@ from piton.errors import InvalidGraph
 from piton.formats import load_inline
 
 KINDS = ["run"] * 8 + ["agent"] * 2 + ["gate"] * 2 + ["approve", "join", "turn", "graph"]
+KINDS += ["agent", "ask", "wait", "planned"]
+WAITS = ["5s", "signal", {"check": "poll", "every": "3s"}]
+PICKS = ["smallest", "first", "person", {"run": "score"}, {"gate": "which?"}]
 # An action whose command differs in each attempt.
 BY_ATTEMPT = {
     "access": "external",
@@ -32,6 +35,12 @@ def random_graph(rng):
             data["verify"] = rng.choice(commands)
         if compiled(data):
             return data
+
+
+def plan():
+    """What every planner plans."""
+    parts = {name: {"run": f"part {name}", "writes": [f"{name}/**"]} for name in "ab"}
+    return compiled({"nodes": parts})
 
 
 def random_edit(rng, data):
@@ -88,10 +97,18 @@ def _node(rng, earlier):
     kind = rng.choice(KINDS)
     needs = rng.sample(list(earlier), rng.randint(0, min(len(earlier), 2)))
     node = {"needs": needs} if needs else {}
-    if kind != "join":
+    planners = [
+        need for need in needs if "agent" in earlier[need] and "for_each" not in earlier[need]
+    ]
+    if kind == "planned":
+        kind = "graph" if planners else "join"
+        node |= {"graph": {"from": planners[0]}, "writes": ["**"]} if planners else {}
+    elif kind == "wait":
+        node |= {"wait": rng.choice(WAITS), "timeout": "20s"}
+    elif kind != "join":
         node[kind] = "inner.yaml" if kind == "graph" else f"work {rng.randrange(10**6)}"
     if needs and chance(0.25):
-        node["join"] = rng.choice(["any", "always"])
+        node["join"] = rng.choice(["any", "some", "always"])
     if needs and chance(0.2):
         node["if"] = f"nodes.{needs[0]}.output {rng.choice(['==', '!='])} 'heads'"
     gates = [need for need in needs if "gate" in earlier[need]]
@@ -105,7 +122,12 @@ def _node(rng, earlier):
         node |= {"optional": True} if chance(0.1) else {}
     if kind in ("run", "agent", "gate"):
         node["env"] = {"ROUND": "${{ round }}"}
+    if kind == "agent" and chance(0.4):
+        node |= {"best_of": rng.randint(2, 3), "pick": rng.choice(PICKS), "writes": ["a/**"]}
+    if kind == "agent" and chance(0.3):
+        node |= rng.choice([{"tier": ["low", "high"]}, {"use": "cheap"}])
     if kind == "run":
+        node |= {"lock": "db"} if chance(0.2) else {}
         node |= {"backoff": "2s"} if "attempts" in node and chance(0.4) else {}
         node |= {"repair": {"run": "mend", "max": rng.randint(1, 2)}} if chance(0.2) else {}
         node |= {"writes": [rng.choice(["a/**", "b/**", "**"])]} if chance(0.3) else {}
@@ -117,5 +139,6 @@ def _node(rng, earlier):
             node["undoes"] = needs[0]
     if needs and kind != "join" and chance(0.5 if kind == "gate" else 0.15):
         behind = sorted(ancestors(earlier | {"new": node}, "new"))
-        node["back"] = {"to": rng.choice(behind), "max": rng.randint(1, 2)}
+        to = rng.sample(behind, 2) if kind == "gate" and behind[1:] and chance(0.3) else None
+        node["back"] = {"to": to or rng.choice(behind), "max": rng.randint(1, 2)}
     return node

@@ -9,11 +9,19 @@ from simulation.graphs import ancestors, descendants
 
 ENDED = ("passed", "failed", "skipped", "cancelled")
 # Work that is done for a node, and that may come again while the node stands.
-_BESIDE = ("/repair", "/check")
+_BESIDE = ("/repair", "/check", "/pick")
 
 
 def top(address):
     return re.match(r"\w+", address)[0]
+
+
+def is_candidate(order):
+    return "PITON_CANDIDATE" in order.env
+
+
+def _owner(candidate):
+    return candidate.address.rpartition("[")[0]
 
 
 def facts(state):
@@ -36,6 +44,8 @@ class Watch:
         self.approved = set()
         # Nodes that `--allow` lets run unasked, and the last node that `--until` lets start.
         self.allowed, self.until = set(), None
+        # The winner of each `best_of`, by address and take, and the plans that have been opened.
+        self.winners, self.plans = {}, set()
         self.forced = set()
         # Work that has passed, or is under way, and that nobody has asked to have run again.
         self.standing = set()
@@ -69,6 +79,13 @@ class Watch:
     def allow(self, name):
         self.allowed.add(name)
 
+    def stepped_in(self, events):
+        """A person has sent work back, overruled a gate or taken a node over."""
+        for event in events:
+            if isinstance(event, ev.Retired):
+                self.asked(set(map(top, event.nodes)) & self.nodes.keys())
+                self.forced.update(event.targets)
+
     def unfinished(self):
         return {top(a) for a, e in self.last.items() if e.status != "passed" or e.tainted}
 
@@ -87,6 +104,14 @@ class Watch:
                 self._may_start(event)
             elif isinstance(event, ev.Resumed):
                 self.until = event.until
+            elif isinstance(event, ev.Picked):
+                assert self.last[event.winner].status == "passed", "a candidate won without passing"
+                assert (event.node, event.take) not in self.winners, "two candidates won"
+                self.winners[event.node, event.take] = event.winner
+            elif isinstance(event, ev.Opened) and event.graph:
+                allowed = top(event.node) in self.allowed or event.node in self.plans
+                assert allowed or event.node in self.approved, "a plan ran with no approval"
+                self.plans.add(event.node)
             elif isinstance(event, ev.Limited):
                 self.raised = True
             elif isinstance(event, ev.Amended):
@@ -97,7 +122,13 @@ class Watch:
     def starting(self, order, others):
         address, node = order.address, order.node
         assert address not in [o.address for o in others], f"two live attempts of {address}"
+        if node.body == "poll":
+            return
+        others = [other for other in others if other.node.body != "poll"]
         assert len(others) < self.data["jobs"], "more attempts at once than `jobs`"
+        if order.purpose == "merge":
+            won = [winner for (owner, _), winner in self.winners.items() if owner == address]
+            assert order.changes.unmerged == won[-1], f"{address} merged a loser's work"
         only_checks = node.body == ("true",)
         if order.purpose != "work" or only_checks:
             return
@@ -111,17 +142,20 @@ class Watch:
         assert order.attempt <= node.attempts, f"{address} went past its attempts"
         working = [other for other in others if other.purpose == "work"]
         assert not (node.risky and any(o.node.risky for o in working)), "two risky nodes at once"
+        assert not (node.lock and any(o.node.lock for o in working)), "two hold one lock"
         for other in working if node.writes else ():
+            if is_candidate(order) and is_candidate(other) and _owner(other) == _owner(order):
+                continue
             clash = other.node.writes == node.writes or "**" in node.writes + other.node.writes
             assert not (other.node.writes and clash), f"{address} shares files with {other.address}"
-        if node.jobs == 1 and address.endswith("]"):
+        if node.jobs == 1 and address.endswith("]") and not is_candidate(order):
             siblings = [o for o in working if top(o.address) == top(address)]
             assert not [o for o in siblings if o.address.endswith("]")], "past a map's `jobs`"
 
     def ending(self, order, result):
         done = result.outcome == "passed" and result.verdict in (None, "accept")
-        if order.node.writes and order.purpose == "work":
-            self.unproven = True
+        if order.node.writes and not is_candidate(order):
+            self.unproven |= order.purpose == "work" or (order.purpose == "merge" and done)
         elif done and top(order.address) == self.data.get("verify"):
             self.unproven = False
         if done and order.address in self.under_way and not order.address.endswith(_BESIDE):
@@ -137,8 +171,8 @@ class Watch:
         if event.why == "loop":
             back = self.nodes[event.sender]["back"]
             self._within(("loop", event.sender), back["max"])
-            self.asked([back["to"]])
-            self.forced.add(back["to"])
+            self.asked([event.target, *event.targets])
+            self.forced.update([event.target, *event.targets])
         elif event.why == "proof":
             self.standing -= {one for one in self.standing if top(one) in map(top, event.nodes)}
         elif event.why == "repair":
@@ -168,7 +202,10 @@ class Watch:
             assert need in self.last, f"{event.node} started before {need} had ended"
             ended = self.last[need]
             excused = name in self.forced or need in node.get("on", ())
-            if node.get("join") != "always" and not excused:
+            if node.get("join") == "some" and not excused and ended.status == "failed":
+                judges = {"gate", "approve"} & self.nodes[need].keys()
+                assert not judges and need != self.data.get("verify"), f"{need} was tolerated"
+            if node.get("join") not in ("always", "some") and not excused:
                 tolerated = ended.status == "failed" and self.nodes[need].get("optional")
                 fine = ("passed", "skipped") if node.get("join") == "any" else ("passed",)
                 assert ended.status in fine or tolerated, f"{event.node} started after {ended}"
@@ -181,5 +218,8 @@ class Watch:
             assert name in self.last, f"COMPLETE, though {name} never ended"
             status = self.last[name].status
             handlers = [n for n, other in self.nodes.items() if name in other.get("on", ())]
+            if not ({"gate", "approve"} & node.keys() or name == self.data.get("verify")):
+                later = descendants(self.nodes, {name}) - {name}
+                handlers += [one for one in later if self.nodes[one].get("join") == "some"]
             excused = status == "failed" and (node.get("optional") or handlers)
             assert status in ("passed", "skipped") or excused, f"COMPLETE, though {name} {status}"

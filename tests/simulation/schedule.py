@@ -4,22 +4,23 @@ import random
 import shutil
 from contextlib import suppress
 
+from support.scenario import CONFIG
+
 from piton.errors import Refused
 from piton.folder import RunFolder
-from piton.graph.config import Agent, Config
 from piton.graph.results import Ref
 from piton.journal.reader import reading
 from piton.journal.store import Journal
 from piton.kernel import commands as cmd
 from piton.kernel.apply import begin
 from piton.kernel.decide import next_alarm
-from piton.kernel.events import Created
+from piton.kernel.events import Author, Created
+from piton.kernel.interventions import may_be_overruled
 from piton.runner.loop import Runner
 from simulation.graphs import compiled, random_edit, random_graph
 from simulation.invariants import Watch, facts, top
 from simulation.world import Crash, World
 
-CONFIG = Config(agent="model", agents={"model": Agent("command", ("model",))})
 MOST_STEPS = 2000
 
 
@@ -152,6 +153,9 @@ class Schedule:
             + ["retry"] * 2
             + ["edit"] * 4
             + ["rewind", "pause", "step", "cancel", "^C", "until", "allow", "move", "limit"]
+            + ["revise"] * 2
+            + ["overrule"] * 2
+            + ["takeover"] * 2
         )
         restart, address = rng.random() < 0.5, rng.choice(sorted(state.nodes))
         unfinished = watch.unfinished() | {top(a) for a in state.waiting}
@@ -181,6 +185,15 @@ class Schedule:
                 watch.edited(state.tree.watched)
         elif how == "^C":
             self.runner.interrupts += 1
+        elif how in ("revise", "overrule", "takeover"):
+            gates = [a for a, one in state.nodes.items() if may_be_overruled(one)] or [address]
+            agents = [a for a, one in state.nodes.items() if one.node.kind == "agent"] or [address]
+            command = {
+                "revise": cmd.Revise("change it"),
+                "overrule": cmd.Answer(gates[0], True, by=Author(reason="it is fine")),
+                "takeover": cmd.TakeOver(rng.choice(agents)),
+            }[how]
+            self._say(command, watch.stepped_in)
         elif how == "until":
             self._say(cmd.Resume(until=rng.choice(sorted(watch.nodes))))
         elif how == "allow":
@@ -195,7 +208,7 @@ class Schedule:
 
     def _answer(self, state):
         """A truthful user, whose answer depends only on the question."""
-        asking = [i for i in state.waiting.values() if i.request.reason != "repair"]
+        asking = [i for i in state.waiting.values() if not i.waits_for("repair", "time")]
         if not asking:
             reason = state.settled and state.settled.reason
             if reason == "budget":
@@ -219,7 +232,7 @@ class Schedule:
         elif reason == "reconcile":
             self._say(cmd.Resolve(address, bool(self.world.effects[address])))
         else:
-            self._say(cmd.Send(address, "carry on"))
+            self._say(cmd.Send(address, (*instance.request.choices, "carry on")[0]))
 
 
 def _action(node):

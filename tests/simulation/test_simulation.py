@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from piton.graph.results import Result
 from piton.journal import database
 from piton.journal.store import Journal
-from piton.kernel import flow, loops, outcomes, proofs, schedule
+from piton.kernel import advance, candidates, flow, loops, outcomes, proofs, schedule
 from piton.kernel.apply import instances
 from piton.kernel.joins import JoinResult
 from piton.kernel.state import State
@@ -76,6 +76,11 @@ def _sees_no_edit(compare=World.compare):
     return lambda world, state: (seen := compare(world, state)) and replace(seen, changed=())
 
 
+def _choose_any(decision, owner, passed, last):
+    if last.status in ("passed", "failed"):
+        candidates._pick(decision, owner, last, "it came last")
+
+
 FAULTS = {
     "once is forgotten": (
         _replacing(Effects, "may_have_happened", lambda *_: False),
@@ -92,6 +97,7 @@ FAULTS = {
     ),
     "a stale proof counts": (_replacing(proofs, "is_stale", lambda *_: False), "of other files"),
     "--until is ignored": (_replacing(schedule, "is_wanted", lambda *_: True), "past --until"),
+    "a failed candidate wins": (_replacing(candidates, "_choose", _choose_any), "without passing"),
     "loops have no cap": (_replacing(loops, "has_rounds", lambda *_: True), "past its cap"),
     "scopes are ignored": (_replacing(schedule, "_scope_lane", lambda *_: None), "shares files"),
     "one need is enough": (
@@ -104,7 +110,7 @@ FAULTS = {
         "ran again unasked|past its attempts|never ended",
     ),
     "a failure is a pass": (
-        _replacing(flow, "check_join", lambda *_: JoinResult(True)),
+        _replacing(advance, "check_join", lambda *_: JoinResult(True)),
         "started after",
     ),
     "a replay forgets": (_forget_replayed_counts, "replay differs"),

@@ -5,11 +5,14 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from piton.graph.results import Changes, Failure, Result, Usage, failed
+from piton.graph.results import Changes, Failure, Ref, Result, Usage, failed
 from piton.kernel.commands import Comparison
 from piton.kernel.proofs import depends_on_tree
+from simulation.graphs import plan
+from simulation.invariants import is_candidate
 
 FILE = "a/file"
+PLAN = plan()
 
 
 class Crash(BaseException):
@@ -82,7 +85,14 @@ class World:
     def _end(self, launch, result, took_effect):
         order = self.running.pop(launch)
         before = f"tree {self.edits}"
-        if order.node.writes and order.purpose == "work":
+        if is_candidate(order) and order.node.writes:
+            patch = Ref("patch", len(repr(result)) % 7, "")
+            changes = Changes(before, "apart", (FILE,), patch, unmerged=order.address)
+            result = replace(result, changes=changes, score=patch.size)
+        elif order.purpose == "merge":
+            # A merge is atomic: one that is cut short has changed nothing.
+            self.edits += result.outcome == "passed"
+        elif order.node.writes and order.purpose == "work":
             self.edits += 1
             changes = Changes(before, f"tree {self.edits}", (FILE,))
             result = replace(result, changes=changes)
@@ -103,6 +113,10 @@ class World:
         dice = random.Random(repr(key))
         if order.purpose == "open":
             return Result("blocked"), False
+        if order.purpose == "merge":
+            return Result("passed"), False
+        if node.routes:
+            return Result("passed", verdict=dice.choice(node.routes)), False
         if order.purpose == "reconcile":
             if dice.random() < 0.2:
                 return Result("failed", Failure("exit", "unknown"), exit_code=1), False
@@ -124,6 +138,7 @@ class World:
             kind = "timeout" if roll < 0.05 and key not in self._timeouts else "exit"
             self._timeouts.add(key)
             return failed(kind, f"it failed at {roll}"), dice.random() < 0.5
-        if node.kind == "agent" and roll < 0.3 and not order.messages:
+        if node.kind == "agent" and roll < 0.3 and not (order.messages or order.by_hand):
             return Result("blocked", question="which?", usage=usage), False
-        return Result("passed", exit_code=0, output=side, usage=usage, duration=1.0), True
+        result = Result("passed", exit_code=0, output=side, usage=usage, duration=1.0)
+        return replace(result, plan=PLAN if node.kind == "agent" else None), True
