@@ -178,6 +178,8 @@ class Result(Frozen, frozen=True):
     score: float | None = None
     # For the node that a `graph: {from: NODE}` names: its output, read as a graph.
     plan: Graph | None = None
+    # The run that made this result, if it was taken from the cache.
+    cached: str | None = None
 
 
 class Past(Frozen, frozen=True):

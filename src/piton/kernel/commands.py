@@ -59,6 +59,8 @@ class Resume(Verb, frozen=True):
     until: str | None = None
     fail_fast: bool = False
     queue: str | None = None
+    no_cache: bool = False
+    env_file: str | None = None
 
 
 class Pause(Verb, frozen=True):

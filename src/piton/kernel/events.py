@@ -108,13 +108,15 @@ class Allowed(Event, frozen=True):
 
 
 class Resumed(Event, frozen=True):
-    """Work may go on, on these terms."""
+    """Work may go on, with these options."""
 
     jobs: int | None = None
     until: str | None = None
     fail_fast: bool = False
     queue: str | None = None
     by: Author = Author()
+    no_cache: bool = False
+    env_file: str | None = None
 
 
 class Paused(Event, frozen=True):

@@ -2,7 +2,7 @@
 
 from heapq import heappop
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.graph.model import Limits
@@ -129,7 +129,7 @@ def _apply_to_open_run(decision: Decision, verb: cmd.Verb) -> None:
             if verb.until is not None and verb.until not in state.root.plan.steps:
                 hint = did_you_mean(verb.until, state.root.plan.steps)
                 raise NotFound(f"--until {verb.until}: the graph has no such top-level node.{hint}")
-            decision.emit(ev.Resumed(verb.jobs, verb.until, verb.fail_fast, verb.queue, by, at=now))
+            decision.emit(ev.Resumed(**asdict(verb), at=now))
         case cmd.Pause():
             if state.steps_left == 0:
                 raise Refused(f"run {run} is already paused. `piton resume {run}` continues it.")

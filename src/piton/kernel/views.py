@@ -62,6 +62,8 @@ class NodeView(Frozen, frozen=True):
     score: float | None = None
     # The person who has taken it over, until their attempt ends.
     by_hand: str | None = None
+    # The run whose result was taken from the cache.
+    cached: str | None = None
 
 
 class RunView(Frozen, frozen=True, omit_defaults=False):
@@ -126,6 +128,7 @@ def node_view(state: State, instance: Instance) -> NodeView:
             "tree": result.tree,
             "model": result.model,
             "host": result.host,
+            "cached": result.cached,
             "score": result.score,
         }
     return NodeView(
