@@ -1,6 +1,15 @@
 """What a package needs in order to offer an executor or an agent backend through an entry point."""
 
-from piton.agents.protocol import AgentError, Answer, Backend, Caller, Progress, Request, Resume
+from piton.agents.protocol import (
+    AgentError,
+    Answer,
+    Backend,
+    Caller,
+    Payer,
+    Progress,
+    Request,
+    Resume,
+)
 from piton.execution.local import LocalExecutor
 from piton.execution.order import Executor, Order
 from piton.folder import RunFolder
@@ -18,6 +27,7 @@ __all__ = [
     "Failure",
     "LocalExecutor",
     "Order",
+    "Payer",
     "Progress",
     "Request",
     "Result",
