@@ -94,6 +94,8 @@ class EventLines:
         if event.status == "cancelled":
             return f"[skip] {node} — cancelled"
         if event.status == "skipped":
+            if event.cause == "--only":
+                return None
             if event.cause in (None, event.node):
                 return f"[skip] {node} — its condition is false"
             return f"[skip] {node} — because of {plain(str(event.cause))}"

@@ -33,6 +33,7 @@ from piton.kernel.rerun import Effect
 
 @verb()
 @click.argument("file", shell_complete=click.Path().shell_complete)
+@click.argument("text", required=False)
 @with_inputs
 @flags_of(Start)
 @agent_option
@@ -48,6 +49,7 @@ from piton.kernel.rerun import Effect
 def run(
     session: Session,
     file: str,
+    text: str | None,
     typed: tuple[str, ...],
     inputs_file: Path | None,
     agent: str | None,
@@ -57,6 +59,7 @@ def run(
 ) -> int:
     """Run a graph file or a library graph, or resume its latest run.
 
+    TEXT is the value of the graph's one required input.
     If the run that --run-id names has ended, its result is printed and nothing runs.
     """
     if stub and not dry_run:
@@ -68,6 +71,8 @@ def run(
     for problem in source.loaded.warnings:
         warn(problem)
     flags["inputs"] = inputs_from(typed, inputs_file)
+    if text is not None:
+        flags["inputs"] = graph_source.with_text(source.graph, flags["inputs"], text)
     request = Start(**take(flags, Start.__struct_fields__))
     if dry_run and request.reruns:
         return show_effect(session, start.preview(project_handle(project), source, request))
@@ -95,7 +100,7 @@ def _dry_run(
 
     inputs = graph_source.bind_inputs(source.graph, request.inputs or {})
     check_options(source, inputs, request)
-    route = outline(plan := Plan(source.graph))
+    route = outline(plan := Plan(source.graph), request.only)
     payers = billing.of_plan(plan, source.config, session.project.workspace, request.queue)
     if not session.json:
         say(*opening(source.graph.name, "as a dry run", route))

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from piton import formats
@@ -125,6 +126,21 @@ def bind_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     text = {name: str(value) for name, value in inputs.items() if isinstance(value, Typed)}
     text |= {name: str(value) for name, value in inputs.items() if isinstance(value, PurePath)}
     return bind(graph.inputs, {k: v for k, v in inputs.items() if k not in text}, text=text)
+
+
+def with_text(graph: Graph, inputs: dict[str, Any], text: str) -> dict[str, Any]:
+    """`inputs`, with `text` as the one required input that they lack."""
+    required = [name for name, spec in graph.inputs.items() if spec.default is UNSET]
+    lacking = [name for name in required if name not in inputs]
+    if len(lacking) == 1:
+        return inputs | {lacking[0]: Typed(text)}
+    if lacking:
+        why = f"it requires several: {', '.join(lacking)}. Give them as -i NAME=VALUE"
+    elif any(node.id == text for node in graph.nodes):
+        why = f"it lacks none. To run only that node, use --only {text}"
+    else:
+        why = "it lacks none. To set an optional input, use -i NAME=VALUE"
+    raise Malformed(f"the text after the graph fills its one required input, but {why}.")
 
 
 def read_mapping(path: Path, what: str) -> dict[str, Any]:

@@ -100,11 +100,11 @@ def _ages(
         run, graph, needed = project.open(entry.run, catalog), _graph_of(entry), ""
         try:
             summary = run.summary()
-            if summary.state == "COMPLETE" and graph not in completed:
+            if summary.state == "COMPLETE" and not summary.only and graph not in completed:
                 completed.add(graph)
                 if summary.outputs:
                     needed = "the next run of its graph reads its outputs. Name it to remove it"
-            elif summary.state == "FAILED" and (*graph, entry.inputs) not in started:
+            elif summary.state == "FAILED" and (*graph, entry.inputs, *entry.only) not in started:
                 with run.journal() as journal:
                     if once := next(iter(journal.state.effects.started), None):
                         needed = (
@@ -113,7 +113,7 @@ def _ages(
             old = summary.updated_at <= cutoff
         except JournalDamaged:
             old = entry.at <= cutoff
-        started.add((*graph, entry.inputs))
+        started.add((*graph, entry.inputs, *entry.only))
         yield run, old, needed
 
 

@@ -14,8 +14,8 @@ from piton.control.library_runs import briefs
 from piton.control.library_runs.auto import Draft, draft_graph
 from piton.control.project import Project
 from piton.control.running import dry_run as dry_runs
+from piton.control.running.start import Start
 from piton.control.verbs import Count, File, Inline
-from piton.control.verbs.shared.recording import RunOptions
 from piton.control.views.pending import Pending
 from piton.formats.drawing import Style, draw, outline
 from piton.kernel.events import RunState, Status
@@ -117,7 +117,7 @@ def dry_run(
     """Walk a graph's routes with given outputs, and run nothing. A node with no stub passes."""
     source = graph_source.read(file_or_inline(file, graph, project.workspace), project.workspace)
     bound = graph_source.bind_inputs(source.graph, inputs or {})
-    walked = dry_runs.walk(source, bound, stubs or {}, RunOptions())
+    walked = dry_runs.walk(source, bound, stubs or {}, Start())
     return DryRunResult(
         walked.state, walked.detail, {n.id: n.status for n in walked.nodes.values()}
     )

@@ -46,6 +46,8 @@ class StatusReply(msgspec.Struct, omit_defaults=True, kw_only=True):
     # For `wait`, which then reports only what came later.
     cursor: int
     revision: int
+    # If any are listed, the run is partial: it has only these nodes and what they need.
+    only: tuple[str, ...] = ()
     counts: dict[Status, int]
     # None while some agent has not said what it spent.
     cost_usd: float | None
@@ -83,6 +85,7 @@ def status_reply(run: Run, outcome: Outcome, cursor: int = 0, wait: float = 0) -
         next=_next(summary, waiting) + more,
         cursor=wake.cursor,
         revision=summary.revision,
+        only=summary.only,
         counts=summary.counts,
         cost_usd=summary.cost_usd if summary.cost_known else None,
         outputs=size_limits.fitted(summary.outputs, 2 * size_limits.ITEM_BYTES),

@@ -37,6 +37,8 @@ def doubts(
     proofs = [one for one in passed if state.is_proof(one) and one.role != "recheck"]
     disturbed = max(history.outside.values(), default=0)
 
+    if view.only:
+        yield Note(kind="partial", text=words("doubt.partial", nodes=listed(view.only)))
     if not state.ended:
         yield Note(kind="unfinished", text=words("doubt.unfinished"))
     elif view.state == "COMPLETE" and graph.goal and not (graph.verify or graph.criteria):

@@ -129,6 +129,10 @@ _WORDS = {
         "The run has not ended, so all of this may change.",
         "실행이 끝나지 않았으므로 내용이 바뀔 수 있습니다.",
     ),
+    "doubt.partial": (
+        "The run is partial: `--only` limited it to {nodes} and what comes before.",
+        "부분 실행입니다. `--only`로 {nodes} 및 그 선행 노드만 실행했습니다.",
+    ),
     "doubt.no_proof": (
         "The graph has no `verify` node and no `criteria`, so nothing proves its goal.",
         "그래프에 `verify` 노드도 `criteria`도 없어 목표 달성이 입증되지 않았습니다.",

@@ -8,8 +8,9 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from piton.control.graph_source import Source
+from piton.control.running import partial_runs
 from piton.control.running.drive import Progress, Watch
-from piton.control.verbs.shared.recording import RunOptions
+from piton.control.running.start import Start
 from piton.control.views.run_reader import Status
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.execution.attempt import answers
@@ -77,15 +78,15 @@ class Stubs:
                     raise NotFound(f'the stubs name "{address}", which is no item.{hint}')
 
 
-def check_options(source: Source, inputs: dict[str, Any], options: RunOptions) -> None:
-    """Refuse an `--until` or `--allow` that the real run would refuse."""
-    if options.until or options.allow:
-        state = _begun(source, inputs, now := time.time())
+def check_options(source: Source, inputs: dict[str, Any], options: Start) -> None:
+    """Refuse an `--only`, `--until` or `--allow` that the real run would refuse."""
+    if options.only or options.until or options.allow:
+        state = _begun(source, inputs, options, now := time.time())
         for command in options.commands(state, _STUB):
             decide(state, command, now)
 
 
-def _begun(source: Source, inputs: dict[str, Any], now: float) -> State:
+def _begun(source: Source, inputs: dict[str, Any], options: Start, now: float) -> State:
     # No agent is asked, so none need be installed.
     config = replace(
         source.config, only="stub", agents=source.config.agents | {"stub": Agent("stub")}
@@ -93,19 +94,19 @@ def _begun(source: Source, inputs: dict[str, Any], now: float) -> State:
     created = Created(
         "dry-run", "", source.graph, config, "", inputs=inputs, source=source.name, at=now
     )
-    return begin(created, "")
+    return begin(replace(created, only=partial_runs.targets(source.graph, options.only)), "")
 
 
 def walk(
     source: Source,
     inputs: dict[str, Any],
     given: dict[str, Any],
-    options: RunOptions,
+    options: Start,
     watch: Watch | None = None,
 ) -> Status:
     """A node with no stub passes, a gate accepts, and a person says yes."""
     now = time.time()
-    state = _begun(source, inputs, now)
+    state = _begun(source, inputs, options, now)
     stubs = Stubs(given, state)
     commands = [*options.commands(state, _STUB), cmd.Tick()]
     while commands:

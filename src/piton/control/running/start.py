@@ -9,6 +9,7 @@ import msgspec
 
 from piton.control.bash_check import require_bash
 from piton.control.graph_source import Source, bind_inputs, require_agents
+from piton.control.running import partial_runs
 from piton.control.store import variables
 from piton.control.store.handles import ProjectHandle, RunHandle, machine
 from piton.control.store.identity import refuse_secrets
@@ -45,6 +46,9 @@ class Start(RunOptions, frozen=True):
     amend: Annotated[
         bool, flag("Run again what an edit to the graph affects, along with the failed nodes.")
     ] = False
+    only: Annotated[
+        tuple[Name, ...], flag("Run only NODE and what it needs. The run is partial.", "NODE")
+    ] = ()
     restart: Restart = False
     moved: Moved = False
     reason: Text = ""
@@ -55,6 +59,7 @@ class Start(RunOptions, frozen=True):
 
 
 def start(project: ProjectHandle, source: Source, request: Start) -> tuple[RunHandle, Outcome]:
+    only = partial_runs.targets(source.graph, request.only)
     if request.reruns:
         run = _run_to_continue(project, source, request)
         effect, has_work = _rerun(run, source, request, dry_run=False)
@@ -66,8 +71,12 @@ def start(project: ProjectHandle, source: Source, request: Start) -> tuple[RunHa
         entries = _runs_of(project, source)
         if named is None:
             key = inputs_key(source.graph, inputs)
-            found = None if request.fresh else _latest(project, [e for e in entries if e.had(key)])
+            same = [] if request.fresh else [e for e in entries if e.had(key)]
+            found = _latest(project, [e for e in same if e.only == only])
             if found is None or _may_start_over(found):
+                for other in {entry.only for entry in same} - {only}:
+                    if latest := _latest(project, [e for e in same if e.only == other]):
+                        partial_runs.require_no_repeat(latest, source.graph, only)
                 return _create(project, source, inputs, request, None, entries)
         elif not catalog.holds(named):
             return _create(project, source, inputs, request, named, entries)
@@ -78,6 +87,7 @@ def start(project: ProjectHandle, source: Source, request: Start) -> tuple[RunHa
         else:
             found = project.open(named)
     with found.journal() as journal:
+        partial_runs.require_same(journal.state, only)
         _require_same(journal.state, source, inputs)
         moved = request.moved and not journal.state.ended
     return found, resume(found, request, moved=moved, reason=request.reason, will_drive=True)
@@ -92,7 +102,7 @@ def _create(
     project: ProjectHandle,
     source: Source,
     inputs: dict[str, Any],
-    options: RunOptions,
+    options: Start,
     run_id: str | None,
     entries: list[IndexEntry],
 ) -> tuple[RunHandle, Outcome]:
@@ -126,6 +136,7 @@ def _create(
         by,
         at=time.time(),
         variables=variables.at_start(graph, loaded.format, os.environ),
+        only=partial_runs.targets(graph, options.only),
     )
     if graph.isolation != "none":
         from piton.control.store.isolation import with_worktrees
@@ -198,7 +209,7 @@ def _previous(project: ProjectHandle, entries: list[IndexEntry]) -> Any:
     for entry in entries:
         with suppress(JournalDamaged):
             summary = project.open(entry.run).summary()
-            if summary.state == "COMPLETE":
+            if summary.state == "COMPLETE" and not summary.only:
                 return summary.outputs
     return None
 
@@ -208,7 +219,8 @@ def _run_to_continue(project: ProjectHandle, source: Source, request: Start) -> 
         raise Refused("--fresh starts a new run, so it cannot go with --retry, --from or --amend.")
     if named := request.run_id or source.loaded.run_id:
         return project.find(named)
-    entries = _runs_of(project, source)
+    only = partial_runs.targets(source.graph, request.only)
+    entries = [entry for entry in _runs_of(project, source) if entry.only == only]
     same = []
     with suppress(InvalidGraph):
         key = inputs_key(source.graph, bind_inputs(source.graph, request.inputs or {}))
@@ -219,6 +231,8 @@ def _run_to_continue(project: ProjectHandle, source: Source, request: Start) -> 
     )
     if run is None:
         which = " with these inputs" if entries else ""
+        if not entries and _runs_of(project, source):
+            which = " with this --only" if only else " without --only"
         raise NotFound(
             f"{source.name or source.graph.name} has no run{which} "
             "here to continue. Leave out --retry, --from and --amend to start one."
@@ -231,6 +245,7 @@ def _rerun(run: RunHandle, source: Source, request: Start, *, dry_run: bool) -> 
 
     with run.journal() as journal:
         state = journal.state
+        partial_runs.require_same(state, partial_runs.targets(source.graph, request.only))
         inputs = carried_inputs(state, source, request.inputs or {})
         command = cmd.Rerun(failed=True, rewind=request.rerun, restart=request.restart)
         if request.amend:

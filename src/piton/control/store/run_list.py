@@ -38,6 +38,7 @@ class IndexEntry(Frozen, frozen=True):
     at: float = 0.0
     # The same digest after each amendment that changed it. The run is found by any of them.
     amended: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
 
     def had(self, inputs: str) -> bool:
         return inputs == self.inputs or inputs in self.amended
@@ -172,6 +173,7 @@ def entry_of(
         created.caller,
         created.at,
         tuple(inputs_key(one.graph, one.inputs) for one in later if isinstance(one, Amended)),
+        created.only,
     )
 
 

@@ -58,6 +58,8 @@ def counted(number: int, noun: str) -> str:
 
 def state_of(summary: RunView) -> str:
     reason = "cancelling" if summary.cancelling else summary.reason
+    if summary.only and reason != "partial":
+        reason = f"{reason}, partial" if reason else "partial"
     return f"{summary.state} ({reason})" if reason else summary.state
 
 
@@ -114,6 +116,8 @@ def remarks(node: NodeView) -> list[str]:
         notes.append(f"not before {moment(node.not_before)}")
     elif node.failure:
         notes.append(f"{node.failure.kind}: {first_line(node.failure.message, 100)}")
+    elif node.cause == "--only":
+        notes.append("left out by --only")
     elif node.status == "skipped":
         notes.append(
             "its condition is false" if node.cause == node.id else f"because of {node.cause}"

@@ -14,10 +14,13 @@ class Outline(NamedTuple):
     gates: list[str]
 
 
-def outline(plan: Plan) -> Outline:
+def outline(plan: Plan, only: tuple[str, ...] = ()) -> Outline:
+    """With `only`, the outline of those nodes and what they need."""
+    wanted = {step for name in only for step in plan.leading_to(name)}
+    steps = {name: step for name, step in plan.steps.items() if not only or step in wanted}
     waves: dict[int, list[str]] = {}
     gates = []
-    for name, step in plan.steps.items():
+    for name, step in steps.items():
         node = step.node
         waves.setdefault(step.wave, []).append(name)
         if node.kind == "gate":
@@ -28,4 +31,4 @@ def outline(plan: Plan) -> Outline:
             gates.append(f"{name} (verify)")
         if step.inner:
             gates += [f"{name}/{gate}" for gate in outline(step.inner).gates]
-    return Outline(plan.graph.goal, len(plan.steps), [waves[n] for n in sorted(waves)], gates)
+    return Outline(plan.graph.goal, len(steps), [waves[n] for n in sorted(waves)], gates)

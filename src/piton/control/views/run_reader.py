@@ -197,7 +197,8 @@ def runner_warnings(run: RunReader) -> list[str]:
 
 
 def outline_of(run: RunReader) -> Outline:
-    return outline(handle_of(run).state().root.plan)
+    state = handle_of(run).state()
+    return outline(state.root.plan, state.created.only)
 
 
 def branch_of(run: RunReader) -> str | None:

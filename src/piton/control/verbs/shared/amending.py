@@ -35,6 +35,11 @@ def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Re
             "`isolation` cannot change once a node has run, since its work is where the old "
             "setting put it. Start a new run with --fresh."
         )
+    for name in sorted(set(state.created.only).difference(node.id for node in graph.nodes)):
+        raise Refused(
+            f'the run began with --only {name}, so "{name}" must stay in the graph. '
+            "Start a new run instead."
+        )
     was, now = state.root.plan.graph.workspace, graph.workspace
     if (was.base, was.branch) != (now.base, now.branch):
         raise Refused(
