@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -7,6 +8,8 @@ from support.served import Served
 
 # It is drawn without a graphics card, so each pixel costs.
 SMALL_WINDOW = {"viewport": {"width": 960, "height": 640}}
+# A Firefox to use in place of Chromium. It needs Playwright 1.60: 1.66 cannot drive Firefox 157.
+FIREFOX = os.environ.get("PITON_TEST_FIREFOX")
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +26,20 @@ def served(tmp_path_factory):
 
 # Not for the session: Playwright keeps an event loop running, which other tests would trip over.
 @pytest.fixture(scope="module")
-def browser():
+def browser(tmp_path_factory):
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        downloaded = shutil.which(playwright.chromium.executable_path)
-        program = need(shutil.which("chromium") or downloaded, "chromium")
-        chromium = playwright.chromium.launch(executable_path=program)
-        yield chromium
-        chromium.close()
+        if FIREFOX:
+            env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path_factory.mktemp("firefox"))}
+            opened = playwright.firefox.launch(
+                channel="moz-firefox", executable_path=FIREFOX, env=env
+            )
+        else:
+            downloaded = shutil.which(playwright.chromium.executable_path)
+            program = need(shutil.which("chromium") or downloaded, "chromium")
+            opened = playwright.chromium.launch(executable_path=program)
+        yield opened
+        opened.close()
 
 
 @pytest.fixture
@@ -47,8 +56,8 @@ def tab(browser):
         page = browser.new_page(reduced_motion="reduce", **SMALL_WINDOW | settings)
         page.set_default_timeout(60_000)
         own = ("data:", "blob:", address.partition("#")[0])
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog))
         page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
         page.on("console", note)
         pages.append(page)
