@@ -4,6 +4,7 @@ A verb has a function here only if it parses its words or prints its result in a
 """
 
 import functools
+import re
 import sys
 import time
 from typing import Any
@@ -45,7 +46,7 @@ def command(name: str) -> click.Command:
         return _decide(session, name, words, *required, **flags)
 
     usual.__doc__ = kind.__doc__
-    special = (resume, retry, step, submit, resolve, amend, limit, cancel)
+    special = (resume, retry, step, revise, submit, resolve, amend, limit, cancel)
     function = next((one for one in special if one.__name__ == name), usual)
     return common.verb(name)(common.flags_of(kind)(function))
 
@@ -83,6 +84,37 @@ def step(session: Session, run: str | None, **flags: Any) -> int:
     found = session.project.find(run, unended=True)
     outcome = _apply("step", found, flags)
     return drive(session, found, outcome, **flags)
+
+
+@words_argument("[RUN] [NODE] COMMENT")
+@click.option(
+    "--line", "lines", multiple=True, metavar="FILE:LINE:TEXT", help="Also comment on this line."
+)
+@decision
+def revise(session: Session, words: tuple[str, ...], lines: tuple[str, ...], **flags: Any) -> int:
+    """Send work back to its agents with a comment, in place of a yes or a no.
+
+    NODE is the approval, or the gate that refused the work. Leave it out if only one could be
+    meant, or to open a complete run again. The checks and gates in between run again.
+    """
+    from piton.control.verbs.revise import LineComment
+
+    if not 1 <= len(words) <= 3:
+        raise click.UsageError("expected [RUN] [NODE] COMMENT. Put the comment in quotes.")
+    *named, comment = words
+    found, nodes = session.run_and_nodes(named) if named else (session.run_and(())[0], [])
+    if len(nodes) > 1:
+        raise click.UsageError("expected [RUN] [NODE] COMMENT. Put the comment in quotes.")
+    # With the comment forgotten, an agent would be paid to act on the name of a run or a node.
+    if comment in ("last", found.id, found.summary().name, *(one.id for one in found.nodes())):
+        raise click.UsageError(f'"{comment}" is a name. Add a COMMENT that says what to change.')
+    on_lines = []
+    for typed in lines:
+        if not (parts := re.fullmatch(r"(.+?):([1-9][0-9]{0,8}):(.*)", typed, re.DOTALL)):
+            raise click.UsageError(f'--line {typed}: write it as in "src/a.py:12: rename this".')
+        on_lines.append(LineComment(parts[1], int(parts[2]), parts[3]))
+    flags |= {"comment": comment, "node": next(iter(nodes), None), "lines": tuple(on_lines)}
+    return _decide(session, "revise", (found.id,), **flags)
 
 
 @words_argument("[RUN] NODE")

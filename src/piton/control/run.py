@@ -81,6 +81,22 @@ class Run(RunReader):
     def deny(self, node: str, *, reason: str = "", digest: str | None = None) -> None:
         self._do("deny", node, digest=digest, reason=reason)
 
+    def revise(
+        self,
+        comment: str = "",
+        *,
+        node: str | None = None,
+        to: Sequence[str] = (),
+        lines: Sequence[tuple[str, int, str]] = (),
+        reason: str = "",
+        digest: str | None = None,
+    ) -> None:
+        """Send work back to its agents with a comment. Each of `lines` is (file, line, text)."""
+        from piton.control.verbs.revise import LineComment
+
+        on_lines = tuple(LineComment(*one) for one in lines)
+        self._do("revise", comment, node, names(to), on_lines, digest, reason)
+
     def resolve(
         self, node: str, *, done: bool, reason: str = "", digest: str | None = None
     ) -> None:
@@ -124,7 +140,7 @@ class Run(RunReader):
         self._do("submit", node, text, file, digest=digest, reason=reason)
 
     def send(self, node: str, text: str, *, reason: str = "", digest: str | None = None) -> None:
-        """Answer a blocked agent, or steer a running one."""
+        """Answer a question, give a `wait` its signal, or steer a running agent."""
         self._do("send", node, text, digest=digest, reason=reason)
 
     def retry(

@@ -18,6 +18,8 @@ _SPELLED = {code: ascii(chr(code))[1:-1] for code in _ACTIVE}
 _SPELLED_IN_LINES = {code: text for code, text in _SPELLED.items() if chr(code) not in "\n\t"}
 _DIFF_LINES = {"diff ": "file", "+++ ": "meta", "--- ": "meta", "index ": "meta", "@@": "hunk"}
 _DIFF_LINES |= {"+": "added", "-": "removed"}
+# These waits end by themselves.
+NOBODY_ANSWERS = ("repair", "time")
 
 
 def diff_line_kind(line: str) -> str:
@@ -92,13 +94,15 @@ def cost(summary: RunView) -> str:
 
 
 def has_expired(request: Request | None) -> bool:
-    """Its timeout has passed. The journal shows it as waiting until a runner records the denial."""
-    return bool(request and request.deadline and request.deadline <= time.time())
+    """Its timeout has passed. The journal shows it as waiting until a runner records that."""
+    if request is None or request.deadline is None or request.reason == "time":
+        return False
+    return request.deadline <= time.time()
 
 
 def is_open(request: Request | None) -> bool:
     """Whether someone can answer it."""
-    return request is not None and request.reason != "repair" and not has_expired(request)
+    return request is not None and request.reason not in NOBODY_ANSWERS and not has_expired(request)
 
 
 def remarks(node: NodeView) -> list[str]:

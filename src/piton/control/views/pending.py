@@ -2,21 +2,26 @@
 
 import os
 import shlex
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from piton.control.store.file_changes import DIFF_BYTES, present_diff
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from piton.control.store.file_changes import DIFF_BYTES, diff_between, present_diff
 from piton.control.views import logs
+from piton.control.views.display import NOBODY_ANSWERS, has_expired
+from piton.control.views.refusals import revise_to
 from piton.errors import PitonError
 from piton.folder import RunFolder
 from piton.graph.expressions import as_text
-from piton.graph.model import Frozen
+from piton.graph.model import Frozen, Kind
 from piton.graph.plan import reach
 from piton.graph.results import Ref, TestEdits
 from piton.kernel.apply import describe as describe_failure
 from piton.kernel.events import Action, WaitReason
+from piton.kernel.expression_values import rendered
 from piton.kernel.proofs import is_stale
 from piton.kernel.state import Instance, State
 from piton.kernel.views import node_view
@@ -32,6 +37,7 @@ ANSWERS: dict[WaitReason, tuple[tuple[str, ...], ...]] = {
     "turn": (("submit",),),
     "question": (("send", "TEXT"),),
     "verdict": (("send", "TEXT"),),
+    "signal": (("send", "VALUE"),),
     "reconcile": (("resolve", "--done"), ("resolve", "--redo")),
     "conflict": (("resolve", "--done"), ("resolve", "--redo")),
 }
@@ -71,16 +77,28 @@ class Pending(Frozen, frozen=True, omit_defaults=False):
     changed_diff: str = ""
     # If a writer's code fails the old tests: its diff of the tests, and that failure.
     tests: str = ""
-    # Its deadline has passed, so it is denied as soon as the run is resumed.
+    # Its deadline has passed, so it is denied, fails or takes its default once the run is resumed.
     expired: bool = False
     # The user's own uncommitted files that lie in the run's worktree.
     uncommitted: tuple[str, ...] = ()
     # For a conflict: the diff of the node's work, which could not be merged.
     work: str = ""
+    # The kind of the node. A question from an `ask` is for a person, and an agent's is for anyone.
+    kind: Kind | None = None
+    # For an `ask`: the answers that it allows, or the schema that JSON must meet, and the answer
+    # that it takes at its deadline.
+    choices: tuple[str, ...] = ()
+    schema: dict[str, Any] | None = None
+    default: str | None = None
+    # For an approval or a gate: the agents and turns that `revise` would reach, what people have
+    # told them so far, and what has changed since the work was last sent back.
+    revise_to: tuple[str, ...] = ()
+    comments: tuple[str, ...] = ()
+    revised_diff: str = ""
 
 
 def pending(folder: RunFolder, state: State) -> list[Pending]:
-    waiting = [i for i in state.waiting.values() if i.request and i.request.reason != "repair"]
+    waiting = [i for i in state.waiting.values() if not i.waits_for(*NOBODY_ANSWERS) and i.request]
     asks = any(i.request and i.request.reason == "approval" for i in waiting)
     diff = diff_so_far(folder, state) if asks else ""
     waiting.sort(key=lambda instance: instance.position)
@@ -88,39 +106,57 @@ def pending(folder: RunFolder, state: State) -> list[Pending]:
 
 
 def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> Pending:
-    request, address, title = instance.request, instance.address, instance.node.title
+    request, node = instance.request, instance.node
     assert request
+    found = Pending(
+        instance.address,
+        request.reason,
+        request.text,
+        node.title,
+        request.digest,
+        deadline=request.deadline,
+        expired=has_expired(request),
+        kind=node.kind,
+        choices=request.choices,
+    )
     if request.reason == "turn":
         order = logs.head_within(folder.path, folder.prompt(instance.launches[-1]), ORDER_BYTES)
         file = os.path.join(state.workspace, turn_file(folder, state, instance))
-        text = order.decode(errors="replace")
-        return Pending(address, "turn", text, title, request.digest, file=file)
+        return replace(found, text=order.decode(errors="replace"), file=file)
     if request.reason == "conflict" and instance.result and instance.result.changes:
-        work = read_diffs(folder, [instance.result.changes.patch])
-        return Pending(address, "conflict", request.text, title, request.digest, work=work)
+        return replace(found, work=read_diffs(folder, [instance.result.changes.patch]))
+    if node.kind == "ask":
+        default = None if node.default is UNSET else as_text(node.default)
+        return replace(found, schema=rendered(state, instance).schema, default=default)
+    if request.reason in ("approval", "verdict"):
+        found = _with_revisions(folder, state, instance, found)
     if request.reason != "approval":
-        return Pending(address, request.reason, request.text, title, request.digest)
+        return found
     needs = (state.at(instance.frame, step) for step in instance.step.needs)
     result = instance.result if request.about_tests else None
     if result and result.changes and instance.apart:
         diff = read_diffs(folder, [result.changes.patch])  # Its work is not in the workspace yet.
-    return Pending(
-        address,
-        "approval",
-        request.text,
-        title,
-        request.digest,
-        request.actions,
-        {need.address: node_view(state, need).output for need in needs},
-        diff,
-        request.deadline,
+    return replace(
+        found,
+        actions=request.actions,
+        upstream={need.address: node_view(state, need).output for need in needs},
+        diff=diff,
         evidence=tuple(_evidence(state, instance)),
         changed=tuple(dict.fromkeys(path for one in state.tree.outside for path in one.changed)),
         changed_diff=read_diffs(folder, [one.patch for one in state.tree.outside]),
         tests=_tests(folder, result.tests) if result and result.tests else "",
-        expired=request.deadline is not None and request.deadline <= time.time(),
         uncommitted=uncommitted_files(state),
     )
+
+
+def _with_revisions(folder: RunFolder, state: State, asking: Instance, found: Pending) -> Pending:
+    makers, tree = revise_to(state, asking), state.tree
+    said = (text for maker in makers for text in state.comments_on(state.nodes[maker]))
+    found = replace(found, revise_to=makers, comments=tuple(dict.fromkeys(said)))
+    if not (found.comments and tree.before_revise and found.reason == "approval"):
+        return found
+    diff = diff_between(folder, state, tree.before_revise, tree.known)
+    return replace(found, revised_diff=shown_diff(diff or b""))
 
 
 def uncommitted_files(state: State) -> tuple[str, ...]:
