@@ -47,19 +47,16 @@ class RunFolder:
         return self.attempt(launch) / "inbox.jsonl"
 
     def whereabouts(self, launch: int) -> Path:
-        """One line from a remote executor: which worker has the launch, or why none has."""
+        """One line: which worker has the launch, why none has, or which lock it waits for."""
         return self.logs / f"{launch}.where"
 
     def channel(self, name: str) -> Path:
         """The path for a Unix socket or a named pipe of this run.
 
         Not in the run's folder, which must stay easy to copy and may be too deep for a socket.
-        Under $TMPDIR only where /tmp cannot be written, since processes may differ in $TMPDIR.
-        If neither can be written, nothing can be made at this path.
         """
-        home = next(filter(_make_private, channel_folders()), shared_channels())
         run = self.path.stat()
-        return home / f"{run.st_dev:x}-{run.st_ino:x}.{name}"
+        return private_folder() / f"{run.st_dev:x}-{run.st_ino:x}.{name}"
 
     def store(self, data: bytes, *, json: bool = False) -> Ref:
         """Write bytes to disk under their digest, so that the journal can refer to them."""
@@ -93,6 +90,15 @@ class RunFolder:
         ref = ref or self.store(encoded(value))
         ref.require_whole()
         return str(self.path / ref.path)
+
+
+def private_folder() -> Path:
+    """The folder for the sockets, pipes and locks of all this user's runs.
+
+    Under $TMPDIR only where /tmp cannot be written, since processes may differ in $TMPDIR.
+    If neither can be written, nothing can be made in it.
+    """
+    return next(filter(_make_private, channel_folders()), shared_channels())
 
 
 def shared_channels() -> Path:

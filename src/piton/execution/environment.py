@@ -43,6 +43,7 @@ def inherited(order: Order, parent: Mapping[str, str]) -> dict[str, str]:
         allowed = ALLOWED if agent else ALLOWED + ALLOWED_FOR_COMMANDS
     provided, keys = _provider_variables(order)
     names = {LAUNCH, *allowed, *order.node.inherit_env, *_declared_secrets(order), *provided, *keys}
+    names.update(order.from_env_file)
     passed = matching(order.variables.over(parent) if order.variables else parent, names)
     passed.pop(TOKEN, None)
     return passed | agent.env if agent else passed

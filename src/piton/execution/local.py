@@ -1,5 +1,6 @@
 """The executor for this machine: a client of the run's keeper."""
 
+import hashlib
 import os
 import sys
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from piton.execution.connect import connect, last_error, lock_file, unwritable
 from piton.execution.exit_status import result_of
 from piton.execution.keeper.wire import Link
 from piton.execution.order import Order, is_plain_command
-from piton.folder import RunFolder
+from piton.folder import RunFolder, private_folder
 from piton.graph.config import Config
 from piton.graph.results import Result, failed
 
@@ -116,6 +117,8 @@ class LocalExecutor:
             try:
                 if kind == "ended":
                     self._record_end(*content)
+                elif kind == "waiting":
+                    self._note_wait(*content)
                 elif kind == "unavailable":
                     problem = unwritable(self._folder, *content)
                 elif kind == "unreachable":
@@ -192,8 +195,23 @@ class LocalExecutor:
             "stderr": self._stderr.format(launch),
             "json": json,
             "result": None if plain else self._result.format(launch),
+            "locks": [(name, self._lock_path(name), slots) for name, slots in order.locks.items()],
+            "holder": f"{order.address} of run {order.run}",
         }
         return Pending(plain, order, self._shared(order, plain), spawn)
+
+    def _lock_path(self, name: str) -> str:
+        return str(private_folder() / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.lock")
+
+    def _note_wait(self, launch: int, what_for: str) -> None:
+        """Show that a launch waits for a lock. `what_for` is empty once it has started."""
+        import logging
+
+        file, order = self._folder.whereabouts(launch), self._pending[launch].order
+        if order and not file.exists():
+            line = "".join(filter(str.isprintable, f"[node] {order.address} {what_for}"))
+            logging.getLogger("piton").warning("%s", line)
+        file.write_text(what_for, encoding="utf-8")
 
     def _shared(self, order: Order, plain: bool) -> SharedEnv:
         if not plain:

@@ -57,6 +57,10 @@ class Order(Frozen, frozen=True, kw_only=True):
     # Names or globs of all the run's API keys: one node may print a key that another left behind.
     keys: tuple[str, ...] = ()
     expects: tuple[Expected, ...] = ()
+    # The names in the run's `--env-file` that every node inherits.
+    from_env_file: tuple[str, ...] = ()
+    # What it must hold first, such as 'the lock "db"' -> how many may hold that at once.
+    locks: dict[str, int] = {}
 
     agent: Agent | None = None
     goal: str = ""

@@ -242,6 +242,8 @@ def _check_references(config: Config) -> Iterator[KeyProblem]:
 
 
 def _check_agent(key: Key, agent: Agent) -> Iterator[KeyProblem]:
+    if agent.jobs is not None and agent.jobs < 1:
+        yield (*key, "jobs"), "must be 1 or more. Leave it out for no limit."
     if agent.backend is None:
         for field in sorted(msgspec.to_builtins(agent).keys() - {"model", "instructions", "tools"}):
             advice = "A role holds only model, instructions and tools."

@@ -29,6 +29,8 @@ class Agent(Frozen, frozen=True):
     options: dict[str, Any] = {}
     # The agent that takes its work while it is out of quota.
     fallback: str | None = None
+    # How many of its attempts run at once, across all the user's runs on the machine.
+    jobs: int | None = None
 
     @property
     def provider(self) -> str:
@@ -68,7 +70,7 @@ class Config(Frozen, frozen=True):
         assert not isinstance(node.tier, tuple) and not isinstance(node.use, tuple)
         tier = self.tiers.get(node.tier, TierChoice()) if node.tier else TierChoice()
         role = self._named(node.use) if node.use else Agent()
-        name = self.only or (node.use if role.backend else tier.agent or self.agent)
+        name = self.agent_name(node)
         if name is None:
             raise NotFound(
                 f'node "{node.id}" needs an agent, but none is configured and no agent program '
@@ -88,6 +90,14 @@ class Config(Frozen, frozen=True):
             instructions=role.instructions or agent.instructions,
             tools=agent.tools if role.tools is None else role.tools,
         )
+
+    def agent_name(self, node: Node) -> str | None:
+        """The name of the agent that `resolve` gives."""
+        node = node.at_try(0)
+        assert not isinstance(node.tier, tuple) and not isinstance(node.use, tuple)
+        tier = self.tiers.get(node.tier, TierChoice()) if node.tier else TierChoice()
+        has_backend = node.use and self._named(node.use).backend
+        return self.only or (node.use if has_backend else tier.agent or self.agent)
 
     def stand_in(self, agent: Agent, name: str) -> Agent:
         """The fallback `name`, with its own model but the instructions and tools of `agent`."""

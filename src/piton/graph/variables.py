@@ -45,6 +45,8 @@ class Variables(Frozen, frozen=True):
     secret: dict[str, bool] = {}
     # PATH and the rest of the allowlist, for a runner that a server starts.
     shell: dict[str, str] = {}
+    # Those of `values` that came from `--env-file`, and so reach every node.
+    from_env_file: tuple[str, ...] = ()
 
     def over(self, parent: Mapping[str, str]) -> dict[str, str]:
         """`parent`, with the run's variables in place of its own."""
@@ -60,7 +62,7 @@ class Variables(Frozen, frozen=True):
         """The run's variables that have one of these names or match one of these globs."""
         unset = {name: NOT_SET for name in names if name in self.names and name.isidentifier()}
         known = {name: SET if was else NOT_SET for name, was in self.secret.items()} | self.values
-        return dict(sorted((unset | matching(known, names)).items()))
+        return dict(sorted((unset | matching(known, {*names, *self.from_env_file})).items()))
 
 
 def has_secret_name(name: str) -> bool:

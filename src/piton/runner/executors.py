@@ -1,5 +1,7 @@
 """The executors that a run's launches go to: this machine's, and the one that serves queues."""
 
+from collections.abc import Mapping
+
 from piton.errors import NotFound, did_you_mean
 from piton.execution.local import LocalExecutor
 from piton.execution.order import Executor, ExecutorFactory
@@ -12,16 +14,19 @@ ENTRY_POINTS = "piton.executors"
 class Executors:
     """Each is made when it is first needed."""
 
-    def __init__(self, folder: RunFolder, state: State) -> None:
-        self._folder, self._state = folder, state
+    def __init__(self, folder: RunFolder, state: State, environ: Mapping[str, str]) -> None:
+        self._folder, self._state, self._environ = folder, state, environ
         self._made: dict[bool, Executor] = {}
 
     def serving(self, queue: str | None) -> Executor:
         remote = queue is not None
         if remote not in self._made:
-            state = self._state
-            factory = named(state.config.executor) if remote else LocalExecutor
-            self._made[remote] = factory(self._folder, state.created.token, state.config)
+            run = (self._folder, self._state.created.token, self._state.config)
+            self._made[remote] = (
+                named(self._state.config.executor)(*run)
+                if remote
+                else LocalExecutor(*run, self._environ)
+            )
         return self._made[remote]
 
     def all(self) -> list[Executor]:

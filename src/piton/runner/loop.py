@@ -35,14 +35,19 @@ class Runner:
     """Whoever calls `run` or `turn` must hold the run's lock."""
 
     def __init__(
-        self, journal: Journal, executors: Pool, observe: Observer, compare: Compare
+        self,
+        journal: Journal,
+        executors: Pool,
+        observe: Observer,
+        compare: Compare,
+        from_env_file: tuple[str, ...] = (),
     ) -> None:
         self._compare = compare
         # The revision of the graph at which this runner last compared the files unasked.
         self._compared = 0
         self.interrupts = 0
         self._journal, self._executors, self._observe = journal, executors, observe
-        self._orders = Orders(journal.folder)
+        self._orders = Orders(journal.folder, from_env_file)
         # The launches that are owed a result, and how hard each has been told to stop.
         self._open: dict[int, Executor] = {}
         self._stopped: dict[int, bool] = {}

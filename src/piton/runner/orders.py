@@ -28,8 +28,8 @@ LAST_POLL_SECONDS = 30.0
 
 
 class Orders:
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
+    def __init__(self, folder: RunFolder, from_env_file: tuple[str, ...] = ()) -> None:
+        self._folder, self._from_env_file = folder, from_env_file
         self._root = str(folder.path.parent)
         with suppress(OSError):  # A disk that is full or read-only is reported by the launch.
             folder.files.mkdir(exist_ok=True)
@@ -62,6 +62,8 @@ class Orders:
             env=self._variables(state, instance, node),
             base_env=graph.base_env,
             variables=None if node.queue else state.variables,
+            from_env_file=() if node.queue else self._from_env_file,
+            locks=_locks(state, instance, task),
             masked=self._masked[1],
             keys=self._masked[2],
             isolation=graph.isolation,
@@ -148,6 +150,16 @@ class Orders:
         if instance.role == "repair":
             variables["PITON_FAILURE"] = instance.feedback.replace("\0", "")
         return variables
+
+
+def _locks(state: State, instance: Instance, task: Task) -> dict[str, int]:
+    node = instance.node
+    locks = {f'the lock "{node.lock}"': 1} if node.lock and task != "merge" else {}
+    agent = state.agent(instance) if task == "work" and not instance.by_hand else None
+    if agent and agent.jobs:
+        name = instance.fallback or state.config.agent_name(node.at_try(instance.tries))
+        locks[f'one of the `jobs` of the agent "{name}"'] = agent.jobs
+    return locks
 
 
 def has_work(state: State) -> bool:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from piton.control.store.variables import runner_shell
 from piton.control.views.run_reader import RunReader, handle_of
 from piton.errors import NotFound
 from piton.graph.config import Agent, Config
@@ -24,7 +25,8 @@ class Payer(NamedTuple):
 def of_run(run: RunReader) -> list[Payer]:
     """Who pays if this process drives the run."""
     state = handle_of(run).state()
-    shell = state.variables.over(os.environ) if state.variables else os.environ
+    own = runner_shell(state.options.env_file).variables
+    shell = state.variables.over(own) if state.variables else own
     return of_plan(state.root.plan, state.config, Path(state.workspace), state.options.queue, shell)
 
 

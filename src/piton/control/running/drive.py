@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
+from piton.control.store import variables
 from piton.control.store.handles import RunHandle
 from piton.errors import RunBusy
 from piton.execution.connect import start_spare_keeper
@@ -129,8 +130,10 @@ class Drive:
                 hooks = hooks or stack.enter_context(Hooks(journal.folder))
                 hooks.tell(state, own)
 
-        executors = Executors(journal.folder, state)
-        runner = self._runner = Runner(journal, executors, observe, self._run.compare)
+        shell = variables.runner_shell(state.options.env_file)
+        executors = Executors(journal.folder, state, shell.variables)
+        for_all = variables.for_every_node(state, shell)
+        runner = self._runner = Runner(journal, executors, observe, self._run.compare, for_all)
         runner.interrupts = int(self.interrupted)
         if self._ask:
             from piton.control.running.prompting import Asker

@@ -119,6 +119,7 @@ def _create(
         history = loaded.history(project.runs_root if project.root_given else None)
     run_id = run_id or new_id(graph.name)
     by = project.identity.author()
+    shell = variables.runner_shell(options.env_path(str(project.workspace), by))
     folder = catalog.place(run_id)
     created = Created(
         run_id,
@@ -135,7 +136,7 @@ def _create(
         _previous(project, entries) if graph.outputs else None,
         by,
         at=time.time(),
-        variables=variables.at_start(graph, loaded.format, os.environ),
+        variables=variables.at_start(graph, loaded.format, shell),
         only=partial_runs.targets(graph, options.only),
     )
     if graph.isolation != "none":
@@ -143,12 +144,12 @@ def _create(
 
         created = with_worktrees(created)
     state = begin(created, str(folder.path))
-    refuse_secrets(state, inputs)
     # Decided before anything is on disk, so that a refusal leaves nothing behind.
     events: list[Event] = [created]
     if options.any_given:
         for command in options.commands(state, by):
             events += decide(state, command, created.at)
+    refuse_secrets(state, inputs)
     catalog.make(folder, entry_of(created))
     if history:
         events += decide(state, cmd.Recall(history.past, history.source, history.notes), created.at)
@@ -249,7 +250,8 @@ def _rerun(run: RunHandle, source: Source, request: Start, *, dry_run: bool) -> 
         inputs = carried_inputs(state, source, request.inputs or {})
         command = cmd.Rerun(failed=True, rewind=request.rerun, restart=request.restart)
         if request.amend:
-            command = amendment(state, source, inputs, command)
+            env_file = request.env_path(state.workspace, run.identity.author())
+            command = amendment(state, source, inputs, command, env_file)
         else:
             _require_same(state, source, inputs)
     return record_rerun(run, command, request.reason, request, moved=request.moved, dry_run=dry_run)

@@ -2,12 +2,14 @@
 
 import os
 import pwd
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from piton.errors import Refused
+from piton.control.store.variables import runner_shell
+from piton.errors import InvalidGraph, Refused
 from piton.execution.connect import is_keeper
 from piton.execution.environment import LAUNCH, SHORTEST_KEY, key_values
 from piton.folder import RunFolder
@@ -55,8 +57,12 @@ def masked(state: State, text: str) -> str:
 def secret_values(state: State) -> list[str]:
     from piton.runner.orders import key_names, secret_names
 
-    values = [os.environ.get(name, "") for name in secret_names(state)]
-    return [*filter(None, values), *key_values(os.environ, key_names(state))]
+    shell: Mapping[str, str] = os.environ
+    # A run whose env file is gone can still be cancelled.
+    with suppress(InvalidGraph):
+        shell = runner_shell(state.options.env_file).variables
+    values = [shell.get(name, "") for name in secret_names(state)]
+    return [*filter(None, values), *key_values(shell, key_names(state))]
 
 
 def _user() -> str:

@@ -1,8 +1,13 @@
 """Which variables a run takes from the shell that begins it, and what a later shell lacks."""
 
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from piton.control.store.env_file import read_env_file
 from piton.execution.environment import ALLOWED, ALLOWED_FOR_COMMANDS, key_values
 from piton.graph.model import Graph, Node
 from piton.graph.variables import (
@@ -14,6 +19,7 @@ from piton.graph.variables import (
     matching,
 )
 from piton.kernel.state import State
+from piton.runner.orders import key_names, secret_names
 
 # The channels on which a server or the inspector acts for someone in another shell.
 _SERVERS = ("web", "tui", "mcp")
@@ -23,23 +29,48 @@ _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _NAMED = 10
 
 
-def at_start(graph: Graph, format: str, shell: Mapping[str, str]) -> Variables:
+class Shell(NamedTuple):
+    """This process's variables with those of `--env-file` over them, and the file's alone."""
+
+    variables: Mapping[str, str]
+    from_file: Mapping[str, str]
+
+
+def runner_shell(env_file: str | None) -> Shell:
+    from_file = read_env_file(env_file) if env_file else {}
+    return Shell(os.environ | from_file if from_file else os.environ, from_file)
+
+
+def for_every_node(state: State, shell: Shell) -> tuple[str, ...]:
+    """The env file's names that every node inherits. A secret goes only where it is asked for."""
+    pinned = state.variables.from_env_file if state.variables else ()
+    if not (pinned or shell.from_file):
+        return ()
+    hidden = _secret_values(state.root.plan.graph, shell.variables)
+    secrets = _own((*secret_names(state), *key_names(state)))
+    return tuple(sorted({*pinned, *_storable(shell.from_file, secrets, hidden)}))
+
+
+def at_start(graph: Graph, format: str, runner: Shell) -> Variables:
     """The variables of a new run. Another system's file gets its runner's, as it does there."""
+    shell = runner.variables
     hidden = _secret_values(graph, shell)
     kept = _storable(matching(shell, _allowlist(graph)), _OF_A_SESSION, hidden)
     known = Variables(shell=kept)
-    return extended(known, graph, shell) if format == "piton" else known
+    return extended(known, graph, runner) if format == "piton" else known
 
 
-def extended(known: Variables, graph: Graph, shell: Mapping[str, str]) -> Variables:
-    """`known`, and the further variables that a graph names, as `shell` has them."""
-    nodes = list(_nodes(graph))
+def extended(known: Variables, graph: Graph, runner: Shell) -> Variables:
+    """`known`, and the further variables that a graph names, as the runner has them."""
+    nodes, shell = list(_nodes(graph)), runner.variables
     secrets = {name for one in nodes for name in one.secrets}
     named = {name for one in nodes for name in one.inherit_env}
-    if "*" in named:
+    if "*" in named or runner.from_file:
         # To keep a whole environment would store secrets that do not look like one.
         commands = str([(one.body, one.check) for one in nodes if isinstance(one, Node)])
         mentioned = set(re.findall(r"\$\{?([A-Z][A-Z0-9_]+)", commands))
+        if "*" not in named:
+            mentioned &= runner.from_file.keys()
         named |= mentioned.difference(matching(dict.fromkeys(mentioned, ""), _own(ALLOWED)))
     selectors = dict.fromkeys(SELECTORS + DOCKER_SELECTORS, "")
     named |= set(selectors if graph.base_env is None else matching(selectors, graph.base_env))
@@ -49,7 +80,9 @@ def extended(known: Variables, graph: Graph, shell: Mapping[str, str]) -> Variab
     values = _storable(found, secrets, _secret_values(graph, shell))
     secret = {name: name in shell for name in (*secrets, *found) if name not in values}
     names = tuple(sorted({*known.names, *named} - {"*"}))
-    return Variables(names, known.values | values, secret | known.secret, known.shell)
+    for_all = (*known.from_env_file, *(name for name in values if name in runner.from_file))
+    values, secret = known.values | values, secret | known.secret
+    return replace(known, names=names, values=values, secret=secret, from_env_file=for_all)
 
 
 def for_runner(state: State, channel: str, own: Mapping[str, str]) -> dict[str, str]:
@@ -60,15 +93,20 @@ def for_runner(state: State, channel: str, own: Mapping[str, str]) -> dict[str, 
     return {k: v for k, v in own.items() if k not in replaced} | state.variables.shell
 
 
-def warnings(state: State, shell: Mapping[str, str]) -> Iterator[str]:
+def warnings(state: State) -> Iterator[str]:
     """What is known now, and would otherwise surprise someone when a late node starts."""
+    file = state.options.env_file
+    shell, from_file = runner_shell(file)
+    if file and from_file and os.stat(file).st_mtime > state.created.at:
+        yield f"{file} was edited after the run began. Variables that are not stored change too."
     if variables := state.variables:
         used = variables.over(shell)
         names = sorted(name for name in {*used, *shell} if used.get(name) != shell.get(name))
         for name in names[:_NAMED]:
             value = f"is {used[name]!r}" if name in used else "is not set"
+            here = "The env file" if name in from_file else "This shell"
             yield (
-                f"{name} {value} for this run, as in the shell that began it. This shell differs. "
+                f"{name} {value} for this run, as in the shell that began it. {here} differs. "
                 "To change it, set it under `env` in the graph and add --amend, or use --fresh."
             )
     lacking = {

@@ -107,7 +107,8 @@ def is_open(request: Request | None) -> bool:
 
 def remarks(node: NodeView) -> list[str]:
     """Where a node runs, and why it stands as it does."""
-    notes = [node.whereabouts or f"queue {node.queue}"] if node.queue else []
+    where = node.whereabouts or (node.queue and f"queue {node.queue}")
+    notes = [where] if where else []
     if node.host and not node.queue:
         notes.append(f"on {node.host}")
     if node.tolerated:

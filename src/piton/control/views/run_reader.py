@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -64,7 +63,8 @@ class RunReader:
         live = self.live
         with reading(self._handle.folder) as reader:
             summary = self._handle.summary_from(reader, live)
-            if summary.counts.get("running") and any(v.queue for v in reader.nodes(("running",))):
+            running = reader.nodes(("running",)) if summary.counts.get("running") else ()
+            if any(with_whereabouts(self, view) is not view for view in running):
                 return msgspec.json.encode(self.status())
             return msgspec.json.encode(
                 asdict(summary) | {"nodes": msgspec.Raw(reader.nodes_json())}
@@ -175,11 +175,15 @@ def handle_of(run: RunReader) -> RunHandle:
 
 
 def with_whereabouts(run: RunReader, view: NodeView) -> NodeView:
-    """Add to a node that runs on a remote worker the line that says where it is."""
-    if view.queue and view.status == "running":
+    """Add to a node the line that says which worker has it, or which lock it waits for."""
+    if view.status != "running" or not view.launches:
+        return view
+    if (file := handle_of(run).folder.whereabouts(view.launches[-1])).exists():
         from piton.control.views.logs import head_within
 
-        file = handle_of(run).folder.whereabouts(view.launches[-1])
+        if not view.queue:
+            # Its timeout counts from when it got the lock, which the journal does not know.
+            view = replace(view, deadline=None)
         if line := head_within(run.path, file, 4096):
             return replace(view, whereabouts=line.decode(errors="replace").strip())
     return view
@@ -193,7 +197,7 @@ def has_ended(run: RunReader) -> bool:
 def runner_warnings(run: RunReader) -> list[str]:
     """What a runner should say before it starts, such as that a later node's secret is unset."""
     with handle_of(run).journal() as journal:
-        return list(variables.warnings(journal.state, os.environ))
+        return list(variables.warnings(journal.state))
 
 
 def outline_of(run: RunReader) -> Outline:

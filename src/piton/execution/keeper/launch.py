@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import TypedDict
 
     from ..receipts import Receipt
+    from .locks import Lock
     from .processes import Process
 
     class Spawn(TypedDict):
@@ -34,6 +35,9 @@ if TYPE_CHECKING:
         json: str
         # The file in which an attempt child leaves its result; None for a plain command.
         result: str | None
+        # It starts only once it has these. `holder` names it to others who wait for them.
+        locks: list[Lock]
+        holder: str
 
 
 NEVER = float("inf")
@@ -45,6 +49,8 @@ PIPE_GRACE = 0.25
 RECHECK = 0.05
 RETRY = 0.5
 
+FIRST_LOCK_FD = 60
+
 _CHUNK = 1 << 16
 _LARGEST_PIPE = 1 << 20
 
@@ -55,6 +61,7 @@ class Launch:
     def __init__(self, tree: ProcessTree, folder_fd: int, result: str | None) -> None:
         self.tree = tree
         self.pid = 0
+        self.locks: list[int] = []
         self.pipes: dict[int, Log] = {}
         self.due = NEVER
         # Set while a full disk holds the logs up. The pipes are not read, so the command waits.
@@ -92,7 +99,9 @@ class Launch:
                 pipe, streams[number] = os.pipe()
                 self.pipes[pipe] = Log(path, secrets, self._folder_fd)
             self._logs = list(self.pipes.values())
-            self.pid, self.tree.session = spawn(order["argv"], env, streams)
+            # Shell scripts redirect the descriptors up to 9 as they please.
+            passed = streams | {FIRST_LOCK_FD + n: fd for n, fd in enumerate(self.locks)}
+            self.pid, self.tree.session = spawn(order["argv"], env, passed)
             self.tree.group = self.pid
         except OSError as error:
             name = os.fsdecode(order["cwd"] if step == "cwd" else order["argv"][0])

@@ -9,7 +9,7 @@ import sys
 import time
 
 from ..receipts import Receipts
-from . import processes
+from . import locks, processes
 from .joining import POLL_SECONDS, PipeListener, SocketListener, listen
 from .launch import NEVER, RETRY, Launch
 from .signals import signal
@@ -33,6 +33,16 @@ class Runner(Link):
         self.variables: dict[bytes, bytes] = {}
         self.secrets: list[str] = []
         self.launches: set[int] = set()
+        # Launches that wait for a lock. They have no intent yet, so they go with their runner.
+        self.queued: dict[int, Queued] = {}
+
+
+class Queued:
+    """An order, with the variables and secrets that its runner had shared when it came."""
+
+    def __init__(self, runner: Runner, order: Spawn) -> None:
+        self.order, self.variables, self.secrets = order, runner.variables, runner.secrets
+        self.waits_for = ""
 
 
 class Keeper:
@@ -55,6 +65,8 @@ class Keeper:
         self._launches: dict[int, Launch] = {}
         # Launches that a runner asked about and that have no intent so far.
         self._maybe_unstarted: list[int] = []
+        # When to try the locks of queued launches again.
+        self._next_try = NEVER
         # A receipt's pid means nothing after a reboot, nor to a copy of the folder.
         self._boot_and_folder = f"{processes.boot()}{os.fstat(folder_fd).st_ino:x}"
         self._location = {"place": self._boot_and_folder}
@@ -75,12 +87,15 @@ class Keeper:
                 if number not in self._receipts:
                     self._report_end(number, {"end": "unstarted"})
             self._advance()
+            self._start_queued()
             if self._receipts.unwritten:
                 self._receipts.flush()
 
     def _poll_timeout(self) -> float | None:
         """Milliseconds until something is due. None, to wait for ever, if nothing is."""
-        due = min([self._next_poll, *[launch.due for launch in self._launches.values()]])
+        due = min(
+            [self._next_poll, self._next_try, *[launch.due for launch in self._launches.values()]]
+        )
         if self._receipts.unwritten:
             due = min(due, time.monotonic() + RETRY)
         return None if due == NEVER else min(max(due - time.monotonic(), 0), _LONGEST_WAIT) * 1000
@@ -123,12 +138,14 @@ class Keeper:
             match message:
                 case ("start", number, order):
                     runner.launches.add(number)
-                    self._start(runner, number, order)
+                    self._start(runner, number, Queued(runner, order))
                 case ("attach", number, result):
                     runner.launches.add(number)
                     self._attach(number, result)
                 case ("stop", number, force) if number in self._launches:
                     self._launches[number].end("stop", force=force)
+                case ("stop", number, _) if number in runner.queued:
+                    self._report_end(number, {"end": "unstarted"})
                 case ("share", variables, secrets):
                     runner.variables, runner.secrets = variables, secrets
                 case ("ping",):
@@ -139,24 +156,46 @@ class Keeper:
             runner.close()
             self._runners.remove(runner)
 
-    def _start(self, runner: Runner, number: int, order: Spawn) -> None:
+    def _start_queued(self) -> None:
+        if self._next_try <= time.monotonic():
+            self._next_try = NEVER
+            for runner in self._runners:
+                queued, runner.queued = runner.queued, {}
+                for number, one in queued.items():
+                    self._start(runner, number, one)
+
+    def _start(self, runner: Runner, number: int, queued: Queued) -> None:
+        order = queued.order
         if number in self._receipts:
             self._attach(number, order["result"])
             return
+        held = []
         try:
+            held = locks.take(order.get("locks", []), order.get("holder", ""))
             self._receipts.add_intent(number, order["seal"], sync=order["once"])
+        except locks.Busy as busy:
+            if queued.waits_for != str(busy):
+                queued.waits_for = str(busy)
+                runner.send("waiting", number, queued.waits_for)
+            runner.queued[number] = queued
+            self._next_try = min(self._next_try, time.monotonic() + locks.POLL_SECONDS)
+            return
         except OSError as error:
+            locks.release(held)
             runner.send("unavailable", error.strerror)
             return
+        if queued.waits_for:
+            runner.send("waiting", number, "")
         if len(self._launches) == _MANY_LAUNCHES:
             _allow_many_files()
         tree = processes.ProcessTree(self._launch_id(number))
-        env = runner.variables | order["env"]
+        env = queued.variables | order["env"]
         # Under a node of another run, the process belongs to that launch too.
         outer = env.get(processes.LAUNCH)
         env[processes.LAUNCH] = outer + b"," + tree.launch_id if outer else tree.launch_id
         launch = self._launches[number] = Launch(tree, self._folder_fd, order["result"])
-        launch.start(order, env, runner.secrets)
+        launch.locks = held
+        launch.start(order, env, queued.secrets)
         if launch.pid:
             where = {"session": tree.session, "at": tree.at, **self._location}
             self._receipts.add(number, {"pid": launch.pid, **where})
@@ -208,6 +247,7 @@ class Keeper:
         for number, launch in due.items():
             if receipt := launch.advance(now, table):
                 del self._launches[number]
+                locks.release(launch.locks)
                 self._receipts.add(number, receipt)
                 self._report_end(number, receipt)
             elif launch.disk_error or launch.child_reported_full:
@@ -218,6 +258,7 @@ class Keeper:
         self._notify(number, "ended", number, receipt)
         for runner in self._runners:
             runner.launches.discard(number)
+            runner.queued.pop(number, None)
 
     def _notify(self, number: int, *message: object) -> None:
         for runner in self._runners:

@@ -5,7 +5,7 @@ runner -> keeper                      keeper -> runner
 ("share", variables, secrets)         ("unavailable", reason)
 ("start", launch, spawn)              ("unreachable", launch)
 ("attach", launch, result)            ("pong",)
-("stop", launch, force)
+("stop", launch, force)               ("waiting", launch, what_for)
 ("ping",)
 ("leave",)
 

@@ -1,6 +1,5 @@
 """Checking an edited graph and its inputs, for `piton amend` and `piton run --amend`."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,13 @@ def carried_inputs(state: State, source: Source, given: dict[str, Any]) -> dict[
     return bind_inputs(source.graph, kept | given)
 
 
-def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Rerun) -> cmd.Rerun:
+def amendment(
+    state: State,
+    source: Source,
+    inputs: dict[str, Any],
+    base: cmd.Rerun,
+    env_file: str | None = None,
+) -> cmd.Rerun:
     graph, replace = source.graph, msgspec.structs.replace
     config = replace(source.config, only=source.config.only or state.config.only)
     require_agents(graph, config)
@@ -51,5 +56,6 @@ def amendment(state: State, source: Source, inputs: dict[str, Any], base: cmd.Re
     # The name labels the run, and an edit kept in another file should not relabel it.
     graph = replace(graph, name=state.root.plan.graph.name)
     kept = state.variables if state.created.format == "piton" else None
-    extended = variables.extended(kept, graph, os.environ) if kept else None
+    shell = variables.runner_shell(env_file or state.options.env_file)
+    extended = variables.extended(kept, graph, shell) if kept else None
     return replace(base, graph=graph, config=config, inputs=inputs, variables=extended)

@@ -1,10 +1,12 @@
 """Writing decisions to a run's journal: the parts that several verbs and `piton run` share."""
 
+import os
 from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec.structs import asdict, replace
 
+from piton.control.store.env_file import read_env_file
 from piton.control.store.handles import RunHandle, machine
 from piton.control.store.identity import checked
 from piton.control.store.run_list import Catalog, inputs_key
@@ -28,6 +30,18 @@ class RunOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     until: Annotated[Name | None, flag("Run NODE and what it needs, then pause.", "NODE")] = None
     fail_fast: Annotated[bool, flag("Once a node fails, stop all but the clean-up nodes.")] = False
     queue: Annotated[Name | None, flag("Run nodes on this queue's remote workers.", "NAME")] = None
+    env_file: Annotated[
+        Name | None, flag("Give the run the variables in this file of NAME=VALUE lines.", "FILE")
+    ] = None
+    no_cache: Annotated[bool, flag("Run nodes with `cache: true` too, reusing no result.")] = False
+
+    def env_path(self, workspace: str, by: Author) -> str | None:
+        """The absolute path of `env_file`, once it is known to be readable."""
+        if self.env_file is None:
+            return None
+        start = os.getcwd() if by.channel == "cli" else workspace
+        read_env_file(path := os.path.abspath(os.path.join(start, self.env_file)))
+        return path
 
     @property
     def any_given(self) -> bool:
@@ -38,6 +52,8 @@ class RunOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         fail_fast, queue = self.fail_fast or was.fail_fast, self.queue or was.queue
         jobs = was.jobs if self.jobs is None else self.jobs
         resume = checked(cmd.Resume(jobs, self.until, fail_fast, queue, by=by))
+        env_file = self.env_path(state.workspace, by) or was.env_file
+        resume = replace(resume, env_file=env_file, no_cache=self.no_cache or was.no_cache)
         if jobs is not None and jobs < 1:
             raise Refused(f"jobs must be 1 or more, not {jobs}.")
         return [cmd.Allow(self.allow, by=by), resume] if self.allow else [resume]
