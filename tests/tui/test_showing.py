@@ -66,6 +66,26 @@ def test_the_pane_has_prompt_log_output_evidence_and_diff(project, inspect):
         await user.sees("+good")
 
 
+def test_the_summary_has_an_items_value_and_each_earlier_round(project, inspect):
+    project.graph("""
+        nodes:
+          make: echo x >> made; echo lines=$(grep -c x made)
+          judge: {needs: [make], run: 'test $(grep -c x made) = 2', back: {to: make, max: 1}}
+          test: {needs: [judge], for_each: [{os: plan9, bits: [32]}], run: 'false'}
+    """)
+    project.run(code=1)
+
+    @inspect
+    async def _(user):
+        await user.row("FAILED")
+        await user.press("end")
+        await user.sees('{"os": "plan9", "bits": [32]}')
+        await user.press("home")
+        await user.row("output", "lines=2")
+        await user.press("[")
+        await user.row("output", "lines=1")
+
+
 def test_markup_and_escapes_stay_text_and_wide_text_lines_up(project, inspect):
     project.graph(r"""
         name: "[b]번역[/]"
@@ -145,7 +165,7 @@ def test_a_log_of_200_mb_opens_at_its_tail_and_is_read_a_page_at_a_time(project,
             # What is being read stays still while the log grows.
             reading = user.rows[8:30]
             log.write(b"more\n" * 10 + b"the last line\n")
-            await user.until(lambda: user.app.choice.span)
+            await user.until(lambda: user.app.selection.span)
             await user.pilot.pause()
             assert [row[:40] for row in user.rows[8:30]] == [row[:40] for row in reading]
         await user.press("home")
