@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from piton.cli.common import Session
-from piton.cli.text import duration, first_line, moment, plain
+from piton.cli.text import duration, first_line, listed, moment, plain
 from piton.control.run import Run
 from piton.control.views.display import cost, state_of
-from piton.control.views.run_reader import branch_of
+from piton.control.views.run_reader import branch_of, handle_of
 from piton.graph.expressions import as_text
 from piton.kernel.views import RunView
 
@@ -92,6 +92,8 @@ def next_step(session: Session, summary: RunView, pending: list[Pending]) -> str
         return f"It runs only once. If it had no effect: {redo}, or if it did, --done"
     if summary.state == "FAILED" or (summary.reason == "verdict" and not pending):
         amend = command("amend", run, summary.source or "FILE", "--resume")
+        if way_on := _past_refusal(session, summary):
+            return way_on
         if not _retry_helps(summary):
             return f"Next, after an edit: {amend}"
         other = f", or after an edit: {amend}" if summary.source else ""
@@ -106,8 +108,29 @@ def next_step(session: Session, summary: RunView, pending: list[Pending]) -> str
     wanted = summary.reason or "approval"
     first = next((one for one in pending if one.reason == wanted and not one.expired), None)
     if first is None and any(one.expired for one in pending):
-        return f"An approval has expired, which denies it. Next: {command('resume', run)}"
+        denied = any(one.expired and one.reason == "approval" for one in pending)
+        what = "An approval has expired, which denies it" if denied else "A request has expired"
+        return f"{what}. Next: {command('resume', run)}"
     return f"Next: {_answer(session, run, first) if first else command('resume', run)}"
+
+
+def _past_refusal(session: Session, summary: RunView) -> str | None:
+    """After a gate's verdict or a spent loop, a retry would only judge the same work again."""
+    if summary.reason not in ("rejected", "exhausted", "verdict"):
+        return None
+    from piton.control.views.refusals import refusals
+
+    run, command = summary.run, session.command
+    for one in refusals(handle_of(session.project.find(run)).state()):
+        again = command("revise", run, one.node, "WHAT TO CHANGE", "--resume")
+        overrule = command("approve", run, one.node, "--reason", "WHY", "--resume")
+        ways = [f"for one more round: {again}"] if one.revise_to else []
+        ways += [f"to overrule the gate: {overrule}"] if one.may_overrule else []
+        if one.revise_to:
+            return f"Next, {', or '.join(ways)}"
+        if ways:
+            return f"Next, after an edit: {command('retry', run)}, or {ways[0]}"
+    return None
 
 
 def _retry_helps(summary: RunView) -> bool:
@@ -128,11 +151,28 @@ def request_lines(
     if request.reason == "turn":
         where = [f"Request: {request.digest}", f"Write: {request.file}", f"Then: {answer}"]
         return [f"PAUSE {node}", request.text.rstrip(), "", *where]
+    revise = session.command("revise", run, request.node, "WHAT TO CHANGE", "--resume")
+    back = [f"  or send it back to {listed(request.revise_to)}: {revise}"]
     if request.reason == "approval":
-        return [*approval_lines(request, brief=brief), f"  answer: {answer}, or `deny`"]
-    other = ", or --redo" if request.reason in ("reconcile", "conflict") else ""
-    asks = f"{node} ({request.reason}, request {request.digest}): {request.text}"
-    return [asks, f"  answer: {answer}{other}"]
+        lines = [*approval_lines(request, brief=brief), f"  answer: {answer}, or `deny`"]
+    else:
+        other = ", or --redo" if request.reason in ("reconcile", "conflict") else ""
+        lines = [*question_lines(request), f"  answer: {answer}{other}"]
+    return lines + back if request.revise_to else lines
+
+
+def question_lines(request: Pending) -> list[str]:
+    """Any request but an approval or a turn."""
+    text = "it waits for a signal" if request.reason == "signal" else request.text
+    lines = [f"{plain(request.node)} ({request.reason}, request {request.digest}): {text}"]
+    if request.choices:
+        lines.append(f"  choices: {plain(', '.join(request.choices))}")
+    if request.schema is not None:
+        lines.append(f"  as JSON that meets: {plain(as_text(request.schema))}")
+    if request.deadline:
+        then = "fails" if request.default is None else f"takes {first_line(request.default)}"
+        lines.append(f"  with no answer by {moment(request.deadline)}, it {then}")
+    return lines
 
 
 def approval_lines(request: Pending, *, brief: bool = False) -> list[str]:
@@ -159,6 +199,8 @@ def _answer(session: Session, run: str, request: Pending) -> str:
     from piton.control.views.pending import ANSWERS
 
     verb, *rest = ANSWERS[request.reason][0]
-    if verb == "send":
+    if request.choices:
+        rest = ["CHOICE"]
+    elif request.reason in ("question", "verdict"):
         rest = ["YOUR ANSWER" if request.reason == "question" else "WHAT IT LACKS"]
     return session.command(verb, run, request.node, *rest, "--resume")

@@ -73,7 +73,8 @@ def drive(
         return _left_running(session, run)
     try:
         with ExitStack() as stack:
-            driver = Drive(handle_of(run), wait, *_display(stack, session, run, silent))
+            watch, ask = _display(stack, session, run, silent)
+            driver = Drive(handle_of(run), wait, watch, ask, questions=True)
             driver.run()
     except RunBusy:
         if not outcome.has_work:

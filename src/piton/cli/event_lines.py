@@ -2,6 +2,7 @@
 
 from piton.cli.text import counted, first_line, listed, moment, plain
 from piton.control.running.drive import Progress
+from piton.control.views.display import timer_text
 from piton.kernel import events as ev
 
 _TASKS = {
@@ -9,6 +10,7 @@ _TASKS = {
     "confirm": "is being confirmed",
     "merge": "is being merged",
     "open": "is preparing its work order",
+    "poll": "runs its check",
     "accept": "is checking the submitted answer",
 }
 _WAITS = {
@@ -18,6 +20,7 @@ _WAITS = {
     "reconcile": "is in doubt",
     "conflict": "cannot be merged",
     "repair": "is being repaired",
+    "signal": "waits for a signal from `piton send`",
 }
 
 
@@ -26,6 +29,8 @@ class EventLines:
         # Nodes that have had a line since they were last ready, and the failure that it told of.
         self._last_failure: dict[str, str] = {}
         self._unchecked: set[str] = set()
+        # Why the check of each `wait` last failed. A check may run for days, so only news is told.
+        self._polled: dict[tuple[str, int], str] = {}
 
     def of(self, events: list[ev.Event], progress: Progress) -> list[str]:
         lines: list[str | None] = []
@@ -55,6 +60,8 @@ class EventLines:
     def _of_node(self, event: ev.NodeEvent, progress: Progress) -> str | None:
         node = plain(event.node)
         match event:
+            case ev.Started(task="poll") if (event.node, event.take) in self._polled:
+                return None
             case ev.Started():
                 self._last_failure[node] = ""
                 where = f" on queue {plain(event.queue)}" if event.queue else ""
@@ -68,20 +75,40 @@ class EventLines:
                 return f"[node] {node} has {counted(len(items), 'item')}"
             case ev.Waiting(request=request) if request.reason == "approval":
                 return f"[approval] {node}: {first_line(request.text)}"
+            case ev.Waiting(request=request) if request.reason == "time":
+                return self._timer(event, progress)
             case ev.Waiting(request=request):
+                view = progress.node(event.node)
+                waits = "asks" if view and view.kind == "ask" else _WAITS[request.reason]
                 said = f": {first_line(request.text)}" if request.text else ""
-                return f"[node] {node} {_WAITS[request.reason]}{said}"
+                return f"[node] {node} {waits}{said}"
+            case ev.Sent() if event.by.channel == "timeout":
+                return f"[node] {node} was not answered, and takes {first_line(event.text)}"
+            case ev.Overruled():
+                return (
+                    f"[approval] {node} said {event.verdict}; {plain(event.by.name)} overrules it"
+                )
             case ev.Answered():
                 answer = "approved" if event.approved else "denied"
                 return f"[approval] {node} {answer} by {plain(event.by.name)}"
         return None
+
+    def _timer(self, event: ev.Waiting, progress: Progress) -> str | None:
+        instance, view = (event.node, event.take), progress.node(event.node)
+        if self._polled.get(instance) == event.request.text:
+            return None
+        self._polled[instance] = event.request.text
+        return (
+            f"[node] {plain(event.node)} waits {timer_text(event.request, view and view.deadline)}"
+        )
 
     def _finished(self, node: str, event: ev.Finished) -> str | None:
         result = event.result
         if result.outcome in ("lost", "interrupted"):
             return f"[node] {node} was {result.outcome}"
         failure = result.failure
-        if failure is None or event.task == "reconcile" or failure.kind in ("quota", "conflict"):
+        only_looks = event.task in ("reconcile", "poll")
+        if failure is None or only_looks or failure.kind in ("quota", "conflict"):
             return None
         self._last_failure[node] = failure.message
         return f"[fail] {node} — {first_line(failure.message)}"
@@ -106,7 +133,12 @@ class EventLines:
 def _of_run(event: ev.Event) -> str | None:
     match event:
         case ev.Retired(why="loop"):
-            return plain(f"[run] {event.sender} sends the work back to {event.target}")
+            targets = ", ".join([str(event.target), *event.targets])
+            return plain(f"[run] {event.sender} sends the work back to {targets}")
+        case ev.Retired(why="revise"):
+            return f"[run] {plain(event.by.name)} sends the work back to {listed(event.targets)}"
+        case ev.Signalled():
+            return f"[node] {plain(event.node)} has its signal, from {plain(event.by.name)}"
         case ev.Compared(outside=True) if event.changed:
             return f"[run] changed outside this run: {listed(event.changed)}"
         case ev.Retired(why="proof"):

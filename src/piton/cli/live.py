@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import select
-import sys
-import termios
 import threading
 import time
 
@@ -15,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from piton.cli.closing_lines import approval_lines
+from piton.cli import terminal_answers
 from piton.cli.event_lines import EventLines
 from piton.cli.text import duration, first_line, plain
 from piton.control.run import Run
@@ -76,20 +72,7 @@ class LiveView:
             # One that is started again would erase as many lines as its last frame had.
             self._live = self._blank()
             self._flush()
-            if not _in_foreground():
-                return None
-            print(plain("\n".join(approval_lines(request)), lines=True))
-            # What was typed before the question appeared is no answer to it.
-            termios.tcflush(0, termios.TCIFLUSH)
-            while True:
-                print("Approve? [y]es, [n]o, [l]ater: ", end="", flush=True)
-                answer = _typed(withdrawn)
-                if answer is None:
-                    print()
-                if answer in ("y", "yes", "n", "no"):
-                    return answer.startswith("y")
-                if answer in (None, "l", "later"):
-                    return None
+            return terminal_answers.ask(self._run, request, withdrawn)
 
     def _blank(self) -> Live:
         return Live(console=self._console, auto_refresh=False, transient=True)
@@ -133,7 +116,9 @@ class LiveView:
 
     def _row(self, node: NodeView) -> Text:
         now = time.time()
-        if node.request:
+        if node.request and node.request.reason == "time":
+            mark, style, said = "…", "cyan", display.timer_text(node.request, node.deadline)
+        elif node.request:
             mark, style, said = "?", "yellow", f"{node.request.reason}: {node.request.text}"
         else:
             mark, style = SPINNER[int(now / FRAME_SECONDS) % len(SPINNER)], "cyan"
@@ -152,19 +137,3 @@ class LiveView:
 
 def _split(lines: list[str]) -> list[list[str]]:
     return [line.split(" ", 1) for line in lines]
-
-
-def _in_foreground() -> bool:
-    try:
-        return os.tcgetpgrp(0) == os.getpgrp()
-    except OSError:
-        return False
-
-
-def _typed(withdrawn: threading.Event) -> str | None:
-    """A line from the terminal. None at the end of input, or once no answer is wanted."""
-    while not withdrawn.is_set():
-        if select.select([sys.stdin], [], [], FRAME_SECONDS)[0]:
-            line = os.read(0, 1024)
-            return line.decode(errors="replace").strip().lower() if line else None
-    return None

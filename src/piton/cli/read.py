@@ -12,7 +12,7 @@ from piton.cli.closing_lines import next_step, request_lines, summary_line
 from piton.cli.common import Session, run_argument, verb
 from piton.cli.text import duration, first_line, moment, plain, say, table
 from piton.control.run import Run
-from piton.control.views.display import cost, has_expired, progress, remarks, state_of
+from piton.control.views.display import cost, has_expired, progress, remarks, state_of, timer_text
 from piton.control.views.run_reader import Entry
 from piton.graph.expressions import as_text
 from piton.kernel.views import NodeView, RunView
@@ -98,6 +98,9 @@ def next_(session: Session, run: str | None) -> None:
         return
     for request in waiting:
         say(*request_lines(session, found.id, request), "")
+    for node in found.nodes("waiting", limit=NODES_SHOWN):
+        if node.request and node.request.reason == "time":
+            say(f"{plain(node.id)} waits {timer_text(node.request, node.deadline)}.")
     if not pending:
         say(f"Nothing is open. {summary_line(summary)}. {next_step(session, summary, waiting)}")
 
@@ -215,7 +218,11 @@ def _open(run: Run) -> list[Pending]:
     from piton.control.views.pending import Pending
 
     asked = ((node.id, node.request) for node in run.nodes("waiting"))
-    return [Pending(node, r.reason, r.text, expired=has_expired(r)) for node, r in asked if r]
+    return [
+        Pending(node, one.reason, one.text, expired=has_expired(one), choices=one.choices)
+        for node, one in asked
+        if one
+    ]
 
 
 def _row(node: NodeView) -> tuple[str, ...]:

@@ -28,6 +28,7 @@ GATHER_SECONDS = 2.0
 _BY_TOOL = {
     "turn": "Do each work order in `pending`, and hand it in with submit.",
     "question": "Answer the question in `pending` with send.",
+    "signal": "When what the node in `pending` waits for has happened, tell it with send.",
     "verdict": "Give the gate in `pending` what it lacks with send, or amend the graph.",
 }
 _TO_POINT_OUT = {
@@ -114,16 +115,25 @@ def _wait_for_news(run: Run, cursor: int, wait: float) -> Wake:
 
 def _next(run: RunView, waiting: list[Pending]) -> str:
     pending = [request for request in waiting if not request.expired]
-    steps = [_answer(run.run, one) for one in {one.reason: one for one in pending[::-1]}.values()]
+    firsts = {(one.reason, one.kind == "ask"): one for one in pending[::-1]}
+    steps = [_answer(run.run, one) for one in firsts.values()]
     if run.state == "COMPLETE":
         return "It is done. report says what that proves."
     if run.state == "FAILED" and run.in_doubt:
         command = shlex.join(["piton", "resolve", run.run, run.in_doubt, "--resume"])
         return f"Only the user may say if it had its effect: `{command}`, with --done or --redo."
+    if run.state == "FAILED" and run.reason in ("rejected", "exhausted"):
+        return (
+            "Read node for what was refused. Mend that yourself and retry, or ask the user: "
+            f"`piton revise {run.run} NODE COMMENT --resume` gives the agents one more round, and "
+            f"`piton approve {run.run} GATE --reason WHY --resume` overrules a gate."
+        )
     if run.state == "FAILED":
         return "Read node or logs for what failed, mend the cause, then retry or amend."
     if len(pending) < len(waiting):
-        steps.append("An approval has expired, which denies it: call resume.")
+        denied = any(one.expired and one.reason == "approval" for one in waiting)
+        what = "An approval has expired, which denies it" if denied else "A request has expired"
+        steps.append(f"{what}: call resume.")
     elif run.state == "INTERRUPTED" or run.reason in ("paused", "quota"):
         steps.append("resume continues it.")
     elif run.state == "RUNNING":
@@ -136,7 +146,7 @@ def _next(run: RunView, waiting: list[Pending]) -> str:
 
 
 def _answer(run: str, request: Pending) -> str:
-    if request.reason in _BY_TOOL:
+    if request.reason in _BY_TOOL and request.kind != "ask":
         return _BY_TOOL[request.reason]
     verb, *flags = ANSWERS[request.reason][0]
     command = shlex.join(["piton", verb, run, request.node, *flags, "--resume"])
@@ -144,4 +154,7 @@ def _answer(run: str, request: Pending) -> str:
     if any(finding.stale for finding in request.evidence):
         notes.append("Tell them that the files changed after the `evidence` marked `stale`.")
     theirs = f"It is theirs to answer: `{command}`."
+    if request.revise_to:
+        revise = shlex.join(["piton", "revise", run, request.node, "COMMENT", "--resume"])
+        theirs += f" They can send the work back with `{revise}`."
     return " ".join(["Show the user the request in `pending`.", *notes, theirs])

@@ -91,6 +91,12 @@ nodes:
   announce:
     needs: [pack]
     turn: Draft the announcement of ${{ nodes.pack.output.file }}
+  region: {ask: Which region?, choices: [eu, us], default: eu, timeout: 1d}
+  copies: {ask: How many copies?, schema: {type: integer}}
+  soak: {wait: 2h}
+  embargo: {wait: 2030-01-31T09:00+09:00}
+  green: {wait: {check: ./ci-is-green, every: 30s}, timeout: 1h}
+  signed: {wait: signal}
   ask:
     needs: [announce]
     approve: Ship it?

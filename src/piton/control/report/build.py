@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from piton.control.report import model, notes
 from piton.control.report.history import History
 from piton.control.report.translations import Words
-from piton.control.views.display import item_text
+from piton.control.views.display import item_text, moment
 from piton.control.views.pending import read_diffs
 from piton.control.views.timeline import critical_seconds, trace
 from piton.execution.attempt.evidence import is_artifact
@@ -102,6 +102,8 @@ def _step(instance: Instance, history: History) -> model.Step:
     said: list[Any] = []
     if instance.node.kind == "gate" and isinstance(output, dict):
         said = [*output.get("reasons", ()), *output.get("findings", ())]
+    if overruled := history.overruled.get(instance):
+        said = [f"{overruled.by.name}: {overruled.by.reason}"]
     costs = [result.usage.cost_usd for result in results if result.usage]
     cut_off = instance.retired and instance.ended_at is None
     return model.Step(
@@ -112,7 +114,7 @@ def _step(instance: Instance, history: History) -> model.Step:
         status="cancelled" if cut_off else instance.status,
         replaced=instance.retired,
         attempts=instance.attempt if instance.launches else 0,
-        verdict=instance.verdict,
+        verdict="overruled" if overruled else instance.verdict,
         reasons=tuple(map(as_text, said)),
         model=next((result.model for result in reversed(results) if result.model), None),
         seconds=sum(result.duration for result in results),
@@ -226,7 +228,9 @@ def _unresolved(state: State, instance: Instance, words: Words) -> model.Unresol
         why = f"[{instance.failure.kind}] {instance.failure.message}"
         why = why if instance.failing else words("why.tolerated", failure=why)
     elif request:
-        why = f"{words(f'wait.{request.reason}')} {request.text}".strip()
+        what = "ask" if instance.node.kind == "ask" else request.reason
+        what = "check" if what == "time" and request.text else what
+        why = f"{words(f'wait.{what}', time=moment(request.deadline or 0))} {request.text}".strip()
     else:
         why = words(f"why.{instance.status}")
     return model.Unresolved(

@@ -34,6 +34,9 @@ class History:
         self.imports: list[ev.Imported] = []
         # The paths that changed outside the run -> the number of the last event that says so.
         self.outside: dict[str, int] = {}
+        # The gates that a person overruled, and the questions that took their default.
+        self.overruled: dict[Instance, ev.Overruled] = {}
+        self.defaulted: set[Instance] = set()
         self._usage: dict[str | None, list[Usage]] = defaultdict(list)
         self._started: dict[int, ev.Started] = {}
         # By address: the last failure, the last approval, and the place of the last action.
@@ -86,6 +89,10 @@ class History:
                     self._act(event, instance)
             case ev.Finished():
                 self._on_finished(event, instance)
+            case ev.Overruled():
+                self.overruled[instance] = event
+            case ev.Sent() if event.by.channel == "timeout":
+                self.defaulted.add(instance)
             case ev.Resolved():
                 self._settle(address, "done" if event.done else "not_done")
                 if event.by.channel == "command":
@@ -168,7 +175,7 @@ def decisions_in(event: ev.Event) -> Iterator[Decision]:
     if by and verb:
         yield Decision(
             verb=verb,
-            node=event.node if isinstance(event, ev.NodeEvent) else None,
+            node=event.node if isinstance(event, ev.NodeEvent | ev.Signalled) else None,
             text=text,
             by=by.name,
             channel=by.channel,
@@ -183,8 +190,12 @@ def _verb(event: ev.Event) -> tuple[str | None, str]:
             return "approve" if event.approved else "deny", ""
         case ev.Resolved():
             return "resolve", "--done" if event.done else "--redo"
-        case ev.Sent():
+        case ev.Sent() | ev.Signalled():
             return "send", event.text
+        case ev.Overruled():
+            return "overrule", event.verdict
+        case ev.Retired(why="revise"):
+            return "revise", f"{', '.join(event.targets)}: {event.comment}"
         case ev.Submitted():
             return "submit", ""
         case ev.Allowed():

@@ -10,6 +10,7 @@ from piton.control.report.translations import Words
 from piton.control.store.audit import left_files
 from piton.control.store.isolation import worktrees_of
 from piton.control.views.pending import ANSWERS, uncommitted_files
+from piton.control.views.refusals import refusals, revise_to
 from piton.execution.attempt.answers import must_change_files
 from piton.folder import RunFolder
 from piton.graph.plan import reach
@@ -48,6 +49,8 @@ def doubts(
         "judged": () if any(map(_is_measured, proofs)) else proofs,
         "stale_proof": stale_proofs(state)[:1],
         "stale_gate": (one for one in passed if one.node.kind == "gate" and one.began < disturbed),
+        "overruled": (one for one in passed if one in history.overruled),
+        "defaulted": (one for one in passed if one in history.defaulted),
         "no_change": (one for one, changes in seen if _changed_nothing(one, changes)),
         "unchecked_scope": (one for one, changes in seen if changes.unchecked),
         "unmerged": (one for one, changes in seen if changes.unmerged),
@@ -121,6 +124,8 @@ def next_steps(
     for one in state.waiting.values():
         if one.request and (answers := ANSWERS.get(one.request.reason)):
             commands = [command(verb, one.address, *rest, *drive) for verb, *rest in answers]
+            if one.waits_for("approval", "verdict") and revise_to(state, one):
+                commands.append(command("revise", one.address, "COMMENT", *drive))
             yield note(one.request.reason, *commands, about=[one])
     if view.state == "RUNNING":
         yield note("wait", command("wait"))
@@ -143,6 +148,13 @@ def next_steps(
         locked_out = any(one.failure and one.failure.kind == "auth" for one in failing)
         kind = "login" if locked_out else "mend" if failing else "retry"
         amend = command("amend", view.source or "FILE", "--resume")
+        for refusal in refusals(state)[:NAMED]:
+            name, about = refusal.node, [state.nodes[refusal.node]]
+            if refusal.revise_to:
+                yield note("revise", command("revise", name, "COMMENT", *drive), about=about)
+            if refusal.may_overrule:
+                overrule = command("approve", name, "--reason", "WHY", *drive)
+                yield note("overrule", overrule, about=about)
         if capped := [one for one in state.nodes.values() if is_out_of_retries(state, one)]:
             more = command("limit", f"retries={(view.limits.retries or 0) + 1}")
             yield note("retries", more, command("retry"), amend, about=capped)

@@ -108,6 +108,13 @@ _WORDS = {
     "wait.approval": ("It needs approval.", "승인이 필요합니다."),
     "wait.turn": ("It is the caller's turn.", "호출자가 작업할 차례입니다."),
     "wait.question": ("The agent asks:", "에이전트의 질문:"),
+    "wait.ask": ("It asks:", "질문:"),
+    "wait.time": ("It waits until {time}.", "{time}까지 기다립니다."),
+    "wait.check": (
+        "It waits for its check to pass, and tries again at {time}:",
+        "검사가 통과하기를 기다리며 {time}에 다시 시도합니다:",
+    ),
+    "wait.signal": ("It waits for a signal.", "신호를 기다립니다."),
     "wait.verdict": ("The gate could not judge:", "게이트가 판정하지 못했습니다:"),
     "wait.reconcile": ("Its effect is in doubt.", "수행 여부가 불확실합니다."),
     "wait.conflict": ("Its work could not be merged:", "작업을 병합하지 못했습니다:"),
@@ -144,6 +151,14 @@ _WORDS = {
     "doubt.judged": (
         "The proof is a judgement by {nodes}, with no command behind it.",
         "증명이 명령의 결과가 아니라 다음 노드의 판단에만 의존합니다: {nodes}.",
+    ),
+    "doubt.overruled": (
+        "The work was not accepted by {nodes}. A person overruled that verdict.",
+        "{nodes} 노드는 작업을 수락하지 않았지만 사람이 그 판정을 뒤집었습니다.",
+    ),
+    "doubt.defaulted": (
+        "Nobody answered {nodes} in time, so the default was taken.",
+        "{nodes} 노드의 질문에 제때 답한 사람이 없어 기본값을 사용했습니다.",
     ),
     "doubt.stale_proof": (
         "Files changed after {nodes} had verified them.",
@@ -250,6 +265,15 @@ _WORDS = {
         "`piton next`가 보여 주는 {nodes} 노드의 작업을 마친 뒤 제출하세요.",
     ),
     "do.question": ("Answer the question of {nodes}.", "{nodes} 노드의 질문에 답하세요."),
+    "do.signal": ("Send the signal that {nodes} waits for.", "{nodes} 노드에 신호를 보내세요."),
+    "do.revise": (
+        "To give the work that {nodes} refused one more round, say what should change.",
+        "{nodes} 노드가 거부한 작업을 한 번 더 진행하려면 무엇을 바꿀지 알려 주세요.",
+    ),
+    "do.overrule": (
+        "If the verdict of {nodes} is wrong, overrule it.",
+        "{nodes} 노드의 판정이 틀렸다면 그 판정을 뒤집으세요.",
+    ),
     "do.verdict": (
         "Give {nodes} what it lacks to judge.",
         "{nodes} 노드가 판정하는 데 필요한 것을 알려 주세요.",

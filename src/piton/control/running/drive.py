@@ -61,8 +61,15 @@ Watch = Callable[[list[Event], Progress], None]
 
 class Drive:
     def __init__(
-        self, run: RunHandle, wait: bool = False, watch: Watch | None = None, ask: Ask | None = None
+        self,
+        run: RunHandle,
+        wait: bool = False,
+        watch: Watch | None = None,
+        ask: Ask | None = None,
+        *,
+        questions: bool = False,
     ) -> None:
+        self._questions = questions
         self.interrupted = False
         self._run, self._wait, self._watch, self._ask = run, wait, watch, ask
         self._runner: Runner | None = None
@@ -138,7 +145,7 @@ class Drive:
         if self._ask:
             from piton.control.running.prompting import Asker
 
-            asker = Asker(self._run, journal, runner, self._ask)
+            asker = Asker(self._run, journal, runner, self._ask, self._questions)
         try:
             runner.run(lambda: (asker is not None and asker.review()) or self._wait)
         finally:

@@ -1,4 +1,4 @@
-"""Asking for approvals in place, one at a time, while the rest of the run goes on."""
+"""Asking for approvals and answers in place, one at a time, while the rest of the run goes on."""
 
 import threading
 from collections.abc import Callable
@@ -21,7 +21,11 @@ AT_HAND_SECONDS = 0.25
 class Asker:
     """Used from the runner's thread. Only the question itself is on another."""
 
-    def __init__(self, run: RunHandle, journal: Journal, runner: Runner, ask: Ask) -> None:
+    def __init__(
+        self, run: RunHandle, journal: Journal, runner: Runner, ask: Ask, questions: bool = False
+    ) -> None:
+        """With `questions`, `ask` also gets each `ask` node, whose answer it has to send itself."""
+        self._questions = questions
         self._run, self._journal, self._runner, self._ask = run, journal, runner, ask
         self._asked: set[str] = set()
         self._open: Pending | None = None
@@ -43,12 +47,13 @@ class Asker:
             return False
         for instance in state.waiting.values():
             request = instance.request
-            if request and request.reason == "approval" and request.digest not in self._asked:
+            asks = self._questions and instance.node.kind == "ask"
+            wanted = asks or instance.waits_for("approval")
+            if request and wanted and request.digest not in self._asked:
                 self._asked.add(request.digest)
                 folder = self._journal.folder
-                question = self._open = describe(
-                    folder, state, instance, diff_so_far(folder, state)
-                )
+                diff = "" if asks else diff_so_far(folder, state)
+                question = self._open = describe(folder, state, instance, diff)
                 self._withdrawn = threading.Event()
                 self._thread = threading.Thread(
                     target=self._ask_and_post, args=(question,), daemon=True

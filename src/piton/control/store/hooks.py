@@ -40,7 +40,7 @@ class Hooks:
 
     def tell(self, state: State, events: list[ev.Event]) -> None:
         for event in events:
-            name, facts = _notice(event)
+            name, facts = _notice(state, event)
             if name and (command := state.config.hooks.get(name)):
                 about = {
                     "event": name,
@@ -83,9 +83,15 @@ def _run(command: Command, notice: bytes, workspace: str, seconds: float) -> str
     return exit_message(process.returncode) if process.returncode else None
 
 
-def _notice(event: ev.Event) -> tuple[HookEvent | None, dict[str, Any]]:
+def _asks_a_person(state: State, event: ev.Waiting) -> bool:
+    asking = state.nodes.get(event.node)
+    is_ask = asking is not None and asking.node.kind == "ask"
+    return is_ask or event.request.reason in ("approval", "signal")
+
+
+def _notice(state: State, event: ev.Event) -> tuple[HookEvent | None, dict[str, Any]]:
     match event:
-        case ev.Waiting() if event.request.reason == "approval":
+        case ev.Waiting() if _asks_a_person(state, event):
             return "approval", {"node": event.node, "request": event.request}
         case ev.Ended(status="failed", final=True):
             return "node_failed", {"node": event.node, "failure": event.failure}

@@ -105,6 +105,15 @@ def is_open(request: Request | None) -> bool:
     return request is not None and request.reason not in NOBODY_ANSWERS and not has_expired(request)
 
 
+def timer_text(request: Request, gives_up: float | None = None) -> str:
+    """What a `wait` for a time or a check waits for. `gives_up` is when a check times out."""
+    due = moment(request.deadline or 0)
+    if not request.text:
+        return f"until {due}"
+    last = f", giving up at {moment(gives_up)}" if gives_up else ""
+    return f"for its check to pass ({first_line(request.text, 80)}); next try at {due}{last}"
+
+
 def remarks(node: NodeView) -> list[str]:
     """Where a node runs, and why it stands as it does."""
     where = node.whereabouts or (node.queue and f"queue {node.queue}")
@@ -113,10 +122,13 @@ def remarks(node: NodeView) -> list[str]:
         notes.append(f"on {node.host}")
     if node.tolerated:
         notes.append("tolerated")
-    if has_expired(node.request):
-        notes.append("its approval has expired")
+    if node.request and has_expired(node.request):
+        notes.append(f"its {node.request.reason} has expired")
+    elif node.request and node.request.reason == "time":
+        notes.append(timer_text(node.request, node.deadline))
     elif node.request:
         notes.append(f"{node.request.reason}: {first_line(node.request.text, 80)}".rstrip(": "))
+        notes += [f"until {moment(node.request.deadline)}"] if node.request.deadline else []
     elif node.not_before:
         notes.append(f"not before {moment(node.not_before)}")
     elif node.failure:

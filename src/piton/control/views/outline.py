@@ -25,6 +25,8 @@ def outline(plan: Plan, only: tuple[str, ...] = ()) -> Outline:
         waves.setdefault(step.wave, []).append(name)
         if node.kind == "gate":
             gates.append(f"{name} (review)")
+        elif node.kind == "ask":
+            gates.append(f"{name} (question)")
         elif node.kind == "approve" or node.risky:
             gates.append(f"{name} (approval)")
         elif name == plan.graph.verify:

@@ -116,12 +116,25 @@ def parse_answer(node: Node, text: str, value: Any = UNSET) -> tuple[Any, str | 
         judgement = _parse_verdict(text, value)
         if node.schema is not None:
             _validated(node.schema, judgement)
+        _require_known_targets(node, judgement)
         return judgement, judgement["verdict"]
     output = text if value is UNSET else value
     route = route_in(node, output) if node.routes else None
     if node.schema is not None:
         output = parse_with_schema(node.schema, output)
     return output, route
+
+
+def _require_known_targets(gate: Node, judgement: dict[str, Any]) -> None:
+    """With a list in `back.to`, `items` names the nodes that go back."""
+    if judgement["verdict"] == "accept" or any(isinstance(back.to, str) for back in gate.back):
+        return
+    known = list(dict.fromkeys(name for back in gate.back for name in back.targets))
+    if known and (unknown := [one for one in judgement.get("items", ()) if one not in known]):
+        raise BadAnswer(
+            f'has {_quoted(unknown[0])} in "items", which can name only the nodes that may be '
+            f"sent back: {', '.join(map(_quoted, known))}"
+        )
 
 
 def _cleaned(text: str) -> str:
