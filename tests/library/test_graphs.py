@@ -12,8 +12,8 @@ pytestmark = pytest.mark.usefixtures("in_process")
 
 BUILT_IN = {path.stem: path for path in sorted(library.BUILT_IN.glob("*/*.yaml"))}
 WORKERS = [name for name, path in BUILT_IN.items() if path.parent.name in ("patterns", "routes")]
-# It needs a remote, so it has tests of its own.
-WORKERS.remove("pull-request")
+# These need a remote and a list of items, so they have tests of their own.
+WORKERS = [name for name in WORKERS if name not in ("pull-request", "backlog")]
 GIVEN = {
     "task": "Keep `$(touch injected)` and ${{ 1 }} as text",
     "test": TEST,

@@ -32,6 +32,15 @@ class Expected(Frozen, frozen=True):
     evidence: Evidence
 
 
+class Planning(Frozen, frozen=True):
+    """What a node must know if its output is the inner graph of a `graph: {from: NODE}`."""
+
+    # Those `graph` nodes, rendered. A plan may do no more than they may.
+    holders: tuple[Node, ...]
+    # The names that a plan may give as `use`.
+    agents: tuple[str, ...]
+
+
 class Order(Frozen, frozen=True, kw_only=True):
     run: str
     # Unique to this run among all runs anywhere, which its id is not.
@@ -61,6 +70,7 @@ class Order(Frozen, frozen=True, kw_only=True):
     from_env_file: tuple[str, ...] = ()
     # What it must hold first, such as 'the lock "db"' -> how many may hold that at once.
     locks: dict[str, int] = {}
+    planning: Planning | None = None
 
     agent: Agent | None = None
     goal: str = ""
@@ -123,7 +133,7 @@ def is_plain_command(order: Order) -> bool:
         and node.scope is None
         and order.isolation == "none"
         and not (node.routes or node.check or node.produces or node.handoff or node.reads)
-        and not (order.expects or order.sandbox or order.proof)
+        and not (order.expects or order.sandbox or order.proof or order.planning)
     )
 
 

@@ -12,7 +12,17 @@ from piton.formats.loaded import Adapted, Amendment, Find, History, Loaded
 from piton.graph.config import Config
 from piton.graph.model import Graph
 
-__all__ = ["Adapted", "Amendment", "Find", "History", "Loaded", "amendment", "load", "load_inline"]
+__all__ = [
+    "Adapted",
+    "Amendment",
+    "Find",
+    "History",
+    "Loaded",
+    "amendment",
+    "load",
+    "load_inline",
+    "load_plan",
+]
 
 
 def load(path: Path, *, find: Find | None = None, config: Config | None = None) -> Loaded:
@@ -41,6 +51,14 @@ def load_inline(
     from piton.formats.native.loader import Loader
 
     return Loader(find, config).compile(inline_document(source, folder / "graph"))
+
+
+def load_plan(source: str | Mapping[str, Any], config: Config) -> Graph:
+    """Read a graph that an agent wrote. It is version 2 by default, and it may name no file."""
+    from piton.formats.document import inline_document
+    from piton.formats.native.loader import PlanLoader
+
+    return PlanLoader(None, config).compile(inline_document(source, Path("plan"))).graph
 
 
 def amendment(path: Path, graph: Graph, statuses: Mapping[str, str]) -> Amendment | None:

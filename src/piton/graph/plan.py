@@ -93,6 +93,15 @@ class Plan:
     def outputs_read(self) -> set[str]:
         return outputs_read(self.graph)
 
+    @cached_property
+    def planned_by(self) -> dict[str, list[Step]]:
+        """The id of each planner -> the steps with `graph: {from: ID}`."""
+        found: dict[str, list[Step]] = {}
+        for step in self.steps.values():
+            if step.node.plan_from:
+                found.setdefault(step.node.plan_from, []).append(step)
+        return found
+
     def leading_to(self, name: str) -> set[Step]:
         """A step and all that must end before it starts. Empty if there is no such step."""
         if name not in self._leading_to:

@@ -125,6 +125,7 @@ def _inner_caps(state: State, loop: Loop, body: list[Instance]) -> Iterator[tupl
 
 
 def _findings(state: State, sender: Instance) -> str:
+    """What the next round is told of why the sender sent the work back."""
     said = f'"{sender.address}" sent the work back'
     if sender.failure:
         return f"{said}: {describe(sender.failure)}"
@@ -132,7 +133,8 @@ def _findings(state: State, sender: Instance) -> str:
     text = "" if output is None else as_text(output)
     if len(text) > OUTPUT_CHARS:
         text = f"({len(text) - OUTPUT_CHARS:,} characters left out) {text[-OUTPUT_CHARS:]}"
-    return f"{said}: {text}" if text else f"{said}."
+    # A loop that merely goes on, as through a list of tasks, has nothing to tell the next round.
+    return text and f"{said}: {text}"
 
 
 def _named_items(state: State, sender: Instance) -> list[str]:

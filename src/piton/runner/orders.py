@@ -7,9 +7,9 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from piton.errors import NotFound
-from piton.execution.order import Order
+from piton.execution.order import Order, Planning
 from piton.folder import RunFolder
-from piton.graph.expressions import as_text
+from piton.graph.expressions import ExpressionError, as_text
 from piton.graph.inputs import variable
 from piton.graph.model import Node
 from piton.graph.plan import Plan
@@ -17,7 +17,8 @@ from piton.kernel.approvals import all_nodes
 from piton.kernel.candidates import number_of
 from piton.kernel.containers import below
 from piton.kernel.events import Task
-from piton.kernel.expression_values import rendered
+from piton.kernel.expression_values import names, rendered
+from piton.graph.render import render_node
 from piton.kernel.state import Instance, State
 from piton.kernel.waits import gives_up_at
 from piton.workspace import git_clean
@@ -88,6 +89,8 @@ class Orders:
             order = replace(order, expects=expected(state, instance))
         if node.scope and task in ("work", "accept"):
             order = self._with_tests(state, instance, order)
+        if task in ("work", "open", "accept") and node.id in instance.frame.plan.planned_by:
+            order = replace(order, planning=_planning(state, instance))
         if node.traits.has_prompt:
             order = self._with_conversation(state, instance, order)
         return order
@@ -162,6 +165,18 @@ def _locks(state: State, instance: Instance, task: Task) -> dict[str, int]:
     return locks
 
 
+def _planning(state: State, planner: Instance) -> Planning:
+    holders = []
+    for step in planner.frame.plan.planned_by[planner.node.id]:
+        holder = step.node
+        # Only its bounds matter here. Its other templates may read nodes that have not run yet.
+        with suppress(ExpressionError):
+            bounds = render_node(Node(holder.id, writes=holder.writes), names(state, planner))
+            holder = replace(holder, writes=bounds.writes)
+        holders.append(holder)
+    return Planning(tuple(holders), tuple(state.config.agents))
+
+
 def has_work(state: State) -> bool:
     """Whether a node has passed in the worktree of `isolation: run`."""
     return state.root.plan.graph.isolation == "run" and any(
@@ -188,28 +203,31 @@ def turn_file(folder: RunFolder, state: State, instance: Instance) -> str:
 
 
 def secret_names(state: State) -> tuple[str, ...]:
-    names = {name for node in all_nodes(state.root.plan).values() for name in node.secrets}
-    names.update(name for agent in state.config.agents.values() for name in agent.secrets)
-    return tuple(sorted(names))
+    found = {name for node in all_nodes(state.root.plan).values() for name in node.secrets}
+    found.update(name for agent in state.config.agents.values() for name in agent.secrets)
+    return tuple(sorted(found))
 
 
 def key_names(state: State) -> tuple[str, ...]:
     """Only a run that has agents pays for loading their backends."""
     config = state.config
-    names = {agent.api_key_env for agent in config.agents.values() if agent.api_key_env}
+    found = {agent.api_key_env for agent in config.agents.values() if agent.api_key_env}
     served = {
         (one.use, one.tier): one
         for node in all_nodes(state.root.plan).values()
         if node.needs_agent
         for one in node.variants()
     }
-    for node in served.values():
+    nodes = list(served.values())
+    if any(node.plan_from for node in all_nodes(state.root.plan).values()):
+        nodes += [Node("planned", "agent", use=name) for name in config.agents]
+    for node in nodes:
         from piton.agents import provider_variables
 
         # An agent that is missing is reported when its node starts.
         with suppress(NotFound):
-            names.update(provider_variables(config.resolve(node)).secret)
-    return tuple(sorted(names))
+            found.update(provider_variables(config.resolve(node)).secret)
+    return tuple(sorted(found))
 
 
 def _node_for(task: Task, node: Node) -> Node:

@@ -14,6 +14,7 @@ from piton.agents.protocol import Agent, AgentError, Answer, Progress, Request, 
 from piton.execution.attempt import answers, evidence, prompts
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.disk_full import retry_if_disk_full
+from piton.execution.attempt.run_and_call import plan_in
 from piton.execution.attempt.process import STDOUT, MaskedStream
 from piton.graph.ansi import without_colour
 from piton.graph.model import Tool
@@ -62,6 +63,7 @@ def record_answer(attempt: Attempt, text: str, value: Any = UNSET) -> None:
     text = attempt.mask(without_colour(text))
     try:
         output, verdict = answers.parse_answer(attempt.node, text, value)
+        attempt.update_result(plan=plan_in(attempt, output))
     except answers.BadAnswer as problem:
         raise Failed(problem.kind, f"the answer {problem}", text.strip()[-TAIL_CHARS:]) from None
     attempt.update_result(verdict=verdict)
@@ -151,10 +153,11 @@ class _Caller:
         if late := self.messages():
             return "\n\n".join(map(prompts.user_message, late))
         has_format = node.kind == "gate" or node.schema is not None or node.routes
+        has_format = has_format or attempt.order.planning
         if self._reminded or not has_format or _question(attempt, answer) or self._out_of_budget():
             return None
         try:
-            answers.parse_answer(node, attempt.mask(answer.text), answer.value)
+            plan_in(attempt, answers.parse_answer(node, attempt.mask(answer.text), answer.value)[0])
         except answers.BadAnswer as problem:
             self._reminded = True
             self.say(f"[reminder] The answer {problem}\n")

@@ -15,7 +15,7 @@ from piton.execution.commands import arguments, command_text, exit_message
 from piton.execution.environment import withheld_hint
 from piton.execution.outputs import BadOutput, command_output, tail
 from piton.folder import size_of
-from piton.graph.model import Command
+from piton.graph.model import Command, Graph
 from piton.graph.results import FailureClass
 
 
@@ -92,11 +92,23 @@ def _route(attempt: Attempt, printed: str) -> str:
 
 
 def _apply_schema(attempt: Attempt, last_lines: str) -> None:
-    if (schema := attempt.node.schema) is not None:
-        try:
+    try:
+        if (schema := attempt.node.schema) is not None:
             attempt.set_output(answers.parse_with_schema(schema, _whole_output(attempt)))
-        except answers.BadAnswer as problem:
-            raise Failed("output", f"the output {problem}", last_lines) from None
+        if attempt.order.planning:
+            attempt.update_result(plan=plan_in(attempt, _whole_output(attempt)))
+    except answers.BadAnswer as problem:
+        raise Failed("output", f"the output {problem}", last_lines) from None
+
+
+def plan_in(attempt: Attempt, output: Any) -> Graph | None:
+    """The output as a graph, if the node is a planner. Raises BadAnswer."""
+    if attempt.order.planning is None:
+        return None
+    # Only a planner pays for importing the graph reader.
+    from piton.execution.attempt.plans import read_plan
+
+    return read_plan(attempt.order.planning, output)
 
 
 def _whole_output(attempt: Attempt) -> Any:

@@ -17,6 +17,8 @@ from piton.formats.native.reader import Reader, ReadingStopped, is_annotation
 from piton.formats.tree import Unreadable, is_null
 from piton.graph.config import Config
 from piton.graph.model import MAX_FILE_BYTES, Graph
+from piton.formats.native.versions import LATEST
+from piton.graph.planned import RUN_WIDE, is_run_wide
 from piton.graph.validate import Fault, faults, first_of
 from piton.graph.validate.problems import path_of, quote
 
@@ -28,6 +30,8 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 class Loader:
     """One load. Each file is read once, however many nodes name it."""
+
+    default_version = 1
 
     def __init__(self, find: Find | None, config: Config | None) -> None:
         self._find, self._config = find, config
@@ -127,6 +131,7 @@ class Loader:
 
     def _native(self, document: Document, depth: int) -> Loaded:
         reader = Reader(document, self, depth)
+        reader.version = self.default_version
         try:
             graph = reader.read()
         except ReadingStopped:
@@ -162,6 +167,25 @@ class Loader:
             f"names {quote(name)}, which is neither a file nor in the library. "
             "`piton library list` shows the names."
         )
+
+
+class PlanLoader(Loader):
+    """A plan reads no file, or a planner could have a private one pasted into a prompt."""
+
+    default_version = LATEST
+
+    def _compile(self, document: Document, depth: int = 0) -> Loaded:
+        if not document.keys & {"nodes"}:
+            raise InvalidGraph([Problem("it must be a mapping with `nodes`.")])
+        # The model cannot tell `sandbox: false` from no `sandbox` key, so the keys are checked here.
+        if run_wide := sorted(document.keys & set(RUN_WIDE)):
+            raise InvalidGraph(Problem(is_run_wide(key)) for key in run_wide)
+        return self._native(document, depth)
+
+    def _relative_file(self, name: str) -> Path:
+        raise BadValue(f"names {quote(name)}, but a plan cannot name files. Write it in place.")
+
+    _graph_file = _relative_file
 
 
 def _is_plainly_native(document: Document) -> bool:

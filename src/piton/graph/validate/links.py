@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
+from piton.graph.kinds import MAKERS
 from piton.graph.model import Graph, Node
 from piton.graph.plan import Plan, WaitCycle
 from piton.graph.render import graph_sites, node_sites
@@ -50,6 +51,10 @@ class Links:
                 yield from self._earlier(node, "goes back to", to, ("back", index, "to"))
         if node.plan_from is not None:
             yield from self._earlier(node, "takes its graph from", node.plan_from, ("graph",))
+            planner = self._nodes.get(node.plan_from)
+            if planner and (planner.kind not in MAKERS or planner.for_each is not None):
+                rest = "must take its graph from one agent, turn, command or function."
+                yield _fault(node, rest, "graph")
         if node.undoes is not None:
             yield from self._earlier(node, "undoes", node.undoes, ("undoes",))
         for index, name in enumerate(node.covers):

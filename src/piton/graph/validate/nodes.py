@@ -12,7 +12,7 @@ from piton.graph.fields import Field, declared
 from piton.graph.inputs import input_problem
 from piton.graph.kinds import KINDS, Kind
 from piton.graph.model import NODE_FIELDS, RESERVED_IN_IDS, Command, Node
-from piton.graph.render import templates_in
+from piton.graph.render import node_reads, templates_in
 from piton.graph.scopes import glob_problem
 from piton.graph.validate.problems import Fault, Where, quote, suggest
 
@@ -210,6 +210,15 @@ def _combinations(node: Node) -> Iterator[Reason]:
         for name, axis in node.for_each.items():
             if not isinstance(axis, str | list | tuple):
                 yield f"needs a list or an expression for {quote(name)}.", ("for_each", name)
+    if node.plan_from and (node.args or node.for_each is not None):
+        yield (
+            "takes a plan, which has no inputs or items. Remove `with` and `for_each`.",
+            ("graph",),
+        )
+    if node.plan_from and any(
+        path[0] != "inputs" for path in node_reads(Node("", writes=node.writes))
+    ):
+        yield "bounds a plan, so it may read only `inputs`.", ("writes",)
     if node.inner:
         yield from _argument_problems(node)
 
