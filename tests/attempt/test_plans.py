@@ -81,6 +81,7 @@ def test_a_refused_plan_goes_back_and_a_sealed_one_is_approved_and_made_once(pro
 def test_a_command_may_plan_and_allow_skips_the_question(project):
     project.write("plan.yaml", "nodes: {a: {run: echo planned, access: read}}")
     project.graph("nodes: {plan: cat plan.yaml, work: {needs: [plan], graph: {from: plan}}}")
-    assert "COMPLETE" in project.run("--dry-run").text
+    project.write("stubs.yaml", "{}")
+    assert "COMPLETE" in project.run("--dry-run", "--stub", "stubs.yaml").text
     project.run("--allow", "work")
     assert project.status()["nodes"]["work/a"]["output"] == "planned"

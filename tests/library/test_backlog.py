@@ -18,6 +18,7 @@ def begin(project, items, steps):
     (project.path / "BACKLOG.md").write_bytes(items.encode())
     project.git("add", ".")
     project.git("commit", "-qm", "Start")
+    project.piton("trust")
 
 
 def test_items_are_committed_or_set_aside_and_new_ones_are_picked_up(project):

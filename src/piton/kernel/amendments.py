@@ -69,17 +69,15 @@ def renamed_effects(state: State, old: dict[str, Node], new: dict[str, Node]) ->
 
     An effect is remembered by address, and a new name or a `for_each` changes the address.
     """
-    if not state.effects.started:
+    # Other formats are amended by a list of additions and removals, which renames nothing.
+    if not state.effects.started or state.created.format != "piton":
         return ()
     instances = (*state.history, *state.nodes.values())
     started = {one.path: one.node.body for one in instances if state.effects.has_started(one)}
     started |= {path: old[path].body for path in state.effects.renamed if path in old}
     moved = [body for path, body in started.items() if path not in new or new[path].body != body]
     # A node that is renamed and edited at once cannot be told from a new one.
-    # Other formats are amended by a list of additions and removals, which renames nothing.
-    dropped = state.created.format == "piton" and any(
-        path in old and (path not in new or new[path].inner) for path in started
-    )
+    dropped = any(path in old and (path not in new or new[path].inner) for path in started)
 
     def is_in_doubt(path: str, node: Node) -> bool:
         if path in started:

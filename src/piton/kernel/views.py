@@ -5,7 +5,7 @@ from typing import Any
 from piton.graph.model import Frozen, Kind, Limits
 from piton.graph.results import Changes, Evidence, Failure, Ref, Result
 from piton.kernel.events import Request, RunState, Status
-from piton.kernel.state import Instance, State
+from piton.kernel.state import ENDED, Instance, State
 
 _EXIT_CODES: dict[RunState, int] = {
     "COMPLETE": 0,
@@ -64,6 +64,8 @@ class NodeView(Frozen, frozen=True):
     by_hand: str | None = None
     # The run whose result was taken from the cache.
     cached: str | None = None
+    # For a gate: the person who accepted the work despite its verdict.
+    overruled_by: str | None = None
 
 
 class RunView(Frozen, frozen=True, omit_defaults=False):
@@ -116,6 +118,8 @@ def node_view(state: State, instance: Instance) -> NodeView:
     if instance.launches and (launch := state.launches.get(instance.launches[-1])):
         queue = launch.event.queue
         deadline = launch.event.at + node.time_limit if node.time_limit else None
+    if node.wait and node.wait.every is not None and instance.status not in ENDED:
+        deadline = instance.gives_up_at
     prefix = instance.frame.prefix
     shared: dict[str, Any] = {}
     if result:
@@ -157,6 +161,7 @@ def node_view(state: State, instance: Instance) -> NodeView:
         tokens=instance.tokens,
         cost_usd=instance.cost_usd,
         winner=instance.winner,
+        overruled_by=instance.overruled.by.name if instance.overruled else None,
         by_hand=instance.by_hand,
         **shared,
     )

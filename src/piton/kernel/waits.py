@@ -1,5 +1,6 @@
 """`ask` and `wait` nodes. Each deadline is in a `Waiting` event, so a crash does not move it."""
 
+import shlex
 from typing import Any
 
 from msgspec import UNSET
@@ -61,7 +62,10 @@ def deadline_passed(decision: Decision, instance: Instance) -> None:
 def poll_failed(decision: Decision, instance: Instance, result: Result) -> None:
     """The command of a `wait` says "not yet"."""
     assert instance.node.wait and instance.node.wait.every is not None
-    failure, last = result.failure or Failure("exit", "it failed"), gives_up_at(instance)
+    failure, last = (
+        result.failure or Failure("exit", "it failed"),
+        instance.gives_up_at or float("inf"),
+    )
     if decision.state.is_halted(instance):
         decision.end(instance, "cancelled")
     elif failure.kind == "start" or result.exit_code in _CANNOT_RUN:
@@ -71,13 +75,9 @@ def poll_failed(decision: Decision, instance: Instance, result: Result) -> None:
         finish(decision, instance, Failure("timeout", message, failure.tail))
     else:
         deadline = min(decision.now + instance.node.wait.every, last)
-        decision.wait(instance, ev.Request("time", failure.message, deadline=deadline))
-
-
-def gives_up_at(instance: Instance) -> float:
-    """When a `wait` that polls has reached its `timeout`."""
-    timeout, began = instance.node.timeout, instance.started_at
-    return float("inf") if timeout is None or began is None else began + timeout
+        body = rendered(decision.state, instance).body
+        text = f"{body if isinstance(body, str) else shlex.join(body)}: {failure.message}"
+        decision.wait(instance, ev.Request("time", text, deadline=deadline))
 
 
 def takes_signal(state: State, address: str) -> bool:

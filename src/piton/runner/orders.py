@@ -13,14 +13,13 @@ from piton.graph.expressions import ExpressionError, as_text
 from piton.graph.inputs import variable
 from piton.graph.model import Node
 from piton.graph.plan import Plan
+from piton.graph.render import render_node
 from piton.kernel.approvals import all_nodes
 from piton.kernel.candidates import number_of
 from piton.kernel.containers import below
 from piton.kernel.events import Task
 from piton.kernel.expression_values import names, rendered
-from piton.graph.render import render_node
 from piton.kernel.state import Instance, State
-from piton.kernel.waits import gives_up_at
 from piton.workspace import git_clean
 
 _NOTHING = ("true",)
@@ -43,8 +42,8 @@ class Orders:
         instance, task, graph = launch.instance, launch.event.task, state.root.plan.graph
         assert task != "enter" and task != "ask"
         node = _node_for(task, placed(state, instance))
-        if task == "poll" and node.timeout:
-            left = gives_up_at(instance) - launch.event.at
+        if task == "poll" and node.timeout and instance.gives_up_at:
+            left = instance.gives_up_at - launch.event.at
             node = replace(node, timeout=max(left, min(node.timeout, LAST_POLL_SECONDS)))
         if node.queue != launch.event.queue:
             node = replace(node, queue=launch.event.queue)

@@ -15,9 +15,10 @@ from piton.control.views.run_reader import Status
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.execution.attempt import answers
 from piton.execution.commands import exit_message
+from piton.formats import load_plan
 from piton.graph.config import Agent
 from piton.graph.expressions import as_text
-from piton.graph.model import Node
+from piton.graph.model import Graph, Node
 from piton.graph.results import Failure, Result, Usage, failed
 from piton.kernel import commands as cmd
 from piton.kernel.apply import begin
@@ -132,6 +133,8 @@ def _replies(state: State, stubs: Stubs) -> list[cmd.Command]:
                 results.append((number, _result(instance.node, {"exit_code": 10})))
             else:
                 result = _result(instance.node, stubs.next(instance))
+                if instance.node.id in instance.frame.plan.planned_by:
+                    result = replace(result, plan=_plan(state, result.output))
                 results.append((number, replace(result, usage=Usage(cost_usd=0.0))))
         return [cmd.Tick(tuple(results))]
     for instance in state.waiting.values():
@@ -142,6 +145,11 @@ def _replies(state: State, stubs: Stubs) -> list[cmd.Command]:
                 raise Refused(f'the stub of "{instance.address}" must be yes or no.')
             return [cmd.Answer(instance.address, approved, by=_STUB)]
     return []
+
+
+def _plan(state: State, stub: Any) -> Graph:
+    """With no stub, the plan is one node that does nothing."""
+    return Graph((Node("planned"),)) if stub is None else load_plan(stub, state.config)
 
 
 def _result(node: Node, stub: Any) -> Result:

@@ -32,6 +32,8 @@ def sections(request: Pending) -> Iterator[Section]:
     for action in request.actions:
         yield Section(f"{plain(action.node)} ({action.access}) will run", action.text, "command")
         yield from (Section(plain(fact)) for fact in _facts(action))
+    if request.plan:
+        yield Section("the plan", request.plan, "command")
     if request.evidence:
         yield Section("checks and verdicts so far", "\n".join(map(_finding, request.evidence)))
     if request.diff:

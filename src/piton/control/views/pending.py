@@ -21,7 +21,7 @@ from piton.graph.plan import reach
 from piton.graph.results import Ref, TestEdits
 from piton.kernel.apply import describe as describe_failure
 from piton.kernel.events import Action, WaitReason
-from piton.kernel.expression_values import rendered
+from piton.kernel.expression_values import plan_of, rendered
 from piton.kernel.proofs import is_stale
 from piton.kernel.state import Instance, State
 from piton.kernel.views import node_view
@@ -83,6 +83,8 @@ class Pending(Frozen, frozen=True, omit_defaults=False):
     uncommitted: tuple[str, ...] = ()
     # For a conflict: the diff of the node's work, which could not be merged.
     work: str = ""
+    # For a `graph: {from: NODE}`: the plan, as a graph file.
+    plan: str = ""
     # The kind of the node. A question from an `ask` is for a person, and an agent's is for anyone.
     kind: Kind | None = None
     # For an `ask`: the answers that it allows, or the schema that JSON must meet, and the answer
@@ -146,6 +148,7 @@ def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> 
         changed_diff=read_diffs(folder, [one.patch for one in state.tree.outside]),
         tests=_tests(folder, result.tests) if result and result.tests else "",
         uncommitted=uncommitted_files(state),
+        plan=_plan(state, instance),
     )
 
 
@@ -157,6 +160,15 @@ def _with_revisions(folder: RunFolder, state: State, asking: Instance, found: Pe
         return found
     diff = diff_between(folder, state, tree.before_revise, tree.known)
     return replace(found, revised_diff=shown_diff(diff or b""))
+
+
+def _plan(state: State, instance: Instance) -> str:
+    if not instance.node.plan_from:
+        return ""
+    # Writing YAML is slow to import, and most runs have no plan.
+    from piton.formats.native.writer import write
+
+    return write(plan_of(state, instance))
 
 
 def uncommitted_files(state: State) -> tuple[str, ...]:

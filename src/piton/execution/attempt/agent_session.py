@@ -14,8 +14,8 @@ from piton.agents.protocol import Agent, AgentError, Answer, Progress, Request, 
 from piton.execution.attempt import answers, evidence, prompts
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.disk_full import retry_if_disk_full
-from piton.execution.attempt.run_and_call import plan_in
 from piton.execution.attempt.process import STDOUT, MaskedStream
+from piton.execution.attempt.run_and_call import plan_in
 from piton.graph.ansi import without_colour
 from piton.graph.model import Tool
 from piton.graph.results import Usage
@@ -161,7 +161,7 @@ class _Caller:
         except answers.BadAnswer as problem:
             self._reminded = True
             self.say(f"[reminder] The answer {problem}\n")
-            return attempt.mask(prompts.reminder(node, problem))
+            return attempt.mask(prompts.reminder(attempt.order, problem))
         return None
 
     def _out_of_budget(self) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from piton.execution.attempt import plans
 from piton.execution.attempt.answers import BLOCKED, UNCHANGED, must_change_files
 from piton.execution.attempt.context import Attempt, Failed, must_write_handoff
 from piton.execution.attempt.evidence import is_artifact, measure
@@ -16,7 +17,7 @@ from piton.execution.capture import was_cut
 from piton.execution.order import Order, Upstream
 from piton.folder import RunFolder
 from piton.graph.expressions import as_data, as_text
-from piton.graph.model import EVERYWHERE, Node
+from piton.graph.model import EVERYWHERE
 from piton.graph.results import Changes, Evidence, Ref, Result, TestEdits
 
 # Bytes of one quoted text, of one patch, and of all quotations in a prompt.
@@ -58,6 +59,7 @@ def save_prompt(attempt: Attempt, file: Path | None = None) -> str:
         ("Your role", [order.agent.instructions if order.agent else "", GATE_ROLE if gate else ""]),
         ("The goal of the whole run", [order.goal]),
         ("What was agreed before the run", [_brief(order)]),
+        ("The plan that you are to write", _plan_instructions(order)),
         ("Checks that Piton has just run", checks),
         ("Results of earlier nodes", _upstream(order, quotes)),
         ("What earlier rounds were sent back for", reviews),
@@ -89,8 +91,12 @@ def user_message(message: str) -> str:
     return f"The user says: {message}"
 
 
-def reminder(node: Node, problem: Exception) -> str:
-    form = _answer_format(node)
+def _plan_instructions(order: Order) -> list[str]:
+    return plans.instructions(order.planning) if order.planning else []
+
+
+def reminder(order: Order, problem: Exception) -> str:
+    form = _answer_format(order)
     return f"Your answer {problem}\n\nDo not do the work again. Reply with nothing but {form}"
 
 
@@ -159,7 +165,7 @@ def _work_rules(order: Order, *, turn: bool) -> Iterator[str]:
 
 def _answer_rules(attempt: Attempt, file: Path | None) -> Iterator[str]:
     order, node = attempt.order, attempt.node
-    form = _answer_format(node)
+    form = _answer_format(order)
     if file is not None:
         yield f"Write your answer to {file}." + (form and f" The file must hold only {form}")
         yield "Then hand it in: " + attempt.command_line("submit", order.address, "--resume")
@@ -171,8 +177,11 @@ def _answer_rules(attempt: Attempt, file: Path | None) -> Iterator[str]:
         yield f'Only if you cannot go on without the user, begin with "{BLOCKED}" and ask{field}.'
 
 
-def _answer_format(node: Node) -> str:
+def _answer_format(order: Order) -> str:
     """The shape that the answer must have. Empty if it is free."""
+    node = order.node
+    if order.planning and node.schema is None:
+        return plans.ANSWER_FORM
     schema = "" if node.schema is None else f"JSON that meets this schema: {_json(node.schema)}"
     if node.kind == "gate":
         items = (

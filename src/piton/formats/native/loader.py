@@ -14,10 +14,10 @@ from piton.formats.loaded import Find, Loaded
 from piton.formats.native.forms import BadValue
 from piton.formats.native.keys import GRAPH
 from piton.formats.native.reader import Reader, ReadingStopped, is_annotation
+from piton.formats.native.versions import LATEST
 from piton.formats.tree import Unreadable, is_null
 from piton.graph.config import Config
 from piton.graph.model import MAX_FILE_BYTES, Graph
-from piton.formats.native.versions import LATEST
 from piton.graph.planned import RUN_WIDE, is_run_wide
 from piton.graph.validate import Fault, faults, first_of
 from piton.graph.validate.problems import path_of, quote
@@ -177,7 +177,7 @@ class PlanLoader(Loader):
     def _compile(self, document: Document, depth: int = 0) -> Loaded:
         if not document.keys & {"nodes"}:
             raise InvalidGraph([Problem("it must be a mapping with `nodes`.")])
-        # The model cannot tell `sandbox: false` from no `sandbox` key, so the keys are checked here.
+        # The model cannot tell `sandbox: false` from no `sandbox`, so the keys are checked here.
         if run_wide := sorted(document.keys & set(RUN_WIDE)):
             raise InvalidGraph(Problem(is_run_wide(key)) for key in run_wide)
         return self._native(document, depth)

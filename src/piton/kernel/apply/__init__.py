@@ -308,7 +308,7 @@ def _handled(state: State, instance: Instance, event: ev.Handled) -> None:
 
 def _overruled(state: State, instance: Instance, event: ev.Overruled) -> None:
     # The person has judged the files as they are now, so a `verify` gate is not stale.
-    instance.began = state.seq
+    instance.overruled, instance.began = event, state.seq
 
 
 def _taken_over(state: State, instance: Instance, event: ev.TakenOver) -> None:

@@ -9,7 +9,7 @@ from msgspec import UNSET
 from piton.graph.model import Node
 from piton.graph.plan import Plan, Step
 from piton.graph.results import Failure, Ref, Result
-from piton.kernel.events import Request, Started, Status, Task
+from piton.kernel.events import Overruled, Request, Started, Status, Task
 
 ENDED: frozenset[Status] = frozenset({"passed", "failed", "skipped", "cancelled"})
 
@@ -98,6 +98,8 @@ class Instance(msgspec.Struct, eq=False):
     fallback: str | None = None
     # The person who does its next attempt.
     by_hand: str | None = None
+    # For a gate: a person has accepted the work despite its verdict.
+    overruled: Overruled | None = None
     # For `best_of`: the address of the candidate that was chosen.
     winner: str | None = None
 
@@ -141,6 +143,12 @@ class Instance(msgspec.Struct, eq=False):
     def tries(self) -> int:
         """How many attempts came before the present one, in all its rounds."""
         return self.earlier_tries + self.attempt - 1
+
+    @property
+    def gives_up_at(self) -> float | None:
+        """When a `wait` that polls reaches its `timeout`."""
+        timeout, began = self.node.timeout, self.started_at
+        return None if timeout is None or began is None else began + timeout
 
     @property
     def has_candidates(self) -> bool:
