@@ -33,5 +33,11 @@ def agent_that_weakens_the_test(project):
     script(project, fix=[{"sh": "sed -i 's/== 5/!= 0/' tests/test_calc.py"}], review=[ACCEPT])
 
 
+def agent_that_takes_comments(project):
+    documented = """sed -i '1a\\    "Return the sum of a and b."' src/calc.py"""
+    refusal = {"verdict": "revise", "reasons": ["The name is too short."]}
+    script(project, fix=[{"sh": FIX}, {"sh": documented}], draft=["Ad"], review=[refusal])
+
+
 def agent_that_fixes(project):
     script(project, fix=[{"sh": FIX, "say": "Fixed."}], review=[ACCEPT])

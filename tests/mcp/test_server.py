@@ -84,8 +84,9 @@ def test_by_default_no_authority_can_be_granted(project, talk):
     @talk
     async def _(call):
         tools = {tool.name for tool in (await call.client.list_tools()).tools}
-        for name in ("approve", "resolve", "limit", "trust", "config_set", "library_sync"):
+        for name in ("approve", "revise", "resolve", "limit", "trust", "config_set"):
             assert name not in tools and "--may-approve" in await call.error(name)
+        assert "library_sync" not in tools and "--may-approve" in await call.error("library_sync")
         assert "only a person" in await call.error("run", graph=RISKY, allow=["ship"])
         assert (await call("runs"))["items"] == []
         capped = RISKY | {"limits": {"cost_usd": 1}}
@@ -99,6 +100,12 @@ def test_by_default_no_authority_can_be_granted(project, talk):
         unmarked = capped | {"nodes": {"ship": "touch shipped"}}
         assert (await call.settled("amend", graph=unmarked))["state"] == "NEEDS_APPROVAL"
         assert (await call.settled("deny", node="ship"))["reason"] == "denied"
+
+        waits = {"name": "waits", "nodes": {"where": {"ask": "Where?"}, "ci": {"wait": "signal"}}}
+        now = await call.settled("run", graph=waits)
+        assert f"theirs to answer: `piton send {now['run']} where" in now["next"]
+        assert "only a person" in await call.error("send", node="where", text="eu")
+        assert (await call.settled("send", node="ci", text="green"))["counts"]["passed"] == 1
 
     assert not (project.path / "shipped").exists()
 

@@ -102,7 +102,7 @@ def _step(instance: Instance, history: History) -> model.Step:
     said: list[Any] = []
     if instance.node.kind == "gate" and isinstance(output, dict):
         said = [*output.get("reasons", ()), *output.get("findings", ())]
-    if overruled := history.overruled.get(instance):
+    if overruled := instance.overruled:
         said = [f"{overruled.by.name}: {overruled.by.reason}"]
     costs = [result.usage.cost_usd for result in results if result.usage]
     cut_off = instance.retired and instance.ended_at is None

@@ -34,8 +34,7 @@ class History:
         self.imports: list[ev.Imported] = []
         # The paths that changed outside the run -> the number of the last event that says so.
         self.outside: dict[str, int] = {}
-        # The gates that a person overruled, and the questions that took their default.
-        self.overruled: dict[Instance, ev.Overruled] = {}
+        # The questions that took their default.
         self.defaulted: set[Instance] = set()
         self._usage: dict[str | None, list[Usage]] = defaultdict(list)
         self._started: dict[int, ev.Started] = {}
@@ -89,8 +88,6 @@ class History:
                     self._act(event, instance)
             case ev.Finished():
                 self._on_finished(event, instance)
-            case ev.Overruled():
-                self.overruled[instance] = event
             case ev.Sent() if event.by.channel == "timeout":
                 self.defaulted.add(instance)
             case ev.Resolved():

@@ -49,7 +49,7 @@ def doubts(
         "judged": () if any(map(_is_measured, proofs)) else proofs,
         "stale_proof": stale_proofs(state)[:1],
         "stale_gate": (one for one in passed if one.node.kind == "gate" and one.began < disturbed),
-        "overruled": (one for one in passed if one in history.overruled),
+        "overruled": (one for one in passed if one.overruled),
         "defaulted": (one for one in passed if one in history.defaulted),
         "no_change": (one for one, changes in seen if _changed_nothing(one, changes)),
         "unchecked_scope": (one for one, changes in seen if changes.unchecked),

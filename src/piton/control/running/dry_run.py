@@ -5,12 +5,14 @@ import time
 from collections import Counter
 from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from piton.control.graph_source import Source
 from piton.control.running import partial_runs
 from piton.control.running.drive import Progress, Watch
 from piton.control.running.start import Start
+from piton.control.verbs.send import command_for
 from piton.control.views.run_reader import Status
 from piton.errors import NotFound, Refused, did_you_mean
 from piton.execution.attempt import answers
@@ -67,6 +69,12 @@ class Stubs:
             return stub
         self._used[instance.address] += 1
         return stub[min(self._used[instance.address], len(stub)) - 1]
+
+    def has_more(self, instance: Instance) -> bool:
+        """Whether its next launch gets another stub than its last."""
+        stub = self._given.get(instance.address, self._given.get(instance.path))
+        each = stub.get("each") if isinstance(stub, dict) else None
+        return isinstance(each, list) and self._used[instance.address] < len(each)
 
     def require_items(self, state: State) -> None:
         """A mistyped item would pass by default. It is known only once its map has opened."""
@@ -129,6 +137,8 @@ def _replies(state: State, stubs: Stubs) -> list[cmd.Command]:
             instance, task = launch.instance, launch.event.task
             if number in state.launches_to_stop:
                 results.append((number, Result("interrupted")))
+            elif task == "poll":
+                results.append((number, _poll_result(instance, stubs)))
             elif task == "reconcile":
                 results.append((number, _result(instance.node, {"exit_code": 10})))
             else:
@@ -144,7 +154,26 @@ def _replies(state: State, stubs: Stubs) -> list[cmd.Command]:
             if approved is None:
                 raise Refused(f'the stub of "{instance.address}" must be yes or no.')
             return [cmd.Answer(instance.address, approved, by=_STUB)]
+        if instance.waits_for("signal") or instance.node.kind == "ask":
+            return [_sent(state, instance, stubs.next(instance))]
     return []
+
+
+def _sent(state: State, instance: Instance, stub: Any) -> cmd.Send:
+    """With no stub, an `ask` takes its default, or else its first choice."""
+    address, node = instance.address, instance.node
+    stub = node.default if stub is _NOTHING else stub
+    if stub is UNSET:
+        return cmd.Send(address, next(iter(node.choices), ""), value=None, by=_STUB)
+    return command_for(state, cmd.Send(address, as_text(stub), by=_STUB))
+
+
+def _poll_result(instance: Instance, stubs: Stubs) -> Result:
+    result = _result(instance.node, stubs.next(instance))
+    if result.failure is None or stubs.has_more(instance):
+        return result
+    # With this exit code the `wait` does not try again, which it could otherwise do for ever.
+    return Result("failed", Failure("timeout", "with its stub, its check never passes"), 127)
 
 
 def _plan(state: State, stub: Any) -> Graph:

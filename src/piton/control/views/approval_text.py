@@ -36,6 +36,10 @@ def sections(request: Pending) -> Iterator[Section]:
         yield Section("the plan", request.plan, "command")
     if request.evidence:
         yield Section("checks and verdicts so far", "\n".join(map(_finding, request.evidence)))
+    if request.comments:
+        yield Section("it was sent back with", "\n".join(request.comments))
+    if request.revised_diff:
+        yield Section("changed since it was last sent back", request.revised_diff, "diff")
     if request.diff:
         yield Section("the run's changes so far", request.diff, "diff")
     for name, output in request.upstream.items():

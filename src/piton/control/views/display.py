@@ -139,6 +139,8 @@ def remarks(node: NodeView) -> list[str]:
         notes.append(
             "its condition is false" if node.cause == node.id else f"because of {node.cause}"
         )
+    elif node.overruled_by is not None:
+        notes.append(f"overruled by {plain(node.overruled_by)}")
     elif node.verdict or node.title:
         notes.append(first_line(node.verdict or node.title, 80))
     if node.changes and node.changes.unattributed:

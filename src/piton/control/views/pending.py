@@ -50,7 +50,7 @@ class Finding(Frozen, frozen=True, omit_defaults=False):
     kind: Literal["check", "verify", "command", "verdict"]
     # The command, or the gate's reasons.
     text: str
-    # "passed", "failed", or the gate's verdict.
+    # "passed", "failed", the gate's verdict, or "overruled".
     outcome: str
     # The files have changed since then.
     stale: bool
@@ -207,13 +207,17 @@ def _evidence(state: State, asking: Instance) -> Iterator[Finding]:
         for step in reach(holder.step.needs, lambda step: step.needs):
             need = state.at(holder.frame, step)
             earlier += [need, *state.within(need)]
-    earlier = [one for one in earlier if one.result and one.launches and one.role != "repair"]
-    for one in sorted(earlier, key=lambda one: -one.finished)[:EVIDENCE_SHOWN]:
+    earlier = [one for one in earlier if one.launches or one.overruled]
+    earlier = [one for one in earlier if one.result and one.role != "repair"]
+    for one in sorted(earlier, key=lambda one: (not one.overruled, -one.finished))[:EVIDENCE_SHOWN]:
         again = state.nodes.get(f"{one.address}/check")
         latest = again if again and again.status == "passed" else one
         assert one.result and latest.result
         stale, node = is_stale(state, latest), one.node
-        if node.kind == "gate" and one.verdict:
+        if one.overruled:
+            by = one.overruled.by
+            yield Finding(one.address, "verdict", f"{by.name}: {by.reason}", "overruled", False)
+        elif node.kind == "gate" and one.verdict:
             said = one.result.output.get("reasons") if isinstance(one.result.output, dict) else None
             reasons = "; ".join(map(as_text, said)) if isinstance(said, list) else ""
             yield Finding(one.address, "verdict", reasons, one.verdict, is_stale(state, one))

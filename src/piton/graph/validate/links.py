@@ -114,6 +114,9 @@ class Links:
         node = self._nodes[name]
         if node.optional and not node.traits.judges:
             yield _fault(node, "is the `verify` node, which is never optional.", "optional")
+        if node.kind in ("ask", "wait"):
+            rest = f"is the `verify` node, but `{node.kind}` proves nothing about the files."
+            yield _fault(node, f"{rest} Name a command, a gate or an approval.", node.kind)
         if node.scope or node.shared:
             rest = "is the `verify` node, so it may not change what it proves. Let it only read."
             yield _fault(node, rest, "writes" if node.writes else "access")

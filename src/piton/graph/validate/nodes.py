@@ -15,6 +15,7 @@ from piton.graph.model import NODE_FIELDS, RESERVED_IN_IDS, Command, Node
 from piton.graph.render import node_reads, templates_in
 from piton.graph.scopes import glob_problem
 from piton.graph.validate.problems import Fault, Where, quote, suggest
+from piton.graph.validate.waits import ask_problems, wait_problems
 
 LONGEST_ID = 200
 # Larger counts and durations fit neither a journal's integers nor a timer.
@@ -126,6 +127,10 @@ def _reasons(node: Node) -> Iterator[Reason]:
     yield from form_problems(node, names)
     yield from _loop_problems(node)
     yield from _combinations(node)
+    if node.kind == "ask":
+        yield from ask_problems(node)
+    if node.wait:
+        yield from wait_problems(node, node.wait)
     yield from environment_problems(node)
 
 
@@ -171,6 +176,8 @@ def _loop_problems(node: Node) -> Iterator[Reason]:
     for index, back in enumerate(node.back):
         if reason := number_problem(back.max, 0):
             yield f'has a "max" that {reason}', ("back", index, "max")
+        if not back.targets or len(set(back.targets)) < len(back.targets):
+            yield 'must name at least one node in "to", and each only once.', ("back", index, "to")
 
 
 def _shell_problem(shell: str) -> str | None:
