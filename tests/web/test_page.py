@@ -156,7 +156,7 @@ def test_a_thousand_nodes_are_drawn_once_and_then_only_coloured(served, visit):
     served.post(f"{run}/approve", node="n0")
     expect(page.locator('.node[data-status="passed"]')).to_have_count(1000)
     assert last.evaluate("button => button.isConnected")
-    page.locator("input[type=search]").fill("n998")
+    page.get_by_label("Find a node").fill("n998")
     page.keyboard.press("Enter")
     expect(node(page, "n998")).to_be_in_viewport()
 
