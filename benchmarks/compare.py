@@ -1,4 +1,7 @@
-"""Time the same graphs through Piton and its peers, taking turns, and print the ratios."""
+"""Time the same graphs through Piton and its peers, taking turns, and print the ratios.
+
+The first use installs the peers, which needs pip, Node and npm: see peers.py.
+"""
 
 import argparse
 import random
@@ -13,9 +16,10 @@ Times = dict[tuple[str, str], list[float]]
 
 # Piton's time over the peer's, at most.
 GOALS = {
-    "one": {"omc": 0.25, "skill-dag": 1.5},
-    "chain": {"skill-dag": 0.7, "ninja": 2.0},
-    "fan": {"skill-dag": 0.7, "ninja": 2.0},
+    "one": {"omc": 0.25, "skill-dag": 1.25},
+    "chain": {"skill-dag": 0.7, "ninja": 2.0, "doit": 1.0},
+    "checked": {"ninja": 3.0, "ninja-two-steps": 3.0},
+    "fan": {"skill-dag": 0.7, "ninja": 2.0, "doit": 1.0},
 }
 
 
@@ -42,6 +46,8 @@ def show(graphs: list[shapes.Shape], runners: list[str], times: Times) -> None:
     for shape in graphs:
         ours = median.get((shape.name, "piton"))
         for runner in runners:
+            if runner == "ninja-two-steps" and not shape.checked:
+                continue
             row = "cannot express it | |"
             if seconds := times.get((shape.name, runner)):
                 theirs = median[shape.name, runner]
@@ -67,11 +73,13 @@ def show(graphs: list[shapes.Shape], runners: list[str], times: Times) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1000, help="of the chain and the fan-out")
+    parser.add_argument("--checked-nodes", type=int, default=200, help="of the chain with checks")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--runners", nargs="+", choices=peers.RUNNERS, default=[*peers.RUNNERS])
-    parser.add_argument("--shapes", nargs="+", choices=["one", "chain", "fan", "uneven"])
+    parser.add_argument("--shapes", nargs="+", choices=[*GOALS, "uneven"])
     args = parser.parse_args()
-    graphs = [shapes.one(), shapes.chain(args.nodes), shapes.fan(args.nodes), shapes.uneven()]
+    graphs = [shapes.one(), shapes.chain(args.nodes), shapes.checked(args.checked_nodes)]
+    graphs += [shapes.fan(args.nodes), shapes.uneven()]
     graphs = [shape for shape in graphs if not args.shapes or shape.name in args.shapes]
     if args.runners != ["piton"]:
         print(peers.install())

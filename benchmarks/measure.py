@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-TOOLS = Path(__file__).resolve().parent.parent / ".tools"
+# Holds the peers and the scratch folders. It must be on a real disk: in memory, a sync is free.
+TOOLS = Path(os.environ.get("BENCHMARK_FOLDER") or Path(__file__).resolve().parents[1] / ".tools")
 PITON = str(Path(sys.executable).parent / "piton")
 
 
@@ -24,8 +25,8 @@ class Cost(NamedTuple):
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """An empty folder beside the checkout, since /tmp may be memory, where a sync is free."""
-    TOOLS.mkdir(exist_ok=True)
+    """An empty git repository, which is removed afterwards."""
+    TOOLS.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=TOOLS))
     (folder / "home").mkdir()
     # So that no tool takes the checkout around it for the project.

@@ -1,5 +1,8 @@
 """Install the other runners, and write a shape in the form that each one takes.
 
+`compare.py` installs them on first use, with pip and npm, in .tools/peers (or in
+$BENCHMARK_FOLDER/peers). `python benchmarks/peers.py` does only that. Delete the folder to upgrade.
+
 Each function prepares a folder and returns the command to time, or None if the runner cannot
 express the shape.
 """
@@ -46,10 +49,23 @@ def piton(shape: Shape, folder: Path) -> list[str]:
 
 
 def ninja(shape: Shape, folder: Path) -> list[str]:
-    commands = shape.commands
+    commands = shape.joined
     lines = ["rule sh", "  command = $line"]
     for name, needs in shape.needs.items():
         lines += [f"build {name}: sh {' '.join(needs)}", f"  line = {commands[name]}"]
+    (folder / "build.ninja").write_text("\n".join(lines) + "\n")
+    return [str(HOME / "bin" / "ninja"), "-j", str(JOBS)]
+
+
+def ninja_two_steps(shape: Shape, folder: Path) -> list[str] | None:
+    """A check as a build step of its own, so that ninja starts as many shells as Piton."""
+    if not shape.checked:
+        return None
+    commands, checks = shape.commands, shape.checks
+    lines = ["rule sh", "  command = $line"]
+    for name, needs in shape.needs.items():
+        lines += [f"build {name}_work: sh {' '.join(needs)}", f"  line = {commands[name]}"]
+        lines += [f"build {name}: sh {name}_work", f"  line = {checks[name]}"]
     (folder / "build.ninja").write_text("\n".join(lines) + "\n")
     return [str(HOME / "bin" / "ninja"), "-j", str(JOBS)]
 
@@ -77,7 +93,7 @@ def dbos(shape: Shape, folder: Path) -> list[str]:
 
 
 def omc(shape: Shape, folder: Path) -> list[str] | None:
-    lanes, commands = shape.lanes, shape.commands
+    lanes, commands = shape.lanes, shape.joined
     if len(lanes) > 64 or len(commands) > 1000:
         return None
     fixed = {"timeout_ms": 60_000, "max_attempts": 1}
@@ -116,16 +132,20 @@ def omc(shape: Shape, folder: Path) -> list[str] | None:
 
 
 def _describe(shape: Shape, folder: Path) -> None:
-    facts = {"jobs": JOBS, "commands": shape.commands, "needs": shape.needs, "lanes": shape.lanes}
+    facts = {"jobs": JOBS, "commands": shape.joined, "needs": shape.needs, "lanes": shape.lanes}
     (folder / "shape.json").write_text(json.dumps(facts))
 
 
 RUNNERS: dict[str, Callable[[Shape, Path], list[str] | None]] = {
     "piton": piton,
     "ninja": ninja,
+    "ninja-two-steps": ninja_two_steps,
     "doit": doit,
     "skill-dag": skill_dag,
     "langgraph": langgraph,
     "dbos": dbos,
     "omc": omc,
 }
+
+if __name__ == "__main__":
+    print(install())

@@ -15,6 +15,8 @@ class Shape:
     name: str
     # The seconds that each node sleeps.
     sleeps: list[list[float]]
+    # Whether each node has a check, which appends the node's name to checked.txt.
+    checked: bool = False
 
     @property
     def lanes(self) -> list[list[str]]:
@@ -34,6 +36,20 @@ class Shape:
         }
 
     @property
+    def checks(self) -> dict[str, str]:
+        names = self.needs if self.checked else ()
+        return {name: f"test -s trace.txt && echo {name} >> checked.txt" for name in names}
+
+    @property
+    def joined(self) -> dict[str, str]:
+        """Each node as one line of shell, for the runners that have no checks."""
+        checks = self.checks
+        return {
+            name: f"{command} && {checks[name]}" if checks else command
+            for name, command in self.commands.items()
+        }
+
+    @property
     def needs(self) -> dict[str, list[str]]:
         lanes = self.lanes
         needs: dict[str, list[str]] = {"start": []} if len(lanes) > 1 else {}
@@ -50,10 +66,11 @@ class Shape:
 
     def write_graph(self, folder: Path) -> None:
         """Write the shape as graph.yaml, in the form that a person would."""
-        commands = self.commands
+        commands, checks = self.commands, self.checks
         lines = [f"jobs: {JOBS}", "nodes:"]
         for name, needs in self.needs.items():
             lines += [f"  {name}:", f"    run: {json.dumps(commands[name])}"]
+            lines += [f"    check: {json.dumps(checks[name])}"] if checks else []
             lines += [f"    needs: [{', '.join(needs)}]"] if needs else []
         (folder / "graph.yaml").write_text("\n".join(lines) + "\n")
 
@@ -62,6 +79,8 @@ class Shape:
         trace, needs = (folder / "trace.txt").read_text().split(), self.needs
         if sorted(trace) != sorted(needs):
             raise SystemExit(f"{who} on {self.name}: {len(trace)} lines for {len(needs)} nodes")
+        if self.checked and (folder / "checked.txt").read_text().split() != trace:
+            raise SystemExit(f"{who} on {self.name}: the checks did not follow the commands")
         place = {name: index for index, name in enumerate(trace)}
         for name, before in needs.items():
             if any(place[need] > place[name] for need in before):
@@ -74,6 +93,10 @@ def one() -> Shape:
 
 def chain(nodes: int) -> Shape:
     return Shape("chain", [[0] * nodes])
+
+
+def checked(nodes: int) -> Shape:
+    return Shape("checked", [[0] * nodes], checked=True)
 
 
 def fan(nodes: int) -> Shape:
