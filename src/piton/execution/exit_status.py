@@ -90,6 +90,8 @@ def _ended_early(folder: RunFolder, launch: int, receipt: dict[str, Any], kept: 
         return replace(kept, outcome="failed", failure=Failure("timeout", message, tail))
     if "code" in receipt:
         message = f"the attempt's process ended with no result ({exit_message(receipt['code'])})"
+    elif "seconds" in receipt:
+        message = "the attempt's process ended with no result"
     else:
         message = "its keeper died, so nobody saw how it ended"
     return replace(kept, failure=Failure("lost", message, tail))

@@ -195,6 +195,7 @@ class LocalExecutor:
             "stderr": self._stderr.format(launch),
             "json": json,
             "result": None if plain else self._result.format(launch),
+            "fork": None if plain else _fork_imports(order),
             "locks": [(name, self._lock_path(name), slots) for name, slots in order.locks.items()],
             "holder": f"{order.address} of run {order.run}",
         }
@@ -242,6 +243,15 @@ class LocalExecutor:
         del self._pending[launch]
         self._stopped.pop(launch, None)
         self._ended.append((launch, result))
+
+
+def _fork_imports(order: Order) -> str | None:
+    """What the fork server should import for an attempt. None if it needs a new Python."""
+    if order.agent:
+        # A backend may call macOS's frameworks, as urllib does for proxies. They crash in a fork.
+        return "agent" if sys.platform == "linux" else None
+    uses_git = order.node.scope is not None or order.proof or order.isolation == "run"
+    return "git" if uses_git or order.node.reads else "command"
 
 
 def _encoded(variables: Mapping[str, str]) -> dict[bytes, bytes]:

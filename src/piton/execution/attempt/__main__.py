@@ -1,4 +1,7 @@
-"""`python -m piton.execution.attempt RUN_FOLDER LAUNCH`: order.json in, result.json out."""
+"""`python -m piton.execution.attempt RUN_FOLDER LAUNCH`: order.json in, result.json out.
+
+With no arguments it is the fork server, whose children each do the same.
+"""
 
 import signal
 import sys
@@ -29,5 +32,13 @@ def main(run_folder: str, number: str) -> None:
         sys.exit(f"the result cannot be written to {folder.attempt(launch)}: {error.strerror}.")
 
 
+def _arguments() -> list[str]:
+    if len(sys.argv) > 1:
+        return sys.argv[1:]
+    from piton.execution.attempt.fork_server import serve
+
+    return serve()
+
+
 if __name__ == "__main__":
-    run_lean(lambda: main(*sys.argv[1:]))
+    run_lean(lambda: main(*_arguments()))

@@ -9,7 +9,7 @@ import time
 from ..capture import Log
 from ..masking import Masker
 from ..receipts import DISK_FULL, DISK_FULL_NOTICE
-from .processes import ProcessTree, clock
+from .processes import ProcessTree, clock, start_of
 from .signals import signal
 from .spawn import discard, spawn
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import TypedDict
 
     from ..receipts import Receipt
+    from .forks import Forked, ForkServer
     from .locks import Lock
     from .processes import Process
 
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
         json: str
         # The file in which an attempt child leaves its result; None for a plain command.
         result: str | None
+        # If the fork server may stand in for `argv`: what it should import first.
+        fork: str | None
         # It starts only once it has these. `holder` names it to others who wait for them.
         locks: list[Lock]
         holder: str
@@ -61,6 +64,8 @@ class Launch:
     def __init__(self, tree: ProcessTree, folder_fd: int, result: str | None) -> None:
         self.tree = tree
         self.pid = 0
+        # Set if the process is a child of the fork server, and not the keeper's own.
+        self.forked: Forked | None = None
         self.locks: list[int] = []
         self.pipes: dict[int, Log] = {}
         self.due = NEVER
@@ -87,7 +92,9 @@ class Launch:
         self._signalled = False
         self._empty_scans = 0
 
-    def start(self, order: Spawn, env: dict[bytes, bytes], secrets: list[str]) -> None:
+    def start(
+        self, order: Spawn, env: dict[bytes, bytes], secrets: list[str], server: ForkServer | None
+    ) -> None:
         """Spawn the process. If that fails, the launch is over and its receipt says why."""
         self._json, self._secrets = order["json"], secrets
         streams: dict[int, int] = {}
@@ -101,7 +108,10 @@ class Launch:
             self._logs = list(self.pipes.values())
             # Shell scripts redirect the descriptors up to 9 as they please.
             passed = streams | {FIRST_LOCK_FD + n: fd for n, fd in enumerate(self.locks)}
-            self.pid, self.tree.session = spawn(order["argv"], env, passed)
+            if server and (child := server.fork(order, env, list(passed.values()))):
+                self.forked, self.pid, self.tree.session = child, child.pid, child.session
+            else:
+                self.pid, self.tree.session = spawn(order["argv"], env, passed)
             self.tree.group = self.pid
         except OSError as error:
             name = os.fsdecode(order["cwd"] if step == "cwd" else order["argv"][0])
@@ -111,7 +121,7 @@ class Launch:
         finally:
             for fd in streams.values():
                 os.close(fd)
-        self.tree.at = round(clock(), 2)
+        self.tree.at = round(start_of(self.pid) if self.forked else clock(), 2)
         if self.pid and order["timeout"] is not None:
             self._limit = order["timeout"]
             self.due = self._end_at = time.monotonic() + self._limit
@@ -129,10 +139,11 @@ class Launch:
         if not self.pipes and self._close_at != NEVER:
             self.due = 0
 
-    def exited(self, status: int) -> None:
+    def exited(self, status: int | None) -> None:
         now = time.monotonic()
-        self.pid = 0
-        self._receipt["code"] = os.waitstatus_to_exitcode(status)
+        self.pid, self.forked = 0, None
+        if status is not None:
+            self._receipt["code"] = os.waitstatus_to_exitcode(status)
         self._receipt["seconds"] = round(now - self._began, 4)
         self.due = 0
         if self._signalled:

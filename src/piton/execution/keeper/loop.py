@@ -10,6 +10,7 @@ import time
 
 from ..receipts import Receipts
 from . import locks, processes
+from .forks import Forked, ForkServer
 from .joining import POLL_SECONDS, PipeListener, SocketListener, listen
 from .launch import NEVER, RETRY, Launch
 from .signals import signal
@@ -33,6 +34,7 @@ class Runner(Link):
         self.variables: dict[bytes, bytes] = {}
         self.secrets: list[str] = []
         self.launches: set[int] = set()
+        self.fork_server = ForkServer()
         # Launches that wait for a lock. They have no intent yet, so they go with their runner.
         self.queued: dict[int, Queued] = {}
 
@@ -65,6 +67,8 @@ class Keeper:
         self._launches: dict[int, Launch] = {}
         # Launches that a runner asked about and that have no intent so far.
         self._maybe_unstarted: list[int] = []
+        # Forked children that wait until their pids are in the receipts.
+        self._unreleased: list[Forked] = []
         # When to try the locks of queued launches again.
         self._next_try = NEVER
         # A receipt's pid means nothing after a reboot, nor to a copy of the folder.
@@ -90,6 +94,7 @@ class Keeper:
             self._start_queued()
             if self._receipts.unwritten:
                 self._receipts.flush()
+            self._release_forked()
 
     def _poll_timeout(self) -> float | None:
         """Milliseconds until something is due. None, to wait for ever, if nothing is."""
@@ -107,9 +112,10 @@ class Keeper:
             if not launch.disk_error
             for pipe in launch.pipes
         }
+        channels = [one.forked.channel.fileno() for one in self._launches.values() if one.forked]
         poll = select.poll()
         socket = [self._listener.fileno()] if isinstance(self._listener, SocketListener) else []
-        for fd in (self._child_ended, *socket, *pipes):
+        for fd in (self._child_ended, *socket, *pipes, *channels):
             poll.register(fd, select.POLLIN)
         for runner in self._runners:
             poll.register(runner.incoming, select.POLLIN)
@@ -120,6 +126,7 @@ class Keeper:
             pipes[pipe].read_pipe(pipe)
         if self._child_ended in ready:
             os.read(self._child_ended, 4096)
+        if self._child_ended in ready or ready.keys() & channels:
             self._reap()
         if poll_due := self._next_poll <= time.monotonic():
             self._next_poll = time.monotonic() + POLL_SECONDS
@@ -154,6 +161,7 @@ class Keeper:
                     runner.open = False
         if not runner.open:
             runner.close()
+            runner.fork_server.close()
             self._runners.remove(runner)
 
     def _start_queued(self) -> None:
@@ -195,10 +203,19 @@ class Keeper:
         env[processes.LAUNCH] = outer + b"," + tree.launch_id if outer else tree.launch_id
         launch = self._launches[number] = Launch(tree, self._folder_fd, order["result"])
         launch.locks = held
-        launch.start(order, env, queued.secrets)
+        # A sandbox on Linux has pids of its own, by which no later keeper could find a fork.
+        may_fork = order.get("fork") and not self._sandboxed
+        launch.start(order, env, queued.secrets, runner.fork_server if may_fork else None)
         if launch.pid:
             where = {"session": tree.session, "at": tree.at, **self._location}
             self._receipts.add(number, {"pid": launch.pid, **where})
+        if launch.forked:
+            self._unreleased.append(launch.forked)
+            self._release_forked()
+
+    def _release_forked(self) -> None:
+        while self._unreleased and not self._receipts.unwritten:
+            self._unreleased.pop().release()
 
     def _attach(self, number: int, result: str | None) -> None:
         if number in self._launches:
@@ -228,8 +245,13 @@ class Keeper:
         self._launches[number].end("lost")
 
     def _reap(self) -> None:
+        for launch in self._launches.values():
+            if launch.forked and launch.forked.has_ended():
+                launch.exited(launch.forked.status())
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                for runner in self._runners:
+                    runner.fork_server.reaped(ended[0])
                 for launch in self._launches.values():
                     if launch.pid == ended[0]:
                         launch.exited(ended[1])

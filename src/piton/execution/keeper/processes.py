@@ -93,6 +93,12 @@ def clock() -> float:
     return time.time()
 
 
+def start_of(pid: int) -> float:
+    """When a process that has just been forked began. A busy machine can report that late."""
+    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return int(fields[19]) / os.sysconf("SC_CLK_TCK") if fields else clock()
+
+
 def boot() -> str:
     """An id of this boot, since `clock` restarts at each. Empty where `clock` is wall time."""
     return _read("/proc/sys/kernel/random/boot_id")[:8].decode()
