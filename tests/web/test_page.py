@@ -245,3 +245,11 @@ def test_an_expired_approval_cannot_be_answered(served, visit):
     expect(button(card, "Approve")).to_be_hidden()
     button(card, "Resume").click()
     expect(page.locator(".head .badge")).to_contain_text("Failed")
+
+
+def test_a_signal_is_sent_from_its_card(served, visit):
+    run = served.start("nodes: {signed: {wait: signal}}")
+    card = visit(run).get_by_role("article", name="Signal: signed")
+    card.get_by_label("Value").fill("v2")
+    button(card, "Send").click()
+    assert served.reaches(run, "COMPLETE")["nodes"]["signed"]["output"] == "v2"

@@ -82,7 +82,7 @@ def _usable_keys(status: Status) -> set[str]:
         "r": not status.ended and status.state != "RUNNING",
         "ad": "approval" in reasons,
         "t": "failed" in status.counts or "cancelled" in status.counts,
-        "m": bool(reasons & {"question", "verdict"}),
+        "m": bool(reasons & {"question", "verdict", "signal"}),
         "o": bool(reasons & {"reconcile", "conflict"} or status.in_doubt),
     }
     return {key for group, fits in keys.items() if fits for key in group}

@@ -36,6 +36,7 @@ _ANSWERS = {
     "verdict": "Press m to tell the gate what it needs to know.",
     "reconcile": "Press o to say whether it happened.",
     "conflict": "Press o once the conflict is resolved.",
+    "signal": "Press m to send the signal.",
     "turn": "The caller hands it in, with `piton submit`.",
 }
 

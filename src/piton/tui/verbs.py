@@ -79,7 +79,7 @@ class Verbs:
         if node and node.status == "running" and KINDS[node.kind].uses_model:
             request = Pending(node.id, "question", "The agent gets this while it works.")
         else:
-            request = await self._open("question", "verdict")
+            request = await self._open("question", "verdict", "signal")
         dialog = Dialog(
             _title(f"To {request.node}", request), split(request.text), "Send", field="Message"
         )

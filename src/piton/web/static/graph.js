@@ -15,6 +15,8 @@ const WAITS = {
   reconcile: "effect in doubt",
   conflict: "merge conflict",
   repair: "under repair",
+  signal: "needs a signal",
+  time: "waiting",
 };
 
 export class GraphView {

@@ -27,6 +27,7 @@ const KINDS = {
     hint: "What it should know",
     answers: [["Send", "send"]],
   },
+  signal: { label: "Signal", field: "text", hint: "Value (optional)", answers: [["Send", "send"]] },
   reconcile: {
     label: "Effect in doubt",
     field: "reason",
@@ -122,7 +123,9 @@ export class RequestCard {
     const clock = this.element.querySelector(".clock");
     if (!clock) return;
     const left = this.request.deadline - now();
-    put(clock, left > 0 ? `denied in ${duration(left)}` : "expired, which denies it");
+    const denies = this.request.reason === "approval";
+    const [soon, past] = denies ? ["denied", "expired, which denies it"] : ["expires", "expired"];
+    put(clock, left > 0 ? `${soon} in ${duration(left)}` : past);
     this.element.classList.toggle("expired", left <= 0);
   }
 
