@@ -22,6 +22,7 @@ TURNS = 7
 # CPU time is counted in hundredths of a second.
 IDLE_SECONDS = 20
 ANSWERS = 20
+LOOPS = 2000
 
 
 def parked(folder: Path, nodes: int) -> Cost:
@@ -93,6 +94,41 @@ def a_large_map(items: int) -> None:
     )
 
 
+def many_loops() -> None:
+    """A chain of loops, each of which sends its work back once."""
+    seconds = []
+    for count in (LOOPS, LOOPS // 10):
+        nodes: dict[str, object] = {"test0": "exit"}
+        for n in range(1, count + 1):
+            nodes[f"work{n}"] = {"needs": [f"test{n - 1}"], "run": "echo >> trace.txt"}
+            again = {"run": ["test", "${{ round }}", "=", "2"], "back": {"to": f"work{n}"}}
+            nodes[f"test{n}"] = {"needs": [f"work{n}"], **again}
+        with scratch() as folder:
+            write(folder, nodes)
+            seconds.append(timed([PITON, "run", "graph.json"], folder).seconds)
+            if (folder / "trace.txt").stat().st_size != 2 * count:
+                raise SystemExit(f"not each of {count} loops had two rounds")
+    what = f"per loop, {LOOPS:,} / {LOOPS // 10:,} ({seconds[0]:.1f} s, {seconds[1]:.1f} s)"
+    report(what, seconds[0] / 10 / seconds[1], 1.1)
+
+
+def a_large_output() -> None:
+    """A map whose 200 items each read one field of an output of 10 MB, or of 10 bytes."""
+    seconds = []
+    for size in (10_000_000, 10):
+        with scratch() as folder:
+            (folder / "data.json").write_text(json.dumps({"name": "x", "rows": [1] * (size // 2)}))
+            each = {"for_each": list(range(200)), "run": ["true", "${{ nodes.data.output.name }}"]}
+            write(
+                folder,
+                {"data": 'cp data.json "$PITON_OUTPUT"', "each": {"needs": ["data"], **each}},
+            )
+            seconds.append(timed([PITON, "run", "graph.json"], folder).seconds)
+    print(
+        f"a map that reads an output of 10 MB: {seconds[0]:.2f} s; of 10 bytes: {seconds[1]:.2f} s"
+    )
+
+
 def idling() -> None:
     """One node runs and one approval is open, for as long as it is watched."""
     nodes = {"busy": "echo $PPID > pipe; cat hold", "ask": {"approve": "Go on?"}}
@@ -159,6 +195,8 @@ def main() -> None:
     one_large_run(nodes)
     many_runs(nodes // 10)
     a_large_map(nodes // 10)
+    many_loops()
+    a_large_output()
     idling()
     reacting()
 

@@ -52,3 +52,9 @@ def test_a_run_that_only_its_own_nodes_change_proves_and_asks_once(repo):
     repo.run(code=3)
     repo.piton("approve", "last", "ship", "--resume")
     assert repo.lines("trace.log") == ["test", "ship"]
+
+
+def test_files_that_change_during_every_proof_are_never_taken_for_proven(repo):
+    repo.graph("verify: test\nnodes: {test: echo test >> trace.log; echo more >> src/b.txt}")
+    assert "unproven" in repo.run(code=1).text
+    assert repo.lines("trace.log") == ["test", "test"]

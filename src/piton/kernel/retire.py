@@ -67,7 +67,10 @@ class Retirement:
 
     def _follow(self, instance: Instance) -> None:
         state, name = self._state, instance.address
-        if instance.role == "node":
+        # Nothing after a node that has never run can have run, unless an import put it there.
+        # To stop here keeps a loop's cost apart from the size of the graph behind it.
+        untouched = instance.status == "pending" and instance.take == 1 and not state.imported
+        if instance.role == "node" and not untouched:
             for step in instance.step.dependents:
                 self.add(state.at(instance.frame, step), f'it needs "{name}"')
             for step in instance.step.waiters:

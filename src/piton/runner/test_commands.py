@@ -19,8 +19,8 @@ def guarded_tests(state: State, instance: Instance) -> tuple[str, ...]:
 
 def before_first_round(state: State, instance: Instance) -> str | None:
     """The tree before the node's work first passed. Later rounds only add to that work."""
-    for old in state.history:
-        if old.address == instance.address and old.status == "passed" and old.result:
+    for old in state.history_at.get(instance.address, ()):
+        if old.status == "passed" and old.result:
             changes = old.result.changes
             if changes and changes.files:
                 return changes.before if old.apart else old.before_failure or old.since

@@ -39,7 +39,8 @@ def upstream(folder: RunFolder, state: State, instance: Instance) -> tuple[Upstr
     found |= dict.fromkeys(filter(_is_command, inside))
     # What earlier rounds changed is still in the files, so it is part of the work to judge.
     earlier_rounds: dict[str, list[Upstream]] = {}
-    for old in state.history if gate else ():
+    replaced = (old for one in found for old in state.history_at.get(one.address, ()))
+    for old in replaced if gate else ():
         changes = old.result.changes if old.result else None
         if old.result and changes and changes.files and not (changes.unmerged and old.apart):
             entry = Upstream(

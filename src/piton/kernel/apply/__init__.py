@@ -95,6 +95,7 @@ def _compared(state: State, event: ev.Compared) -> None:
 
 
 def _imported(state: State, event: ev.Imported) -> None:
+    state.imported = True
     state.effects.all_in_doubt |= event.doubt
     for address, failures in event.spent.items():
         instance = state.nodes[address]

@@ -232,6 +232,7 @@ def archive(state: State, instance: Instance) -> None:
     if instance.status == "passed":
         _drop_recheck(state, instance)
     state.history.append(instance)
+    state.history_at.setdefault(instance.address, []).append(instance)
     state.dirty[instance.address] = None
     state.polling.discard(instance)
     for failed in filter(None, map(state.nodes.get, instance.handles)):

@@ -42,6 +42,8 @@ class State:
         self.machine = created.machine
         self.home = created.home
 
+        # Whether some results came from another system's record, or from a damaged journal.
+        self.imported = False
         # How the run stands if it has parked or ended, else None.
         self.settled: Settled | None = None
         # The options of the latest `run` or `resume`, such as `--jobs`.
@@ -54,6 +56,7 @@ class State:
         # The present instances by address, and the ones that they replaced.
         self.nodes: dict[str, Instance] = {}
         self.history: list[Instance] = []
+        self.history_at: dict[str, list[Instance]] = {}
         # By the address of a map, an inner graph or a node under repair.
         self.children: dict[str, list[str]] = {}
         self.frames: dict[str, Frame] = {}

@@ -58,8 +58,7 @@ class Tree:
 
     def note_proof(self, tree: str, *, unscoped: bool) -> None:
         """A proof has ended on this tree. `unscoped` says that other nodes are still at work."""
-        # A proof that changes a tracked file, as a formatter does, is repeated only once.
-        if self.watched and not self.reproved:
+        if self.watched:
             self.before_proof = self.before_proof or self.known
         self.known, self.written, self.unscoped = tree, [], unscoped
 
