@@ -41,3 +41,15 @@ def agent_that_takes_comments(project):
 
 def agent_that_fixes(project):
     script(project, fix=[{"sh": FIX, "say": "Fixed."}], review=[ACCEPT])
+
+
+def agent_that_plans(project):
+    plan = "nodes:\n  add: {agent: Make add() add., writes: [src/calc.py], check: pytest -q}"
+    script(project, {"work/add": [{"sh": FIX, "say": "Fixed."}]}, plan=[plan])
+
+
+def agent_with_a_backlog(project):
+    project.git("add", ".")
+    project.git("commit", "-qm", "Fix add()")
+    wrong = {"sh": "sed -i 's/a + b/a - b/' src/calc.py"}
+    script(project, work=[{"sh": "echo 'def double(a): return 2 * a' > src/double.py"}, wrong])

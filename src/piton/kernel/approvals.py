@@ -58,7 +58,8 @@ def request_for(state: State, instance: Instance, now: float) -> Request | None:
         action = _action(state, instance.address, node, instance.frame.inputs, instance.item)
         if _is_allowed(state, instance, action):
             return None
-        text, actions, deadline = f'Run "{instance.address}"?', (action,), None
+        what = f'the plan for "{instance.address}"' if node.plan_from else f'"{instance.address}"'
+        text, actions, deadline = f"Run {what}?", (action,), None
     else:
         return None
     return Request("approval", text, actions=actions, deadline=deadline)
