@@ -16,7 +16,6 @@ command = ["sh", "-c", "cat >/dev/null; echo more >> done.txt; echo Done."]
 
 
 def seconds_per_item(folder: Path, items: int) -> float:
-    (folder / ".piton").mkdir()
     (folder / ".piton/config.toml").write_text(CONFIG)
     (folder / ".gitignore").write_text("*\n!done.txt\n!BACKLOG.md\n")
     (folder / "BACKLOG.md").write_text("".join(f"- [ ] Item {n}\n" for n in range(items)))

@@ -188,6 +188,8 @@ class Retired(Event, frozen=True):
     targets: tuple[str, ...] = ()
     # A person's instruction to them. It stays with them in every later round.
     comment: str = ""
+    # In place of `feedback`, for a loop that only goes on with nothing wrong: its sender's output.
+    round_note: str = ""
 
 
 class Signalled(Event, frozen=True):

@@ -58,6 +58,7 @@ def send_back(decision: Decision, sender: Instance, index: int, loop: Loop) -> N
     for member in body:
         retirement.add(member, "it was sent back")
     retired = retirement.close()
+    findings = _findings(state, sender)
     decision.emit(
         ev.Retired(
             "loop",
@@ -67,7 +68,8 @@ def send_back(decision: Decision, sender: Instance, index: int, loop: Loop) -> N
             index,
             targets[0].address,
             tuple(member.address for member in body),
-            _findings(state, sender),
+            "" if _only_goes_on(sender) else findings,
+            round_note=findings if _only_goes_on(sender) else "",
             targets=tuple(target.address for target in targets[1:]),
             resets=tuple(_inner_caps(state, loop, body)),
             at=decision.now,
@@ -124,16 +126,21 @@ def _inner_caps(state: State, loop: Loop, body: list[Instance]) -> Iterator[tupl
             yield from ((cap, one.address) for cap in caps if state.counters[cap, one.address])
 
 
+def _only_goes_on(sender: Instance) -> bool:
+    """Whether a loop fires with nothing wrong, as one through a list of tasks does."""
+    return not (sender.failure or sender.verdict or sender.node.kind == "gate")
+
+
 def _findings(state: State, sender: Instance) -> str:
     """What the next round is told of why the sender sent the work back."""
-    said = f'"{sender.address}" sent the work back'
+    did = "began another round" if _only_goes_on(sender) else "sent the work back"
+    said = f'"{sender.address}" {did}'
     if sender.failure:
         return f"{said}: {describe(sender.failure)}"
     output = output_if_readable(state, sender)
     text = "" if output is None else as_text(output)
     if len(text) > OUTPUT_CHARS:
         text = f"({len(text) - OUTPUT_CHARS:,} characters left out) {text[-OUTPUT_CHARS:]}"
-    # A loop that merely goes on, as through a list of tasks, has nothing to tell the next round.
     return text and f"{said}: {text}"
 
 

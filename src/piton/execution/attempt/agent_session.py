@@ -152,8 +152,8 @@ class _Caller:
         # A message may have arrived while the agent was giving its answer.
         if late := self.messages():
             return "\n\n".join(map(prompts.user_message, late))
-        has_format = node.kind == "gate" or node.schema is not None or node.routes
-        has_format = has_format or attempt.order.planning
+        has_format = node.kind == "gate" or node.schema is not None or bool(node.routes)
+        has_format |= attempt.order.planning is not None
         if self._reminded or not has_format or _question(attempt, answer) or self._out_of_budget():
             return None
         try:

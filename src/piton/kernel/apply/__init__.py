@@ -126,7 +126,7 @@ def _retired(state: State, event: ev.Retired) -> None:
         if old.address in body:
             new.round += 1
             new.forced = old.address in (event.target, *event.targets) and event.why != "rewind"
-            new.feedback = event.feedback
+            new.feedback, new.round_note = event.feedback, event.round_note
             if event.why != "repair" and event.feedback:
                 new.reviews = (*old.reviews, event.feedback)[-REVIEWS_KEPT:]
     state.large_outputs.changed |= any(old.result and old.result.ref for old in olds)
@@ -226,10 +226,11 @@ def _opened(state: State, instance: Instance, event: ev.Opened) -> None:
             member.alias = f"{instance.alias or instance.address}[#{value}.{twins[value]}]"
         state.effects.note_items(instance, members)
     instances.adopt(state, instance, members)
-    if instance.feedback and instance.round > 1:
+    if instance.round > 1:
         for member in members:
             if member.status == "pending" and not member.feedback:
                 member.feedback, member.reviews = instance.feedback, instance.reviews
+                member.round_note = instance.round_note
 
 
 def _shortlisted(state: State, instance: Instance, event: ev.Shortlisted) -> None:

@@ -277,6 +277,7 @@ def renew(state: State, old: Instance) -> Instance:
         cleanup=old.cleanup,
         feedback=old.feedback if old.round > 1 else "",
         reviews=old.reviews,
+        round_note=old.round_note,
         before_failure=None if old.status == "passed" else old.before_failure or old.since,
     )
     return add(state, made)

@@ -84,7 +84,7 @@ def _note_tree(state: State, launch: Launch, result: Result) -> None:
         )
     elif started.task == "merge":
         tree.unscoped |= result.outcome != "passed" and not (changes and changes.conflicts)
-    elif started.task != "open":
+    elif started.task != "open" and not (result.cached and changes is None):
         tree.unscoped |= not (changes and changes.after)
 
 

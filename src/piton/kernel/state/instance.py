@@ -86,6 +86,8 @@ class Instance(msgspec.Struct, eq=False):
     submitted: Ref | None = None
     # Why the last attempt or round failed.
     feedback: str = ""
+    # Why this round began, if nothing was wrong with the last.
+    round_note: str = ""
     # What each earlier round of its loops was sent back for, oldest first.
     reviews: tuple[str, ...] = ()
     # What `piton send` has said to it since its last launch.
