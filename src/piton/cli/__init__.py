@@ -11,7 +11,7 @@ from typing import cast
 import click
 
 from piton import other_systems
-from piton.cli.text import plain
+from piton.cli.text import on_github_actions, plain
 from piton.errors import InvalidGraph, PitonError, did_you_mean
 
 # The commands under each heading of --help. A new verb in `control/verbs/` needs no entry here:
@@ -94,6 +94,10 @@ def piton() -> None:
 def main() -> None:
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if on_github_actions():
+        from piton.cli.workflow_commands import disarm_output
+
+        disarm_output()
     try:
         code = _dispatch()
         if sys.stdout:
@@ -141,6 +145,10 @@ def _report(error: PitonError) -> int:
     problems = error.problems if isinstance(error, InvalidGraph) else ()
     for line in problems or (error,):
         print(f"error: {plain(str(line), lines=True)}", file=sys.stderr)
+    for problem in problems if on_github_actions() else ():
+        from piton.cli.workflow_commands import issue
+
+        issue(sys.stderr, "error", problem.message, file=problem.file, line=problem.line)
     if "--json" in sys.argv:
         found = [problem._asdict() for problem in problems]
         facts = {"error": str(error), "kind": type(error).__name__, "problems": found}

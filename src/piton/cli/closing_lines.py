@@ -10,7 +10,7 @@ from piton.control.run import Run
 from piton.control.views.display import cost, state_of
 from piton.control.views.run_reader import branch_of, handle_of
 from piton.graph.expressions import as_text
-from piton.kernel.views import RunView
+from piton.kernel.views import NodeView, RunView
 
 if TYPE_CHECKING:
     from piton.control.views.pending import Pending
@@ -64,12 +64,16 @@ def summary_line(summary: RunView) -> str:
     return f"{state_of(summary)} — {plain(summary.run)}{detail} ({facts})"
 
 
-def failure_lines(run: Run, since: float = 0.0) -> list[str]:
+def root_failures(run: Run, since: float = 0.0) -> list[NodeView]:
+    """The failed nodes, without the maps and inner graphs that failed because of them."""
     failed = [node for node in run.nodes("failed", limit=1000) if (node.ended_at or 0) >= since]
     holders = {node.parent for node in failed if not node.id.endswith("/repair")}
-    causes = [node for node in failed if not node.tolerated and node.id not in holders]
+    return [node for node in failed if not node.tolerated and node.id not in holders]
+
+
+def failure_lines(run: Run, since: float = 0.0) -> list[str]:
     lines = []
-    for node in causes[:FAILURES_SHOWN]:
+    for node in root_failures(run, since)[:FAILURES_SHOWN]:
         if node.failure:
             message, tail = node.failure.message, node.failure.tail.splitlines()[-TAIL_LINES:]
             said = message.splitlines() if first_line(message) != message else []

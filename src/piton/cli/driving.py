@@ -12,7 +12,7 @@ from piton.cli.closing_lines import closing, next_step, summary_line
 from piton.cli.common import Session, options
 from piton.cli.event_lines import EventLines
 from piton.cli.opening_lines import effect_lines, opening, say_who_pays
-from piton.cli.text import say, warn
+from piton.cli.text import on_github_actions, say, warn
 from piton.control.run import Run
 from piton.control.running import billing
 from piton.control.running.drive import Drive, Watch
@@ -95,6 +95,10 @@ def close(session: Session, run: Run, *, quiet: bool = False, interrupted: bool 
         say(*lines)
     else:
         say(f"[done] {summary_line(summary)}")
+    if on_github_actions():
+        from piton.cli.github_actions import publish
+
+        publish(run, summary)
     return summary.exit_code
 
 
@@ -119,5 +123,9 @@ def _display(
         return view.watch, view.ask if sys.stdin and sys.stdin.isatty() else None
     if silent:
         return None, None
+    if on_github_actions():
+        from piton.cli.github_actions import with_folded_logs
+
+        return with_folded_logs(run), None
     lines = EventLines()
     return lambda events, progress: say(*lines.of(events, progress)), None

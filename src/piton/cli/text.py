@@ -1,5 +1,6 @@
 """Words for a terminal. Whatever a user or a node wrote goes through `plain` first."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -15,6 +16,10 @@ def say(*lines: str) -> None:
 
 def warn(message: object) -> None:
     print(f"warning: {plain(str(message), lines=True)}", file=sys.stderr)
+
+
+def on_github_actions() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
