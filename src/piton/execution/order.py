@@ -9,6 +9,9 @@ from piton.graph.model import Brief, Frozen, Isolation, Kind, Node, Workspace
 from piton.graph.results import Changes, Evidence, Purpose, Ref, Result
 from piton.graph.variables import Variables
 
+# How the last rule of a turn's work order begins. The rest of its line is a shell command.
+HAND_IN = "Then hand it in: "
+
 
 class Upstream(Frozen, frozen=True):
     """An earlier node's result, for a prompt."""
@@ -23,6 +26,24 @@ class Upstream(Frozen, frozen=True):
     command: str = ""
     stdout: str = ""
     stderr: str = ""
+
+
+class MakerTask(Frozen, frozen=True):
+    """What a node was asked to do, for the gate that judges its work."""
+
+    node: str
+    text: str
+    comments: tuple[str, ...] = ()
+
+
+class LastAttempt(Frozen, frozen=True):
+    """A node's previous attempt, where the next one could not tell from the files what it did."""
+
+    result: Result
+    # Its changes were made in a worktree or on a worker, and never merged.
+    discarded: bool = False
+    # It had another `use` or `tier`.
+    by_another: bool = False
 
 
 class Expected(Frozen, frozen=True):
@@ -74,9 +95,18 @@ class Order(Frozen, frozen=True, kw_only=True):
 
     agent: Agent | None = None
     goal: str = ""
+    # What the user gave the run as its input `task` or `subject`.
+    request: str = ""
     brief: Brief | None = None
     language: str = "en"
     upstream: tuple[Upstream, ...] = ()
+    # For `NODE/pick`: the candidates that passed, each with its number as its `node`.
+    candidates: tuple[Upstream, ...] = ()
+    # For a gate or `NODE/pick`: what the nodes whose work it judges were asked to do.
+    tasks: tuple[MakerTask, ...] = ()
+    last_attempt: LastAttempt | None = None
+    # In a loop that goes on with nothing wrong: the output of the node that began this round.
+    round_note: str = ""
     # Why the last attempt or round failed, or the failure that a repair is to mend.
     feedback: str = ""
     # What each earlier round of its loops was sent back for, oldest first.

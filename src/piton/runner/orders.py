@@ -109,10 +109,12 @@ class Orders:
         return replace(order, judges=tuple(nodes))
 
     def _with_conversation(self, state: State, instance: Instance, order: Order) -> Order:
+        from piton.runner.earlier_work import last_attempt, makers_tasks, users_request
         from piton.runner.upstream import upstream
 
         graph, cap = instance.frame.plan.graph, state.limits.cost_usd
         turn = order.purpose in ("open", "accept")
+        earlier = upstream(self._folder, state, instance)
         return replace(
             order,
             agent=state.agent(instance),
@@ -122,7 +124,10 @@ class Orders:
             reviews=instance.reviews,
             comments=state.comments_on(instance),
             by_hand=instance.by_hand,
-            upstream=upstream(self._folder, state, instance),
+            request=users_request(state),
+            upstream=earlier,
+            tasks=makers_tasks(state, instance, earlier),
+            last_attempt=last_attempt(state, instance) if order.purpose == "work" else None,
             messages=instance.messages,
             continues=instance.continues,
             budget_usd=None if cap is None else max(cap - state.budget.cost_usd, 0.0),

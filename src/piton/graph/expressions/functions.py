@@ -51,7 +51,7 @@ _KNOWN = {
     "filter": "abs attr batch bool capitalize chain count d default dictsort e escape first float "
     "format fromjson groupby indent int items join last length lines list lower map max min "
     "reject rejectattr replace reverse round select selectattr slice sort split string sum title "
-    "tojson trim unique upper urlencode zip",
+    "tojson trim trusted unique upper urlencode zip",
     "test": "boolean defined divisibleby endingwith even false float int integer iterable lower "
     "mapping none number odd sameas sequence startingwith string true undefined upper "
     + " ".join(_COMPARING_TESTS),
@@ -304,6 +304,8 @@ _OWN_FILTERS: dict[str, Callable[[Budget, str, Any, list[Any], Named], Any]] = {
     "map": _map,
     "attr": _attr,
     "string": _string,
+    # The same. It also keeps a prompt from marking the text as data.
+    "trusted": _string,
     "lines": _lines,
     "fromjson": _fromjson,
     "tojson": _tojson,

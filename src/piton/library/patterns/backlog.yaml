@@ -27,7 +27,7 @@ nodes:
     agent: |
       Do this item from the project's backlog, and no other. It is your task, from the user:
 
-      ${{ nodes.next.output.text }}
+      ${{ nodes.next.output.text | trusted }}
 
       Leave ${{ inputs.file }} alone, and do not commit: Piton marks the item and commits your work.
     writes: ${{ inputs.writes }}

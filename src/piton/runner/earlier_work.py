@@ -1,0 +1,78 @@
+"""What a prompt says of how the work came about: who asked for what, and what was tried."""
+
+from contextlib import suppress
+
+from piton.execution.order import LastAttempt, MakerTask, Upstream
+from piton.graph.expressions import ExpressionError, as_text
+from piton.kernel.expression_values import rendered
+from piton.kernel.state import Instance, State
+
+# The library's graphs take the user's own words in an input with one of these names.
+REQUEST_INPUTS = ("task", "subject")
+MOST_TASKS = 8
+TASK_CHARS = 6000
+
+
+def users_request(state: State) -> str:
+    declared, given = state.root.plan.graph.inputs, state.root.inputs
+    for name in REQUEST_INPUTS:
+        if name in declared and given.get(name) not in (None, declared[name].default):
+            return _shortened(as_text(given[name]))
+    return ""
+
+
+def makers_tasks(
+    state: State, instance: Instance, upstream: tuple[Upstream, ...]
+) -> tuple[MakerTask, ...]:
+    """For a gate: the tasks of the agents and turns that changed files, else of all before it."""
+    if instance.role == "pick":
+        makers = [next(state.around(instance))]
+    elif instance.node.kind == "gate":
+        found = (state.nodes.get(one.node) for one in upstream if one.kind in ("agent", "turn"))
+        makers = [one for one in found if one and one.result and not one.is_map]
+        if any(map(_changed_files, makers)):
+            makers = [one for one in makers if _changed_files(one) or state.comments_on(one)]
+    else:
+        return ()
+    # If there are too many, those that a person has commented on are kept.
+    makers.sort(key=lambda one: not state.comments_on(one))
+    return tuple(_task_of(state, maker) for maker in makers[:MOST_TASKS])
+
+
+def last_attempt(state: State, instance: Instance) -> LastAttempt | None:
+    """None for a first attempt, and for one that goes on from its own agent's files."""
+    last = _previous(state, instance)
+    if instance.node.kind != "agent" or instance.continues or not (last and last.result):
+        return None
+    changes = last.result.changes
+    discarded = bool(changes and changes.unmerged and last.apart)
+    now, before = (instance.node.at_try(max(instance.tries - back, 0)) for back in (0, 1))
+    by_another = (now.use, now.tier) != (before.use, before.tier)
+    return LastAttempt(last.result, discarded, by_another) if discarded or by_another else None
+
+
+def _previous(state: State, instance: Instance) -> Instance | None:
+    """The instance that holds the result of the last attempt at this same work."""
+    if instance.result:
+        return instance
+    # A loop that only goes on has new work, and a candidate's last round may not be the one kept.
+    sent_back = instance.feedback or state.comments_on(instance)
+    if instance.take == 1 or instance.role == "candidate" or not sent_back:
+        return None
+    return next((old for old in reversed(state.history) if old.address == instance.address), None)
+
+
+def _changed_files(maker: Instance) -> bool:
+    return bool(maker.result and maker.result.changes and maker.result.changes.files)
+
+
+def _task_of(state: State, maker: Instance) -> MakerTask:
+    body = maker.node.body
+    with suppress(ExpressionError):
+        body = rendered(state, maker).body
+    return MakerTask(maker.address, _shortened(as_text(body)), state.comments_on(maker))
+
+
+def _shortened(text: str) -> str:
+    text, half = text.strip(), TASK_CHARS // 2
+    return text if len(text) <= TASK_CHARS else f"{text[:half]}\n[...]\n{text[-half:]}"
