@@ -57,9 +57,8 @@ def _previous(state: State, instance: Instance) -> Instance | None:
         return instance
     # A loop that only goes on has new work, and a candidate's last round may not be the one kept.
     sent_back = instance.feedback or state.comments_on(instance)
-    if instance.take == 1 or instance.role == "candidate" or not sent_back:
-        return None
-    return next((old for old in reversed(state.history) if old.address == instance.address), None)
+    earlier = state.history_at.get(instance.address)
+    return earlier[-1] if earlier and sent_back and instance.role != "candidate" else None
 
 
 def _changed_files(maker: Instance) -> bool:

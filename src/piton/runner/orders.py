@@ -122,6 +122,7 @@ class Orders:
             brief=state.brief,
             language=state.root.plan.graph.language or state.config.language,
             reviews=instance.reviews,
+            round_note=instance.round_note,
             comments=state.comments_on(instance),
             by_hand=instance.by_hand,
             request=users_request(state),
