@@ -29,6 +29,7 @@ class EventLines:
         # Nodes that have had a line since they were last ready, and the failure that it told of.
         self._last_failure: dict[str, str] = {}
         self._unchecked: set[str] = set()
+        self._cached: dict[str, str] = {}
         # Why the check of each `wait` last failed. A check may run for days, so only news is told.
         self._polled: dict[tuple[str, int], str] = {}
 
@@ -104,6 +105,8 @@ class EventLines:
 
     def _finished(self, node: str, event: ev.Finished) -> str | None:
         result = event.result
+        if result.cached:
+            self._cached[node] = f" (cached from {plain(result.cached)})"
         if result.outcome in ("lost", "interrupted"):
             return f"[node] {node} was {result.outcome}"
         failure = result.failure
@@ -111,13 +114,13 @@ class EventLines:
         if failure is None or only_looks or failure.kind in ("quota", "conflict"):
             return None
         self._last_failure[node] = failure.message
-        return f"[fail] {node} — {first_line(failure.message)}"
+        return f"[fail] {node}{self._cached.pop(node, '')} — {first_line(failure.message)}"
 
     def _ended(self, node: str, event: ev.Ended, progress: Progress) -> str | None:
-        told = self._last_failure.pop(node, None)
+        told, cached = self._last_failure.pop(node, None), self._cached.pop(node, "")
         if event.status == "passed":
             view = progress.node(event.node) if told is None else None
-            return f"[join] {node}" if view and view.kind == "join" else f"[ok] {node}"
+            return f"[join] {node}" if view and view.kind == "join" else f"[ok] {node}{cached}"
         if event.status == "cancelled":
             return f"[skip] {node} — cancelled"
         if event.status == "skipped":

@@ -22,7 +22,7 @@ from piton.control.graph_source import amount
 def gc(
     session: Session, runs: tuple[str, ...], older_than: str | None, unmerged: bool, dry_run: bool
 ) -> int:
-    """Remove old runs that have ended, with their worktrees and refs.
+    """Remove old runs that have ended, with their worktrees and refs, and old cached results.
 
     A RUN that you name is removed whatever its age. Exits 1 if it cannot be removed.
     """
@@ -45,6 +45,8 @@ def gc(
         say(f"{did} {gone.run}{along}")
         say(*(f"  unmerged: {name}" for name in gone.unmerged))
     say(*(f"{did} {ref}" for ref in done.checkpoints))
+    if done.cached:
+        say(f"{did} {counted(done.cached, 'cached result')}")
     for kept in done.kept:
         say(f"Kept {kept.run}: {kept.why}", *(f"  {name}" for name in kept.unmerged))
     recent = (

@@ -11,6 +11,7 @@ from piton.control.store.handles import ProjectHandle, RunHandle
 from piton.control.store.isolation import worktrees_of
 from piton.control.store.run_list import Catalog, IndexEntry
 from piton.errors import JournalDamaged, RunBusy
+from piton.execution.cache.entries import Cache
 from piton.graph.model import Frozen
 from piton.kernel.state import State
 from piton.runner import lock
@@ -46,6 +47,8 @@ class Cleaning(Frozen, frozen=True, omit_defaults=False):
     # How many runs were left because they are not old enough.
     recent: int
     checkpoints: tuple[str, ...]
+    # How many results were dropped from the cache.
+    cached: int = 0
 
 
 def gc(
@@ -85,6 +88,7 @@ def gc(
         tuple(result for result in results if isinstance(result, Kept)),
         results.count(None),
         tuple(saved),
+        0 if named else Cache(catalog.root).prune(cutoff, dry_run=dry_run),
     )
 
 

@@ -1,5 +1,6 @@
 """What an executor is asked to do, and the interface that every executor has."""
 
+import os
 from collections.abc import Callable
 from typing import Protocol
 
@@ -62,6 +63,16 @@ class Planning(Frozen, frozen=True):
     agents: tuple[str, ...]
 
 
+class Caching(Frozen, frozen=True):
+    """For a node with `cache: true`."""
+
+    # Of the order and its needs' outputs. Variables and files complete the key.
+    digest: str
+    # False if the work must be done anyway, as after `--no-cache` or a retry.
+    reuse: bool
+    store: str | None = None
+
+
 class Order(Frozen, frozen=True, kw_only=True):
     run: str
     # Unique to this run among all runs anywhere, which its id is not.
@@ -91,6 +102,7 @@ class Order(Frozen, frozen=True, kw_only=True):
     from_env_file: tuple[str, ...] = ()
     # What it must hold first, such as 'the lock "db"' -> how many may hold that at once.
     locks: dict[str, int] = {}
+    cache: Caching | None = None
     planning: Planning | None = None
 
     agent: Agent | None = None
@@ -151,6 +163,15 @@ class Order(Frozen, frozen=True, kw_only=True):
     base: str = ""
     # Whether a node has passed in the run's worktree, so that a new one would lack its work.
     has_work: bool = False
+
+
+def promised_paths(order: Order) -> list[str]:
+    """The node's `produces` and `handoff`, which may be meant from its `cwd`."""
+    node, workspace = order.node, order.workspace
+    names = [*node.produces, *filter(None, (node.handoff, order.file))]
+    starts = dict.fromkeys((workspace, os.path.join(workspace, node.cwd or "")))
+    paths = (os.path.relpath(os.path.join(at, n), workspace) for n in names for at in starts)
+    return [path for path in dict.fromkeys(paths) if path.split("/")[0] != ".."]
 
 
 def is_plain_command(order: Order) -> bool:

@@ -73,6 +73,8 @@ class Store:
 
     @contextmanager
     def _opened(self, verb: str) -> Iterator[tuple[Any, str]]:
+        if not find_spec("fsspec"):
+            raise Unavailable(f"cannot {verb} the store {self.name}: {missing_extra('temporal')}")
         import fsspec
 
         if self.url.startswith("s3://") and not find_spec("s3fs"):

@@ -301,6 +301,9 @@ class Node(Frozen, frozen=True):
     lock: Annotated[str | None, Field(
         "No two nodes with this lock run at once, in any of your runs on this machine",
         HOW, form="name", fits=("run", "agent", "gate", "call"), fingerprint=False)] = None
+    cache: Annotated[bool, Field(
+        "Reuse its result from an earlier run, if it and the files in `reads` are the same",
+        HOW, fits=("run", "agent", "gate", "call"), fingerprint=False)] = False
 
     def at_try(self, number: int) -> "Node":
         """The node with the one `use` and `tier` of its attempt or round `number`, from 0."""

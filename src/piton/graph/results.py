@@ -180,6 +180,8 @@ class Result(Frozen, frozen=True):
     plan: Graph | None = None
     # The run that made this result, if it was taken from the cache.
     cached: str | None = None
+    # What the cache may keep of it, once its node has passed.
+    cache_entry: Ref | None = None
 
 
 class Past(Frozen, frozen=True):

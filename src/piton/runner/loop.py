@@ -4,20 +4,23 @@ import os
 import select
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from piton.errors import NotFound, Refused
-from piton.execution.order import Executor
+from piton.execution.order import Executor, Order
 from piton.graph.results import Result
 from piton.journal.notify import POLL_SECONDS
 from piton.journal.store import Journal
 from piton.kernel.commands import Command, Comparison, Tick
 from piton.kernel.decide import next_alarm
-from piton.kernel.events import Event
+from piton.kernel.events import Ended, Event
 from piton.kernel.state import State
 from piton.runner.orders import Orders
+
+if TYPE_CHECKING:
+    from piton.runner.cached import CachedNodes
 
 Results = tuple[tuple[int, Result], ...]
 # Called after each commit with what others had appended, and with what this runner did.
@@ -41,6 +44,7 @@ class Runner:
         observe: Observer,
         compare: Compare,
         from_env_file: tuple[str, ...] = (),
+        shell: Mapping[str, str] = os.environ,
     ) -> None:
         self._compare = compare
         # The revision of the graph at which this runner last compared the files unasked.
@@ -52,6 +56,10 @@ class Runner:
         self._open: dict[int, Executor] = {}
         self._stopped: dict[int, bool] = {}
         self._posted: deque[Command] = deque()
+        self._shell = shell
+        self._cached: CachedNodes | None = None
+        # Results from the cache, for which no executor was asked.
+        self._hits: list[tuple[int, Result]] = []
 
     def interrupt(self) -> None:
         """Start nothing new and stop what runs; a second call kills. Safe in a signal handler."""
@@ -78,6 +86,8 @@ class Runner:
                 self.turn(self._wait(notified_fd), time.time())
         finally:
             notifier.close()
+            if self._cached:
+                self._cached.close()
 
     def turn(self, results: Results, now: float) -> None:
         state = self._journal.state
@@ -100,13 +110,39 @@ class Runner:
     def _commit(self, command: Command, now: float) -> None:
         journal = self._journal
         events = journal.commit((command,), now)
+        if journal.news and self._cached:
+            self._cached.files_may_have_changed()
         self._act(journal.start_hashes if events else {})
         if events:
             # The keeper is often woken on this very core, and its spawn matters more than the rest.
             os.sched_yield()
             journal.notifier.notify_others()
         if events or journal.news:
+            self._publish([*journal.news, *events])
             self._observe(journal.news, events)
+
+    def _publish(self, events: list[Event]) -> None:
+        nodes = self._journal.state.nodes
+        for one in (nodes.get(event.node) for event in events if isinstance(event, Ended)):
+            if one and one.status == "passed" and one.result and one.result.cache_entry:
+                self._cache().publish(one.result)
+
+    def _cache(self) -> "CachedNodes":
+        # Most runs have no cached node, and need not load this.
+        from piton.runner.cached import CachedNodes
+
+        journal = self._journal
+        self._cached = self._cached or CachedNodes(journal.folder, journal.state, self._shell)
+        return self._cached
+
+    def _start(self, executor: Executor, order: Order) -> None:
+        if order.node.cache:
+            cache = self._cache()
+            order = cache.with_cache(order)
+            if result := cache.hit(order):
+                self._hits.append((order.launch, result))
+                return
+        executor.start(order)
 
     def _act(self, start_hashes: dict[int, str]) -> None:
         state = self._journal.state
@@ -116,7 +152,7 @@ class Runner:
                     continue
                 executor = self._open[number] = self._executors.serving(launch.event.queue)
                 if number in start_hashes and number not in state.launches_to_stop:
-                    executor.start(self._orders.make(state, number, start_hashes[number]))
+                    self._start(executor, self._orders.make(state, number, start_hashes[number]))
                 else:
                     executor.attach(number)
         if self.interrupts:
@@ -135,6 +171,11 @@ class Runner:
                 self._open[number].stop(number, force=force)
 
     def _wait(self, notified_fd: int) -> Results:
+        if self._hits:
+            hits, self._hits = tuple(self._hits), []
+            return hits
+        if self._cached:
+            self._cached.files_may_have_changed()
         now = time.time()
         alarm = next_alarm(self._journal.state, now)
         seconds = POLL_SECONDS if alarm is None else min(max(alarm - now, 0.0), POLL_SECONDS)

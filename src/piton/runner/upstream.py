@@ -28,7 +28,7 @@ def upstream(folder: RunFolder, state: State, instance: Instance) -> tuple[Upstr
     """A maker hears from its needs. A gate also sees every change and check behind them."""
     gate = instance.node.kind == "gate"
     quoted = {path[1] for path in _reads(instance) if path[2:3] == ("output",)}
-    sources = list(_sources(state, instance))
+    sources = list(direct_sources(state, instance))
     found = dict.fromkeys(sources)
     if gate:
         ancestors = reach([instance.step], lambda step: step.needs) - {instance.step}
@@ -96,7 +96,7 @@ def expected(state: State, instance: Instance) -> tuple[Expected, ...]:
         return ()
     named = {path[1] for path in _reads(instance)} & instance.frame.plan.steps.keys()
     sources = [
-        *_sources(state, instance),
+        *direct_sources(state, instance),
         *(state.nodes[instance.frame.prefix + name] for name in sorted(named)),
     ]
     at_work = [
@@ -125,7 +125,7 @@ def _makers(state: State, source: Instance, reader: Instance) -> tuple[Instance,
     return (source, *state.within(source))
 
 
-def _sources(state: State, instance: Instance) -> Iterator[Instance]:
+def direct_sources(state: State, instance: Instance) -> Iterator[Instance]:
     """Its needs, and theirs where a need does no work of its own."""
     steps = reach(
         instance.step.needs,

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import posixpath
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -16,19 +17,26 @@ _NEVER_READ = ("/.git/", "/.piton/runs/")
 
 
 def manifest(root: Path, globs: Sequence[str]) -> dict[str, str]:
-    """A glob sees the files that git does not ignore; if there are none, it sees ignored ones."""
-    try:
-        Repo.find(root)
-        visible = listing(root)
-    except NoRepository:
-        visible = []
-    paths: set[str] = set()
-    for glob in globs:
-        base = fixed_part(glob)
-        found = [path for path in visible if path.startswith(base) and covers((glob,), path)]
-        paths.update(found or on_disk(root, glob))
+    visible = visible_files(root)
+    paths = {path for glob in globs for path in matches(root, glob, visible)}
     digests = {printable(path): _digest(root / path) for path in sorted(paths)}
     return {path: digest for path, digest in digests.items() if digest}
+
+
+def visible_files(root: Path) -> list[str]:
+    """The files that git does not ignore, sorted. Outside git there are none."""
+    try:
+        Repo.find(root)
+        return sorted(listing(root))
+    except NoRepository:
+        return []
+
+
+def matches(root: Path, glob: str, visible: Sequence[str]) -> list[str]:
+    """A glob sees the files that git does not ignore; if there are none, it sees ignored ones."""
+    base = fixed_part(glob)
+    near = visible[bisect_left(visible, base) : bisect_left(visible, f"{base}\U0010ffff")]
+    return [path for path in near if covers((glob,), path)] or on_disk(root, glob)
 
 
 def stale(root: Path, globs: Sequence[str], recorded: Mapping[str, str]) -> list[str]:

@@ -31,6 +31,8 @@ nodes:
     routes: [quick, full]
     schema: {type: object}
     priority: 5
+    reads: [plan.toml]
+    cache: true
   test:
     needs: [plan]
     on: {plan: [full]}

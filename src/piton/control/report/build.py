@@ -116,6 +116,7 @@ def _step(instance: Instance, history: History) -> model.Step:
         attempts=instance.attempt if instance.launches else 0,
         verdict="overruled" if overruled else instance.verdict,
         reasons=tuple(map(as_text, said)),
+        cached=instance.result.cached if instance.result else None,
         model=next((result.model for result in reversed(results) if result.model), None),
         seconds=sum(result.duration for result in results),
         tokens=instance.tokens,

@@ -27,6 +27,8 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
     seconds: float
     tokens: int
     cost_usd: float | None
+    # The run whose result it reused.
+    cached: str | None = None
 
 
 class Fact(msgspec.Struct, frozen=True, kw_only=True):

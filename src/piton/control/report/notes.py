@@ -197,7 +197,7 @@ def _is_measured(proof: Instance) -> bool:
 
 
 def _changed_nothing(instance: Instance, changes: Changes) -> bool:
-    quiet = not (changes.files or changes.unchecked)
+    quiet = not (changes.files or changes.unchecked or (instance.result and instance.result.cached))
     return quiet and instance.status == "passed" and must_change_files(instance.node)
 
 

@@ -109,6 +109,8 @@ class _Layout:
 
         def row(step: model.Step) -> Sequence[Line]:
             status = step.verdict if step.kind == "gate" and step.verdict else words(step.status)
+            if step.cached:
+                status = words("cached", status=status, run=step.cached)
             return (
                 self.name(step.node, step.round),
                 (step.kind,),

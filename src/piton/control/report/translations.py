@@ -57,6 +57,7 @@ _WORDS = {
     "not_done": ("did not happen", "수행되지 않음"),
     "unknown": ("unknown", "알 수 없음"),
     "replaced": ("{status}, replaced", "{status}, 대체됨"),
+    "cached": ("{status}, cached from {run}", "{status}, {run}의 캐시 사용"),
     "round": (" (round {round})", " ({round}회차)"),
     "exit": ("exit {code}", "종료 코드 {code}"),
     "bytes": ("{size:,} bytes, SHA-256", "{size:,}바이트, SHA-256"),

@@ -140,7 +140,9 @@ class Drive:
         shell = variables.runner_shell(state.options.env_file)
         executors = Executors(journal.folder, state, shell.variables)
         for_all = variables.for_every_node(state, shell)
-        runner = self._runner = Runner(journal, executors, observe, self._run.compare, for_all)
+        runner = self._runner = Runner(
+            journal, executors, observe, self._run.compare, for_all, shell.variables
+        )
         runner.interrupts = int(self.interrupted)
         if self._ask:
             from piton.control.running.prompting import Asker

@@ -120,6 +120,8 @@ def remarks(node: NodeView) -> list[str]:
     notes = [where] if where else []
     if node.host and not node.queue:
         notes.append(f"on {node.host}")
+    if node.cached:
+        notes.append(f"cached from {plain(node.cached)}")
     if node.tolerated:
         notes.append("tolerated")
     if node.request and has_expired(node.request):

@@ -1,7 +1,6 @@
 """The folders in which git watches an attempt's changes: one for each kind of `isolation`."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from piton.execution.attempt.launch_files import read_result
-from piton.execution.order import Order
+from piton.execution.order import Order, promised_paths
 from piton.folder import RunFolder
 from piton.graph.results import Changes, Failure, Result
 from piton.workspace import permissions, worktrees
@@ -116,12 +115,7 @@ class WatchedFolder:
         return Scope(repo, globs, self.made(result), self.left_by_checks)
 
     def promised(self) -> list[str]:
-        """The node's `produces` and `handoff`, which may be meant from its `cwd`."""
-        node, workspace = self.order.node, self.order.workspace
-        names = [*node.produces, *filter(None, (node.handoff, self.order.file))]
-        starts = dict.fromkeys((workspace, os.path.join(workspace, node.cwd or "")))
-        paths = (os.path.relpath(os.path.join(at, n), workspace) for n in names for at in starts)
-        return [path for path in dict.fromkeys(paths) if path.split("/")[0] != ".."]
+        return promised_paths(self.order)
 
     def made(self, result: Result) -> list[str]:
         """The files that the result lists as evidence, such as its `produces`."""

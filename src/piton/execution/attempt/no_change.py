@@ -19,6 +19,8 @@ def require_change(attempt: Attempt) -> None:
     result, changes = attempt.result, attempt.result.changes
     if result.outcome != "passed" or not changes or changes.files or changes.unchecked:
         return
+    if result.cached:
+        return
     answer = as_text(attempt.folder.load(result.ref) if result.ref else result.output)
     if _NO_CHANGE.search(answer) or _wrote_unseen(attempt) or _changed_earlier(attempt, changes):
         return

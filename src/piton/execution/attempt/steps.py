@@ -103,6 +103,8 @@ def _has_tests_to_guard(attempt: Attempt) -> bool:
     order, node = attempt.order, attempt.node
     wanted = order.tests or node.fails_before or node.traits.is_agent_work
     ended = attempt.result.outcome in ("passed", "failed")
+    if attempt.result.cached and not (attempt.result.changes and attempt.result.changes.files):
+        return False  # The work was already in place, so there is no old code to compare with.
     return bool(wanted and node.scope and ended and order.purpose in ("work", "accept"))
 
 
@@ -140,7 +142,12 @@ def _work_and_check(attempt: Attempt, check_files: CheckFiles | None) -> None:
     if check_first:
         check()
     attempt.work_began = True
-    _work(attempt)
+    if order.cache:
+        from piton.execution.attempt.cached_work import reuse_or_work
+
+        reuse_or_work(attempt, _work)
+    else:
+        _work(attempt)
     if attempt.result.outcome == "blocked" or order.purpose == "reconcile":
         return
     if not check_first:

@@ -198,7 +198,7 @@ def refs_of(result: Result) -> list[str]:
     tests = result.tests or TestEdits()
     facts = (*result.evidence, *filter(None, [tests.failed_before]))
     refs = (result.ref, result.reads, patch, tests.patch, *(each.ref for each in facts))
-    return list(dict.fromkeys(ref.path for ref in refs if ref))
+    return list(dict.fromkeys(ref.path for ref in (*refs, result.cache_entry) if ref))
 
 
 def json_escaped(text: str) -> str:

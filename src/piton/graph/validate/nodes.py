@@ -211,6 +211,8 @@ def _combinations(node: Node) -> Iterator[Reason]:
         yield "limits the items of a `for_each`, and the node has none.", ("jobs",)
     if node.routes and node.for_each is not None:
         yield "cannot be chosen by the many items of a `for_each`.", ("routes",)
+    if node.cache:
+        yield from _cache_problems(node)
     if node.for_each == {}:
         yield "is an empty matrix. Give it at least one list.", ("for_each",)
     if isinstance(node.for_each, dict):
@@ -228,6 +230,15 @@ def _combinations(node: Node) -> Iterator[Reason]:
         yield "bounds a plan, so it may read only `inputs`.", ("writes",)
     if node.inner:
         yield from _argument_problems(node)
+
+
+def _cache_problems(node: Node) -> Iterator[Reason]:
+    if node.once or node.risky:
+        yield "would skip an effect that must really happen. Remove it.", ("cache",)
+    elif node.shared or node.best_of:
+        yield "cannot go with `shared` or `best_of`. Remove one of them.", ("cache",)
+    elif not node.reads:
+        yield "needs the files that the result depends on. Add `reads`.", ("cache",)
 
 
 def _argument_problems(node: Node) -> Iterator[Reason]:
