@@ -124,8 +124,8 @@ class Player:
         }
         self.notes.append(", ".join(f"{k}: {v!r}" for k, v in facts.items() if v))
 
-    def amend(self, data):
-        self._decide(cmd.Rerun(required=True, graph=_graph(data), by=ANN))
+    def amend(self, data, person=True):
+        self._decide(cmd.Rerun(required=True, graph=_graph(data), by=replace(ANN, person=person)))
 
     def limit(self, **limits):
         self._decide(cmd.Limit(limits, by=ANN))

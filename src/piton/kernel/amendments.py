@@ -54,14 +54,27 @@ def _bypassed(old: Plan, new: Plan) -> str | None:
         now = new.steps.get(name)
         if step.inner and now and now.inner and (found := _bypassed(step.inner, now.inner)):
             return found
-        if step.node.kind != "approve":
+        if step.node.kind not in ("approve", "ask"):
             continue
         held = {later.node.id for later in reach([step], lambda s: s.dependents)} & new.steps.keys()
-        if now and now.node.kind == "approve" and now.node.condition == step.node.condition:
-            held -= {later.node.id for later in reach([now], lambda s: s.dependents)}
+        if now and _how_asked(now.node) == _how_asked(step.node):
+            # A new `join` could let a node run although the answer was no.
+            same = (s for s in reach([now], lambda s: s.dependents) if _same_join(old, s.node))
+            held -= {later.node.id for later in same}
         if held:
-            return f'lets "{min(held)}" run without the approval "{name}"'
+            what = "approval" if step.node.kind == "approve" else "answer to"
+            return f'lets "{min(held)}" run without the {what} "{name}"'
     return None
+
+
+def _how_asked(node: Node) -> tuple[object, ...]:
+    return node.kind, node.condition, node.default
+
+
+def _same_join(old: Plan, node: Node) -> bool:
+    return (
+        node.join == "all" or node.id not in old.steps or old.steps[node.id].node.join == node.join
+    )
 
 
 def renamed_effects(state: State, old: dict[str, Node], new: dict[str, Node]) -> tuple[str, ...]:
