@@ -11,7 +11,7 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from campaign import cuts, disks, kills, verbs
+from campaign import agent_work, cuts, disks, kills, verbs
 from campaign.scene import Scene
 
 # Fault -> the trial that causes it, and how many times a whole campaign does.
@@ -26,6 +26,9 @@ FAULTS = {
     "full": (disks.full, 60),
     "read-only": (disks.read_only, 8),
     "cut": (cuts.trial, 100),
+    "best-of": (agent_work.best_of, 120),
+    "planned": (agent_work.planned, 60),
+    "backlog": (agent_work.backlog, 60),
 }
 
 

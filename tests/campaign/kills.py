@@ -80,7 +80,7 @@ def _strike_keeper(scene, runner):
             continue
         if scene.dice.random() < 0.5:
             await_moment(scene, runner)
-            killed = alive(keeper.pid) and _kill(keeper)
+            killed = alive(keeper.pid) and kill(keeper)
         else:
             trap = _random_trap(scene, keeper.pid, KEEPER_CALLS)
             trap.wait(120)
@@ -96,16 +96,20 @@ def _random_trap(scene, pid, calls):
     return scene.trap(pid, call, scene.dice.randint(1, calls[call]))
 
 
-def _kill(process):
+def kill(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         process.kill()
         return True
     return False
 
 
+def kill_all(scene):
+    until(lambda: not [kill(process) for process in scene.processes()])
+
+
 def _cut_the_power(scene):
     """End every process, and lose some of what was written and never synced."""
-    until(lambda: not [_kill(process) for process in scene.processes()])
+    kill_all(scene)
     receipts, dice = scene.folder / "receipts.jsonl", scene.dice
     if not receipts.exists():
         return

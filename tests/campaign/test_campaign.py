@@ -22,6 +22,9 @@ SLICE = {
     "full": 4,
     "read-only": 1,
     "cut": 3,
+    "best-of": 3,
+    "planned": 2,
+    "backlog": 2,
 }
 
 

@@ -43,6 +43,11 @@ def agent_that_fixes(project):
     script(project, fix=[{"sh": FIX, "say": "Fixed."}], review=[ACCEPT])
 
 
+def three_candidates(project):
+    edits = ("sed -i 's/a - b/sum([a, b])/' src/calc.py", FIX, FIX.replace("+", "*"))
+    script(project, {f"fix[{number}]": [{"sh": edit}] for number, edit in enumerate(edits, 1)})
+
+
 def agent_that_plans(project):
     plan = "nodes:\n  add: {agent: Make add() add., writes: [src/calc.py], check: pytest -q}"
     script(project, {"work/add": [{"sh": FIX, "say": "Fixed."}]}, plan=[plan])

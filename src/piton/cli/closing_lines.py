@@ -169,6 +169,8 @@ def question_lines(request: Pending) -> list[str]:
     """Any request but an approval or a turn."""
     text = "it waits for a signal" if request.reason == "signal" else request.text
     lines = [f"{plain(request.node)} ({request.reason}, request {request.digest}): {text}"]
+    for number, patch in request.candidates.items():
+        lines += [f"  candidate {number}:", *(patch or "It changed nothing.").rstrip().split("\n")]
     if request.choices:
         lines.append(f"  choices: {plain(', '.join(request.choices))}")
     if request.schema is not None:

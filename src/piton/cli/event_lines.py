@@ -74,6 +74,10 @@ class EventLines:
                 return self._ended(node, event, progress)
             case ev.Opened(items=tuple() as items):
                 return f"[node] {node} has {counted(len(items), 'item')}"
+            case ev.Picked():
+                return f"[node] {node}: {plain(event.winner)} wins, because {plain(event.why)}"
+            case ev.Handled() if (view := progress.node(event.node)) and view.kind != "gate":
+                return f"[node] {node} failed, and {plain(event.handler)} did without it"
             case ev.Waiting(request=request) if request.reason == "approval":
                 return f"[approval] {node}: {first_line(request.text)}"
             case ev.Waiting(request=request) if request.reason == "time":

@@ -184,9 +184,14 @@ def amount(name: str, text: str) -> float:
 def require_agents(graph: Graph, config: Config) -> None:
     """Every node that needs an agent has one, so that none is found missing halfway through."""
     for node in graph.nodes:
-        if node.needs_agent:
-            tier = node.tier or ("high" if node.kind == "gate" or node.id == graph.verify else None)
-            config.resolve(replace(node, tier=tier))
+        for one in node.agent_variants():
+            tier = one.tier or ("high" if one.kind == "gate" or one.id == graph.verify else None)
+            agent = config.resolve(replace(one, tier=tier))
+            if node.best_of and one.id == node.id and agent.backend == "host":
+                raise Refused(
+                    f'node "{node.id}" has `best_of`, whose candidates each need a worktree, but '
+                    "the agent `host` works in your folder. Use another agent, or remove `best_of`."
+                )
         if node.inner:
             require_agents(node.inner, config)
 

@@ -17,6 +17,7 @@ from piton.kernel.state import State
 from piton.runner import lock
 from piton.workspace import cleanup
 from piton.workspace.errors import WorkspaceError
+from piton.workspace.refs import REMOTE, RunRefs
 from piton.workspace.worktrees import recorded_folder, remove_folder
 
 OLD = 14 * 24 * 3600.0
@@ -125,6 +126,21 @@ def _graph_of(entry: IndexEntry) -> tuple[str, ...]:
     return entry.workspace, entry.source or entry.name
 
 
+def _refs_of_losers(state: State) -> set[str]:
+    """The work of the candidates of each `best_of` that passed. Its winner has been merged."""
+    refs, everyone = RunRefs(state.created.run, state.created.token), [*state.history]
+    everyone += state.nodes.values()
+    merged_at = {one.address: one.finished for one in everyone if one.status == "passed"}
+    return {
+        refs.work(one.address, launch) + suffix
+        for one in everyone
+        if one.role == "candidate"
+        for launch in one.launches
+        if launch < merged_at.get(str(one.parent), 0)
+        for suffix in ("", REMOTE)
+    }
+
+
 def _remove_run(run: RunHandle, project: Project, unmerged: bool, dry_run: bool) -> Removed | Kept:
     try:
         with ExitStack() as stack:
@@ -145,7 +161,8 @@ def _remove_run(run: RunHandle, project: Project, unmerged: bool, dry_run: bool)
                 # A copy of a run records the original's folder, which is not its to remove.
                 own = own._replace(folder=recorded_folder("", run.path))
             left = cleanup.Leftovers(workspace, own)
-            work = tuple(left.unmerged())
+            losers = _refs_of_losers(state)
+            work = tuple(name for name in left.unmerged() if name not in losers)
             if work and not unmerged:
                 return Kept(run.id, "it holds unmerged work. --unmerged removes that too", work)
             if not dry_run:

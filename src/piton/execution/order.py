@@ -138,6 +138,8 @@ class Order(Frozen, frozen=True, kw_only=True):
     submitted: Ref | None = None
 
     isolation: Isolation = "none"
+    # For a candidate of a `best_of`: it gets a worktree of its own, whatever the `isolation`.
+    own_worktree: bool = False
     worktrees: Workspace = Workspace()
     sandbox: bool = False
     # True for `verify` and criteria, whose results name the git tree that they checked.

@@ -328,6 +328,11 @@ class Node(Frozen, frozen=True):
         nodes = [self.candidate(n + 1) for n in range(len(self.best_of))] or [self]
         return [node.at_try(n) for node in nodes for n in range(node.listed_tries)]
 
+    def agent_variants(self) -> "list[Node]":
+        """Each variant that an agent serves, and the agent of `pick: {gate: QUESTION}`."""
+        judge = [Node(f"{self.id}/pick", "agent", tier="high")] if self.pick.how == "gate" else []
+        return (self.variants() if self.needs_agent else []) + judge
+
     def accepts(self, name: str) -> bool:
         """Whether the field of this name has an effect on this node."""
         if name in ("use", "tier") and self.needs_agent:
@@ -440,6 +445,15 @@ class Graph(Frozen, frozen=True):
     seal: str = ""
     # What the reader of another system's format needs again when it reads an amendment.
     carried: dict[str, Any] = {}
+
+    @property
+    def has_worktrees(self) -> bool:
+        """Whether it has `isolation`, or a `best_of` in itself or an inner graph."""
+        return self.isolation != "none" or self.has_best_of
+
+    @property
+    def has_best_of(self) -> bool:
+        return any(node.best_of or (node.inner and node.inner.has_best_of) for node in self.nodes)
 # fmt: on
 
 

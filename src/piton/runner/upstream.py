@@ -15,6 +15,7 @@ from piton.graph.plan import reach
 from piton.graph.render import node_reads
 from piton.graph.results import Result
 from piton.graph.scopes import covers
+from piton.kernel.candidates import number_of
 from piton.kernel.expression_values import rendered
 from piton.kernel.state import Instance, State
 
@@ -34,8 +35,8 @@ def upstream(folder: RunFolder, state: State, instance: Instance) -> tuple[Upstr
         ancestors = reach([instance.step], lambda step: step.needs) - {instance.step}
         for step in sorted(ancestors, key=lambda step: step.index):
             earlier = state.at(instance.frame, step)
-            found |= dict.fromkeys(filter(_has_facts, (earlier, *state.within(earlier))))
-    inside = (one for source in sources for one in state.within(source))
+            found |= dict.fromkeys(filter(_has_facts, (earlier, *_within(state, earlier))))
+    inside = (one for source in sources for one in _within(state, source))
     found |= dict.fromkeys(filter(_is_command, inside))
     # What earlier rounds changed is still in the files, so it is part of the work to judge.
     earlier_rounds: dict[str, list[Upstream]] = {}
@@ -64,6 +65,20 @@ def upstream(folder: RunFolder, state: State, instance: Instance) -> tuple[Upstr
     )
 
 
+def candidates(state: State, pick: Instance) -> tuple[Upstream, ...]:
+    """The work among which `NODE/pick` chooses. Each is named by its number alone."""
+    return tuple(
+        Upstream(number_of(one), one.node.kind, one.status, one.result)
+        for one in state.inside(str(pick.parent))
+        if one.role == "candidate" and one.status == "passed"
+    )
+
+
+def _within(state: State, instance: Instance) -> Iterator[Instance]:
+    """Without the candidates of a `best_of`: the winner's result is its parent's."""
+    return (one for one in state.within(instance) if one.role not in ("candidate", "pick"))
+
+
 def _is_command(instance: Instance) -> bool:
     return instance.node.kind == "run" and not instance.is_map and bool(instance.launches)
 
@@ -76,7 +91,7 @@ def _with_command(entry: Upstream, folder: RunFolder, state: State, instance: In
             body = rendered(state, instance).body
     command = body if isinstance(body, str) else shlex.join(body)
     entry = replace(entry, command=command[:COMMAND_CHARS])
-    for launch in reversed(instance.launches):
+    for launch in reversed(state.nodes.get(instance.winner or "", instance).launches):
         order = read_record(folder, launch, Order)
         if order is None or order.purpose == "work":
             # The launch's log ends with what the checks printed, so such a node keeps a copy.
@@ -121,8 +136,8 @@ def _makers(state: State, source: Instance, reader: Instance) -> tuple[Instance,
         namesake = state.nodes.get(
             source.address + reader.address.removeprefix(reader.parent or "")
         )
-        return (namesake, *state.within(namesake)) if namesake else ()
-    return (source, *state.within(source))
+        return (namesake, *_within(state, namesake)) if namesake else ()
+    return (source, *_within(state, source))
 
 
 def direct_sources(state: State, instance: Instance) -> Iterator[Instance]:

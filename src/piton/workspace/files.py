@@ -18,11 +18,11 @@ from piton.workspace.worktrees import RunWorktrees
 
 
 def preflight(graph: Graph, workspace: Path) -> None:
-    """Raise Refused if the graph's `isolation` or `sandbox` cannot be honoured here."""
+    """Raise Refused if the graph's worktrees or `sandbox` cannot be honoured here."""
     try:
         if graph.sandbox:
             sandbox.probe()
-        if graph.isolation != "none":
+        if graph.has_worktrees:
             repo = worktrees.repo_for_worktrees(workspace, graph.isolation)
             worktrees.link_paths(repo, graph.workspace.link)
     except WorkspaceError as error:
@@ -108,7 +108,7 @@ def clear_abandoned(workspace: Path, run: RunWorktrees) -> None:
     """Put under refs what killed attempts left in their worktrees. No attempt may be running."""
     with contextlib.suppress(OSError):
         run.empty_trash()
-    for path in run.all_paths():
+    for path in set(run.all_paths()) - {run.run_path}:
         # What cannot be saved stays where it is, for the next attempt or for `gc`.
         with contextlib.suppress(OSError, Refused, WorkspaceError):
             worktree = worktrees.Worktree(repo_of(workspace), path)

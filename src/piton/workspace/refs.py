@@ -7,6 +7,8 @@ CHECKPOINTS = "refs/piton/checkpoints"
 RUNS = "refs/piton/runs"
 # Ends the ref of work that was done on another machine.
 REMOTE = ".remote"
+# Ends the ref of a candidate's work as it arrived in the worktree of `isolation: run`.
+WINNER = ".winner"
 
 
 def slug(text: str, salt: str = "") -> str:

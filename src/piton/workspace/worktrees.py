@@ -22,6 +22,8 @@ from piton.workspace.snapshots import private_index
 from piton.workspace.venvs import imports_checkout
 
 _TRASH = ".trash"
+# Linked into a worktree if the graph has no `isolation`, `workspace.link` or `workspace.setup`.
+USUAL_LINKS = (".venv", "venv", "node_modules")
 
 
 class WorktreeInfo(msgspec.Struct):
@@ -177,14 +179,17 @@ class Worktree:
 
 def repo_for_worktrees(workspace: Path, isolation: str) -> Repo:
     """The workspace's repository, if worktrees can be made of it."""
+    # With no isolation, only the candidates of a `best_of` get worktrees.
+    key = "best_of" if isolation == "none" else "isolation"
+    setting = "`best_of`" if isolation == "none" else f"`isolation: {isolation}`"
     try:
         repo = Repo.find(workspace)
     except NoRepository as why:
         raise WorkspaceError(
-            f"`isolation: {isolation}` needs git, but {why}. "
-            "Run `git init` there, or remove `isolation` from the graph."
+            f"{setting} needs git, but {why}. "
+            f"Run `git init` there, or remove `{key}` from the graph."
         ) from None
-    repo.require_writable(f"`isolation: {isolation}`")
+    repo.require_writable(setting)
     return repo
 
 
@@ -211,6 +216,19 @@ def link_paths(repo: Repo, links: Sequence[str]) -> list[str]:
                 "get a copy of such files: remove it from `link`, or add it to .gitignore."
             )
     return dependencies.with_nested(paths, repo)
+
+
+def usual_links(repo: Repo, folders: Iterable[str | None]) -> tuple[str, ...]:
+    """The ignored dependency folders, such as `.venv`, in the workspace and in these `cwd`s."""
+
+    def is_linkable(name: str) -> bool:
+        try:
+            return (repo.workspace / name).exists() and bool(link_paths(repo, [name]))
+        except WorkspaceError:
+            return False
+
+    places = dict.fromkeys(Path(folder or "") for folder in ("", *folders))
+    return tuple(filter(is_linkable, (str(at / name) for at in places for name in USUAL_LINKS)))
 
 
 def new_folder(repo: Repo, refs: RunRefs, configured: str | None) -> Path:

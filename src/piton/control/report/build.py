@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from piton.control.report import model, notes
+from piton.control.report.candidates import contests, without_candidates
 from piton.control.report.history import History
 from piton.control.report.translations import Words
 from piton.control.views.display import item_text, moment
@@ -45,6 +46,7 @@ def build(
     present = sorted(state.nodes.values(), key=lambda instance: instance.position)
     ran = [one for one in (*state.history, *present) if _has_run(one)]
     ran.sort(key=lambda one: (one.started_at or one.ended_at or 0.0, one.launches[:1]))
+    counted, worked = without_candidates(present), without_candidates(ran)
     return model.Report(
         run=view.run,
         name=view.name,
@@ -59,14 +61,14 @@ def build(
         updated_at=view.updated_at,
         outputs=view.outputs,
         path=tuple(_step(one, history) for one in ran),
-        verification=tuple(_verification(state, present)),
+        verification=tuple(_verification(state, counted)),
         evidence=tuple(
-            fact for one in ran if not one.retired for fact in _facts(state, one, folder)
+            fact for one in worked if not one.retired for fact in _facts(state, one, folder)
         ),
-        changes=tuple(_changes(ran, history, folder)),
+        changes=tuple(_changes(worked, history, folder)),
         actions=tuple(history.actions),
         decisions=tuple(history.decisions),
-        unresolved=tuple(_unresolved(state, one, words) for one in present if _is_open(one)),
+        unresolved=tuple(_unresolved(state, one, words) for one in present if _is_open(state, one)),
         recoveries=tuple(history.recoveries),
         cost=model.Cost(
             cost_usd=view.cost_usd if view.cost_known else None,
@@ -81,6 +83,7 @@ def build(
         next=tuple(notes.next_steps(view, state, words, folder, live=live)),
         head=journal.head,
         seq=view.seq,
+        best_of=tuple(contests(state, history, words, folder)),
         other_changes=_other_changes(state, history, folder),
         files=tuple(sorted(printable(str(at)) for at in folder.files.rglob("*") if at.is_file())),
     )
@@ -92,8 +95,9 @@ def _has_run(instance: Instance) -> bool:
     return bool(instance.launches) or instance.status in ("passed", "failed")
 
 
-def _is_open(instance: Instance) -> bool:
-    return instance.status != "passed"
+def _is_open(state: State, instance: Instance) -> bool:
+    lost = instance.role == "candidate" and next(state.around(instance)).winner
+    return instance.status != "passed" and not lost
 
 
 def _step(instance: Instance, history: History) -> model.Step:

@@ -73,6 +73,33 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     diff: str | None
 
 
+class Candidate(msgspec.Struct, frozen=True, kw_only=True):
+    node: str
+    status: Status
+    agent: str | None
+    model: str | None
+    files: tuple[str, ...]
+    # The file that holds its patch.
+    patch: str | None
+    patch_bytes: int
+    score: float | None
+    seconds: float
+    cost_usd: float | None
+    # The git ref that holds its work.
+    ref: str | None
+    failure: str
+
+
+class Contest(msgspec.Struct, frozen=True, kw_only=True):
+    """The latest round of a node that has `best_of`."""
+
+    node: str
+    round: int
+    winner: str | None
+    why: str
+    candidates: tuple[Candidate, ...]
+
+
 class Action(msgspec.Struct, frozen=True, kw_only=True):
     """One start of a node with `external` or `destructive` access."""
 
@@ -189,3 +216,4 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     files: tuple[str, ...] = ()
     # The net diff of the files whose last change no node's patch shows.
     other_changes: str = ""
+    best_of: tuple[Contest, ...] = ()

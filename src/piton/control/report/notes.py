@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from piton.control.report.candidates import without_candidates
 from piton.control.report.history import History
 from piton.control.report.model import Note
 from piton.control.report.translations import Words
@@ -32,7 +33,7 @@ _IN_CODE = {ord("`"): r"\x60", ord("\n"): r"\n"}
 def doubts(
     view: RunView, state: State, history: History, words: Words, folder: RunFolder
 ) -> Iterator[Note]:
-    graph, present = state.root.plan.graph, list(state.nodes.values())
+    graph, present = state.root.plan.graph, without_candidates(state.nodes.values())
     passed = [one for one in present if one.status == "passed" and not one.is_container]
     seen = [(one, one.result.changes) for one in present if one.result and one.result.changes]
     proofs = [one for one in passed if state.is_proof(one) and one.role != "recheck"]
@@ -55,6 +56,7 @@ def doubts(
         "unchecked_scope": (one for one, changes in seen if changes.unchecked),
         "unmerged": (one for one, changes in seen if changes.unmerged),
         "tolerated": (one for one in present if one.status == "failed" and one.node.optional),
+        "some": (one for one in present if one.handled and one.node.kind != "gate"),
         "effect": (one for one in present if _may_have_acted(state, one)),
     }
     for kind, instances in about_nodes.items():
@@ -63,7 +65,7 @@ def doubts(
     # A replaced round counts too, since what it did to the tests is still in the files.
     edits = [
         (one, one.result.tests)
-        for one in (*state.history, *present)
+        for one in (*without_candidates(state.history), *present)
         if one.result and one.result.tests and not (one.apart and one.status == "failed")
     ]
     # A check in a shared folder also sees the files that other nodes make meanwhile.

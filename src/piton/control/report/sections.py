@@ -68,6 +68,7 @@ def sections(report: model.Report) -> list[Section]:
     parts = {
         "state": layout.state(),
         "path": layout.path(),
+        "candidates": layout.candidates(),
         "evidence": layout.evidence(),
         "changes": layout.changes(),
         "unresolved": layout.unresolved(),
@@ -123,6 +124,33 @@ class _Layout:
 
         heads = ("node", "kind", "result", "attempts", "time", "model", "why")
         yield from self.table(heads, self.report.path, row)
+
+    def candidates(self) -> Iterator[Block]:
+        words, contests = self.words, self.report.best_of
+        winners = {contest.winner for contest in contests}
+
+        def row(one: model.Candidate) -> Sequence[Line]:
+            return (
+                _mono(one.node),
+                (words("won" if one.node in winners else one.status),),
+                (one.agent or "",),
+                (one.model or "",),
+                _prose(listed(one.files)),
+                (f"{one.patch_bytes:,}" if one.patch else "",),
+                ("" if one.score is None else f"{one.score:g}",),
+                (duration(one.seconds),),
+                (self.money(one.cost_usd) if one.agent else "",),
+                _mono(one.ref),
+                _prose(one.failure.partition("\n")[0]),
+            )
+
+        heads = ("node", "result", "agent", "model", "files", "patch_bytes", "score", "time")
+        for contest in contests[:ROWS]:
+            text = words("won.by", winner=contest.winner, why=contest.why)
+            outcome = _prose(text if contest.winner else words("won.none"))
+            yield Paragraph((*self.name(contest.node, contest.round), ": ", *outcome))
+            yield from self.table((*heads, "cost", "kept", "why"), contest.candidates, row)
+        yield from self.more(len(contests))
 
     def evidence(self) -> Iterator[Block]:
         words = self.words

@@ -13,6 +13,7 @@ _WORDS = {
     "drawing": ("Graph", "그래프"),
     "timeline": ("Timeline", "타임라인"),
     "path": ("Executed path", "실행 경로"),
+    "candidates": ("Candidates", "후보"),
     "evidence": ("Evidence", "증거"),
     "changes": ("Changes and external actions", "변경 사항과 외부 작업"),
     "unresolved": ("Skipped or unresolved", "건너뛰었거나 해결되지 않은 노드"),
@@ -44,6 +45,23 @@ _WORDS = {
     "when": ("When", "시각"),
     "launches": ("Launches", "실행 횟수"),
     "tokens": ("Tokens", "토큰"),
+    "agent": ("Agent", "에이전트"),
+    "files": ("Files", "파일"),
+    "patch_bytes": ("Patch (bytes)", "패치(바이트)"),
+    "score": ("Score", "점수"),
+    # Which candidate of a `best_of` won, and why.
+    "won": ("won", "선택됨"),
+    "won.by": ("`{winner}` won. {why}", "`{winner}` 후보가 선택되었습니다. {why}"),
+    "won.none": ("no candidate has won.", "선택된 후보가 없습니다."),
+    "won.only": ("It is the only one that passed.", "유일하게 통과했습니다."),
+    "won.first": ("It passed first.", "가장 먼저 통과했습니다."),
+    "won.smallest": (
+        "Of those that passed, its patch is the smallest.",
+        "통과한 후보 중 패치가 가장 작습니다.",
+    ),
+    "won.run": ("Its score is the highest.", "점수가 가장 높습니다."),
+    "won.gate": ("The gate chose it.", "게이트가 선택했습니다."),
+    "won.person": ("A person chose it.", "사람이 선택했습니다."),
     # Statuses and outcomes.
     "pending": ("pending", "대기"),
     "ready": ("ready", "준비됨"),
@@ -184,6 +202,10 @@ _WORDS = {
     "doubt.unmerged": (
         "The work of {nodes} has not been merged.",
         "다음 노드의 작업이 병합되지 않았습니다: {nodes}.",
+    ),
+    "doubt.some": (
+        "The run went on without {nodes}, which failed, because a later node has `join: some`.",
+        "{nodes} 노드가 실패했지만, 뒤의 노드에 `join: some`이 있어 실행을 계속했습니다.",
     ),
     "doubt.tolerated": (
         "Optional work failed: {nodes}.",

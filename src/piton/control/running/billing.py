@@ -39,8 +39,8 @@ def of_plan(
 ) -> list[Payer]:
     served = {
         (node.use, node.tier, node.queue, *node.env.items()): node
-        for node in all_nodes(plan).values()
-        if node.needs_agent
+        for written in all_nodes(plan).values()
+        for node in written.agent_variants()
     }
     found = []
     for node in served.values():

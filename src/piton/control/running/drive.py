@@ -157,7 +157,11 @@ class Drive:
 
     def _tidy(self, journal: Journal) -> None:
         git_clean.hide_again(journal.folder.path.parent)
-        if journal.state.root.plan.graph.isolation != "none":
+        state = journal.state
+        # A planned graph may hold a `best_of` that the run's own graph does not show.
+        if state.root.plan.graph.isolation != "none" or any(
+            one.role == "candidate" for one in (*state.history, *state.nodes.values())
+        ):
             from piton.control.store.workspace_files import tidy
 
             tidy(journal.folder, journal.state)

@@ -32,7 +32,7 @@ from piton.kernel.state import Instance, State
 from piton.kernel.views import node_view, run_view
 
 _STUB = Author("stub", "dry run")
-_LONG_FORM = {"output", "exit_code"}
+_LONG_FORM = {"output", "exit_code", "score"}
 _NOTHING = object()
 _ITEM = re.compile(r"\[[^\]]*\]")
 _ANSWERS = dict.fromkeys(("yes", "true", "approve", "approved"), True)
@@ -45,6 +45,8 @@ class Stubs:
     def __init__(self, given: dict[str, Any], state: State) -> None:
         known = all_nodes(state.root.plan)
         known |= {f"{path}/repair": repair_of(n) for path, n in known.items() if n.repair}
+        picks = [f"{path}/pick" for path, n in known.items() if n.pick.how in ("gate", "person")]
+        known |= {path: Node(path, "agent") for path in picks}
         for name in given:
             node = known.get(name) or known.get(_ITEM.sub("", name))
             if node is None:
@@ -142,7 +144,9 @@ def _replies(state: State, stubs: Stubs) -> list[cmd.Command]:
             elif task == "reconcile":
                 results.append((number, _result(instance.node, {"exit_code": 10})))
             else:
-                result = _result(instance.node, stubs.next(instance))
+                result = _result(instance.node, stub := stubs.next(instance))
+                if instance.node.pick.how == "run":
+                    result = replace(result, score=_score(instance.node, stub))
                 if instance.node.id in instance.frame.plan.planned_by:
                     result = replace(result, plan=_plan(state, result.output))
                 results.append((number, replace(result, usage=Usage(cost_usd=0.0))))
@@ -179,6 +183,13 @@ def _poll_result(instance: Instance, stubs: Stubs) -> Result:
 def _plan(state: State, stub: Any) -> Graph:
     """With no stub, the plan is one node that does nothing."""
     return Graph((Node("planned"),)) if stub is None else load_plan(stub, state.config)
+
+
+def _score(node: Node, stub: Any) -> float:
+    score = stub.get("score", 0) if isinstance(stub, dict) else 0
+    if type(score) not in (int, float):
+        raise Refused(f'the stub of "{node.id}" has the score {as_text(score)}. Give a number.')
+    return float(score)
 
 
 def _result(node: Node, stub: Any) -> Result:

@@ -110,7 +110,7 @@ def _create(
     graph, loaded, catalog = source.graph, source.loaded, project.catalog
     require_agents(graph, source.config)
     require_bash(graph)
-    if graph.sandbox or graph.isolation != "none":
+    if graph.sandbox or graph.has_worktrees:
         from piton.workspace.files import preflight
 
         preflight(graph, project.workspace)
@@ -139,7 +139,7 @@ def _create(
         variables=variables.at_start(graph, loaded.format, shell),
         only=partial_runs.targets(graph, options.only),
     )
-    if graph.isolation != "none":
+    if graph.has_worktrees:
         from piton.control.store.isolation import with_worktrees
 
         created = with_worktrees(created)

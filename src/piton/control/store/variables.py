@@ -131,8 +131,8 @@ def _secrets_of(state: State, node: Node) -> Iterator[str]:
             names += matching(
                 {k: "" for k, was in state.variables.secret.items() if was}, one.inherit_env
             )
-        if isinstance(one, Node) and one.uses_model:
-            agent = state.config.resolve(one)
+        for variant in one.variants() if isinstance(one, Node) and one.uses_model else ():
+            agent = state.config.resolve(variant)
             names += [name for name in agent.secrets if name not in agent.env]
         yield from (name for name in names if name not in one.env and name not in node.env)
 

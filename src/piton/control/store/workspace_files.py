@@ -20,14 +20,13 @@ _CONFIG = ".piton/config.toml"
 def tidy(folder: RunFolder, state: State) -> None:
     """Before an isolated run's runner exits, save in git any work that is only in a worktree."""
     graph, workspace = state.root.plan.graph, Path(state.workspace)
-    if graph.isolation == "node":
-        if not state.launches:
-            files.clear_abandoned(workspace, worktrees_of(folder, state))
-    elif state.settled and state.settled.state == "COMPLETE":
+    if not state.launches:
+        files.clear_abandoned(workspace, worktrees_of(folder, state))
+    if graph.isolation == "run" and state.settled and state.settled.state == "COMPLETE":
         failed = defaultdict[str, set[str]](set)
         addresses = {one.address for one in state.nodes.values() if one.status == "failed"}
         for one in (*state.history, *state.nodes.values()):
-            if one.address in addresses and one.result and one.result.changes:
+            if one.address in addresses and one.result and one.result.changes and _is_merged(one):
                 failed[one.address].update(one.result.changes.files)
         run, left = worktrees_of(folder, state), _left_by_checks(folder, state)
         files.commit_rest(workspace, run, graph.workspace.link, failed, left)

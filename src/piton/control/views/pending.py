@@ -26,6 +26,7 @@ from piton.kernel.proofs import is_stale
 from piton.kernel.state import Instance, State
 from piton.kernel.views import node_view
 from piton.runner.orders import turn_file
+from piton.runner.upstream import candidates
 from piton.workspace.files import users_uncommitted
 from piton.workspace.git import NoRepository
 
@@ -97,6 +98,8 @@ class Pending(Frozen, frozen=True, omit_defaults=False):
     revise_to: tuple[str, ...] = ()
     comments: tuple[str, ...] = ()
     revised_diff: str = ""
+    # For `pick: person`: each choice's patch.
+    candidates: dict[str, str] = {}
 
 
 def pending(folder: RunFolder, state: State) -> list[Pending]:
@@ -127,6 +130,8 @@ def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> 
         return replace(found, text=order.decode(errors="replace"), file=file)
     if request.reason == "conflict" and instance.result and instance.result.changes:
         return replace(found, work=read_diffs(folder, [instance.result.changes.patch]))
+    if instance.role == "pick":
+        found = replace(found, candidates=dict(_patches(folder, state, instance)))
     if node.kind == "ask":
         default = None if node.default is UNSET else as_text(node.default)
         return replace(found, schema=rendered(state, instance).schema, default=default)
@@ -150,6 +155,12 @@ def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> 
         uncommitted=uncommitted_files(state),
         plan=_plan(state, instance),
     )
+
+
+def _patches(folder: RunFolder, state: State, pick: Instance) -> Iterator[tuple[str, str]]:
+    for one in candidates(state, pick):
+        changes = one.result.changes if one.result else None
+        yield one.node, read_diffs(folder, [changes.patch if changes else None])
 
 
 def _with_revisions(folder: RunFolder, state: State, asking: Instance, found: Pending) -> Pending:
@@ -208,7 +219,7 @@ def _evidence(state: State, asking: Instance) -> Iterator[Finding]:
             need = state.at(holder.frame, step)
             earlier += [need, *state.within(need)]
     earlier = [one for one in earlier if one.launches or one.overruled]
-    earlier = [one for one in earlier if one.result and one.role != "repair"]
+    earlier = [one for one in earlier if one.result and one.role not in ("repair", "candidate")]
     for one in sorted(earlier, key=lambda one: (not one.overruled, -one.finished))[:EVIDENCE_SHOWN]:
         again = state.nodes.get(f"{one.address}/check")
         latest = again if again and again.status == "passed" else one

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -11,12 +10,8 @@ from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.work_folder import WorkFolder
 from piton.graph.model import Node, Workspace
 from piton.graph.results import Evidence, Failure
-from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Repo
-from piton.workspace.worktrees import link_paths
-
-# Linked into the worktree if the graph has no `isolation`, `workspace.link` or `workspace.setup`.
-USUAL_LINKS = (".venv", "venv", "node_modules")
+from piton.workspace.worktrees import usual_links
 
 # For each node whose checks failed: why, and the check itself if it could be started.
 Failures = Mapping[str, tuple[Failure, Evidence | None]]
@@ -63,13 +58,4 @@ class TreeChecks:
         order, repo = self._attempt.order, self._repo
         if order.isolation != "none" or order.worktrees.link or order.worktrees.setup:
             return order.worktrees
-        folders = dict.fromkeys(Path(judge.cwd or "") for judge in self.judges)
-        names = (str(at / name) for at in dict.fromkeys((Path(), *folders)) for name in USUAL_LINKS)
-        return replace(order.worktrees, link=tuple(n for n in names if _is_linkable(repo, n)))
-
-
-def _is_linkable(repo: Repo, name: str) -> bool:
-    try:
-        return (repo.workspace / name).exists() and bool(link_paths(repo, [name]))
-    except WorkspaceError:
-        return False
+        return replace(order.worktrees, link=usual_links(repo, (one.cwd for one in self.judges)))

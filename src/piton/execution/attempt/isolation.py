@@ -11,6 +11,7 @@ from piton.execution.attempt.launch_files import read_result
 from piton.execution.order import Order, promised_paths
 from piton.folder import RunFolder
 from piton.graph.results import Changes, Failure, Result
+from piton.graph.scopes import covers
 from piton.workspace import permissions, worktrees
 from piton.workspace.changes import Watch, git_changes, git_state
 from piton.workspace.errors import WorkspaceError
@@ -22,6 +23,8 @@ from piton.workspace.snapshots import inside, own_paths, private_index, tree_wit
 
 
 def folder_class(order: Order) -> "type[WatchedFolder | RunWorktree | NodeWorktree]":
+    if order.own_worktree:
+        return NodeWorktree
     # A turn is done by whoever called Piton, in their own folder, so it gets no worktree.
     if order.node.kind != "turn":
         if order.isolation == "run":
@@ -139,6 +142,9 @@ class _WatchedWorktree(WatchedFolder):
     def changed_in_checkout(self) -> tuple[str, ...]:
         """What changed in the user's checkout. The user may be at work there, so nobody fails."""
         paths = tuple(map(self.repo.shown, self.main.look()[1]))
+        if self.order.isolation == "none":
+            # The run's other nodes work in the checkout, but none of them in this node's scope.
+            paths = tuple(path for path in paths if covers(self.order.node.scope or (), path))
         if paths:
             with contextlib.suppress(OSError):
                 print(
@@ -291,6 +297,8 @@ class NodeWorktree(_WatchedWorktree):
         super().__init__(order, folder, undo, run.node_path(order.address))
         # The commit that HEAD began at, and the same with what `setup` changed.
         self._head = self._base = ""
+        # The snapshot of the files that it was copied from.
+        self._seed = ""
         # The ignored files that `setup` made.
         self._from_setup: set[str] = set()
         # The files that the checks saw as another commit has them, since the node moved HEAD.
@@ -300,12 +308,11 @@ class NodeWorktree(_WatchedWorktree):
     def open(self, set_up: Callable[[], None]) -> Changes | None:
         order, repo, worktree = self.order, self.repo, self.worktree
         worktree.rescue()
-        expected = [repo.path(each.evidence.name) for each in order.expects]
-        seed = self.main.start(also=[*self._ignored(repo), *inside(expected)])
+        self._seed, head = self._source()
         if start := self._unfinished():
             base = repo.resolve(f"{start}^") or start
         else:
-            start = base = repo.commit_on_head(seed, "The workspace as it stood")
+            start = base = repo.commit(self._seed, head, "The workspace as it stood")
         self.undo.callback(self._discard_unless_needed)
         worktree.create(base, start)
         self._head = base
@@ -322,7 +329,20 @@ class NodeWorktree(_WatchedWorktree):
         self._base, self._holds_work = base, True
         work = self.refs.work(order.address, order.launch)
         worktree.ready(worktrees.WorktreeInfo(self.links, base, work))
-        return self.begin(repo, seed)
+        return self.begin(repo, self._seed)
+
+    def _source(self) -> tuple[str, str | None]:
+        """A snapshot of the files to start from, and the commit that they are based on."""
+        order, repo, source = self.order, self.repo, self.main
+        head = "HEAD"
+        # A candidate of a `best_of` goes on from what the run has done in its own worktree.
+        if order.isolation == "run":
+            branch = RunBranch(repo, worktrees_of(order, self.folder))
+            source, head = self.watcher(branch.worktree.repo, self.links), branch.ref
+            self.main.start()
+        expected = [repo.path(each.evidence.name) for each in order.expects]
+        seed = source.start(also=[*self._ignored(source.repo), *inside(expected)])
+        return seed, repo.resolve(head)
 
     def compare(self, result: Result) -> Result:
         assert self.watch
@@ -342,7 +362,7 @@ class NodeWorktree(_WatchedWorktree):
         files, tree = scope.inside(self._base, after, changed, whole=True)
         untracked = self.watch.index.untracked() if result.outcome == "passed" else set()
         changes = Changes(
-            before=self.main.before,
+            before=self._seed,
             after=after,
             files=tuple(map(repo.shown, files)),
             patch=self.folder.store(repo.patch(self._base, tree)) if files else None,

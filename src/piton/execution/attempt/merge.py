@@ -29,7 +29,8 @@ def merge(order: Order, folder: RunFolder) -> Result:
             links = worktrees.link_paths(repo, order.worktrees.link)
             branch.recover(links)
             repo, landed = branch.worktree.repo, work.removesuffix(refs.REMOTE)
-            # Work from another machine has to reach the worktree's files first.
+            landed += refs.WINNER if order.node.best_of else ""
+            # Work from another machine, or a candidate's, has to reach the worktree's files first.
             if landed != work:
                 combined = merging.merge(repo, work, settled=changes.conflicts)
                 repo.set_refs({landed: refs.merged(work)})

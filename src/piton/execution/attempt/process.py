@@ -48,10 +48,17 @@ class MaskedStream:
                 data = data[os.write(self._descriptor, data) :]
 
 
-def run(attempt: Attempt, argv: Sequence[str], copy: Path, errors: Path | None = None) -> int:
+def run(
+    attempt: Attempt,
+    argv: Sequence[str],
+    copy: Path,
+    errors: Path | None = None,
+    echo: int = STDOUT,
+) -> int:
     """Run a command to its end and return its exit code. The copies are masked.
 
-    With no `errors` both streams go to `copy`, and to the log of standard error.
+    With no `errors` both streams go to `copy`, and to the log of standard error. Otherwise `echo`
+    is the log that shows its standard output.
     """
     attempt.stop.check()
     if not argv or not argv[0]:
@@ -74,7 +81,7 @@ def run(attempt: Attempt, argv: Sequence[str], copy: Path, errors: Path | None =
         # The keeper may have sent its signal just before this process existed.
         process.terminate()
 
-    streams = [(process.stdout, copy, STDOUT if errors else STDERR)]
+    streams = [(process.stdout, copy, echo if errors else STDERR)]
     if errors:
         streams.append((process.stderr, errors, STDERR))
     pipes = [

@@ -14,6 +14,7 @@ from piton.errors import PitonError
 from piton.execution.attempt import answers, evidence, run_and_call
 from piton.execution.attempt.context import Attempt, Failed, Stopped, StopSignal, must_write_handoff
 from piton.execution.attempt.launch_files import start_heartbeat
+from piton.execution.attempt.score import record_score
 from piton.execution.masking import Masker
 from piton.execution.order import Order
 from piton.folder import RunFolder
@@ -134,8 +135,12 @@ def _work_and_check(attempt: Attempt, check_files: CheckFiles | None) -> None:
     order, node = attempt.order, attempt.node
 
     def check() -> None:
-        with check_files.during_checks() if check_files and node.check else nullcontext():
+        scored = node.pick.how == "run" and order.purpose == "work"
+        watched = check_files if node.check or scored else None
+        with watched.during_checks() if watched else nullcontext():
             evidence.run_checks(attempt)
+            if scored:
+                record_score(attempt)
 
     # No model is paid to review work that a command can show to be broken.
     check_first = node.kind == "gate" and order.purpose != "accept"

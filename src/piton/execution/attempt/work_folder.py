@@ -26,6 +26,7 @@ from piton.execution.capture import Log
 from piton.execution.environment import environment, secret_values
 from piton.execution.order import Order
 from piton.folder import RunFolder
+from piton.graph.model import Node
 from piton.graph.results import Changes, Failure, Result
 from piton.workspace.errors import WorkspaceError
 
@@ -123,11 +124,15 @@ class WorkFolder:
         return result
 
     def _open(self) -> None:
+        if self._order.own_worktree and not self._tree:
+            self._order = _with_usual_links(self._order)
         order, node = self._order, self._order.node
         retry_if_disk_full(lambda: self.scratch.mkdir(parents=True, exist_ok=True))
         if self._tree or node.scope is not None or order.proof or order.isolation == "run":
             from piton.execution.attempt.isolation import TrialWorktree, folder_class
 
+            if order.own_worktree and order.isolation == "run" and not self._tree:
+                make_run_worktree(order, self._folder)
             if self._tree:
                 self.watched = TrialWorktree(order, self._folder, self._undo, self._tree)
             else:
@@ -193,6 +198,24 @@ class WorkFolder:
         if code:
             message = f"`workspace.setup` failed in a new worktree: {commands.exit_message(code)}"
             raise WorkspaceError(message, tail=outputs.tail(kept))
+
+
+def _with_usual_links(order: Order) -> Order:
+    """A graph that says nothing of worktrees still expects its `.venv` in a candidate's."""
+    from piton.workspace.worktrees import repo_for_worktrees, usual_links
+
+    if order.isolation != "none" or order.worktrees.link or order.worktrees.setup:
+        return order
+    repo = repo_for_worktrees(Path(order.workspace), order.isolation)
+    links = usual_links(repo, [order.node.cwd])
+    return replace(order, worktrees=replace(order.worktrees, link=links))
+
+
+def make_run_worktree(order: Order, folder: RunFolder) -> None:
+    """For a node that starts from the worktree of `isolation: run`, but works somewhere else."""
+    plain = replace(order, node=Node(order.node.id, "run"), proof=False, own_worktree=False)
+    with WorkFolder(plain, folder):
+        pass
 
 
 def _unusable(error: OSError) -> str:

@@ -10,14 +10,13 @@ from msgspec.structs import replace
 
 from piton.execution.attempt.isolation import WatchedFolder, worktrees_of
 from piton.execution.attempt.launch_files import read_result
-from piton.execution.attempt.work_folder import WorkFolder
+from piton.execution.attempt.work_folder import make_run_worktree
 from piton.execution.order import Order
 from piton.execution.store import Store
 from piton.execution.temporal import packs
 from piton.execution.temporal.messages import Blob, Snapshot, Work
 from piton.execution.temporal.threads import STOP_SIGNALS
 from piton.folder import RunFolder
-from piton.graph.model import Node
 from piton.graph.results import Changes, Result
 from piton.workspace import worktrees
 from piton.workspace.changes import Watch
@@ -69,11 +68,8 @@ class Snapshots:
         # That may run the user's `setup`, which must be as easy to stop as any command.
         was = signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         try:
-            with WorkFolder(
-                replace(order, node=Node(order.node.id, "run"), proof=False), self._folder
-            ):
-                path = worktrees_of(order, self._folder).run_path
-                return worktrees.Worktree(repo, path).repo
+            make_run_worktree(order, self._folder)
+            return worktrees.Worktree(repo, worktrees_of(order, self._folder).run_path).repo
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, was)
 

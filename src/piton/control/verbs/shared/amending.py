@@ -51,7 +51,7 @@ def amendment(
             "`workspace.base` and `workspace.branch` are fixed when a run begins. "
             "Start a new run with --fresh."
         )
-    if graph.sandbox or graph.isolation != "none":
+    if graph.sandbox or graph.has_worktrees:
         preflight(graph, Path(state.workspace))
     # The name labels the run, and an edit kept in another file should not relabel it.
     graph = replace(graph, name=state.root.plan.graph.name)
