@@ -208,7 +208,7 @@ def test_a_full_disk_refuses_an_order_and_starts_nothing(bench, project):
 
 
 def test_an_attempt_child_gives_its_result_to_any_runner(bench):
-    result = bench.run("echo work", check=("true",))
+    result = bench.run("echo work", check=("true",), reads=("graph.yaml",))
     assert (result.outcome, result.output, len(result.evidence)) == ("passed", "work", 1)
     bench.restart()
     assert bench.attach() == result
@@ -219,7 +219,7 @@ def test_a_timeout_covers_the_checks(bench):
 
 
 def test_a_killed_attempt_child_is_lost_and_its_command_is_ended(bench, project):
-    bench.start(f"echo $PPID > parent; echo $$ > pid; {FOREVER}", check=("true",))
+    bench.start(f"echo $PPID > parent; echo $$ > pid; {FOREVER}", produces=("pid",))
     pid = pid_in(project, "pid")
     os.kill(pid_in(project, "parent"), 9)
     result = bench.result()

@@ -38,6 +38,10 @@ def exit_message(code: int) -> str:
     return f"killed by {names.get(-code, f'signal {-code}')}"
 
 
+def check_message(check: str, code: int) -> str:
+    return f"the check `{check.strip()}` failed: {exit_message(code)}."
+
+
 def start_message(number: int, program: str) -> str:
     """Why a program did not start, from the error number."""
     if number == errno.E2BIG:

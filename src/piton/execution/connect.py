@@ -113,6 +113,7 @@ def _start(folder: RunFolder, token: str, channel: Path) -> wire.Link | None:
         # start that launch after another keeper had reported the launch as unstarted.
         with open(errors, "rb") as stderr:
             lock.write(stderr.read())
+        link.is_own = True
         return link
 
 

@@ -19,7 +19,7 @@ def result_of(folder: RunFolder, launch: int, receipt: dict[str, Any], *, plain:
     if receipt["end"] == "unstarted":
         return Result("unstarted")
     if receipt["end"] == "start":
-        return failed("start", _start_failure(receipt))
+        return failed("start", start_failure(receipt))
     if plain:
         return _command_result(folder, launch, receipt)
     return _attempt_result(folder, launch, receipt)
@@ -30,7 +30,7 @@ def _command_result(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> 
         # The keeper died before it could mask the secrets in this file.
         outputs.output_file(folder, launch).unlink(missing_ok=True)
     if receipt["end"] in ("lost", "stop"):
-        return _ended_early(folder, launch, receipt, Result("lost"))
+        return ended_early(folder, launch, receipt, Result("lost"))
     if "unwritten" not in receipt and not _outputs_survive(folder, launch, receipt):
         message = "the command ended, but its output did not survive on the disk"
         return Result("lost", Failure("lost", message))
@@ -49,7 +49,7 @@ def _command_result(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> 
         message = f"its output could not be written to {folder.logs}: {receipt['unwritten']}"
         failure = Failure("output", message, _tail(folder, launch))
     if receipt["end"] == "timeout":
-        return _ended_early(folder, launch, receipt, Result("lost", output=output, ref=ref))
+        return ended_early(folder, launch, receipt, Result("lost", output=output, ref=ref))
     if code:
         failure = Failure("exit", exit_message(code), _tail(folder, launch))
     return Result(
@@ -76,10 +76,10 @@ def _attempt_result(folder: RunFolder, launch: int, receipt: dict[str, Any]) -> 
 
         result = with_killed_changes(folder, launch, result)
     known = {name: getattr(result, name) for name in ("evidence", "changes", "usage", "model")}
-    return _ended_early(folder, launch, receipt, Result("lost", **known))
+    return ended_early(folder, launch, receipt, Result("lost", **known))
 
 
-def _ended_early(folder: RunFolder, launch: int, receipt: dict[str, Any], kept: Result) -> Result:
+def ended_early(folder: RunFolder, launch: int, receipt: dict[str, Any], kept: Result) -> Result:
     """The result of a launch that did not end by itself, whatever its exit code."""
     kept = replace(kept, duration=receipt.get("seconds", 0.0))
     if receipt["end"] == "stop":
@@ -104,7 +104,7 @@ def _outputs_survive(folder: RunFolder, launch: int, receipt: dict[str, Any]) ->
     return "stdout" not in receipt or size_of(folder.stdout(launch)) >= receipt["stdout"]
 
 
-def _start_failure(receipt: dict[str, Any]) -> str:
+def start_failure(receipt: dict[str, Any]) -> str:
     if "cwd" in receipt:
         reason = os.strerror(receipt["errno"])
         return f'cannot run in the folder "{receipt["cwd"]}": {reason}. Create it or correct `cwd`.'

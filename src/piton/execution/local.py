@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from piton.errors import PitonError, Unavailable
 from piton.execution import environment, outputs
-from piton.execution.attempt.launch_files import record_path, write_record
+from piton.execution.attempt.launch_files import read_record, record_path, write_record
+from piton.execution.checked_command import checked_result, keeper_checks
 from piton.execution.commands import arguments
 from piton.execution.connect import connect, last_error, lock_file, unwritable
 from piton.execution.exit_status import result_of
@@ -18,7 +19,7 @@ from piton.execution.keeper.wire import Link
 from piton.execution.order import Order, is_plain_command
 from piton.folder import RunFolder, private_folder
 from piton.graph.config import Config
-from piton.graph.results import Result, failed
+from piton.graph.results import Failure, Result, failed
 
 if TYPE_CHECKING:
     from piton.execution.keeper.launch import Spawn
@@ -175,12 +176,15 @@ class LocalExecutor:
         missing = environment.missing_secrets(order, self._environ)
         if missing and order.purpose != "merge":
             raise ValueError(missing)
-        if plain:
+        checks = keeper_checks(order) if node.check and self._connected().is_own else []
+        if not plain:
+            write_record(self._folder, launch, order)
+        in_child = not (plain or checks)
+        if not in_child:
             argv, env = arguments(node.body, node.shell), order.env
             cwd = os.path.join(order.workspace, node.cwd) if node.cwd else order.workspace
             _check_spawnable(argv, env, cwd)
         else:
-            write_record(self._folder, launch, order)
             argv = [sys.executable, "-P", "-m", "piton.execution.attempt", self._root, str(launch)]
             env, cwd = {}, order.workspace
         json = self._json.format(launch)
@@ -194,12 +198,14 @@ class LocalExecutor:
             "stdout": self._stdout.format(launch),
             "stderr": self._stderr.format(launch),
             "json": json,
-            "result": None if plain else self._result.format(launch),
-            "fork": None if plain else _fork_imports(order),
+            "result": self._result.format(launch) if in_child else None,
+            "fork": _fork_imports(order) if in_child else None,
+            "checks": checks,
+            "attempt": os.path.dirname(self._result.format(launch)),
             "locks": [(name, self._lock_path(name), slots) for name, slots in order.locks.items()],
             "holder": f"{order.address} of run {order.run}",
         }
-        return Pending(plain, order, self._shared(order, plain), spawn)
+        return Pending(plain, order, self._shared(order, in_child), spawn)
 
     def _lock_path(self, name: str) -> str:
         return str(private_folder() / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.lock")
@@ -214,8 +220,8 @@ class LocalExecutor:
             logging.getLogger("piton").warning("%s", line)
         file.write_text(what_for, encoding="utf-8")
 
-    def _shared(self, order: Order, plain: bool) -> SharedEnv:
-        if not plain:
+    def _shared(self, order: Order, in_child: bool) -> SharedEnv:
+        if in_child:
             # The child is Piton's own code. It narrows the environment for all that it starts.
             return SharedEnv(
                 _encoded(self._environ), environment.secret_values(order, self._environ)
@@ -234,7 +240,12 @@ class LocalExecutor:
         if launch not in self._pending:
             return
         plain, order, *_ = self._pending[launch]
-        result = result_of(self._folder, launch, receipt, plain=plain)
+        if "checks" not in receipt:
+            result = result_of(self._folder, launch, receipt, plain=plain)
+        elif order := order or read_record(self._folder, launch, Order):
+            result = checked_result(self._folder, order, receipt, self._environ)
+        else:
+            result = Result("lost", Failure("lost", "its order did not survive on the disk"))
         if plain and order and (failure := result.failure) and failure.kind == "exit":
             text = " ".join([*arguments(order.node.body), failure.tail])
             if hint := environment.withheld_hint(order, self._environ, text):

@@ -17,6 +17,8 @@ from piton.graph.results import CUT_SUMMARY, INLINE_BYTES, SUMMARY_CHARS, Ref
 
 TAIL_BYTES = 4 << 10
 TAIL_LINES = 40
+# The longest message of a failure.
+MESSAGE_CHARS = 2000
 
 
 class BadOutput(Exception):
@@ -37,9 +39,14 @@ def command_output(
     """
     path = output_file(folder, launch)
     Masker(secrets).file(path)
+    return json_or_text(folder, path, stdout or folder.stdout(launch))
+
+
+def json_or_text(folder: RunFolder, path: Path, stdout: Path) -> tuple[Any, Ref | None]:
+    """As `command_output`, from two files that are masked already."""
     data = path.read_bytes().removeprefix(codecs.BOM_UTF8) if path.is_file() else b""
     if not data.strip():
-        return text_output(folder, stdout or folder.stdout(launch))
+        return text_output(folder, stdout)
     try:
         return folder.keep(msgspec.json.decode(data))
     except (ValueError, RecursionError, msgspec.DecodeError) as error:

@@ -1,4 +1,4 @@
-"""The keeper's record of a run: one append-only file, with up to three JSON lines a launch.
+"""The keeper's record of a run: one append-only file, with a few JSON lines for each launch.
 
     {"launch":7,"seal":"9f2c..."}                       the intent, before anything is spawned
     {"launch":7,"pid":412,"session":400,"at":81.5,"place":"..."}      what to look for if it is lost
@@ -6,6 +6,9 @@
 
 `seal` is the hash of the journal event that ordered the launch, and `place` identifies the boot
 and the run's folder. A keeper inside a sandbox adds `sandbox` to the second line.
+Where the keeper runs a command's checks, the second line is repeated for each new process group,
+with the launch's own start as `since`. The last line then has the number of `checks` that started,
+the `sizes` of their logs after those of the command's, and the `code` of whichever ran last.
 `end` is `exit`, `timeout`, `stop`, `lost`, or `start` if the spawn failed. `stdout` and `json`
 are the sizes of its two outputs. No command, variable or secret is ever written here.
 The keeper imports this, so it needs only the stdlib.

@@ -12,7 +12,7 @@ from piton.execution.attempt import process
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.disk_full import retry_if_disk_full
 from piton.execution.attempt.run_and_call import variables_hint
-from piton.execution.commands import arguments, command_text, exit_message
+from piton.execution.commands import arguments, check_message, command_text
 from piton.execution.masking import Masker
 from piton.execution.outputs import ref_to_file, tail
 from piton.folder import size_and_digest
@@ -53,8 +53,7 @@ def run_checks(attempt: Attempt, logs: str = "check", title: str = "check") -> N
         if code:
             last_lines = tail(log)
             hint = variables_hint(attempt, command, last_lines)
-            message = f"the check `{name.strip()}` failed: {exit_message(code)}.{hint}"
-            raise Failed("check", message, last_lines)
+            raise Failed("check", check_message(name, code) + hint, last_lines)
 
 
 def progress_digest(attempt: Attempt) -> str:

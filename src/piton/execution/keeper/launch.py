@@ -38,6 +38,10 @@ if TYPE_CHECKING:
         result: str | None
         # If the fork server may stand in for `argv`: what it should import first.
         fork: str | None
+        # Checks for the keeper to run after `argv`: each one's text and its arguments. Their
+        # logs go in the folder `attempt`.
+        checks: list[tuple[bytes, list[bytes]]]
+        attempt: str
         # It starts only once it has these. `holder` names it to others who wait for them.
         locks: list[Lock]
         holder: str
@@ -66,6 +70,8 @@ class Launch:
         self.pid = 0
         # Set if the process is a child of the fork server, and not the keeper's own.
         self.forked: Forked | None = None
+        # False until the receipts have its present process group.
+        self.is_recorded = False
         self.locks: list[int] = []
         self.pipes: dict[int, Log] = {}
         self.due = NEVER
@@ -106,30 +112,36 @@ class Launch:
                 pipe, streams[number] = os.pipe()
                 self.pipes[pipe] = Log(path, secrets, self._folder_fd)
             self._logs = list(self.pipes.values())
-            # Shell scripts redirect the descriptors up to 9 as they please.
-            passed = streams | {FIRST_LOCK_FD + n: fd for n, fd in enumerate(self.locks)}
+            passed = streams | self._lock_fds()
             if server and (child := server.fork(order, env, list(passed.values()))):
                 self.forked, self.pid, self.tree.session = child, child.pid, child.session
             else:
                 self.pid, self.tree.session = spawn(order["argv"], env, passed)
             self.tree.group = self.pid
         except OSError as error:
-            name = os.fsdecode(order["cwd"] if step == "cwd" else order["argv"][0])
-            self._receipt = {"end": "start", "errno": error.errno or 0}
-            self._receipt[step] = Masker(secrets).text(name[:1024])
-            self.due = self._close_at = 0
+            self._not_started(error, step, order["cwd"] if step == "cwd" else order["argv"][0])
         finally:
             for fd in streams.values():
                 os.close(fd)
-        self.tree.at = round(start_of(self.pid) if self.forked else clock(), 2)
+        self.tree.since = self.tree.at = round(start_of(self.pid) if self.forked else clock(), 2)
         if self.pid and order["timeout"] is not None:
             self._limit = order["timeout"]
             self.due = self._end_at = time.monotonic() + self._limit
 
+    def _lock_fds(self) -> dict[int, int]:
+        # Shell scripts redirect the descriptors up to 9 as they please.
+        return {FIRST_LOCK_FD + n: fd for n, fd in enumerate(self.locks)}
+
+    def _not_started(self, error: OSError, step: str, name: bytes) -> None:
+        self._receipt = {"end": "start", "errno": error.errno or 0}
+        self._receipt[step] = Masker(self._secrets).text(os.fsdecode(name)[:1024])
+        self.due = self._close_at = 0
+        self._end_at = NEVER
+
     def read_pipe(self, pipe: int) -> None:
-        log = self.pipes[pipe]
-        if chunk := os.read(pipe, _CHUNK):
-            self._write(log, chunk)
+        chunk = os.read(pipe, _CHUNK)
+        self._take(pipe, chunk)
+        if chunk:
             if self._result and chunk.endswith(DISK_FULL_NOTICE) and pipe not in self._backlog:
                 self.child_reported_full, self.due = True, 0
             self._backlog.discard(pipe)
@@ -180,7 +192,7 @@ class Launch:
                 self._write(log, b"")
             if self._close_at != NEVER:
                 self._close_at = now + PIPE_GRACE
-        if not self.disk_error and not self.pid and (not self.pipes or now >= self._close_at):
+        if not self.disk_error and self._is_over(now):
             self._release_pipes()
             for log in self._logs:
                 self._write(log, None)
@@ -188,6 +200,9 @@ class Launch:
                 return self._final_receipt()
         self.due = min(self._end_at, now + RETRY if self.disk_error else self._close_at)
         return None
+
+    def _is_over(self, now: float) -> bool:
+        return not self.pid and (not self.pipes or now >= self._close_at)
 
     def _kill_tree(self, now: float, table: dict[int, Process]) -> bool:
         """SIGTERM once, then SIGKILL when the grace is over. True once nothing is left."""
@@ -216,6 +231,15 @@ class Launch:
         self._close_at = 0
         return True
 
+    def _take(self, pipe: int, chunk: bytes) -> None:
+        """Store what a pipe gave. An empty chunk is its last."""
+        self._write(self.pipes[pipe], chunk)
+
+    def _read_rest(self, pipe: int) -> None:
+        """Store what a pipe holds, without waiting for more."""
+        if _poll_events(pipe) & select.POLLIN:
+            self._take(pipe, os.read(pipe, _LARGEST_PIPE))
+
     def _write(self, log: Log, chunk: bytes | None) -> None:
         if log in self._write_errors:
             return
@@ -235,9 +259,9 @@ class Launch:
         Only a background child can still have them open, such as a server for later nodes.
         With no reader, its next line of output would kill it.
         """
-        for pipe, log in self.pipes.items():
-            if _poll_events(pipe) & select.POLLIN:
-                self._write(log, os.read(pipe, _LARGEST_PIPE))
+        for pipe in self.pipes:
+            self._read_rest(pipe)
+            self._take(pipe, b"")
             if not _poll_events(pipe) & select.POLLHUP:
                 discard(pipe)
             os.close(pipe)

@@ -10,6 +10,7 @@ import time
 
 from ..receipts import Receipts
 from . import locks, processes
+from .checks import CheckedLaunch
 from .forks import Forked, ForkServer
 from .joining import POLL_SECONDS, PipeListener, SocketListener, listen
 from .launch import NEVER, RETRY, Launch
@@ -201,17 +202,26 @@ class Keeper:
         # Under a node of another run, the process belongs to that launch too.
         outer = env.get(processes.LAUNCH)
         env[processes.LAUNCH] = outer + b"," + tree.launch_id if outer else tree.launch_id
-        launch = self._launches[number] = Launch(tree, self._folder_fd, order["result"])
+        launch = self._launches[number] = (
+            CheckedLaunch(tree, self._folder_fd)
+            if order.get("checks")
+            else Launch(tree, self._folder_fd, order["result"])
+        )
         launch.locks = held
         # A sandbox on Linux has pids of its own, by which no later keeper could find a fork.
         may_fork = order.get("fork") and not self._sandboxed
         launch.start(order, env, queued.secrets, runner.fork_server if may_fork else None)
-        if launch.pid:
-            where = {"session": tree.session, "at": tree.at, **self._location}
-            self._receipts.add(number, {"pid": launch.pid, **where})
+        self._record_group(number, launch)
         if launch.forked:
             self._unreleased.append(launch.forked)
             self._release_forked()
+
+    def _record_group(self, number: int, launch: Launch) -> None:
+        if launch.pid and not launch.is_recorded:
+            tree, launch.is_recorded = launch.tree, True
+            where = {"session": tree.session, "at": tree.at, **self._location}
+            since = {"since": tree.since} if tree.since != tree.at else {}
+            self._receipts.add(number, {"pid": tree.group, **where, **since})
 
     def _release_forked(self) -> None:
         while self._unreleased and not self._receipts.unwritten:
@@ -235,7 +245,7 @@ class Keeper:
         # Each sandbox on Linux numbers its processes afresh.
         if here and receipt.get("sandbox") in (None, processes.namespace()):
             tree.group, tree.session = receipt["pid"], receipt["session"]
-            tree.at = receipt["at"]
+            tree.at, tree.since = receipt["at"], receipt.get("since", receipt["at"])
         # A sandbox on Linux hides the processes outside it. One on macOS refuses to signal them.
         hidden = sys.platform == "linux" and "sandbox" not in receipt
         if here and self._sandboxed and (hidden or not tree.can_be_signalled()):
@@ -267,7 +277,9 @@ class Keeper:
             # Reap again, so that a command which has only just ended keeps its real result.
             self._reap()
         for number, launch in due.items():
-            if receipt := launch.advance(now, table):
+            receipt = launch.advance(now, table)
+            self._record_group(number, launch)
+            if receipt:
                 del self._launches[number]
                 locks.release(launch.locks)
                 self._receipts.add(number, receipt)

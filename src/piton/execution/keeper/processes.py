@@ -47,7 +47,8 @@ class ProcessTree:
         self.launch_id = launch_id
         self.group = group
         self.session = session
-        self.at = at
+        # When the group's leader began, and when the launch did. A check may lead a later group.
+        self.at = self.since = at
         # Remembered, since a descendant without the launch's id cannot be found once orphaned.
         self._seen: set[tuple[int, float]] = set()
         self._unkillable: set[int] = set()
@@ -62,7 +63,7 @@ class ProcessTree:
             if self._in_group(process)
             or process.session == self.session == self.group != 0
             or (process.pid, process.start) in self._seen
-            or (process.start > self.at - SAME_START and self.launch_id in process.launches())
+            or (process.start > self.since - SAME_START and self.launch_id in process.launches())
         ]
         pids = {process.pid for process in found}
         while more := [p for p in table.values() if p.parent in pids and p.pid not in pids]:

@@ -35,6 +35,22 @@ def spawn(argv: list[bytes], env: dict[bytes, bytes], streams: dict[int, int]) -
     return pid, os.getsid(0)
 
 
+def spawn_in_group(
+    argv: list[bytes], env: dict[bytes, bytes], streams: dict[int, int], group: int
+) -> tuple[int, int]:
+    """Start a program in `group`, or in a new one if that is empty. Returns its pid and group."""
+    actions = [(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in streams.items()]
+    path = _locate(argv[0], env)
+    try:
+        os.killpg(group, 0)
+        pid = os.posix_spawn(
+            path, argv, env, file_actions=actions, setpgroup=group, setsigdef=_RESET
+        )
+    except (ProcessLookupError, PermissionError):
+        pid = group = spawn(argv, env, streams)[0]
+    return pid, group
+
+
 def discard(pipe: int) -> None:
     """Have `cat` empty a pipe until its last writer is gone, which may be long after us."""
     path = os.environb.get(b"PATH", b"") + b":" + os.defpath.encode()

@@ -44,6 +44,8 @@ class Link:
         self.incoming = incoming
         self.outgoing = outgoing
         self.open = True
+        # Whether this process started the keeper. One that it joined may be of an older release.
+        self.is_own = False
         self.unsent = bytearray()
         self._blocking = blocking
         self._received = bytearray()
