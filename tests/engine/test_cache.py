@@ -9,6 +9,8 @@ from support.project import Project
 
 from piton.execution.cache import files
 from piton.execution.cache.entries import Cache
+from piton.graph.scopes import covers
+from piton.workspace import reads
 
 BUILD = """
     nodes:
@@ -88,6 +90,7 @@ def test_a_team_shares_an_agents_work_and_its_checks_run_again(project, tmp_path
 
 def test_what_must_not_be_reused(project):
     project.git("init", "-q")
+    project.write("in.txt", "one")
     project.env["TOKEN"] = "opensesame"
     project.graph("""
         verify: proof
@@ -104,9 +107,13 @@ def test_what_must_not_be_reused(project):
     assert times_run(project) == 2
 
     # Only the kernel knows that this node fails, after its attempt has passed.
-    project.graph("nodes:\n  a: {run: date +%N > stray, reads: [x], writes: [y], cache: true}")
+    project.graph("nodes:\n  a: {run: date +%N > stray, reads: [in.txt], writes: [y], cache: true}")
     project.run(code=1)
     project.run(code=1)
+    project.graph("nodes:\n  a: {run: echo ran >> ~/trace, reads: [typo], cache: true}")
+    project.run()
+    project.run()
+    assert times_run(project) == 4
     project.graph("nodes:\n  a: {run: pay, effect: once, reads: [x], cache: true}")
     assert "must really happen" in project.run(code=None).text
     project.graph("nodes:\n  a: {run: make, cache: true}")
@@ -131,3 +138,12 @@ def test_a_digest_is_remembered_only_once_the_file_has_settled(tmp_path, monkeyp
     memo = tmp_path / "memo"
     memo.write_bytes(memo.read_bytes().replace(first["a"][:8].encode(), b"00000000"))
     assert state(3) == first
+
+
+def test_reads_matches_the_files_that_a_scope_would(tmp_path):
+    paths = sorted(
+        ["a", "ab/c.py", "s/.h.py", "s/c.py", "s/d.py/e", "s/t/c.py", "s/[id]/x", "sx/c"]
+    )
+    globs = ["a", "s", "s/", "s/*", "s/**", "s/*.py", "s/*/", "s/**/*.py", "./s/*", "s//t", "**"]
+    for glob in (*globs, "s/{t,c.py}", "s/[id]", "s/?.py", "s*/c", "s/t/"):
+        assert reads.matches(tmp_path, glob, paths) == [p for p in paths if covers([glob], p)], glob

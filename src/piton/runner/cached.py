@@ -34,9 +34,6 @@ class CachedNodes:
         self._cache = Cache(folder.path.parent)
         self._files = self._cache.files(Path(state.workspace), remember=True)
         self._uploads: ThreadPoolExecutor | None = None
-        # The addresses that ran before they were replaced, among the first `_seen` of the history.
-        self._ran: set[str] = set()
-        self._seen = 0
 
     def with_cache(self, order: Order) -> Order:
         """The order with its `cache`, unless a person or a conversation has a part in it."""
@@ -47,10 +44,10 @@ class CachedNodes:
             return order
         if order.comments or order.messages or order.by_hand or order.continues:
             return order
-        self._ran.update(old.address for old in state.history[self._seen :] if old.launches)
-        self._seen = len(state.history)
         # A retry, rewind, amendment or loop asks for the work to be done again.
-        again = instance.attempt > 1 or instance.address in self._ran
+        again = instance.attempt > 1 or any(
+            old.launches for old in state.history_at.get(instance.address, ())
+        )
         needs = [_given_by(need) for need in direct_sources(state, instance)]
         digest = keys.order_digest(order, self._folder, needs)
         reuse = not (again or state.options.no_cache)

@@ -3,8 +3,9 @@
 import hashlib
 import os
 import posixpath
+import re
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from piton.folder import digest_of
@@ -36,7 +37,23 @@ def matches(root: Path, glob: str, visible: Sequence[str]) -> list[str]:
     """A glob sees the files that git does not ignore; if there are none, it sees ignored ones."""
     base = fixed_part(glob)
     near = visible[bisect_left(visible, base) : bisect_left(visible, f"{base}\U0010ffff")]
-    return [path for path in near if covers((glob,), path)] or on_disk(root, glob)
+    return _covered(glob, base, near) or on_disk(root, glob)
+
+
+def _covered(glob: str, base: str, paths: Iterable[str]) -> list[str]:
+    """The paths that a glob covers. `base` is its fixed part.
+
+    Compiling a glob takes a millisecond, so only the part after `base` is, which many share.
+    """
+    if not base or not f"{glob}/".startswith(folder := f"{base}/"):
+        return [path for path in paths if covers((glob,), path)]
+    rest, start = glob[len(folder) :], len(folder)
+    if rest in ("", "**"):
+        return [path for path in paths if path.startswith(folder) or path == glob.rstrip("/")]
+    inside = [path for path in paths if path.startswith(folder)]
+    if re.fullmatch(r"\*[\w.-]*", rest):
+        return [path for path in inside if path.endswith(rest[1:]) and "/" not in path[start:]]
+    return [path for path in inside if covers((rest,), path[start:])]
 
 
 def stale(root: Path, globs: Sequence[str], recorded: Mapping[str, str]) -> list[str]:
@@ -50,11 +67,8 @@ def on_disk(root: Path, glob: str) -> list[str]:
     base = fixed_part(glob)
     if not (root / base).is_dir():
         return [base] if os.path.lexists(root / base) else []
-    return [
-        path
-        for path in files_under(root, base)
-        if not any(part in f"/{path}/" for part in _NEVER_READ) and covers((glob,), path)
-    ]
+    found = _covered(glob, base, files_under(root, base))
+    return [path for path in found if not any(part in f"/{path}/" for part in _NEVER_READ)]
 
 
 def fixed_part(glob: str) -> str:

@@ -68,6 +68,8 @@ class _CachedWork:
             if not Path(os.path.normpath(attempt.workdir.locate(name))).is_relative_to(root):
                 raise NotCached(f"{name} is outside the workspace.")
         self._read = files.states(files.matching(order.node.reads))
+        if not self._read:
+            raise NotCached("`reads` matches no file. Its globs start from the workspace.")
         self._before = files.states(entries.writable_files(files, order))
         self._stamps = dict(files.stamps)
         self._notes = keys.notes_of(attempt.folder)
