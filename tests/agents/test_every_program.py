@@ -65,6 +65,29 @@ def test_a_structured_answer_comes_after_a_reminder_in_the_same_conversation(pro
     assert "Three!" in model.requests[-1].text
 
 
+def test_three_rounds_of_revising_keep_every_comment_and_end_on_the_final_tree(project, model):
+    project.graph("""
+        nodes:
+          work: {agent: Write the note., writes: [note.txt], check: test -s note.txt}
+          ship: {needs: [work], run: cp note.txt shipped.txt, access: external}
+    """)
+    comments = ["Make it shorter.", "Make it kinder.", "note.txt:1: Sign it."]
+    for draft in range(4):
+        model.script(Shell(f"echo draft {draft} > {project.path}/note.txt"), Say("Done."))
+    project.run(code=3)
+
+    for words in (comments[:1], comments[1:2], ["--line", comments[2]]):
+        project.piton("revise", *words, "--resume", code=3)
+
+    assert all(comment in model.requests[-2].text for comment in comments)
+    [request] = project.json("next")["pending"]
+    assert "+draft 3" in request["diff"] and "draft 2" not in request["diff"]
+    assert "-draft 2\n+draft 3" in request["revised_diff"]
+    assert [(one["outcome"], one["stale"]) for one in request["evidence"]] == [("passed", False)]
+    project.piton("approve", "ship", "--digest", request["digest"], "--resume")
+    assert project.lines("shipped.txt") == ["draft 3"]
+
+
 def test_a_writer_writes_and_no_file_of_the_run_holds_the_key(project, model):
     project.graph(WRITER)
     note = project.path / "note.txt"

@@ -5,6 +5,7 @@ import pty
 import select
 
 from support.project import hold, until
+from support.scripted_agent import prompts, script
 
 
 def test_three_wait_at_once_and_are_answered_in_any_order_while_work_goes_on(project):
@@ -114,6 +115,29 @@ class Terminal:
 
     def types(self, line):
         os.write(self.fd, line.encode() + b"\n")
+
+
+def test_a_terminal_takes_the_answer_to_an_ask_and_a_comment(project):
+    project.graph("""
+        nodes:
+          where: {ask: Where?, choices: [eu, us]}
+          write: {needs: [where], agent: Write it}
+          ok: {needs: [write], approve: Ship?}
+    """)
+    script(project, write=["Done."])
+    terminal = Terminal(project, "run", "graph.yaml")
+    for prompt, times, typed in (
+        ("Your answer", 1, "mars"),
+        ("Your answer", 2, "EU"),
+        ("[r]evise", 1, "r"),
+        ("What should write change?", 1, "Be Kinder\nAnd shorter"),
+        ("[r]evise", 2, "y"),
+    ):
+        terminal.sees(prompt, times)
+        terminal.types(typed)
+    terminal.sees("COMPLETE")
+    assert "The choices are: eu, us" in terminal.text
+    assert "Be Kinder\n   And shorter" in prompts(project, "write")[1]
 
 
 def test_a_terminal_shows_a_live_view_and_asks_in_place(project):

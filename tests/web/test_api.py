@@ -96,6 +96,9 @@ def test_a_brief_and_an_agents_question_are_answered(served):
     assert served.reaches(run, "BLOCKED")["reason"] == "question"
     served.post(f"{run}/send", node="paint", text="turquoise")
     assert served.reaches(run, "COMPLETE")["nodes"]["paint"]["output"] == "painted"
+    served.post(f"{run}/revise", lines=[{"file": "door", "line": 3, "text": "turquoise again"}])
+    assert served.reaches(run, "COMPLETE")["nodes"]["paint"]["round"] == 2
+    assert served.get(f"{run}/report")["decisions"][-1]["text"] == "paint: door:3: turquoise again"
 
 
 def test_a_run_can_be_removed_while_it_is_watched(served):

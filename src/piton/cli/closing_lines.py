@@ -129,11 +129,11 @@ def _past_refusal(session: Session, summary: RunView) -> str | None:
         again = command("revise", run, one.node, "WHAT TO CHANGE", "--resume")
         overrule = command("approve", run, one.node, "--reason", "WHY", "--resume")
         ways = [f"for one more round: {again}"] if one.revise_to else []
+        if not (one.revise_to and one.may_overrule):
+            ways.append(f"after you edit the files: {command('retry', run)}")
         ways += [f"to overrule the gate: {overrule}"] if one.may_overrule else []
-        if one.revise_to:
+        if len(ways) > 1:
             return f"Next, {', or '.join(ways)}"
-        if ways:
-            return f"Next, after an edit: {command('retry', run)}, or {ways[0]}"
     return None
 
 

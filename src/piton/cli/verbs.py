@@ -26,7 +26,7 @@ from piton.control.verbs import Outcome
 from piton.control.verbs.resume import Resume
 from piton.control.verbs.shared import recording
 from piton.control.views.run_reader import handle_of
-from piton.errors import FilesChanged
+from piton.errors import FilesChanged, NotFound, Refused
 
 decision = common.options(
     authored,
@@ -96,18 +96,18 @@ def revise(session: Session, words: tuple[str, ...], lines: tuple[str, ...], **f
 
     NODE is the approval, or the gate that refused the work. Leave it out if only one could be
     meant, or to open a complete run again. The checks and gates in between run again.
+    With --line, COMMENT may be left out too.
     """
     from piton.control.verbs.revise import LineComment
 
-    if not 1 <= len(words) <= 3:
-        raise click.UsageError("expected [RUN] [NODE] COMMENT. Put the comment in quotes.")
-    *named, comment = words
-    found, nodes = session.run_and_nodes(named) if named else (session.run_and(())[0], [])
+    *named, comment = (*words, "") if _only_names(session, words) else words
+    if not (comment or lines):
+        raise click.UsageError("expected [RUN] [NODE] COMMENT. Add a COMMENT: what should change?")
+    nodes = named
+    if len(named) <= 2:
+        found, nodes = session.run_and_nodes(named) if named else (session.run_and(())[0], [])
     if len(nodes) > 1:
         raise click.UsageError("expected [RUN] [NODE] COMMENT. Put the comment in quotes.")
-    # With the comment forgotten, an agent would be paid to act on the name of a run or a node.
-    if comment in ("last", found.id, found.summary().name, *(one.id for one in found.nodes())):
-        raise click.UsageError(f'"{comment}" is a name. Add a COMMENT that says what to change.')
     on_lines = []
     for typed in lines:
         if not (parts := re.fullmatch(r"(.+?):([1-9][0-9]{0,8}):(.*)", typed, re.DOTALL)):
@@ -115,6 +115,19 @@ def revise(session: Session, words: tuple[str, ...], lines: tuple[str, ...], **f
         on_lines.append(LineComment(parts[1], int(parts[2]), parts[3]))
     flags |= {"comment": comment, "node": next(iter(nodes), None), "lines": tuple(on_lines)}
     return _decide(session, "revise", (found.id,), **flags)
+
+
+def _only_names(session: Session, words: tuple[str, ...]) -> bool:
+    """Whether the words name a run or a node. An agent must not be paid to act on such a name."""
+    if not words:
+        return True
+    try:
+        run, nodes = session.run_and_nodes(words)
+        for name in nodes:
+            run.node(name)
+    except (NotFound, Refused):
+        return False
+    return True
 
 
 @words_argument("[RUN] NODE")

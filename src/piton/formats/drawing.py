@@ -9,6 +9,7 @@ from typing import Literal
 
 import msgspec
 
+from piton.formats.native.keys import write_wait
 from piton.graph.model import Graph, Kind, Node
 from piton.graph.plan import Plan
 
@@ -111,6 +112,8 @@ def _arrows(node: Node) -> Iterator[Arrow]:
 
 
 def _summary(node: Node) -> str:
+    if node.wait and not (node.title or node.body):
+        return str(write_wait(node))
     return _line(node.title or (node.body if isinstance(node.body, str) else shlex.join(node.body)))
 
 

@@ -233,7 +233,7 @@ def _unresolved(state: State, instance: Instance, words: Words) -> model.Unresol
         why = f"[{instance.failure.kind}] {instance.failure.message}"
         why = why if instance.failing else words("why.tolerated", failure=why)
     elif request:
-        what = "ask" if instance.node.kind == "ask" else request.reason
+        what: str = "ask" if instance.node.kind == "ask" else request.reason
         what = "check" if what == "time" and request.text else what
         why = f"{words(f'wait.{what}', time=moment(request.deadline or 0))} {request.text}".strip()
     else:

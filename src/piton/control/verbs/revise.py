@@ -8,9 +8,11 @@ from msgspec import Meta
 from piton.control.store.handles import RunHandle
 from piton.control.store.identity import checked, masked
 from piton.control.verbs import Digest, Name, Outcome, Text, Verb, flag
+from piton.control.views.refusals import refusals
 from piton.errors import Refused
 from piton.kernel import commands as cmd
 from piton.kernel.events import Retired
+from piton.kernel.state import State
 
 
 class LineComment(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -54,7 +56,8 @@ class Revise(Verb, frozen=True):
         comment = checked(self).whole_comment()
         with run.journal() as journal:
             state, by = journal.state, run.author(journal, self.reason, grants=True)
-            command = cmd.Revise(masked(state, comment), self.node, self.to, self.digest, by=by)
+            node = self.node or _only_refusal(state)
+            command = cmd.Revise(masked(state, comment), node, self.to, self.digest, by=by)
             events = run.commit(journal, [checked(command)])
         sent = next(one for one in events if isinstance(one, Retired) and one.why == "revise")
         return Outcome(f"Sent the work back to {', '.join(sent.targets)}")
@@ -66,3 +69,9 @@ class Revise(Verb, frozen=True):
                 f"the comment on {empty.file}:{empty.line} is empty. Say what should change."
             )
         return "\n".join([self.comment.strip(), *map(str, self.lines)]).strip()
+
+
+def _only_refusal(state: State) -> str | None:
+    """The gate or spent loop on which the run has ended, if there is just one."""
+    found = refusals(state) if state.ended else []
+    return found[0].node if len(found) == 1 else None

@@ -35,6 +35,8 @@ def wait_problems(node: Node, wait: Wait) -> Iterator[tuple[str, Where]]:
     if node.timeout is not None and (wait.seconds is not None or wait.until is not None):
         rest = "is for a `wait` with a `check` or for `signal`. This one ends on time: remove it."
         yield rest, ("timeout",)
+    if wait.every is not None and node.body == "":
+        yield 'has an empty "check". Give it a command.', ("wait", "check")
     if wait.every is not None and not wait.every > 0:
         yield 'has an "every" that must be more than 0, such as 30s.', ("wait", "every")
     if not 0 <= (wait.seconds or wait.every or 0) <= LONGEST_WAIT:
@@ -57,4 +59,6 @@ def _default_problem(node: Node) -> str | None:
         error = next(validator.iter_errors(node.default), None)
     except (ValueError, jsonschema_rs.ReferencingError):
         return None  # The schema's own fault is reported.
-    return error and f"does not meet the `schema`: {error.message[:200]}. Change one of them."
+    if error is None:
+        return None
+    return f"does not meet the `schema`: {error.message[:200]}. Change one of them."

@@ -7,6 +7,7 @@ const MAX_ROWS = 2000;
 const PHASES = {
   work: "of work",
   answer: "waiting for answers",
+  timer: "in wait nodes",
   queue: "queued",
   backoff: "in backoff",
   stopped: "paused, blocked or failed",
