@@ -1,5 +1,6 @@
 """Agent backends by name. Each is imported only when it is asked for."""
 
+from collections.abc import Collection
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -62,6 +63,12 @@ def can_resume(agent: Agent) -> bool:
     """Whether this agent can carry on the conversation of an earlier launch."""
     found = _backend_of(agent)
     return found is not None and found.resumes
+
+
+def extras(agent: Agent) -> Collection[str]:
+    """Which of "mcp" and "skills" this agent can be given."""
+    found = _backend_of(agent)
+    return found.extras(agent) if found else ()
 
 
 def provider_variables(agent: Agent) -> Variables:

@@ -1,6 +1,6 @@
 """Any agent that speaks the Agent Client Protocol on its standard streams."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -53,6 +53,20 @@ class Acp(BuiltIn):
             "first. To keep a key and drop this warning, name it in the agent's api_key_env."
         )
         return Payer(payer, warning if stray else None)
+
+    def extras(self, agent: Agent) -> Collection[str]:
+        return ("mcp", "skills") if is_opencode(agent) else ("mcp",)
+
+    def interactive(self, request: Request) -> tuple[list[str], dict[str, str]] | None:
+        agent = request.agent
+        if not is_opencode(agent):
+            return None
+        if problem := opencode.untrusted_plugin(agent, request.root, request.cwd):
+            raise AgentError("start", problem)
+        args = ["--session", request.resume.conversation] if request.resume else []
+        argv = [word for word in program.command_line(request, args, None) if word != "acp"]
+        config = msgspec.convert(agent.options, Options).config
+        return argv, opencode.environment(request, config, opencode.Server(request.cwd))
 
     def run(self, request: Request, caller: Caller) -> Answer:
         keys.api_key(request)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -13,7 +14,7 @@ import acp
 import msgspec
 from acp import schema
 
-from piton.agents import failures, instructions, opencode
+from piton.agents import failures, instructions, mcp_servers, opencode
 from piton.agents.acp_options import Options
 from piton.agents.base import RESTARTING, Conversation
 from piton.agents.program import POLL, Event, Program
@@ -102,21 +103,38 @@ class _Conversation(Conversation):
         """Start or load a session. Returns what to say first."""
         request, link, cwd = self.request, self.link, str(self.request.cwd)
         hello = await link.initialize(acp.PROTOCOL_VERSION)
-        if request.resume and hello.agent_capabilities and hello.agent_capabilities.load_session:
-            earlier, spent = _parse_stored(request.resume.conversation)
+        can = hello.agent_capabilities or schema.AgentCapabilities()
+        servers = self._servers(can)
+        forks = can.session_capabilities and can.session_capabilities.fork is not None
+        resume = request.resume if can.load_session else None
+        if given := resume or (request.fork if forks else None):
+            earlier, spent = _parse_stored(given.conversation)
+            call: Any = link.load_session if resume else link.fork_session
             try:
-                loaded = await self._logged_in(hello, partial(link.load_session, cwd, earlier, []))
+                loaded = await self._logged_in(
+                    hello, partial(call, cwd=cwd, session_id=earlier, mcp_servers=servers)
+                )
             except acp.RequestError as error:
                 if error.code == AUTH_REQUIRED:
                     raise
                 self.transcript.note(RESTARTING)
             else:
-                self.saved, self.spent = True, spent or self.spent
-                await self._opened(earlier, loaded.config_options)
-                return request.resume.message
-        made = await self._logged_in(hello, partial(link.new_session, cwd, mcp_servers=[]))
+                self.saved, self.forked, self.spent = bool(resume), not resume, spent or self.spent
+                await self._opened(earlier if resume else loaded.session_id, loaded.config_options)
+                return given.message
+        made = await self._logged_in(hello, partial(link.new_session, cwd, mcp_servers=servers))
         await self._opened(made.session_id, made.config_options)
         return request.prompt if self.server else instructions.before_prompt(request)
+
+    def _servers(self, can: schema.AgentCapabilities) -> list[Any]:
+        """The MCP servers to name in the protocol. OpenCode has them in its config."""
+        servers: list[Any] = []
+        for one in () if self.server else mcp_servers.for_acp(self.request):
+            if "url" in one and not (can.mcp_capabilities and can.mcp_capabilities.http):
+                raise mcp_servers.not_started(one["name"], f"{self.name} takes no server by url")
+            kind = schema.HttpMcpServer if "url" in one else schema.McpServerStdio
+            servers.append(kind.model_validate(one))
+        return servers
 
     async def _logged_in(
         self, hello: schema.InitializeResponse, call: Callable[[], Awaitable[T]]
@@ -148,6 +166,8 @@ class _Conversation(Conversation):
 
     async def _opened(self, session: str, options: list[Any] | None) -> None:
         self.session = session
+        if self.server:
+            self.server.require_servers(self.request)
         wanted = opencode.model_name(self.request.agent)
         chooser = next((one for one in options or () if "model" in (one.category, one.id)), None)
         if wanted and chooser is None:
@@ -231,7 +251,7 @@ class _Conversation(Conversation):
         conversation = self.session
         if self.options.usage == "session":
             conversation = msgspec.json.encode((self.session, self.spent)).decode()
-        progress = Progress(conversation if self.saved else None, usage, self.model)
+        progress = Progress(conversation if self.saved else None, usage, self.model, self.forked)
         # Each report is a write to disk, and this is asked several times a second.
         if progress != self.reported:
             self.caller.report(progress)
@@ -295,6 +315,7 @@ class _Conversation(Conversation):
         known = self.calls.get(tool_call.tool_call_id, {})
         call = known | {name: value for name, value in tool_call if value is not None}
         allowed = _permitted(self.request, call.get("kind"), _paths_in(call))
+        allowed |= _is_of_server(self.request, call)
         if not allowed:
             self.transcript.note(f"refused: {tool_call.title or known.get('name')}")
         # Never "always": that would outlast this node, in the user's own settings.
@@ -321,6 +342,13 @@ def _paths_in(call: Event) -> list[str]:
     if isinstance(arguments := call.get("raw_input"), dict):
         named += [value for name, value in arguments.items() if name.lower().endswith("path")]
     return [path for path in named if isinstance(path, str) and path]
+
+
+def _is_of_server(request: Request, call: Event) -> bool:
+    """The protocol does not say whose tool is called, but agents put the server in its title."""
+    title = str(call.get("title") or "").removeprefix("mcp__")
+    named = any(re.match(rf"{re.escape(name)}[_/.:]", title) for name in request.servers)
+    return named and call.get("kind") in (None, "other")
 
 
 def _permitted(request: Request, kind: str | None, places: list[str]) -> bool:

@@ -46,6 +46,7 @@ class Conversation:
     model: str | None = None
     # Whether the program has saved the conversation, so that a later launch can resume it.
     saved = False
+    forked = False
 
     def __init__(self, request: Request, caller: Caller) -> None:
         self.request, self.caller, self.transcript = request, caller, Transcript(caller)

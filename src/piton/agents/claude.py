@@ -1,7 +1,7 @@
 """Claude Code, driven through its JSON stream: one process for the whole conversation."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from piton.agents import claude_billing, claude_setup, failures, keys, program
+from piton.agents import claude_billing, claude_setup, failures, keys, mcp_servers, program
 from piton.agents.base import RESTARTING, BuiltIn, Conversation
 from piton.agents.program import Event, Program
 from piton.agents.protocol import (
@@ -24,6 +24,7 @@ from piton.agents.protocol import (
 from piton.graph.results import Usage
 
 TOTALS = ("inputTokens", "outputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
+NOT_CONNECTED = ("failed", "needs-auth")
 # The most that Claude Code waits by itself before its first retry, in seconds.
 OWN_BACKOFF = 0.9
 
@@ -59,6 +60,13 @@ class Claude(BuiltIn):
     def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> Payer:
         return claude_billing.payer(agent, root, env)
 
+    def extras(self, agent: Agent) -> Collection[str]:
+        return ("mcp", "skills")
+
+    def interactive(self, request: Request) -> tuple[list[str], dict[str, str]]:
+        args = claude_setup.interactive_arguments(request)
+        return program.command_line(request, args, None), claude_setup.environment(request)
+
     def run(self, request: Request, caller: Caller) -> Answer:
         try:
             return self._run(request, caller)
@@ -69,14 +77,20 @@ class Claude(BuiltIn):
         return self._run(replace(request, schema=None), caller)
 
     def _run(self, request: Request, caller: Caller) -> Answer:
-        if request.resume:
-            session, tokens, cost = request.resume.conversation.split()
-            earlier = _Conversation(request, caller, session, _Meter(int(tokens), float(cost)))
+        new_session = str(uuid.uuid4())
+        if given := request.resume or request.fork:
+            session, tokens, cost = given.conversation.split()
+            meter, flags = _Meter(int(tokens), float(cost)), ["--resume", session]
+            if not request.resume:
+                session = new_session
+                flags += ["--fork-session", "--session-id", session]
+            earlier = _Conversation(request, caller, session, meter)
+            earlier.saved, earlier.forked = bool(request.resume), not request.resume
             with suppress(_Gone):
-                return earlier.run(request.resume.message, resume=True)
+                return earlier.run(given.message, flags)
             earlier.transcript.note(RESTARTING)
-        new = _Conversation(request, caller, str(uuid.uuid4()), _Meter(0, 0))
-        return new.run(request.prompt, resume=False)
+        new = _Conversation(request, caller, new_session, _Meter(0, 0))
+        return new.run(request.prompt, ["--session-id", new_session])
 
 
 class _Meter:
@@ -139,11 +153,11 @@ class _Conversation(Conversation):
         self.unread = ""
         self.started = self.failed = False
 
-    def run(self, prompt: str, *, resume: bool) -> Answer:
-        request, self.saved = self.request, resume
-        args = [*claude_setup.arguments(request), "--resume" if resume else "--session-id"]
+    def run(self, prompt: str, session_flags: list[str]) -> Answer:
+        request = self.request
+        args = [*claude_setup.arguments(request), *session_flags]
         state = claude_setup.config_folder(request.env)
-        argv = program.command_line(request, [*args, self.session], [state])
+        argv = program.command_line(request, args, [state])
         with Program(argv, request.cwd, claude_setup.environment(request)) as child:
             answer = self.until_accepted(lambda text: self._turn(child, text), prompt)
             if child.finish() and not self.failed:
@@ -176,6 +190,10 @@ class _Conversation(Conversation):
         match event:
             case {"type": "system", "subtype": "init"}:
                 self.started = True
+                for server in event.get("mcp_servers") or ():
+                    status = server.get("status")
+                    if server["name"] in self.request.servers and status in NOT_CONNECTED:
+                        raise mcp_servers.not_started(server["name"], f'its status is "{status}"')
             case {"type": "system", "subtype": "api_retry"}:
                 self._retrying(event)
             case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
@@ -251,7 +269,7 @@ class _Conversation(Conversation):
 
     def _report(self) -> None:
         conversation = f"{self.session} {self.meter.totals}" if self.saved else None
-        self.caller.report(Progress(conversation, self.meter.usage, self.model))
+        self.caller.report(Progress(conversation, self.meter.usage, self.model, self.forked))
 
 
 def _blocks_work(limit: Event) -> bool:

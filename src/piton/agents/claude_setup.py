@@ -4,12 +4,13 @@ import json
 import re
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from piton.agents import instructions, keys, program
+from piton.agents import instructions, keys, mcp_servers, program
 from piton.agents.protocol import Agent, Request
 
 SWITCHES = ("-p", "--verbose", "--replay-user-messages", "--strict-mcp-config")
@@ -32,35 +33,71 @@ def arguments(request: Request) -> list[str]:
     agent = request.agent
     options = msgspec.convert(agent.options, Options)
     granted = [name for tool in request.tools for name in TOOLS[tool]]
+    granted += ["Skill"] if request.skills else []
+    servers = [f"mcp__{name}" for name in request.servers]
     tools = [*READ_TOOLS, *(WRITE_TOOLS if request.writable or request.run_files else ()), *granted]
     readable = [f"Read(/{_escaped(path)}/**)" for path in (request.root, *request.readable)]
     editable = [f"Edit(/{_escaped(path)}/**)" for path in request.run_files]
     own_settings = {
-        "permissions": {"allow": [*granted, *readable, *editable]},
+        "permissions": {"allow": [*granted, *servers, *readable, *editable]},
         "hooks": options.hooks,
         "disableAllHooks": not (agent.hooks or options.hooks),
+        # A skill's text may hold commands, which would run as it is loaded.
+        "disableSkillShellExecution": "shell" not in request.tools,
     }
     (request.scratch / "settings.json").write_text(json.dumps(own_settings))
     flags: dict[str, object] = {
         "--input-format": "stream-json",
         "--output-format": "stream-json",
-        "--setting-sources": ",".join(setting_sources(agent)),
+        **_common_flags(request),
         "--settings": request.scratch / "settings.json",
         "--tools": ",".join(tools),
         "--permission-mode": "acceptEdits" if request.writable else "dontAsk",
-        "--model": agent.model,
         "--max-turns": options.max_turns,
         "--max-budget-usd": request.budget_usd,
+    }
+    flags["--json-schema"] = _tool_input(request.schema or {})
+    folders = (f"--add-dir={path}" for path in request.writable if path != request.cwd)
+    return [*SWITCHES, *_spelled(flags), *folders, *options.args]
+
+
+def interactive_arguments(request: Request) -> list[str]:
+    """With a person at the keyboard, Claude Code asks them before it uses a tool."""
+    resume = request.resume and request.resume.conversation.split()[0]
+    return ["--strict-mcp-config", *_spelled(_common_flags(request) | {"--resume": resume})]
+
+
+def _common_flags(request: Request) -> dict[str, object]:
+    agent, scratch = request.agent, request.scratch
+    flags: dict[str, object] = {
+        "--setting-sources": ",".join(setting_sources(agent)),
+        "--model": agent.model,
     }
     # Claude Code reads CLAUDE.md only along with the repository's settings, hooks included.
     native = INSTRUCTIONS[:2] if agent.hooks else ()
     if found := instructions.read(request, INSTRUCTIONS, native):
-        (request.scratch / "instructions.md").write_text(found, encoding="utf-8")
-        flags["--append-system-prompt-file"] = request.scratch / "instructions.md"
-    flags["--json-schema"] = _tool_input(request.schema or {})
-    given = (f"{flag}={value}" for flag, value in flags.items() if value is not None)
-    folders = (f"--add-dir={path}" for path in request.writable if path != request.cwd)
-    return [*SWITCHES, *given, *folders, *options.args]
+        (scratch / "instructions.md").write_text(found, encoding="utf-8")
+        flags["--append-system-prompt-file"] = scratch / "instructions.md"
+    if request.servers:
+        servers = {"mcpServers": mcp_servers.for_claude(request)}
+        (scratch / "mcp.json").write_text(json.dumps(servers))
+        flags["--mcp-config"] = scratch / "mcp.json"
+    if request.skills:
+        flags["--plugin-dir"] = _plugin_of(request.skills, scratch / "piton")
+    return flags
+
+
+def _plugin_of(skills: tuple[Path, ...], folder: Path) -> Path:
+    """Claude Code takes skills from outside its own folders only as a plugin."""
+    (folder / "skills").mkdir(parents=True, exist_ok=True)
+    for skill in skills:
+        with suppress(FileExistsError):
+            (folder / "skills" / skill.name).symlink_to(skill)
+    return folder
+
+
+def _spelled(flags: dict[str, object]) -> list[str]:
+    return [f"{flag}={value}" for flag, value in flags.items() if value is not None]
 
 
 def setting_sources(agent: Agent) -> list[str]:

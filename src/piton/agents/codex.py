@@ -4,12 +4,12 @@
 tokens only when a turn ends well.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from piton.agents import codex_setup, failures, instructions, keys
+from piton.agents import codex_setup, failures, instructions, keys, mcp_servers
 from piton.agents.base import RESTARTING, BuiltIn, Conversation
 from piton.agents.program import Event, Program
 from piton.agents.protocol import Agent, AgentError, Answer, Caller, Payer, Progress, Request
@@ -41,6 +41,12 @@ class Codex(BuiltIn):
         if agent.base_url:
             return keys.configured_payer(agent)
         return Payer("your Codex login, or the provider that Codex's config names")
+
+    def extras(self, agent: Agent) -> Collection[str]:
+        return ("mcp", "skills")
+
+    def interactive(self, request: Request) -> tuple[list[str], Mapping[str, str]]:
+        return codex_setup.interactive_command(request), request.env
 
     def run(self, request: Request, caller: Caller) -> Answer:
         keys.api_key(request)
@@ -79,6 +85,8 @@ class _Conversation(Conversation):
         self.child.send({"method": "initialized"})
         if codex_setup.own_sandbox(request):
             self._try_sandbox()
+        if request.skills:
+            self._call("skills/extraRoots/set", extraRoots=list(map(str, request.skills)))
         thread = {
             "cwd": str(request.cwd),
             "model": request.agent.model,
@@ -89,13 +97,16 @@ class _Conversation(Conversation):
             "developerInstructions": instructions.read(request, INSTRUCTIONS) or None,
             "config": self._thread_config(),
         }
-        if request.resume:
+        if earlier := request.resume or request.fork:
+            method = "thread/resume" if request.resume else "thread/fork"
             try:
-                earlier = request.resume.conversation
-                self._opened(self._call("thread/resume", threadId=earlier, **thread), saved=True)
-                return request.resume.message
+                opened = self._call(method, threadId=earlier.conversation, **thread)
             except _Refusal:
                 self.transcript.note(RESTARTING)
+            else:
+                self.forked = not request.resume
+                self._opened(opened, saved=not self.forked)
+                return earlier.message
         self._opened(self._call("thread/start", **thread), saved=False)
         return request.prompt
 
@@ -152,11 +163,12 @@ class _Conversation(Conversation):
         return self.ended
 
     def _thread_config(self) -> dict[str, Any]:
-        """Turn off MCP servers, which run outside the sandbox, and hooks that nobody asked for."""
+        """Turn off the MCP servers and hooks that nobody asked for."""
         agent, cwd = self.request.agent, str(self.request.cwd)
         options = codex_setup.options(self.request)
         servers = self._call("config/read", cwd=cwd)["config"].get("mcp_servers") or {}
         unwanted = servers.keys() - options.config.get("mcp_servers", {}).keys()
+        unwanted -= self.request.servers.keys()
         config: dict[str, Any] = {"mcp_servers": {name: {"enabled": False} for name in unwanted}}
         if agent.hooks or options.hooks:
             wanted = {"sessionFlags", "project"} if agent.hooks else {"sessionFlags"}
@@ -180,6 +192,10 @@ class _Conversation(Conversation):
         while (event := self._next()).get("id") != number or "method" in event:
             self._observe(event)
         if "error" in event:
+            said = str(event["error"].get("message"))
+            for name in self.request.servers if "MCP server" in said else ():
+                if f" {name}:" in said:
+                    raise mcp_servers.not_started(name, said.rpartition(f" {name}:")[2].strip())
             raise _Refusal("agent", f"Codex refused {method}: {event['error'].get('message')}")
         return dict(event["result"])
 
@@ -253,7 +269,7 @@ class _Conversation(Conversation):
 
     def _report(self) -> None:
         conversation = self.thread if self.saved else None
-        self.caller.report(Progress(conversation, Usage(self.tokens), self.model))
+        self.caller.report(Progress(conversation, Usage(self.tokens), self.model, self.forked))
 
     def _failure(self, error: Event) -> AgentError:
         status = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from piton.agents import keys, program
+from piton.agents import keys, mcp_servers, program
 from piton.agents.protocol import Agent, Request
 
 
@@ -24,10 +24,20 @@ def options(request: Request) -> Options:
 
 
 def command_line(request: Request) -> list[str]:
-    overrides = (f"--config={name}={_toml(value)}" for name, value in _config(request).items())
     state = Path(request.env.get("CODEX_HOME") or program.home(request.env) / ".codex")
-    args = ["app-server", *overrides]
+    args = ["app-server", *_overrides(request)]
     return program.command_line(request, args, None if own_sandbox(request) else [state])
+
+
+def interactive_command(request: Request) -> list[str]:
+    args = ["resume", request.resume.conversation] if request.resume else []
+    args += [f"--model={request.agent.model}"] if request.agent.model else []
+    args += [f"--cd={request.cwd}", *_overrides(request)]
+    return program.command_line(request, args, None)
+
+
+def _overrides(request: Request) -> list[str]:
+    return [f"--config={name}={_toml(value)}" for name, value in _config(request).items()]
 
 
 def own_sandbox(request: Request) -> bool:
@@ -78,6 +88,7 @@ def _config(request: Request) -> dict[str, Any]:
         "shell_environment_policy.exclude": keys.private_keys(request),
         "shell_environment_policy.set.TMPDIR": str(request.scratch),
         **{f"hooks.{event}": groups for event, groups in chosen.hooks.items()},
+        **{f"mcp_servers.{name}": one for name, one in mcp_servers.for_codex(request).items()},
     }
     if agent.hooks:
         config["projects"] = {str(request.root): {"trust_level": "trusted"}}

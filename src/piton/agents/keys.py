@@ -62,4 +62,5 @@ def private_keys(request: Request) -> list[str]:
     """The variables that the program needs, and that the commands it runs must not see."""
     asked = {*request.secrets, *request.agent.secrets}
     secret = matching(request.env, provider_variables(request.agent).secret)
-    return [name for name in secret if name not in asked]
+    of_servers = (name for server in request.servers.values() for name in server.secrets)
+    return [name for name in (*secret, *of_servers) if name not in asked]

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
-from piton.agents import failures, instructions, keys, program
+from piton.agents import failures, instructions, keys, mcp_servers, program
 from piton.agents.protocol import Agent, AgentError, Request
 from piton.graph.results import Usage
 
@@ -115,6 +115,9 @@ def _config(request: Request) -> dict[str, Any]:
     outside = (request.root, *request.readable, *request.writable)
     rules["external_directory"] = {"*": "deny"} | {f"{path}/*": "allow" for path in outside}
     rules |= {"read": "allow", "glob": "allow", "grep": "allow", "doom_loop": "deny"}
+    rules |= {f"{name}_*": "allow" for name in request.servers}
+    if request.skills:
+        rules["skill"] = "allow"
     config: dict[str, Any] = {
         "share": "disabled",
         "snapshot": False,
@@ -127,6 +130,10 @@ def _config(request: Request) -> dict[str, Any]:
         },
         "experimental": {"continue_loop_on_deny": True},
     }
+    if request.servers:
+        config["mcp"] = mcp_servers.for_opencode(request)
+    if request.skills:
+        config["skills"] = {"paths": list(map(str, request.skills))}
     if granted["bash"]:
         config["shell"] = str(_shell(request))
     # OpenCode reads AGENTS.md only along with the repository's config, plugins included.
@@ -190,6 +197,12 @@ class Server:
             if status.get("type") == "retry":
                 return Retry(status["attempt"], status["message"], status["next"] / 1000)
         return None
+
+    def require_servers(self, request: Request) -> None:
+        """OpenCode would go on without an MCP server that failed to start."""
+        for name, found in (self._get("mcp") or {}).items() if request.servers else ():
+            if name in request.servers and found.get("status") != "connected":
+                raise mcp_servers.not_started(name, found.get("error") or found.get("status"))
 
     def spent(self, session: str) -> Usage | None:
         """The session's total so far. OpenCode gives a cost of 0 for a model with no price."""

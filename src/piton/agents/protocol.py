@@ -7,13 +7,13 @@ writes the prompt, checks the schema and reads the workspace itself.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 from msgspec import UNSET, Struct
 
-from piton.graph.config import Agent
+from piton.graph.config import Agent, McpServer
 from piton.graph.model import Tool
 from piton.graph.results import Usage
 
@@ -68,6 +68,13 @@ class Request(Struct, frozen=True, kw_only=True):
     budget_usd: float | None = None
     resume: Resume | None = None
     sandbox: Sandbox | None = None
+    # Another node's conversation, to go on with in a copy. A backend that cannot make a copy
+    # ignores this and sends `prompt`, which then tells of that conversation.
+    fork: Resume | None = None
+    # Empty unless `Backend.extras` offers them. The servers' secrets are in `env`.
+    servers: dict[str, McpServer] = {}
+    # One folder for each skill.
+    skills: tuple[Path, ...] = ()
 
     @property
     def run_files(self) -> tuple[Path, ...]:
@@ -97,6 +104,8 @@ class Progress(Struct, frozen=True):
     usage: Usage | None = None
     # The model that really ran.
     model: str | None = None
+    # Whether this conversation began as a copy of `Request.fork`.
+    forked: bool = False
 
 
 class Payer(Struct, frozen=True):
@@ -163,6 +172,17 @@ class Backend(ABC):
     def payer(self, agent: Agent, root: Path, env: Mapping[str, str]) -> Payer | None:
         """Who will be billed, or None if that is unknown. Asked before a run starts."""
         return Payer(f"the key in {agent.api_key_env}") if agent.api_key_env else None
+
+    def extras(self, agent: Agent) -> Collection[str]:
+        """Which of "mcp" and "skills" it can give the agent. A run that needs more is refused."""
+        return ()
+
+    def interactive(self, request: Request) -> tuple[Sequence[str], Mapping[str, str]] | None:
+        """For `piton takeover`: the command and environment that open the program in a terminal.
+
+        It opens `request.resume`, if that is set. None if the backend has no such program.
+        """
+        return None
 
     @abstractmethod
     def run(self, request: Request, caller: Caller) -> Answer:

@@ -98,7 +98,10 @@ def withheld_hint(order: Order, parent: Mapping[str, str], text: str) -> str:
 
 
 def _declared_secrets(order: Order) -> tuple[str, ...]:
-    return order.node.secrets + (order.agent.secrets if order.agent else ())
+    if order.agent is None:
+        return order.node.secrets
+    of_servers = (name for server in order.servers.values() for name in server.secrets)
+    return (*order.node.secrets, *order.agent.secrets, *of_servers)
 
 
 def _provider_variables(order: Order) -> tuple[tuple[str, ...], tuple[str, ...]]:

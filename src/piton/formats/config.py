@@ -12,8 +12,8 @@ import msgspec
 
 from piton import agents
 from piton.errors import InvalidGraph, NotFound, Problem, did_you_mean
-from piton.graph.config import Agent, Config, HookEvent, TierChoice
-from piton.graph.model import Tier, Tool
+from piton.graph.config import Agent, Config, HookEvent, McpServer, TierChoice
+from piton.graph.model import TOOLS, Tier
 
 Table = dict[str, Any]
 Key = tuple[str, ...]
@@ -41,6 +41,7 @@ SETTINGS = tuple(name for name in Config.__struct_fields__ if name != "only")
 
 _SECRET_NAME = r"(?i)((^|[_-])(key|token|secret|password)|apikey|^authorization)$"
 _SECRET_VALUE = r"sk-[\w-]{16,}|\w+://[^/@\s:]*:[^/@\s]+@.*"
+_OF_A_ROLE = ("model", "instructions", "tools", "skills")
 _EXPECTED = {
     "agents": "a table such as [agents.NAME]",
     "tiers": "a table such as [tiers.high]",
@@ -48,7 +49,9 @@ _EXPECTED = {
     "env": 'a table of text values, such as {DEBUG = "1"}',
     "secrets": "a list of variable names",
     "quota_wait": "a number of seconds",
-    "tools": f"a list drawn from {', '.join(get_args(Tool))}",
+    "tools": f"a list drawn from {', '.join(TOOLS)} and the names of MCP servers",
+    "mcp": "a table such as [mcp.NAME]",
+    "skills": 'a list of folders, such as [".claude/skills"]',
 }
 
 
@@ -148,7 +151,8 @@ def _overlay(below: Table, above: Table, key: Key = ()) -> Table:
         return name in above and below.get(name, above[name]) != above[name]
 
     section = key[0] if len(key) == 2 else None
-    if section == "agents" and changes("backend"):
+    # A server is one whole: a project's `url` must not get the token of the user's server.
+    if section == "mcp" or (section == "agents" and changes("backend")):
         merged = {}
     if (not key or section == "tiers") and changes("agent"):
         merged.pop("model", None)
@@ -166,12 +170,12 @@ def fits(key: Key, value: Any) -> bool:
 
 
 def _check_file(table: Table) -> Iterator[KeyProblem]:
-    sections = ("agents", "tiers", "hooks")
+    sections = ("agents", "tiers", "hooks", "mcp")
     tables = {name: table[name] for name in sections if isinstance(table.get(name), dict)}
     yield from _check_table((), {k: v for k, v in table.items() if k not in tables}, Config)
     yield from _unknown_keys(("tiers",), tables.get("tiers", {}), get_args(Tier))
     yield from _unknown_keys(("hooks",), tables.get("hooks", {}), get_args(HookEvent))
-    for section, model in (("agents", Agent), ("tiers", TierChoice)):
+    for section, model in (("agents", Agent), ("tiers", TierChoice), ("mcp", McpServer)):
         for name, entry in tables.get(section, {}).items():
             yield from _check_table((section, name), entry, model)
     for name, hook in tables.get("hooks", {}).items():
@@ -207,18 +211,19 @@ def _unknown_keys(key: Key, names: Iterable[str], known: tuple[str, ...]) -> Ite
 def _check_value(key: Key, value: Any) -> Iterator[KeyProblem]:
     if key == ("quota_wait",) and isinstance(value, int | float) and not 0 <= value < 1e9:
         yield key, "must be a number of seconds, zero or more."
-    if key[0] != "agents" or len(key) < 3 or not isinstance(value, str):
+    if key[0] not in ("agents", "mcp") or len(key) < 3 or not isinstance(value, str):
         return
     if key[2] == "api_key_env":
         if not re.fullmatch(r"[A-Za-z_]\w*", value):
             yield key, 'must be the name of a variable, such as "MY_API_KEY", not the key itself.'
-    elif key[2] in ("env", "options", "base_url") and _is_secret(key[-1], value):
+    elif key[2] in ("env", "options", "base_url", "url") and _is_secret(key[-1], value):
+        how = 'api_key_env = "NAME" or ' if key[0] == "agents" else ""
         advice = (
             "looks like a secret, and the config is copied into every run. Export it in your "
-            'shell, and name the variable in api_key_env = "NAME" or secrets = ["NAME"].'
+            f'shell, and name the variable in {how}secrets = ["NAME"].'
         )
         yield key, advice
-    elif key[2] == "base_url" and not re.match(r"https?://[^/]", value):
+    elif key[2] in ("base_url", "url") and not re.match(r"https?://[^/]", value):
         yield key, "must start with http:// or https://."
 
 
@@ -230,6 +235,7 @@ def _is_secret(name: str, value: str) -> bool:
 def _check_references(config: Config) -> Iterator[KeyProblem]:
     chosen: dict[Key, str | None] = {("agent",): config.agent}
     chosen |= {("tiers", name, "agent"): tier.agent for name, tier in config.tiers.items()}
+    chosen |= {("agents", name, "fallback"): one.fallback for name, one in config.agents.items()}
     for key, choice in chosen.items():
         if choice is not None and choice not in config.agents:
             advice = did_you_mean(choice, config.agents) or f" Add [agents.{choice}]."
@@ -239,14 +245,47 @@ def _check_references(config: Config) -> Iterator[KeyProblem]:
     for name, agent in config.agents.items():
         if agent != BUILT_IN.get(name):
             yield from _check_agent(("agents", name), agent)
+            yield from _check_agent_names(name, agent, config)
+    for name, server in config.mcp.items():
+        yield from _check_server(("mcp", name), server)
+
+
+def _check_agent_names(name: str, agent: Agent, config: Config) -> Iterator[KeyProblem]:
+    known = (*TOOLS, *config.mcp)
+    for tool in (tool for tool in agent.tools or () if tool not in known):
+        advice = did_you_mean(tool, known) or f" It must be {_EXPECTED['tools']}."
+        yield ("agents", name, "tools"), f'names "{tool}", but there is no such tool.{advice}'
+    if other := config.agents.get(agent.fallback or ""):
+        key = ("agents", name, "fallback")
+        if other.backend == agents.HOST:
+            yield key, "must be an agent program. To do a node's work yourself: `piton takeover`."
+        elif other.provider == agent.provider:
+            yield key, "shares this agent's quota. Name one with another backend, endpoint or key."
+
+
+def _check_server(key: Key, server: McpServer) -> Iterator[KeyProblem]:
+    if key[1] in TOOLS or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}", key[1]):
+        yield key, f"needs another name: up to 32 letters, digits, _ and -, and none of {TOOLS}."
+    if bool(server.command) == bool(server.url):
+        yield key, 'needs either a command, such as ["./my-server"], or a url.'
+    elif server.url and (server.env or server.secrets[1:]):
+        yield key, "has a url, so it takes no env, and one secret at most: its bearer token."
+    if not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in server.secrets):
+        yield (*key, "secrets"), 'must list the names of variables, such as ["MY_TOKEN"].'
+    words = (*server.command, *re.split(r"[?&]", server.url or "")[1:])
+    flags = zip(words, words[1:], strict=False)
+    pairs = [*(word.partition("=")[::2] for word in words), *(p for p in flags if p[0][:1] == "-")]
+    if any(_is_secret(*pair) or _is_secret("", pair[0]) for pair in pairs):
+        advice = 'Export it in your shell, and name the variable in secrets = ["NAME"].'
+        yield key, f"seems to hold a secret, and the config is copied into every run. {advice}"
 
 
 def _check_agent(key: Key, agent: Agent) -> Iterator[KeyProblem]:
     if agent.jobs is not None and agent.jobs < 1:
         yield (*key, "jobs"), "must be 1 or more. Leave it out for no limit."
     if agent.backend is None:
-        for field in sorted(msgspec.to_builtins(agent).keys() - {"model", "instructions", "tools"}):
-            advice = "A role holds only model, instructions and tools."
+        for field in sorted(msgspec.to_builtins(agent).keys() - set(_OF_A_ROLE)):
+            advice = f"A role holds only {', '.join(_OF_A_ROLE)}."
             yield (*key, field), f"has no effect without a backend. Add one. {advice}"
     elif agent.backend != agents.HOST:
         try:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from piton.errors import NotFound, did_you_mean
-from piton.graph.model import Command, Frozen, Node, Tier, Tool
+from piton.graph.model import Command, Frozen, Node, Tier
 
 HookEvent = Literal["approval", "node_failed", "run_parked", "run_ended"]
 
@@ -17,7 +17,8 @@ class Agent(Frozen, frozen=True):
     command: tuple[str, ...] = ()
     model: str | None = None
     instructions: str = ""
-    tools: tuple[Tool, ...] | None = None
+    # Built-in tools such as "shell", and the names of MCP servers.
+    tools: tuple[str, ...] | None = None
     base_url: str | None = None
     # The name of the variable that holds the key. Keys themselves are never stored.
     api_key_env: str | None = None
@@ -31,12 +32,22 @@ class Agent(Frozen, frozen=True):
     fallback: str | None = None
     # How many of its attempts run at once, across all the user's runs on the machine.
     jobs: int | None = None
+    # Paths of skills, or of folders of skills.
+    skills: tuple[str, ...] = ()
 
     @property
     def provider(self) -> str:
         """Agents that share this name share a quota and a login."""
         key = self.api_key_env and f"${self.api_key_env}"
         return " ".join(filter(None, (self.backend, *self.command, self.base_url, key)))
+
+
+class McpServer(Frozen, frozen=True):
+    command: tuple[str, ...] = ()
+    url: str | None = None
+    env: dict[str, str] = {}
+    # The names of variables that `command` gets. With `url`, the one that holds its bearer token.
+    secrets: tuple[str, ...] = ()
 
 
 class TierChoice(Frozen, frozen=True):
@@ -63,6 +74,7 @@ class Config(Frozen, frozen=True):
     only: str | None = None
     # The folder under which new runs keep their worktrees.
     worktrees: str | None = None
+    mcp: dict[str, McpServer] = {}
 
     def resolve(self, node: Node) -> Agent:
         """The agent for a node. Its model is the tier's, else its own, else the default."""
@@ -89,6 +101,7 @@ class Config(Frozen, frozen=True):
             model=next(filter(None, models), None),
             instructions=role.instructions or agent.instructions,
             tools=agent.tools if role.tools is None else role.tools,
+            skills=tuple(dict.fromkeys(agent.skills + role.skills)),
         )
 
     def agent_name(self, node: Node) -> str | None:
@@ -101,7 +114,26 @@ class Config(Frozen, frozen=True):
 
     def stand_in(self, agent: Agent, name: str) -> Agent:
         """The fallback `name`, with its own model but the instructions and tools of `agent`."""
-        return replace(self._named(name), instructions=agent.instructions, tools=agent.tools)
+        return replace(
+            self._named(name),
+            instructions=agent.instructions,
+            tools=agent.tools,
+            skills=agent.skills,
+        )
+
+    def with_fallbacks(self, agent: Agent) -> list[Agent]:
+        """An agent, and each that may come to stand in for it."""
+        names: list[str] = []
+        name = agent.fallback
+        while name is not None and name in self.agents and name not in names:
+            names.append(name)
+            name = self.agents[name].fallback
+        return [agent, *(self.stand_in(agent, name) for name in names)]
+
+    def servers_for(self, node: Node, agent: Agent) -> dict[str, McpServer]:
+        """The MCP servers among the node's `tools`, or else among its agent's."""
+        tools = agent.tools if node.tools is None else node.tools
+        return {name: self.mcp[name] for name in tools or () if name in self.mcp}
 
     def _named(self, name: str) -> Agent:
         if name not in self.agents:

@@ -11,17 +11,21 @@ from msgspec import UNSET
 
 from piton import agents
 from piton.agents.protocol import Agent, AgentError, Answer, Progress, Request, Resume
+from piton.agents.skills import skill_folders
 from piton.execution.attempt import answers, evidence, prompts
 from piton.execution.attempt.context import Attempt, Failed
 from piton.execution.attempt.disk_full import retry_if_disk_full
 from piton.execution.attempt.process import STDOUT, MaskedStream
 from piton.execution.attempt.run_and_call import plan_in
+from piton.execution.order import Continued, Order
 from piton.graph.ansi import without_colour
-from piton.graph.model import Tool
+from piton.graph.expressions import as_data
+from piton.graph.model import TOOLS, Tool
 from piton.graph.results import Usage
 
 TAIL_CHARS = 1000
 ASKED = "You asked: "
+NEXT_TASK = "That task is over. Here is the next one, whose rules replace the earlier rules."
 
 
 def run_agent(attempt: Attempt, agent: Agent) -> None:
@@ -41,6 +45,7 @@ def run_agent(attempt: Attempt, agent: Agent) -> None:
             raise Failed(error.kind, error.message, retry_at=error.retry_at) from None
         finally:
             caller.transcript.end()
+            attempt.update_result(retold=bool(attempt.order.continued) and not attempt.progress.forked)
         if question := _question(attempt, answer):
             question = attempt.mask(question)
             attempt.add_to_exchange(ASKED + question)
@@ -86,13 +91,19 @@ def _request(attempt: Attempt, agent: Agent, scratch: Path, *, resumes: bool) ->
     maker = node.kind != "gate"
     # A read-only node with `handoff` or `produces` must write those. Its scope allows no more.
     writer = maker and (node.scope != () or node.handoff or node.produces)
-    default_tools: tuple[Tool, ...] = ("shell",) if maker and node.scope != () else ()
-    tools = next(each for each in (node.tools, agent.tools, default_tools) if each is not None)
-    resume = None
+    skills = skill_folders(agent, Path(order.workspace))
+    prompt = retry_if_disk_full(lambda: prompts.save_prompt(attempt))
+    resume = fork = None
+    if earlier := order.continued:
+        if earlier.conversation:
+            fork = Resume(earlier.conversation, f"{NEXT_TASK}\n\n{prompt}")
+        prompt = attempt.mask(_retelling(earlier)) + prompt
+        if not (fork and resumes):
+            attempt.folder.prompt(order.launch).write_text(prompt, "utf-8")
     if resumes and (conversation := attempt.progress.conversation):
         resume = Resume(conversation, attempt.mask(prompts.continuation(order)))
     return Request(
-        prompt=retry_if_disk_full(lambda: prompts.save_prompt(attempt)),
+        prompt=prompt,
         agent=agent,
         root=workdir.root,
         cwd=workdir.cwd,
@@ -100,13 +111,36 @@ def _request(attempt: Attempt, agent: Agent, scratch: Path, *, resumes: bool) ->
         secrets=node.secrets,
         scratch=scratch,
         writable=(workdir.root,) if writer else (),
-        readable=(attempt.folder.path,),
-        tools=tools,
+        readable=(attempt.folder.path, *skills),
+        tools=granted_tools(order, agent),
+        servers=order.servers,
+        skills=skills,
+        fork=fork,
         schema=answers.schema_for(node),
         budget_usd=order.budget_usd,
         resume=resume,
         sandbox=(lambda argv, own: workdir.wrap(argv, [*own, scratch])) if order.sandbox else None,
     )
+
+
+def granted_tools(order: Order, agent: Agent) -> tuple[Tool, ...]:
+    """The built-in tools, without the MCP servers."""
+    node = order.node
+    listed = agent.tools if node.tools is None else node.tools
+    if listed is None:
+        return ("shell",) if node.kind != "gate" and node.scope != () else ()
+    return tuple(tool for tool in TOOLS if tool in listed)
+
+
+def _retelling(earlier: Continued) -> str:
+    parts = [
+        f'You are carrying on from the step "{earlier.node}". This is what it was asked, and what '
+        "it answered.",
+        as_data(f"the prompt of {earlier.node}", earlier.prompt),
+        as_data(f"the answer of {earlier.node}", earlier.answer),
+        NEXT_TASK,
+    ]
+    return "".join(f"{part}\n\n" for part in parts)
 
 
 class _Caller:
@@ -128,6 +162,7 @@ class _Caller:
             conversation=progress.conversation or known.conversation,
             usage=progress.usage or known.usage,
             model=progress.model or known.model,
+            forked=progress.forked or known.forked,
         )
 
     def messages(self) -> list[str]:

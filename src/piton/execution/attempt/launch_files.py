@@ -28,6 +28,8 @@ class Progress(Frozen, frozen=True):
     exchange: tuple[str, ...] = ()
     # The `handoff_stamp` from before the work began. Empty if there was none.
     stale_handoff: str = ""
+    # With `continues`: whether the conversation began as a copy of the ancestor's.
+    forked: bool = False
 
 
 Record = TypeVar("Record", Order, Progress, Result)

@@ -13,7 +13,7 @@ from piton.errors import InvalidGraph, Problem
 from piton.graph.config import Config
 from piton.graph.fields import declared
 from piton.graph.inputs import input_problem, variable
-from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, Graph, Node
+from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, TOOLS, Graph, Node
 from piton.graph.render import templates_in
 from piton.graph.scopes import glob_problem
 from piton.graph.validate.links import Links
@@ -95,6 +95,12 @@ def _faults(graph: Graph, config: Config | None, validated: Container[int]) -> I
                 advice = suggest(use, config.agents) or " Add it to .piton/config.toml."
                 rest = f"uses the agent {quote(use)}, which is not configured.{advice}"
                 yield Fault(f"node {quote(node.id)} {rest}", (*at, "use"))
+        if config and node.tools:
+            known = (*TOOLS, *config.mcp)
+            for tool in (name for name in node.tools if name not in known):
+                advice = suggest(tool, known) or f" The tools are {', '.join(known)}."
+                rest = f"asks for {quote(tool)}, which is no tool and no MCP server of the config."
+                yield Fault(f"node {quote(node.id)} {rest}{advice}", (*at, "tools"))
         if node.kind == "graph" and not node.plan_from:
             yield from _inner(graph, node, config, validated)
     yield from Links(graph, nodes).faults()

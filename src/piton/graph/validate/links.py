@@ -55,6 +55,10 @@ class Links:
             if planner and (planner.kind not in MAKERS or planner.for_each is not None):
                 rest = "must take its graph from one agent, turn, command or function."
                 yield _fault(node, rest, "graph")
+        if node.continues is not None:
+            yield from self._earlier(node, "continues", node.continues, ("continues",))
+            if why := _cannot_continue(node, self._nodes.get(node.continues)):
+                yield _fault(node, f"continues {quote(node.continues)}, {why}", "continues")
         if node.undoes is not None:
             yield from self._earlier(node, "undoes", node.undoes, ("undoes",))
         for index, name in enumerate(node.covers):
@@ -150,6 +154,18 @@ class Links:
                 "Make one loop's sender need the other's, or let one node send back for both.",
                 ("nodes", sender, "back"),
             )
+
+
+def _cannot_continue(node: Node, earlier: Node | None) -> str | None:
+    if earlier is None:
+        return None
+    if not earlier.uses_model:
+        return "which has no conversation. Name an agent."
+    if earlier.for_each is not None:
+        return "which has a conversation for each item. Put both nodes in an inner graph."
+    if node.kind == "gate" and earlier.kind != "gate":
+        return "but a gate must judge the work, and not its maker's account. Remove `continues`."
+    return None
 
 
 def _writes(node: Node) -> bool:
