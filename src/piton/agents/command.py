@@ -3,6 +3,8 @@
 import codecs
 import io
 import json
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +20,8 @@ from piton.graph.results import Usage
 # EX_TEMPFAIL and EX_NOPERM of sysexits.h.
 EXIT_QUOTA = 75
 EXIT_AUTH = 77
+# Seconds of silence after which a program that has answered is ended.
+LINGER = 10.0
 
 
 class Options(msgspec.Struct):
@@ -32,6 +36,8 @@ class Report(msgspec.Struct):
     cost_usd: Annotated[float, msgspec.Meta(ge=0)] | None = None
     model: str | None = None
     retry_at: float | None = None
+    # The answer is complete, although the program's standard output is still open.
+    done: bool = False
 
 
 class Command(BuiltIn):
@@ -57,29 +63,54 @@ def _ask(request: Request, prompt: str, reports: list[Report], caller: Caller) -
     printed, transcript = io.StringIO(), Transcript(caller)
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     env = _environment(request, report_file)
-    with program.Program(argv, request.cwd, env, lambda b: transcript.stream(decode(b))) as child:
+    heard_at, lingered = time.monotonic(), False
+
+    def show(text: str) -> None:
+        nonlocal heard_at
+        heard_at = time.monotonic()
+        transcript.stream(text)
+
+    with program.Program(argv, request.cwd, env, lambda data: show(decode(data))) as child:
         child.write(prompt)
         child.end_input()
-        for line in filter(None, child.lines()):
-            printed.write(line)
-            transcript.stream(line)
-            if printed.tell() > program.MAX_LINE_BYTES:
-                raise program.too_long("the answer")
+        for line in child.lines():
+            if line:
+                printed.write(line)
+                show(line)
+                if printed.tell() > program.MAX_LINE_BYTES:
+                    raise program.too_long("the answer")
+            elif not _has_answered(child, report_file, printed):
+                heard_at = time.monotonic()
+            elif time.monotonic() > heard_at + LINGER:
+                lingered = True
+                child.stop()
+    if lingered:
+        transcript.note("the program had answered but did not exit, so it was ended")
     transcript.end_line()
     reports.append(report := _read(report_file))
     caller.report(Progress(usage=_total(reports), model=report.model or request.agent.model))
 
     text = without_colour(printed.getvalue()).strip()
     exited = child.exit_message(request.agent.command[0])
-    if child.process.returncode == EXIT_AUTH:
+    code = 0 if lingered else child.process.returncode
+    if code == EXIT_AUTH:
         raise AgentError("auth", exited)
-    if child.process.returncode == EXIT_QUOTA:
+    if code == EXIT_QUOTA:
         raise AgentError("quota", exited, report.retry_at or failures.reset_time(child.errors))
     failures.refuse_notice(text, report.retry_at)
-    if child.process.returncode:
+    if code:
         failures.refuse_notice(child.errors, report.retry_at)
         raise AgentError("agent", exited)
     return Answer(text)
+
+
+def _has_answered(child: program.Program, report_file: Path, printed: io.StringIO) -> bool:
+    if child.output_ended and (printed.tell() or child.has_partial_line):
+        return True
+    # The report may be half written.
+    with suppress(AgentError):
+        return _read(report_file).done
+    return False
 
 
 def _environment(request: Request, report_file: Path) -> dict[str, str]:

@@ -121,6 +121,14 @@ class Program:
         # Cut between words: half of a secret would no longer be recognised and masked.
         return (re.sub(r"^\S*", "…", text) if len(self._errors) == STDERR_BYTES else text).strip()
 
+    @property
+    def output_ended(self) -> bool:
+        return self._stdout not in self._selector.get_map()
+
+    @property
+    def has_partial_line(self) -> bool:
+        return bool(self._partial)
+
     def send(self, message: Event) -> None:
         self.write(json.dumps(message) + "\n")
 

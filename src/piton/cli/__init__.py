@@ -18,7 +18,7 @@ from piton.errors import InvalidGraph, PitonError, did_you_mean
 # it is listed under "Decide".
 VERBS = {
     "Run": "run resume retry step",
-    "Decide": "approve deny revise submit resolve send amend rewind limit pause cancel",
+    "Decide": "approve deny revise submit resolve send takeover amend rewind limit pause cancel",
     "Read": "status runs logs next wait report diff journal audit",
     "Check and translate": "validate show convert import export schema",
     "Set up and author": (

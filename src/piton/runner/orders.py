@@ -7,8 +7,10 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from piton.errors import NotFound
+from piton.execution.attempt.launch_files import read_record
 from piton.execution.order import Order, Planning
 from piton.folder import RunFolder
+from piton.graph.config import Agent
 from piton.graph.expressions import ExpressionError, as_text
 from piton.graph.inputs import variable
 from piton.graph.model import Node
@@ -92,6 +94,8 @@ class Orders:
             order = replace(order, planning=_planning(state, instance))
         if node.traits.has_prompt:
             order = self._with_conversation(state, instance, order)
+        if order.agent and order.purpose == "work":
+            order = self._with_agent_extras(state, instance, order, order.agent)
         return order
 
     def _with_tests(self, state: State, instance: Instance, order: Order) -> Order:
@@ -135,6 +139,19 @@ class Orders:
             file=turn_file(self._folder, state, instance) if turn else None,
             submitted=instance.submitted if order.purpose == "accept" else None,
         )
+
+    def _with_agent_extras(
+        self, state: State, instance: Instance, order: Order, agent: Agent
+    ) -> Order:
+        if order.by_hand and order.continues:
+            # A person joins the agent that held the conversation, whichever would be next.
+            earlier = read_record(self._folder, order.continues, Order)
+            agent = earlier.agent if earlier and earlier.agent else agent
+        if order.node.continues:
+            from piton.runner.continued import continued
+
+            order = replace(order, continued=continued(self._folder, state, instance))
+        return replace(order, agent=agent, servers=state.config.servers_for(order.node, agent))
 
     def _variables(self, state: State, instance: Instance, node: Node) -> dict[str, str]:
         frame = instance.frame
@@ -210,6 +227,7 @@ def turn_file(folder: RunFolder, state: State, instance: Instance) -> str:
 def secret_names(state: State) -> tuple[str, ...]:
     found = {name for node in all_nodes(state.root.plan).values() for name in node.secrets}
     found.update(name for agent in state.config.agents.values() for name in agent.secrets)
+    found.update(name for server in state.config.mcp.values() for name in server.secrets)
     return tuple(sorted(found))
 
 
@@ -231,7 +249,8 @@ def key_names(state: State) -> tuple[str, ...]:
 
         # An agent that is missing is reported when its node starts.
         with suppress(NotFound):
-            found.update(provider_variables(config.resolve(node)).secret)
+            for agent in config.with_fallbacks(config.resolve(node)):
+                found.update(provider_variables(agent).secret)
     return tuple(sorted(found))
 
 
