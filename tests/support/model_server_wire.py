@@ -46,6 +46,8 @@ class Shell:
 class Call:
     name: str
     arguments: dict
+    # Codex groups the tools of an MCP server under one.
+    namespace: str | None = None
 
 
 @dataclass
@@ -137,6 +139,7 @@ def responses(step, seen):
     else:
         item = {"type": "function_call", "call_id": _id("call"), "name": step.name}
         item["arguments"] = json.dumps(step.arguments)
+        item |= {"namespace": step.namespace} if step.namespace else {}
     usage = {"input_tokens": _read(step), "output_tokens": OUTPUT_TOKENS}
     usage["total_tokens"] = sum(usage.values())
     response = {"id": _id("resp")}

@@ -66,6 +66,10 @@ class EventLines:
             case ev.Started():
                 self._last_failure[node] = ""
                 where = f" on queue {plain(event.queue)}" if event.queue else ""
+                if event.by_hand:
+                    return f"[node] {node} waits for {plain(event.by_hand)} in `piton takeover`"
+                if event.fallback:
+                    where += f" with the fallback {plain(event.fallback)}"
                 doing = _TASKS.get(event.task) or f"attempt #{event.attempt} started{where}"
                 return f"[node] {node} {doing}"
             case ev.Finished():

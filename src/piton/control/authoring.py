@@ -47,8 +47,8 @@ def validate(what: graph_source.GraphLike, workspace: Path) -> Validation:
     warnings = loaded.warnings
     try:
         require_bash(graph)
-        graph_source.require_agents(graph, source.config)
-    except NotFound as error:
+        graph_source.require_agents(graph, source.config, workspace)
+    except (NotFound, Refused) as error:
         # A missing program is a problem of this machine, so the file is still valid.
         warnings += (Problem(str(error)),)
     pairs, more = contention(graph)

@@ -181,7 +181,7 @@ def amount(name: str, text: str) -> float:
         raise Refused(f'"{text}" is not {wanted}.') from None
 
 
-def require_agents(graph: Graph, config: Config) -> None:
+def require_agents(graph: Graph, config: Config, workspace: Path) -> None:
     """Every node that needs an agent has one, so that none is found missing halfway through."""
     for node in graph.nodes:
         for one in node.agent_variants():
@@ -192,8 +192,18 @@ def require_agents(graph: Graph, config: Config) -> None:
                     f'node "{node.id}" has `best_of`, whose candidates each need a worktree, but '
                     "the agent `host` works in your folder. Use another agent, or remove `best_of`."
                 )
+            for each in config.with_fallbacks(agent):
+                if each.skills or config.servers_for(one, each):
+                    from piton.control.agent_check import require_extras
+
+                    require_extras(one, each, config, workspace)
+        if node.plan_from and config.mcp:
+            from piton.control.agent_check import require_trusted_servers
+
+            # A plan may use any role, and a role may have servers.
+            require_trusted_servers(config, workspace)
         if node.inner:
-            require_agents(node.inner, config)
+            require_agents(node.inner, config, workspace)
 
 
 def _find_in_library(name: str, workspace: Path) -> Path | None:

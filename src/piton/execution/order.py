@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from piton.folder import RunFolder
-from piton.graph.config import Agent, Config
+from piton.graph.config import Agent, Config, McpServer
 from piton.graph.model import Brief, Frozen, Isolation, Kind, Node, Workspace
 from piton.graph.results import Changes, Evidence, Purpose, Ref, Result
 from piton.graph.variables import Variables
@@ -73,6 +73,15 @@ class Caching(Frozen, frozen=True):
     store: str | None = None
 
 
+class Continued(Frozen, frozen=True):
+    """For `continues`: the ancestor's conversation, if this agent can fork it, and as text."""
+
+    node: str
+    conversation: str | None
+    prompt: str
+    answer: str
+
+
 class Order(Frozen, frozen=True, kw_only=True):
     run: str
     # Unique to this run among all runs anywhere, which its id is not.
@@ -132,6 +141,9 @@ class Order(Frozen, frozen=True, kw_only=True):
     # The earlier launch whose conversation this one continues, where the backend can.
     continues: int | None = None
     budget_usd: float | None = None
+    continued: Continued | None = None
+    # The MCP servers among the agent's tools.
+    servers: dict[str, McpServer] = {}
 
     # For a turn: the file to write, and on `accept` the copy that was handed in.
     file: str | None = None

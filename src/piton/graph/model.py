@@ -4,7 +4,7 @@ Journals leave out fields that are at their defaults, so a default here is part 
 format: add fields freely, but never rename one or change its default. `Field` is in fields.py.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import UNSET
@@ -27,6 +27,7 @@ Texts = tuple[str, ...]
 # The shell of a version 2 file: a command fails if any of its lines or any part of a pipe does.
 BASH = "bash -eo pipefail"
 
+TOOLS: tuple[Tool, ...] = get_args(Tool)
 VERDICTS = ("accept", "revise", "reject", "blocked")
 AGENT_TIMEOUT = 30 * 60.0
 EVERYWHERE = ("**",)
@@ -272,8 +273,9 @@ class Node(Frozen, frozen=True):
     tier: Annotated[Tier | tuple[Tier, ...] | None, Field(
         "How capable a model it needs. A list gives one for each attempt or round",
         HOW, fits=AGENTS)] = None
-    tools: Annotated[tuple[Tool, ...] | None, Field(
-        "The tools that the agent gets", HOW, fits=AGENTS)] = None
+    tools: Annotated[Texts | None, Field(
+        "The tools that the agent gets: `shell`, `web`, `subagents`, and MCP servers by name",
+        HOW, fits=AGENTS)] = None
     notify: Annotated[bool, Field(
         "When it ends, wake whoever waits on the run", HOW, fingerprint=False)] = False
     queue: Annotated[str | None, Field(
@@ -304,6 +306,12 @@ class Node(Frozen, frozen=True):
     cache: Annotated[bool, Field(
         "Reuse its result from an earlier run, if it and the files in `reads` are the same",
         HOW, fits=("run", "agent", "gate", "call"), fingerprint=False)] = False
+    continues: Annotated[str | None, Field(
+        "An ancestor whose conversation it goes on with",
+        HOW, form="name", fits=("agent", "gate"), in_defaults=False)] = None
+    idle: Annotated[float | None, Field(
+        "An attempt fails if it adds nothing to its log for this long",
+        HOW, form="duration", fits=("run", "agent", "gate", "call"), fingerprint=False)] = None
 
     def at_try(self, number: int) -> "Node":
         """The node with the one `use` and `tier` of its attempt or round `number`, from 0."""

@@ -180,6 +180,8 @@ class Result(Frozen, frozen=True):
     plan: Graph | None = None
     # The run that made this result, if it was taken from the cache.
     cached: str | None = None
+    # With `continues`: the conversation could not go on, so the agent was told it as text.
+    retold: bool = False
     # What the cache may keep of it, once its node has passed.
     cache_entry: Ref | None = None
 

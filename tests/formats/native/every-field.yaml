@@ -56,6 +56,7 @@ nodes:
     use: claude
     tier: low
     tools: [shell, web]
+    idle: 10m
     reads: [src/**]
     writes: [docs/**]
     check: [make docs, [test, -s, docs/notes.md]]
@@ -65,8 +66,9 @@ nodes:
     inherit_env: [EDITOR]
     secrets: [DOCS_KEY]
   tidy:
-    needs: [start]
+    needs: [start, notes]
     agent: Tidy up
+    continues: notes
     shared: true
   review:
     needs: [notes, tidy]

@@ -31,6 +31,8 @@ class History:
         self.actions: list[Action] = []
         self.decisions: list[Decision] = []
         self.recoveries: list[Recovery] = []
+        # The instances in whose work a person had a hand, with that person's name.
+        self.by_hand: dict[Instance, str] = {}
         self.imports: list[ev.Imported] = []
         # The paths that changed outside the run -> the number of the last event that says so.
         self.outside: dict[str, int] = {}
@@ -84,6 +86,13 @@ class History:
                 self._approved |= {one.node: (one, event.by) for one in self._asked[address]}
             case ev.Started():
                 self._started[seq] = event
+                if event.by_hand:
+                    self.by_hand[instance] = event.by_hand
+                elif event.fallback and event.task == "work":
+                    after = f"fallback = {event.fallback}"
+                    self.recoveries.append(
+                        Recovery(node=address, kind="fallback", after=after, at=event.at)
+                    )
                 if instance.node.risky and event.task in ("work", "open"):
                     self._act(event, instance)
             case ev.Finished():
@@ -193,6 +202,8 @@ def _verb(event: ev.Event) -> tuple[str | None, str]:
             return "overrule", event.verdict
         case ev.Retired(why="revise"):
             return "revise", f"{', '.join(event.targets)}: {event.comment}"
+        case ev.TakenOver():
+            return "takeover", ""
         case ev.Submitted():
             return "submit", ""
         case ev.Allowed():

@@ -142,6 +142,7 @@ class Recovery(msgspec.Struct, frozen=True, kw_only=True):
         "repair",
         "loop",
         "quota",
+        "fallback",
         "interrupted",
         "lost",
         "reconcile",

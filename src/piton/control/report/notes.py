@@ -52,6 +52,7 @@ def doubts(
         "stale_gate": (one for one in passed if one.node.kind == "gate" and one.began < disturbed),
         "overruled": (one for one in passed if one.overruled),
         "defaulted": (one for one in passed if one in history.defaulted),
+        "retold": (one for one in passed if one.result and one.result.retold),
         "no_change": (one for one, changes in seen if _changed_nothing(one, changes)),
         "unchecked_scope": (one for one, changes in seen if changes.unchecked),
         "unmerged": (one for one, changes in seen if changes.unmerged),
@@ -62,6 +63,9 @@ def doubts(
     for kind, instances in about_nodes.items():
         if nodes := tuple(one.address for one in instances):
             yield Note(kind=kind, text=words(f"doubt.{kind}", nodes=listed(nodes)), nodes=nodes)
+    for one, person in history.by_hand.items():
+        text = words("doubt.by_hand", nodes=listed([one.address]), person=listed([person]))
+        yield Note(kind="by_hand", text=text, nodes=(one.address,))
     # A replaced round counts too, since what it did to the tests is still in the files.
     edits = [
         (one, one.result.tests)

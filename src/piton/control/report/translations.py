@@ -167,6 +167,18 @@ _WORDS = {
         "No check, command or gate has confirmed the answer of {nodes}.",
         "어떤 검사, 명령, 게이트도 다음 노드의 답변을 확인하지 않았습니다: {nodes}.",
     ),
+    "doubt.by_hand": (
+        "{person} took {nodes} over and worked on it by hand.",
+        "{person} 님이 다음 노드를 넘겨받아 직접 작업했습니다: {nodes}.",
+    ),
+    "doubt.retold": (
+        "{nodes} could not continue the earlier conversation, and got its prompt and answer.",
+        "이전 대화를 이어갈 수 없어 그 프롬프트와 답변만 전달받은 노드: {nodes}.",
+    ),
+    "again.fallback": (
+        "Its agent was out of quota, so another took the work",
+        "에이전트의 할당량이 소진되어 다른 에이전트가 작업을 맡음",
+    ),
     "doubt.judged": (
         "The proof is a judgement by {nodes}, with no command behind it.",
         "증명이 명령의 결과가 아니라 다음 노드의 판단에만 의존합니다: {nodes}.",

@@ -46,11 +46,11 @@ def of_plan(
     for node in served.values():
         # An agent that is missing is reported when the run or its node starts.
         with suppress(NotFound):
-            agent = config.resolve(node)
-            payer = of_agent(agent, workspace, {**shell, **agent.env, **node.env})
-            if payer and (remote := node.queue or queue):
-                payer = Payer(payer.agent, f'the login or key of the workers of "{remote}"')
-            found.append(payer)
+            for agent in config.with_fallbacks(config.resolve(node)):
+                payer = of_agent(agent, workspace, {**shell, **agent.env, **node.env})
+                if payer and (remote := node.queue or queue):
+                    payer = Payer(payer.agent, f'the login or key of the workers of "{remote}"')
+                found.append(payer)
     return list(dict.fromkeys(filter(None, found)))
 
 

@@ -108,7 +108,7 @@ def _create(
 ) -> tuple[RunHandle, Outcome]:
     """Make a run. Call it while the catalog is locked."""
     graph, loaded, catalog = source.graph, source.loaded, project.catalog
-    require_agents(graph, source.config)
+    require_agents(graph, source.config, project.workspace)
     require_bash(graph)
     if graph.sandbox or graph.has_worktrees:
         from piton.workspace.files import preflight

@@ -402,7 +402,7 @@ class NodeWorktree(_WatchedWorktree):
         return ignored_files(repo, [*self.order.node.writes, *self.promised()], self.links)
 
     def _unfinished(self) -> str | None:
-        """The work of the launch that this one continues, if its conversation is resumed."""
+        """The work of the earlier launch, if its conversation is resumed or a person goes on."""
         order = self.order
         if order.continues is None or order.agent is None:
             return None
@@ -410,7 +410,8 @@ class NodeWorktree(_WatchedWorktree):
 
         earlier = read_result(self.folder, order.continues)
         outcome = earlier.outcome if earlier else "lost"
-        if outcome == "blocked" or (outcome != "passed" and can_resume(order.agent)):
+        goes_on = order.by_hand or can_resume(order.agent)
+        if outcome == "blocked" or (outcome != "passed" and goes_on):
             return self.repo.resolve(self.refs.work(order.address, order.continues))
         return None
 

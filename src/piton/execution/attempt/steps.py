@@ -172,6 +172,10 @@ def _work(attempt: Attempt) -> None:
         run_and_call.run_command(attempt)
     elif order.node.kind == "call":
         run_and_call.call_function(attempt)
+    elif order.by_hand:
+        from piton.execution.attempt.by_hand import wait_for_person
+
+        wait_for_person(attempt)
     elif order.node.uses_model:
         from piton.execution.attempt.agent_session import run_agent
 

@@ -189,6 +189,8 @@ def _shell_problem(shell: str) -> str | None:
 
 
 def _combinations(node: Node) -> Iterator[Reason]:
+    if node.idle == 0:
+        yield "must be more than 0. Leave it out for no limit.", ("idle",)
     if node.timeout == 0:
         yield "must be more than 0. Leave it out for the default.", ("timeout",)
     if node.kind == "gate" and node.access not in (None, "read"):

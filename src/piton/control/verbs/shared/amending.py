@@ -32,7 +32,7 @@ def amendment(
 ) -> cmd.Rerun:
     graph, replace = source.graph, msgspec.structs.replace
     config = replace(source.config, only=source.config.only or state.config.only)
-    require_agents(graph, config)
+    require_agents(graph, config, Path(state.workspace))
     require_bash(graph)
     refuse_secrets(state, inputs)
     if graph.isolation != state.root.plan.graph.isolation and state.budget.nodes_started:

@@ -38,7 +38,7 @@ def replan(
             message = "its models are ignored, since only a person may change a run's agents."
             warnings += (Problem(message, str(path)),)
         validate(graph, config)
-        require_agents(graph, config)
+        require_agents(graph, config, Path(state.workspace))
         cap = state.limits.retries
         for node in changes.restart:
             if cap is not None and state.nodes[node].take > cap:
