@@ -106,6 +106,8 @@ class _Conversation(Conversation):
         can = hello.agent_capabilities or schema.AgentCapabilities()
         servers = self._servers(can)
         forks = can.session_capabilities and can.session_capabilities.fork is not None
+        if self.server and request.fork:
+            forks = forks and self.server.began_here(_parse_stored(request.fork.conversation)[0])
         resume = request.resume if can.load_session else None
         if given := resume or (request.fork if forks else None):
             earlier, spent = _parse_stored(given.conversation)

@@ -13,6 +13,8 @@ from piton.graph.config import McpServer
 
 # Seconds that a server gets to start. `npx` may have to download it first.
 START_SECONDS = 60
+# Secrets that Piton itself may add to a program's environment.
+_PROGRAMS_OWN = ("ANTHROPIC_API_KEY", "OPENCODE_SERVER_PASSWORD")
 
 
 def for_claude(request: Request) -> dict[str, Any]:
@@ -62,7 +64,7 @@ def for_acp(request: Request) -> list[dict[str, Any]]:
     def entry(name: str, server: McpServer) -> dict[str, Any]:
         secrets = {secret: request.env[secret] for secret in server.secrets}
         if server.url:
-            headers = {"Authorization": f"Bearer {token}" for token in secrets.values()}
+            headers = {"Authorization": f"Bearer {secrets[server.secrets[0]]}"} if secrets else {}
             return {"type": "http", "url": server.url, "headers": pairs(headers)}
         first, *args = command(request, name)
         return {"command": first, "args": args, "env": pairs(server.env | secrets)}
@@ -86,9 +88,5 @@ def not_started(name: str, why: str) -> AgentError:
     return AgentError("start", f'the MCP server "{name}" did not start: {why}. {advice}')
 
 
-# Secrets that Piton itself adds to a program's environment.
-_PROGRAMS_OWN = ("ANTHROPIC_API_KEY", "OPENCODE_SERVER_PASSWORD")
-
-
 def _bearer(server: McpServer, reference: str) -> dict[str, str]:
-    return {"Authorization": f"Bearer {reference % name}" for name in server.secrets}
+    return {"Authorization": f"Bearer {reference % server.secrets[0]}"} if server.secrets else {}

@@ -204,6 +204,10 @@ class Server:
             if name in request.servers and found.get("status") != "connected":
                 raise mcp_servers.not_started(name, found.get("error") or found.get("status"))
 
+    def began_here(self, session: str) -> bool:
+        """A session, and any fork of it, works in the folder where it began."""
+        return (self._get(f"session/{session}") or {}).get("directory") == str(self._cwd)
+
     def spent(self, session: str) -> Usage | None:
         """The session's total so far. OpenCode gives a cost of 0 for a model with no price."""
         own = self._get(f"session/{session}")

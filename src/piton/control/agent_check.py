@@ -30,7 +30,9 @@ def require_extras(node: Node, agent: Agent, config: Config, workspace: Path) ->
 def require_trusted_servers(config: Config, workspace: Path) -> None:
     """A config that came with a clone must not define a server, or hand one to an agent."""
     project = read_layers(workspace)[-1]
-    tools = (name for one in project.table.get("agents", {}).values() for name in one.get("tools", ()))
+    tools = (
+        name for one in project.table.get("agents", {}).values() for name in one.get("tools", ())
+    )
     has_say = project.table.get("mcp") or not config.mcp.keys().isdisjoint(tools)
     if has_say and not is_trusted(project.path):
         raise Refused(

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from operator import eq
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -273,7 +273,7 @@ def _check_server(key: Key, server: McpServer) -> Iterator[KeyProblem]:
     if not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in server.secrets):
         yield (*key, "secrets"), 'must list the names of variables, such as ["MY_TOKEN"].'
     words = (*server.command, *re.split(r"[?&]", server.url or "")[1:])
-    flags = zip(words, words[1:], strict=False)
+    flags = pairwise(words)
     pairs = [*(word.partition("=")[::2] for word in words), *(p for p in flags if p[0][:1] == "-")]
     if any(_is_secret(*pair) or _is_secret("", pair[0]) for pair in pairs):
         advice = 'Export it in your shell, and name the variable in secrets = ["NAME"].'

@@ -45,7 +45,9 @@ def run_agent(attempt: Attempt, agent: Agent) -> None:
             raise Failed(error.kind, error.message, retry_at=error.retry_at) from None
         finally:
             caller.transcript.end()
-            attempt.update_result(retold=bool(attempt.order.continued) and not attempt.progress.forked)
+            attempt.update_result(
+                retold=bool(attempt.order.continued) and not attempt.progress.forked
+            )
         if question := _question(attempt, answer):
             question = attempt.mask(question)
             attempt.add_to_exchange(ASKED + question)
