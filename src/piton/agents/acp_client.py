@@ -106,8 +106,6 @@ class _Conversation(Conversation):
         can = hello.agent_capabilities or schema.AgentCapabilities()
         servers = self._servers(can)
         forks = can.session_capabilities and can.session_capabilities.fork is not None
-        if self.server and request.fork:
-            forks = forks and self.server.began_here(_parse_stored(request.fork.conversation)[0])
         resume = request.resume if can.load_session else None
         if given := resume or (request.fork if forks else None):
             earlier, spent = _parse_stored(given.conversation)
@@ -121,9 +119,12 @@ class _Conversation(Conversation):
                     raise
                 self.transcript.note(RESTARTING)
             else:
-                self.saved, self.forked, self.spent = bool(resume), not resume, spent or self.spent
-                await self._opened(earlier if resume else loaded.session_id, loaded.config_options)
-                return given.message
+                session = earlier if resume else loaded.session_id
+                if resume or not self.server or self.server.move_here(session):
+                    self.saved, self.forked = bool(resume), not resume
+                    self.spent = spent or self.spent
+                    await self._opened(session, loaded.config_options)
+                    return given.message
         made = await self._logged_in(hello, partial(link.new_session, cwd, mcp_servers=servers))
         await self._opened(made.session_id, made.config_options)
         return request.prompt if self.server else instructions.before_prompt(request)

@@ -11,6 +11,7 @@ import re
 import shlex
 import socket
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -204,8 +205,13 @@ class Server:
             if name in request.servers and found.get("status") != "connected":
                 raise mcp_servers.not_started(name, found.get("error") or found.get("status"))
 
-    def began_here(self, session: str) -> bool:
-        """A session, and any fork of it, works in the folder where it began."""
+    def move_here(self, session: str) -> bool:
+        """Until it is moved, a fork works in the folder of its original, such as a worktree."""
+        import httpx2
+
+        move = {"sessionID": session, "destination": {"directory": str(self._cwd)}}
+        with suppress(httpx2.HTTPError):
+            self._client.post("experimental/control-plane/move-session", json=move)
         return (self._get(f"session/{session}") or {}).get("directory") == str(self._cwd)
 
     def spent(self, session: str) -> Usage | None:

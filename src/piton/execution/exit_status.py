@@ -87,6 +87,8 @@ def ended_early(folder: RunFolder, launch: int, receipt: dict[str, Any], kept: R
     tail = _tail(folder, launch)
     if receipt["end"] == "timeout":
         message = f"timed out after {receipt['limit']:g}s"
+        if "idle" in receipt:
+            message = f"showed no activity for {receipt['limit']:g}s, which is its `idle` limit"
         return replace(kept, outcome="failed", failure=Failure("timeout", message, tail))
     if "code" in receipt:
         message = f"the attempt's process ended with no result ({exit_message(receipt['code'])})"

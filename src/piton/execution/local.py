@@ -194,7 +194,9 @@ class LocalExecutor:
             "argv": [os.fsencode(word) for word in argv],
             "cwd": os.fsencode(cwd),
             "env": _encoded(env | {"PITON_OUTPUT": f"{self._root}/{json}"}),
-            "timeout": node.time_limit,
+            # A person who has taken a node over works at their own pace.
+            "timeout": None if order.by_hand else node.time_limit,
+            "idle": None if order.by_hand else node.idle,
             "stdout": self._stdout.format(launch),
             "stderr": self._stderr.format(launch),
             "json": json,

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         cwd: bytes
         env: dict[bytes, bytes]
         timeout: float | None
+        idle: float | None
         stdout: str
         stderr: str
         json: str
@@ -92,6 +93,8 @@ class Launch:
         # For ending it early: the reason, the timeout, and when to send SIGTERM and SIGKILL.
         self._cause = "timeout"
         self._limit = NEVER
+        self._idle = NEVER
+        self._timeout_at = NEVER
         self._end_at = NEVER
         self._kill_at = NEVER
         self._close_at = NEVER
@@ -124,9 +127,15 @@ class Launch:
             for fd in streams.values():
                 os.close(fd)
         self.tree.since = self.tree.at = round(start_of(self.pid) if self.forked else clock(), 2)
-        if self.pid and order["timeout"] is not None:
-            self._limit = order["timeout"]
-            self.due = self._end_at = time.monotonic() + self._limit
+        if self.pid:
+            self._limit = NEVER if order["timeout"] is None else order["timeout"]
+            self._idle = order.get("idle") or NEVER
+            self._timeout_at = time.monotonic() + self._limit
+            self._restart_idle_time()
+            self.due = self._end_at
+
+    def _restart_idle_time(self) -> None:
+        self._end_at = min(self._timeout_at, time.monotonic() + self._idle)
 
     def _lock_fds(self) -> dict[int, int]:
         # Shell scripts redirect the descriptors up to 9 as they please.
@@ -142,6 +151,8 @@ class Launch:
         chunk = os.read(pipe, _CHUNK)
         self._take(pipe, chunk)
         if chunk:
+            if self.pid and self._cause == "timeout" and not self._signalled:
+                self._restart_idle_time()
             if self._result and chunk.endswith(DISK_FULL_NOTICE) and pipe not in self._backlog:
                 self.child_reported_full, self.due = True, 0
             self._backlog.discard(pipe)
@@ -211,7 +222,10 @@ class Launch:
             self._signalled = True
             self._receipt["end"] = self._cause
             if self._cause == "timeout":
-                self._receipt["limit"] = self._limit
+                idle = self._end_at < self._timeout_at
+                self._receipt["limit"] = self._idle if idle else self._limit
+                if idle:
+                    self._receipt["idle"] = 1
             if self._result and self._size(self._result) is not None:
                 self._receipt["finished"] = 1
             # Stop waiting for disk space: an unread pipe would block the processes' clean-up.
