@@ -132,7 +132,7 @@ class Orders:
             request=users_request(state),
             upstream=earlier,
             tasks=makers_tasks(state, instance, earlier),
-            last_attempt=last_attempt(state, instance) if order.purpose == "work" else None,
+            last_attempt=None if order.purpose == "accept" else last_attempt(state, instance),
             messages=instance.messages,
             continues=instance.continues,
             budget_usd=None if cap is None else max(cap - state.budget.cost_usd, 0.0),

@@ -159,6 +159,8 @@ class Links:
 def _cannot_continue(node: Node, earlier: Node | None) -> str | None:
     if earlier is None:
         return None
+    if node.cache:
+        return "but a conversation is never the same twice, so `cache` cannot hit. Remove `cache`."
     if not earlier.uses_model:
         return "which has no conversation. Name an agent."
     if earlier.for_each is not None:
