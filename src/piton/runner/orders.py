@@ -69,6 +69,7 @@ class Orders:
             masked=self._masked[1],
             keys=self._masked[2],
             isolation=graph.isolation,
+            own_worktree=instance.role == "candidate" and not node.queue,
             worktrees=graph.workspace,
             worktrees_folder=state.created.worktrees,
             branch=state.created.branch,
@@ -92,7 +93,7 @@ class Orders:
             order = self._with_tests(state, instance, order)
         if task in ("work", "open", "accept") and node.id in instance.frame.plan.planned_by:
             order = replace(order, planning=_planning(state, instance))
-        if node.traits.has_prompt:
+        if node.traits.has_prompt and task != "merge":
             order = self._with_conversation(state, instance, order)
         if order.agent and order.purpose == "work":
             order = self._with_agent_extras(state, instance, order, order.agent)
@@ -114,7 +115,7 @@ class Orders:
 
     def _with_conversation(self, state: State, instance: Instance, order: Order) -> Order:
         from piton.runner.earlier_work import last_attempt, makers_tasks, users_request
-        from piton.runner.upstream import upstream
+        from piton.runner.upstream import candidates, upstream
 
         graph, cap = instance.frame.plan.graph, state.limits.cost_usd
         turn = order.purpose in ("open", "accept")
@@ -133,6 +134,7 @@ class Orders:
             upstream=earlier,
             tasks=makers_tasks(state, instance, earlier),
             last_attempt=None if order.purpose == "accept" else last_attempt(state, instance),
+            candidates=candidates(state, instance) if instance.role == "pick" else (),
             messages=instance.messages,
             continues=instance.continues,
             budget_usd=None if cap is None else max(cap - state.budget.cost_usd, 0.0),
@@ -238,8 +240,7 @@ def key_names(state: State) -> tuple[str, ...]:
     served = {
         (one.use, one.tier): one
         for node in all_nodes(state.root.plan).values()
-        if node.needs_agent
-        for one in node.variants()
+        for one in node.agent_variants()
     }
     nodes = list(served.values())
     if any(node.plan_from for node in all_nodes(state.root.plan).values()):

@@ -16,6 +16,7 @@ from piton.graph.inputs import input_problem, variable
 from piton.graph.model import MAX_INNER_DEPTH, MAX_INSTANCES, TOOLS, Graph, Node
 from piton.graph.render import templates_in
 from piton.graph.scopes import glob_problem
+from piton.graph.validate.best_of import candidate_faults, unreached_tries
 from piton.graph.validate.links import Links
 from piton.graph.validate.nodes import (
     environment_problems,
@@ -71,6 +72,7 @@ def warnings_for(graph: Graph) -> Iterator[Fault]:
                         "Set it on the outer graph.",
                         ("nodes", node.id, "graph"),
                     )
+        yield from unreached_tries(graph, node)
         if node.attempts > 1 and node.once and node.reconcile is None:
             yield Fault(
                 f"node {quote(node.id)} must not repeat, so it cannot use its `attempts` "
@@ -90,6 +92,7 @@ def _faults(graph: Graph, config: Config | None, validated: Container[int]) -> I
             yield Fault(f"two nodes have the id {quote(node.id)}. Rename one.", at)
         nodes[node.id] = node
         yield from node_faults(node)
+        yield from candidate_faults(node)
         if config and (node.use or node.best_of):
             for use in {str(one.use) for one in node.variants() if one.use} - config.agents.keys():
                 advice = suggest(use, config.agents) or " Add it to .piton/config.toml."

@@ -23,7 +23,8 @@ def has_no_tools(order: Order) -> bool:
 def _is_in_users_repository(order: Order) -> bool:
     """Whether the agent may run git in the user's own repository."""
     node, workspace = order.node, Path(order.workspace)
-    apart = order.isolation == "run" or (order.isolation == "node" and bool(node.scope))
+    own_worktree = order.own_worktree or (order.isolation == "node" and bool(node.scope))
+    apart = own_worktree or order.isolation == "run"
     if node.kind != "agent" or apart or has_no_tools(order):
         return False
     return any((folder / ".git").exists() for folder in (workspace, *workspace.parents))
