@@ -107,9 +107,8 @@ class EventLines:
         if self._polled.get(instance) == event.request.text:
             return None
         self._polled[instance] = event.request.text
-        return (
-            f"[node] {plain(event.node)} waits {timer_text(event.request, view and view.deadline)}"
-        )
+        gives_up = view.deadline if view else None
+        return f"[node] {plain(event.node)} waits {timer_text(event.request, gives_up)}"
 
     def _finished(self, node: str, event: ev.Finished) -> str | None:
         result = event.result

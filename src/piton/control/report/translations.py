@@ -110,6 +110,7 @@ _WORDS = {
     "cost.path": ("The critical path: {parts}.", "임계 경로: {parts}."),
     "phase.work": ("{time} of work", "작업 {time}"),
     "phase.answer": ("{time} waiting for answers", "응답 대기 {time}"),
+    "phase.timer": ("{time} in wait nodes", "wait 노드의 대기 {time}"),
     "phase.queue": ("{time} queued", "대기열 {time}"),
     "phase.backoff": ("{time} in backoff", "재시도 대기 {time}"),
     "phase.stopped": ("{time} paused, blocked or failed", "일시 정지·차단·실패 상태 {time}"),

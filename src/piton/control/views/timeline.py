@@ -12,10 +12,11 @@ from piton.control.views.run_reader import RunReader, handle_of
 from piton.kernel import events as ev
 from piton.kernel.state import Instance, State
 
+# `timer` is a `wait` node's wait for a time, or for the next run of its check.
 # `queue` is a wait for a free slot or a worker, and `backoff` one before another attempt.
 # `stopped` is time in which the run was paused, blocked or failed, and `downtime` time in which
 # it should have moved but had no runner.
-Phase = Literal["work", "answer", "queue", "backoff", "stopped", "downtime"]
+Phase = Literal["work", "answer", "timer", "queue", "backoff", "stopped", "downtime"]
 # A shorter wait is only the time that Piton takes between two steps.
 MIN_WAIT_SECONDS = 0.5
 # A result that is recorded this long after its process ended had no runner to collect it.
@@ -184,7 +185,8 @@ class _Tracer:
             case ev.Finished():
                 self._finish_launch(event, one)
             case ev.Waiting() if event.request.reason != "repair":
-                self._requests[address] = self._begin(one, event.at, "answer", event.request.reason)
+                phase: Phase = "timer" if event.request.reason == "time" else "answer"
+                self._requests[address] = self._begin(one, event.at, phase, event.request.reason)
             case ev.Opened() | ev.Waiting():
                 self._opened[address] = self._behind(one)
             case ev.Ended():

@@ -176,8 +176,8 @@ def _loop_problems(node: Node) -> Iterator[Reason]:
     for index, back in enumerate(node.back):
         if reason := number_problem(back.max, 0):
             yield f'has a "max" that {reason}', ("back", index, "max")
-        if not back.targets or len(set(back.targets)) < len(back.targets):
-            yield 'must name at least one node in "to", and each only once.', ("back", index, "to")
+        if len(set(back.targets)) < len(back.targets):
+            yield 'names a node twice in "to". Name each only once.', ("back", index, "to")
 
 
 def _shell_problem(shell: str) -> str | None:
