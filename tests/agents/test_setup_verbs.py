@@ -2,7 +2,9 @@
 
 import os
 import pty
+import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -104,6 +106,18 @@ def test_config_previews_and_keeps_comments_line_ends_a_link_and_a_backup(projec
     assert Path(edit["backup"]).read_bytes() == before
     project.piton("config", "unset", "tiers.low.model")
     assert "tiers" not in text_of(project)
+
+
+def test_a_new_key_stays_out_of_a_table_that_is_uncommented_later(project):
+    project.piton("init")
+    project.piton("config", "set", "agent=codex", "language=ko", "tiers.low.model=small")
+    with (project.path / CONFIG).open("a") as file:
+        file.write('\n# For later.\n# [agents.other]\n# backend = "codex"\n')
+    project.piton("config", "set", "tiers.low.agent", "claude")
+    config = tomllib.loads(re.sub(r"(?m)^# (?=\[|model|backend|base_url)", "", text_of(project)))
+    assert (config["agent"], config["language"]) == ("codex", "ko")
+    assert config["tiers"]["low"] == {"model": "small", "agent": "claude"}
+    assert "# For later.\n# [agents.other]" in text_of(project)
 
 
 def test_config_reads_each_value_as_its_key_needs(project):

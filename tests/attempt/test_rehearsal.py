@@ -14,6 +14,34 @@ GRAPH = """
 WALK = ("run", "graph.yaml", "--dry-run", "--stub", "stubs.yaml")
 
 
+def test_a_dry_run_shows_each_command_and_scope_with_the_inputs_filled_in(project):
+    project.graph("""
+        inputs: {test: {}, writes: {type: list, default: [src/**, docs/**]}}
+        nodes:
+          change:
+            with: {test: "${{ inputs.test }}", writes: "${{ inputs.writes }}"}
+            graph:
+              inputs: {test: {}, writes: {type: list}}
+              nodes:
+                fix:
+                  agent: Fix
+                  writes: ${{ inputs.writes }}
+                  check: [[sh, -c, "${{ inputs.test }}"]]
+          ship:
+            needs: [change]
+            run: [./ship, "${{ run.id }}", "\\e[2J"]
+            access: destructive
+            targets: [prod]
+    """)
+    said = project.run("--dry-run", "-i", "test=make test").stdout.splitlines()
+    assert [line for line in said if line.startswith(("[step]", "  "))] == [
+        "[step] change/fix (agent): may change src/**, docs/**",
+        "  check: sh -c 'make test'",
+        "[step] ship (run): its changes are not checked; destructive on prod, so it needs approval",
+        "  run: ./ship '${{ run.id }}' '\\x1b[2J'",
+    ]
+
+
 def test_a_graph_is_walked_and_nothing_runs_or_is_stored(project):
     project.graph(GRAPH)
     project.write(

@@ -3,6 +3,7 @@ import pty
 from pathlib import Path
 
 import pytest
+from support.prompt_files import compare_prompts
 from support.stock_agent import asked, overrule, sample
 
 from piton.control.library.adapt import retargeted
@@ -52,6 +53,7 @@ def test_errors_are_fed_back_and_nothing_runs_unasked(project):
     assert "notify" not in status["nodes"]
     assert project.lines() == ["ran", "ran"]
     assert len(asked(project, "pick")) == 2, "the draft that was shown is the one that ran"
+    compare_prompts(project, "auto", only="retarget")
 
 
 def test_feedback_is_bounded(project):

@@ -3,6 +3,7 @@ import signal
 
 import psutil
 from support.project import hold, until
+from support.prompt_files import compare_prompts
 from support.scripted_agent import prompts, script
 
 RUN = ("run", "backlog", "-i", "test=! grep -rq broken src", "--run-id", "r")
@@ -38,6 +39,7 @@ def test_items_are_committed_or_set_aside_and_new_ones_are_picked_up(project):
     first, *_, fresh = prompts(project, "work")
     assert "in detail" in first
     assert "Hard" not in fresh and "First" not in fresh
+    compare_prompts(project, "backlog")
 
 
 def test_a_kill_just_after_the_commit_does_no_item_twice(project):

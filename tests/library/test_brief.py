@@ -3,6 +3,7 @@ import os
 import pty
 
 import pytest
+from support.prompt_files import compare_prompts
 from support.stock_agent import asked, overrule, sample
 
 from piton import formats
@@ -47,6 +48,7 @@ def test_a_graph_waits_for_its_brief_and_its_nodes_receive_it(project):
     assert f"Brief: ready ({FINGERPRINT})" in said
     assert "Q: Which currency?\nA: Euros" in asked(project, "draft-2")[0]
     assert "Ship café menu" in asked(project, "work")[0]
+    compare_prompts(project, "brief")
 
 
 def test_the_questions_are_bounded_and_a_person_can_waive_them(api, project):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.prompt_files import compare_prompts
 from support.stock_agent import TEST, asked, overrule, sample
 
 from piton import formats
@@ -15,7 +16,7 @@ WORKERS = [name for name, path in BUILT_IN.items() if path.parent.name in ("patt
 # These need a remote and a list of items, so they have tests of their own.
 WORKERS = [name for name in WORKERS if name not in ("pull-request", "backlog")]
 GIVEN = {
-    "task": "Keep `$(touch injected)` and ${{ 1 }} as text",
+    "task": "Add a --json flag. Keep `$(touch injected)` and ${{ 1 }} as text",
     "test": TEST,
     "probe": "cat app.py",
     "version": "1.0",
@@ -70,6 +71,8 @@ def test_a_graph_runs_to_complete(project, name):
     assert status["state"] == "COMPLETE"
     assert status["outputs"]
     assert not (project.path / "injected").exists()
+    if name != "monitoring":  # Its first look asks no model.
+        compare_prompts(project, name)
     if "findings" in status["outputs"]:
         assert {(f["quote"], f["line"]) for f in status["outputs"]["findings"]} == {
             ("import os", 1)
@@ -87,6 +90,7 @@ def test_a_repair_runs_only_after_a_failure_and_only_once(project):
     status = run(project, "bounded-repair", code=1)
     assert status["nodes"]["reverify"]["status"] == "failed"
     assert len(asked(project, "repair")) == 1
+    compare_prompts(project, "bounded-repair-failing", only="repair")
 
 
 def test_a_test_that_does_not_fail_is_no_reproduction(project):
@@ -129,6 +133,7 @@ def test_monitoring_calls_no_model_until_something_changes(project):
     assert not (project.path / ".git/alert").exists()
     project.piton("approve", "last", "notify", "--resume")
     assert project.lines(".git/alert") == ["What analyze found."]
+    compare_prompts(project, "monitoring")
 
 
 def test_a_release_refuses_a_checkout_that_changed_while_it_waited(project):

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support.prompt_files import compare_prompts
 
 from piton.control.library.recall import GIVEN, related
 from piton.control.library_runs import panels
@@ -95,11 +96,17 @@ def test_a_whole_debate_through_the_command_line(project, in_process):
         ("skill-dag", None, "finish", "intake decide"),
     ],
 )
-def test_a_panel_walks_its_ladder_and_always_ends_in_a_final(api, name, rounds, action, phases):
+def test_a_panel_walks_its_ladder_and_always_ends_in_a_final(
+    api, project, name, rounds, action, phases
+):
     session, seen = walk(api, panels.start_panel(api, name, "A subject", rounds=rounds), action)
     assert seen == ["ground", *phases.split(), "finalize"]
     assert (session.state, session.final) == ("COMPLETE", "On final.")
     assert (session.decision or {}).get("action") == action
+    if name != "skill-dag":  # Another name for skill-intake.
+        compare_prompts(
+            project, name, only=r"(?!activate-2|round-2|reflect-2).*" if rounds else ".*"
+        )
     assert panels.resume_panel(api, Path(session.folder)).state == "COMPLETE"
 
 
@@ -164,6 +171,7 @@ def test_a_bad_roster_stops_a_review_which_walks_its_ladder_once_that_is_mended(
     session, seen = walk(api, panels.resume_panel(api, Path("d")))
     assert seen == ["activate-1", "round-1", "activate-2", "round-2", "finalize"]
     assert (session.state, session.final, session.decision) == ("COMPLETE", "On final.", None)
+    compare_prompts(project, "review")
     assert panels.resume_panel(api, Path("d")).state == "COMPLETE"
 
 

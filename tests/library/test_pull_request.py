@@ -7,6 +7,7 @@ from pathlib import Path
 from support.agent_programs import use_agent
 from support.github import FIX, NEW_TEST, hosted_project, on_remote, pull_request
 from support.model_server import Give, Say, Shell, model  # noqa: F401
+from support.prompt_files import compare_prompts
 from support.stock_agent import overrule, use_stock_agent
 
 FILES = {"src/calc.py": FIX, "tests/test_sum.py": NEW_TEST}
@@ -39,6 +40,8 @@ def test_one_approval_pushes_the_tested_commit_and_opens_it_with_its_evidence(pr
     assert body.startswith("It subtracted.") and str(project.path.parent) not in body
     assert f"`pytest -q` on commit {outputs['commit']}, and it passed" in body
     assert "fails on the code as it was" in body and "I saw the proof." in body
+    # The reviewer's prompt quotes pytest, whose output varies. development-lite shows that prompt.
+    compare_prompts(project, "pull-request", only="(?!change/review).*")
 
 
 def test_the_readmes_example_runs_to_its_end(project, model):  # noqa: F811

@@ -8,6 +8,7 @@ from support.agent_programs import KEY, program_path
 from support.model_server import Call, Say
 from support.project import PITON, hold, until
 
+CORE = ["mcp", "--tools", "core"]
 RISKY = {"name": "risky", "nodes": {"ship": {"run": "touch shipped", "access": "external"}}}
 
 
@@ -28,7 +29,7 @@ def test_claude_code_starts_and_finishes_a_run(project, model):
         Say("The run is complete."),
     )
     project.write(
-        ".mcp.json", json.dumps({"mcpServers": {"piton": {"command": PITON, "args": ["mcp"]}}})
+        ".mcp.json", json.dumps({"mcpServers": {"piton": {"command": PITON, "args": CORE}}})
     )
     env = project.env | {
         "ANTHROPIC_BASE_URL": model.url,
@@ -48,7 +49,9 @@ def test_claude_code_starts_and_finishes_a_run(project, model):
     )
     assert "The run is complete." in said
     first, second, third = model.requests
-    assert "mcp__piton__deny" in first.tools and "mcp__piton__approve" not in first.tools
+    ours = [name.removeprefix("mcp__piton__") for name in first.tools if "piton" in name]
+    assert len(ours) == 14 and not {"approve", "gc"} & set(ours)
+    assert "call the tool submit" in second.text and "piton submit" not in second.text
     assert "Do each work order" in second.text and '"state":"COMPLETE"' in third.text
     assert project.lines() == ["teal"]
     assert [run["state"] for run in project.json("runs", "--caller", "claude-code")] == ["COMPLETE"]

@@ -25,17 +25,25 @@ _OTHER_SERVERS = {system.verb: system for system in other_systems.with_module("m
     is_flag=True,
     help="Let the client do what only a person may: approve, resolve, allow, raise limits, trust.",
 )
+@click.option(
+    "--tools",
+    type=click.Choice(["all", "core"]),
+    default="all",
+    help="With core, offer only the tools that run a graph, to save the agent's context.",
+)
 @options(
     *(
         click.option(f"--{verb}", is_flag=True, help=f"Serve {system.title}'s tools instead.")
         for verb, system in _OTHER_SERVERS.items()
     )
 )
-def mcp(session: Session, workspace: Path, may_approve: bool, **instead: bool) -> None:
+def mcp(session: Session, workspace: Path, may_approve: bool, tools: str, **instead: bool) -> None:
     """Serve these commands to an agent as MCP tools, over stdio."""
     other = next((_OTHER_SERVERS[verb] for verb, chosen in instead.items() if chosen), None)
     if may_approve and other:
         raise click.UsageError(f"{other.title}'s tools have no approvals. Leave out --may-approve.")
+    if tools == "core" and other:
+        raise click.UsageError(f"{other.title}'s tools have no core set. Leave out --tools.")
     runs_root = session.runs_root and session.runs_root.resolve()
     try:
         if other:
@@ -50,4 +58,4 @@ def mcp(session: Session, workspace: Path, may_approve: bool, **instead: bool) -
     if other:
         server(runs_root).run()
     else:
-        serve(runs_root, may_approve=may_approve)
+        serve(runs_root, may_approve=may_approve, core=tools == "core")

@@ -1,13 +1,17 @@
 """The first lines that a run prints: its route, its gates, who pays, and what runs again."""
 
+from collections.abc import Iterator, Sequence
+
 from msgspec.structs import replace
 
 from piton.cli.text import first_line, listed, plain, say, warn
 from piton.control.running.billing import Payer
 from piton.control.views.outline import Outline
+from piton.control.views.steps import StepView
 from piton.kernel.rerun import Effect
 
 WAVES_SHOWN = 12
+STEPS_SHOWN = 200
 
 
 def opening(run: str, how: str, outline: Outline) -> list[str]:
@@ -19,6 +23,22 @@ def opening(run: str, how: str, outline: Outline) -> list[str]:
     if outline.gates:
         lines.append(f"[run] gates: {listed(outline.gates)}")
     return lines
+
+
+def step_lines(steps: Sequence[StepView]) -> Iterator[str]:
+    for step in steps[:STEPS_SHOWN]:
+        if step.writes is None:
+            scope = "its changes are not checked"
+        else:
+            scope = f"may change {', '.join(step.writes) or 'no file'}"
+        if step.access in ("external", "destructive"):
+            targets = f" on {', '.join(step.targets)}" if step.targets else ""
+            scope += f"; {step.access}{targets}, so it needs approval"
+        yield plain(f"[step] {step.node} ({step.kind}): {scope}")
+        for field, command in step.commands:
+            yield f"  {field}: " + plain(command, lines=True).replace("\n", "\n    ")
+    if len(steps) > STEPS_SHOWN:
+        yield f"[step] and {len(steps) - STEPS_SHOWN:,} more, which --json lists"
 
 
 def say_who_pays(payers: list[Payer], *, silent: bool) -> None:

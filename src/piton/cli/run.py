@@ -19,7 +19,7 @@ from piton.cli.common import (
 )
 from piton.cli.driving import drive, driving_options
 from piton.cli.event_lines import EventLines
-from piton.cli.opening_lines import effect_lines, opening, say_who_pays
+from piton.cli.opening_lines import effect_lines, opening, say_who_pays, step_lines
 from piton.cli.text import say, warn
 from piton.control import graph_source
 from piton.control.project import project_handle, start_run
@@ -97,6 +97,7 @@ def _dry_run(
     session: Session, source: graph_source.Source, request: Start, stub: Path | None
 ) -> int:
     from piton.control.running.dry_run import check_options, walk
+    from piton.control.views.steps import steps
 
     inputs = graph_source.bind_inputs(source.graph, request.inputs or {})
     check_options(source, inputs, request)
@@ -106,9 +107,11 @@ def _dry_run(
         say(*opening(source.graph.name, "as a dry run", route))
     say_who_pays(payers, silent=session.json)
     if stub is None:
+        planned = [*steps(plan, inputs, request.only)]
         if session.json:
-            session.emit(route._asdict() | {"billing": [one._asdict() for one in payers]})
+            session.emit(route._asdict() | {"billing": [one._asdict() for one in payers], "steps": planned})
         else:
+            say(*step_lines(planned))
             say("[done] Nothing ran. To walk its routes with given outputs, add --stub FILE.")
         return 0
     lines = EventLines()

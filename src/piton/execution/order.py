@@ -35,10 +35,11 @@ class MakerTask(Frozen, frozen=True):
     node: str
     text: str
     comments: tuple[str, ...] = ()
+    read_only: bool = False
 
 
 class LastAttempt(Frozen, frozen=True):
-    """A node's previous attempt, where the next one could not tell from the files what it did."""
+    """A node's previous attempt at the same work, in this round or an earlier one."""
 
     result: Result
     # Its changes were made in a worktree or on a worker, and never merged.

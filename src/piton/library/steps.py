@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,12 @@ from piton.errors import InvalidGraph, PitonError, did_you_mean
 Claim = dict[str, Any]
 
 _LARGEST_CITED_FILE = 16 << 20
+
+
+def needs_new_test() -> bool:
+    """Whether $NEW_TEST asks for a test that fails on the old code, and git can get that back."""
+    asked = os.environ.get("NEW_TEST") == "true"
+    return asked and not subprocess.call("git rev-parse >/dev/null 2>&1", shell=True)
 
 
 def recall(subject: str) -> str:

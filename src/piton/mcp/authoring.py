@@ -17,7 +17,9 @@ from piton.control.running import dry_run as dry_runs
 from piton.control.running.start import Start
 from piton.control.verbs import Count, File, Inline
 from piton.control.views.pending import Pending
+from piton.control.views.steps import StepView, steps
 from piton.formats.drawing import Style, draw, outline
+from piton.graph.plan import Plan
 from piton.kernel.events import RunState, Status
 from piton.mcp import size_limits
 from piton.mcp.run_status import StatusReply, status_reply
@@ -45,6 +47,7 @@ class DryRunResult(msgspec.Struct):
     state: RunState
     detail: str
     nodes: dict[str, Status]
+    steps: list[StepView]
 
 
 class Written(msgspec.Struct):
@@ -114,13 +117,13 @@ def dry_run(
         Inputs, Meta(description="Node -> its output, or {output, exit_code}.")
     ] = None,
 ) -> DryRunResult:
-    """Walk a graph's routes with given outputs, and run nothing. A node with no stub passes."""
+    """Check a graph, list the commands and scopes of its `steps`, and walk its routes with given
+    outputs. Nothing runs. A node with no stub passes."""
     source = graph_source.read(file_or_inline(file, graph, project.workspace), project.workspace)
     bound = graph_source.bind_inputs(source.graph, inputs or {})
     walked = dry_runs.walk(source, bound, stubs or {}, Start())
-    return DryRunResult(
-        walked.state, walked.detail, {n.id: n.status for n in walked.nodes.values()}
-    )
+    nodes = {node.id: node.status for node in walked.nodes.values()}
+    return DryRunResult(walked.state, walked.detail, nodes, [*steps(Plan(source.graph), bound)])
 
 
 @TOOLS.add(READS)

@@ -15,12 +15,22 @@ from mcp.server.stdio import stdio_server
 
 from piton.control.project import Project
 from piton.errors import NotFound, PitonError, Refused, did_you_mean
-from piton.mcp import authoring, driving, panels, reading, setup, size_limits
+from piton.mcp import authoring, driving, panels, reading, setup, size_limits, work_orders
 from piton.mcp.tools import Tool
 
 TOOLS: dict[str, Tool] = {
     tool.name: tool for part in (driving, reading, authoring, panels, setup) for tool in part.TOOLS
 }
+# `--tools core`: enough to choose or write a graph, run it, do its turns and mend a failure.
+CORE = (
+    *("library_list", "library_show", "schema", "dry_run"),
+    *("run", "wait", "submit", "send", "resume", "retry", "cancel", "node", "logs", "report"),
+)
+# With `--may-approve` too.
+CORE_ANSWERS = ("approve", "deny", "revise")
+CORE_INSTRUCTIONS = """
+To amend a run, call run with the edited graph and `amend`. For a verb that has no tool here, run \
+its `piton` command, or ask the user to."""
 INSTRUCTIONS = """\
 Piton runs graphs of commands, coding agents and approvals, and keeps the order, the caps and the \
 evidence. Use it when the user asks for it.
@@ -35,13 +45,17 @@ is never their word.
 Messages name command lines: `piton VERB --flag` is the tool VERB with the argument `flag`."""
 
 
-def server(runs_root: Path | None = None, *, may_approve: bool = False) -> Server[Any]:
+def server(
+    runs_root: Path | None = None, *, may_approve: bool = False, core: bool = False
+) -> Server[Any]:
     """It works in the current folder. Each call has a thread, so none holds up another."""
     threads = anyio.CapacityLimiter(math.inf)
+    names = (*CORE, *(CORE_ANSWERS if may_approve else ())) if core else tuple(TOOLS)
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        offered = (tool for tool in TOOLS.values() if may_approve or not tool.grants)
-        return types.ListToolsResult(tools=[tool.listing() for tool in offered])
+        offered = (TOOLS[name] for name in names if may_approve or not TOOLS[name].grants)
+        # Output schemas are most of a listing's bytes, and a model reads the result itself.
+        return types.ListToolsResult(tools=[one.listing(with_output=not core) for one in offered])
 
     async def call_tool(
         context: ServerRequestContext[Any], call: types.CallToolRequestParams
@@ -58,7 +72,8 @@ def server(runs_root: Path | None = None, *, may_approve: bool = False) -> Serve
                     person=may_approve,
                     caller=os.environ.get("PITON_CALLER") or client,
                 )
-                return _result(_find(call.name, may_approve).call(project, call.arguments or {}))
+                tool = _find(call.name, names, may_approve)
+                return _result(tool, tool.call(project, call.arguments or {}))
             except (PitonError, OSError) as error:
                 return _error(str(error))
             except Exception as error:
@@ -70,36 +85,42 @@ def server(runs_root: Path | None = None, *, may_approve: bool = False) -> Serve
     return Server(
         "piton",
         version=version("piton-graph"),
-        instructions=INSTRUCTIONS,
+        instructions=INSTRUCTIONS + (CORE_INSTRUCTIONS if core else ""),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
 
 
-def serve(runs_root: Path | None, *, may_approve: bool) -> None:
+def serve(runs_root: Path | None, *, may_approve: bool, core: bool = False) -> None:
     """Until the client closes its end. Meanwhile children find their input empty."""
 
     async def main() -> None:
-        made = server(runs_root, may_approve=may_approve)
+        made = server(runs_root, may_approve=may_approve, core=core)
         async with stdio_server() as (requests, answers):
             await made.run(requests, answers, made.create_initialization_options())
 
     anyio.run(main)
 
 
-def _find(name: str, may_approve: bool) -> Tool:
+def _find(name: str, offered: tuple[str, ...], may_approve: bool) -> Tool:
     if name not in TOOLS:
-        raise NotFound(f'there is no tool "{name}".{did_you_mean(name, TOOLS)}')
+        raise NotFound(f'there is no tool "{name}".{did_you_mean(name, offered)}')
     if TOOLS[name].grants and not may_approve:
         raise Refused(
             f"only a person may use `piton {name.replace('_', ' ')}`, since this server was "
             "started without --may-approve. Ask the user to do it from their own terminal."
         )
+    if name not in offered:
+        raise Refused(
+            f'this server has only the core tools, and "{name}" is not one. Use the `piton` '
+            "command, or ask the user to start the server without `--tools core`."
+        )
     return TOOLS[name]
 
 
-def _result(value: Any) -> types.CallToolResult:
-    data = size_limits.fitted(value)
+def _result(tool: Tool, value: Any) -> types.CallToolResult:
+    plain = msgspec.to_builtins(value, enc_hook=str, str_keys=True)
+    data = size_limits.fitted(work_orders.with_tools(plain, panel=tool.name.startswith("panel_")))
     text = types.TextContent(text=msgspec.json.encode(data).decode())
     return types.CallToolResult(content=[text], structured_content=data)
 

@@ -45,12 +45,13 @@ class Tool(NamedTuple):
     grants: bool
     parameters: type[msgspec.Struct]
 
-    def listing(self) -> types.Tool:
+    def listing(self, *, with_output: bool = True) -> types.Tool:
+        returns = get_type_hints(self.function)["return"]
         return types.Tool(
             name=self.name,
             description=inspect.getdoc(self.function),
             input_schema=_schema(self.parameters),
-            output_schema=_schema(get_type_hints(self.function)["return"]),
+            output_schema=_schema(returns) if with_output else None,
             annotations=self.hints,
         )
 

@@ -1,9 +1,11 @@
 """What a prompt says of how the work came about: who asked for what, and what was tried."""
 
+from collections.abc import Container
 from contextlib import suppress
 
 from piton.execution.order import LastAttempt, MakerTask, Upstream
 from piton.graph.expressions import ExpressionError, as_text
+from piton.graph.plan import Step
 from piton.kernel.expression_values import rendered
 from piton.kernel.state import Instance, State
 
@@ -24,14 +26,14 @@ def users_request(state: State) -> str:
 def makers_tasks(
     state: State, instance: Instance, upstream: tuple[Upstream, ...]
 ) -> tuple[MakerTask, ...]:
-    """For a gate: the tasks of the agents and turns that changed files, else of all before it."""
+    """For a gate or `NODE/pick`: what the nodes whose work it judges were asked to do."""
     if instance.role == "pick":
         makers = [next(state.around(instance))]
     elif instance.node.kind == "gate":
         found = (state.nodes.get(one.node) for one in upstream if one.kind in ("agent", "turn"))
         makers = [one for one in found if one and one.result and not one.is_map]
-        if any(map(_changed_files, makers)):
-            makers = [one for one in makers if _changed_files(one) or state.comments_on(one)]
+        judged = set(_judged(state, instance, makers))
+        makers = [one for one in makers if one in judged or state.comments_on(one)]
     else:
         return ()
     # If there are too many, those that a person has commented on are kept.
@@ -40,15 +42,15 @@ def makers_tasks(
 
 
 def last_attempt(state: State, instance: Instance) -> LastAttempt | None:
-    """None for a first attempt, and for one that goes on from its own agent's files."""
+    """None for a first attempt, and for one that continues the last one's conversation."""
     last = _previous(state, instance)
-    if instance.node.kind != "agent" or instance.continues or not (last and last.result):
+    if instance.node.kind == "gate" or instance.continues or not (last and last.result):
         return None
     changes = last.result.changes
     discarded = bool(changes and changes.unmerged and last.apart)
     now, before = (instance.node.at_try(max(instance.tries - back, 0)) for back in (0, 1))
     by_another = (now.use, now.tier) != (before.use, before.tier)
-    return LastAttempt(last.result, discarded, by_another) if discarded or by_another else None
+    return LastAttempt(last.result, discarded, by_another)
 
 
 def _previous(state: State, instance: Instance) -> Instance | None:
@@ -61,6 +63,16 @@ def _previous(state: State, instance: Instance) -> Instance | None:
     return earlier[-1] if earlier and sent_back and instance.role != "candidate" else None
 
 
+def _judged(state: State, gate: Instance, makers: list[Instance]) -> list[Instance]:
+    """Those that the gate can send back, or else that changed files, or else that it needs."""
+
+    def among(steps: Container[Step]) -> list[Instance]:
+        return [one for one in makers if any(h.step in steps for h in (one, *state.around(one)))]
+
+    in_loops = among({step for loop in gate.step.loops for step in loop.body})
+    return in_loops or [*filter(_changed_files, makers)] or among(gate.step.needs)
+
+
 def _changed_files(maker: Instance) -> bool:
     return bool(maker.result and maker.result.changes and maker.result.changes.files)
 
@@ -69,7 +81,8 @@ def _task_of(state: State, maker: Instance) -> MakerTask:
     body = maker.node.body
     with suppress(ExpressionError):
         body = rendered(state, maker).body
-    return MakerTask(maker.address, _shortened(as_text(body)), state.comments_on(maker))
+    text, comments = _shortened(as_text(body)), state.comments_on(maker)
+    return MakerTask(maker.address, text, comments, read_only=maker.node.scope == ())
 
 
 def _shortened(text: str) -> str:

@@ -156,5 +156,6 @@ def _reads(instance: Instance) -> list[tuple[str, ...]]:
 
 
 def _has_facts(instance: Instance) -> bool:
+    """That a node which may change no file has changed none is not worth saying."""
     result = instance.result
-    return bool(result and (result.evidence or result.changes))
+    return bool(result and (result.evidence or (result.changes and instance.scope != ())))

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import shlex
 import shutil
 import time
@@ -26,6 +27,8 @@ from piton.graph.config import Config
 from piton.graph.model import Node, Tier
 
 LayerName = Literal["user", "project"]
+
+_COMMENTED_TABLE = re.compile(r"\s*#\s*\[[^\]]+\]\s*(#.*)?")
 
 
 class Setting(msgspec.Struct, frozen=True):
@@ -122,7 +125,9 @@ def edit_config(
                 f"{other} to change the other layer."
             )
     for key, text in values.items():
+        without = tomlkit.dumps(document)
         _set(document, _parsed_key(key), _value(_parsed_key(key), text))
+        document = tomlkit.parse(_above_commented_tables(without, tomlkit.dumps(document)))
     together = " To set keys that need each other, give several KEY VALUE pairs at once."
     hint = together if [key.startswith("agents.") for key in values] == [True] else ""
     return replace_config(workspace, layer, before, tomlkit.dumps(document), hint)
@@ -237,6 +242,30 @@ def _set(table: MutableMapping[str, Any], key: Key, value: Any) -> None:
         if not isinstance(table, MutableMapping):
             raise Refused(f"{_dotted(key[:depth])} is a value, so it has no key {key[depth]}.")
     table[last] = value
+
+
+def _above_commented_tables(before: str, after: str) -> str:
+    """Move a new key up past tables such as `# [agents.local]`, which would take it in if they
+    were uncommented. tomlkit puts it below all the comments of its own table."""
+    old, new = before.rstrip().split("\n"), after.rstrip().split("\n")
+    pairs = enumerate(zip(old, new, strict=False))
+    start = next((at for at, (a, b) in pairs if a != b), len(old))
+    end = start + len(new) - len(old)
+    added = [line for line in new[start:end] if line]
+    if not added or added[0].startswith("[") or new[end:] != old[start:]:
+        return after
+    place = None
+    for at in reversed(range(start)):
+        if old[at].strip() and not old[at].lstrip().startswith("#"):
+            break
+        # The comment just above a table describes it.
+        if _COMMENTED_TABLE.fullmatch(old[at]) or (place == at + 1 and old[at].strip()):
+            place = at
+    if place is None:
+        return after
+    if place and not old[place - 1].strip():
+        place -= 1
+    return "\n".join([*old[:place], *added, *old[place:], ""])
 
 
 def _remove(table: Any, key: Key) -> bool:

@@ -31,7 +31,7 @@ nodes:
       Write for people who use the project. Put breaking changes first, each with what to do about it,
       then security fixes, features and fixes. Leave out what no user can notice. Where a commit's
       message is vague, read the code. Follow the style of the project's changelog if it has one.
-      Your answer may be published as it is, so give the notes and nothing else.
+      Your answer may be published as it is, so give the notes and nothing else: no file or line references.
 
       If the project's own version field says something other than ${{ inputs.version }}, say that
       you are blocked instead.

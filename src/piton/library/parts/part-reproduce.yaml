@@ -28,4 +28,4 @@ nodes:
       esac
     back: {to: reproduce, max: 1, if: nodes.fails.exit_code == 1}
 outputs:
-  notes: ${{ [nodes.reproduce.file, nodes.fails.file] }}
+  notes: "${{ ['The test that reproduces the bug: ' ~ nodes.reproduce.file, 'The log of its failure: ' ~ nodes.fails.file] }}"

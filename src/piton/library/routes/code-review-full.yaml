@@ -14,8 +14,8 @@ nodes:
     needs: [diff]
     graph: part-survey
     with:
-      task: "Review the change in the notes. It is meant to do this: ${{ inputs.task }}"
-      notes: ["${{ nodes.diff.output.file }}"]
+      task: "Review the change below. It is meant to do this: ${{ inputs.task }}"
+      notes: ["The change under review: ${{ nodes.diff.output.file }}"]
       angles:
         context: Which behaviours the change alters, who calls the changed code, which invariants it must keep, and why the history says that the old code was as it was.
   inspect:
@@ -23,7 +23,9 @@ nodes:
     graph: part-inspect
     with:
       task: "Review a code change. It is meant to do this: ${{ inputs.task }}"
-      notes: ["${{ nodes.diff.output.file }}", "${{ nodes.survey.output.file }}"]
+      notes:
+        - "The change under review: ${{ nodes.diff.output.file }}"
+        - "A survey of the project: ${{ nodes.survey.output.file }}"
       command: ${{ inputs.test }}
       challenge: true
       standard: >-

@@ -14,7 +14,7 @@ nodes:
     graph: part-inspect
     with:
       task: "Review a code change. It is meant to do this: ${{ inputs.task }}"
-      notes: ["${{ nodes.diff.output.file }}"]
+      notes: ["The change under review: ${{ nodes.diff.output.file }}"]
       command: ${{ inputs.test }}
       standard: >-
         A finding is a fault that this change brings in, with the input or sequence that shows it.

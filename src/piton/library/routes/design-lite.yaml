@@ -17,7 +17,7 @@ nodes:
     with:
       task: ${{ inputs.task }}
       file: ${{ inputs.file }}
-      notes: ["${{ nodes.survey.output.file }}"]
+      notes: ["A survey of the project: ${{ nodes.survey.output.file }}"]
       outline: >-
         A technical design of one or two pages: the approach; signatures and data shapes as they will be
         written; what happens on each kind of failure; the files that change; the tests that prove it;

@@ -23,7 +23,7 @@ nodes:
   screen:
     needs: [plan]
     graph: part-screen
-    with: {task: "${{ inputs.task }}", notes: ["${{ nodes.plan.file }}"], full: development-full}
+    with: {task: "${{ inputs.task }}", notes: ["The plan: ${{ nodes.plan.file }}"], full: development-full}
   change:
     needs: [plan, screen]
     graph: part-change
@@ -32,7 +32,7 @@ nodes:
       task: ${{ inputs.task }}
       test: ${{ inputs.test }}
       writes: ${{ inputs.writes }}
-      notes: ["${{ nodes.plan.file }}"]
+      notes: ["The plan: ${{ nodes.plan.file }}"]
       reviews:
         correct: Is each criterion met and tested, are errors and edge cases handled, and is there nothing in the patch that was not asked for?
   prove:

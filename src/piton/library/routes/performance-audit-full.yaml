@@ -18,7 +18,7 @@ nodes:
     graph: part-inspect
     with:
       task: "Audit the performance of ${{ inputs.task }}."
-      notes: ["${{ nodes.survey.output.file }}"]
+      notes: ["A survey of the project: ${{ nodes.survey.output.file }}"]
       command: ${{ inputs.benchmark }}
       challenge: true
       standard: >-

@@ -16,7 +16,7 @@ nodes:
     graph: part-inspect
     with:
       task: "Audit the performance of ${{ inputs.task }}."
-      notes: ["${{ nodes.survey.output.file }}"]
+      notes: ["A survey of the project: ${{ nodes.survey.output.file }}"]
       command: ${{ inputs.benchmark }}
       standard: >-
         A finding names the workload, how the cost grows with it, and the evidence. Say whether that is

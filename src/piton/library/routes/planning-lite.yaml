@@ -17,7 +17,7 @@ nodes:
     with:
       task: ${{ inputs.task }}
       file: ${{ inputs.file }}
-      notes: ["${{ nodes.survey.output.file }}"]
+      notes: ["A survey of the project: ${{ nodes.survey.output.file }}"]
       outline: >-
         A product plan of one page: the problem and who has it; the smallest version worth shipping;
         what is left out; acceptance criteria that can be observed; the steps in order; open questions.

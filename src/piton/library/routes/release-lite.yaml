@@ -18,7 +18,7 @@ nodes:
       RELEASE_COMMIT: ${{ nodes.preflight.output.commit }}
       RELEASE_NOTES: ${{ nodes.preflight.output.notes }}
     with:
-      task: Release ${{ inputs.version }} from commit ${{ nodes.preflight.output.commit }}, with the notes in ${{ nodes.preflight.output.notes }}
+      task: Release ${{ inputs.version }} from commit ${{ nodes.preflight.output.commit }}, with the notes in $RELEASE_NOTES
       # An approval may come days later, when the checkout is no longer what was tested.
       action: |-
         if [ "$(git rev-parse HEAD)" != "$RELEASE_COMMIT" ] || ! git diff --quiet HEAD; then
@@ -26,7 +26,7 @@ nodes:
         fi
         ${{ inputs.publish }}
       confirm: ${{ inputs.confirm }}
-      notes: ["${{ nodes.preflight.output.notes }}"]
+      notes: ["The release notes: ${{ nodes.preflight.output.notes }}"]
 outputs:
   commit: ${{ nodes.preflight.output.commit }}
   notes: ${{ nodes.preflight.output.notes }}

@@ -18,7 +18,7 @@ nodes:
     graph: part-inspect
     with:
       task: "Audit the security of ${{ inputs.task }}."
-      notes: ["${{ nodes.survey.output.file }}"]
+      notes: ["A survey of the project: ${{ nodes.survey.output.file }}"]
       command: ${{ inputs.scanner }}
       challenge: true
       standard: >-

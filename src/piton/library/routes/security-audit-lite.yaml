@@ -16,7 +16,7 @@ nodes:
     graph: part-inspect
     with:
       task: "Audit the security of ${{ inputs.task }}."
-      notes: ["${{ nodes.survey.output.file }}"]
+      notes: ["A survey of the project: ${{ nodes.survey.output.file }}"]
       command: ${{ inputs.scanner }}
       standard: >-
         A finding names an attacker, what they control, the path from there to the harm, and why nothing

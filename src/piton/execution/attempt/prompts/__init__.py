@@ -11,10 +11,11 @@ from piton.execution.attempt import plans
 from piton.execution.attempt.context import Attempt
 from piton.execution.attempt.prompts import results, rules
 from piton.execution.attempt.prompts.quotes import Quotes, as_json
-from piton.execution.order import Order
+from piton.execution.order import Order, Upstream
 from piton.graph.expressions import as_data, as_text
+from piton.graph.results import Changes, Result
 
-# For a gate that follows changes, checks or commands.
+# For a gate that judges changes to files, checks or commands.
 REVIEWER_ROLE = """\
 You are a reviewer. Judge from the files and the evidence, and change nothing. Someone's claim \
 that a thing works is not evidence. Choose one verdict:
@@ -115,13 +116,17 @@ def _numbered(texts: Sequence[str]) -> str:
 def _role(order: Order) -> str:
     if order.node.kind != "gate":
         return PICKER_ROLE if order.candidates else ""
-    follows_work = any(
-        one.command or one.result.evidence or (changes and (changes.files or changes.unchecked))
-        for one in order.upstream
-        if one.result
-        for changes in [one.result.changes]
-    )
-    return REVIEWER_ROLE if follows_work or order.node.check or order.proof else JUDGE_ROLE
+    if order.tasks:
+        judges_work = not all(task.read_only for task in order.tasks)
+    else:
+        judges_work = order.proof or any(map(_left_proof, order.upstream))
+    return REVIEWER_ROLE if judges_work or order.node.check else JUDGE_ROLE
+
+
+def _left_proof(earlier: Upstream) -> bool:
+    result = earlier.result or Result("passed")
+    changes = result.changes or Changes()
+    return bool(earlier.command or result.evidence or changes.files or changes.unchecked)
 
 
 def _whole_run(order: Order, task: str) -> Iterator[str]:

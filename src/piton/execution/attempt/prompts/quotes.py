@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,8 @@ class Quotes:
             if not name or not (path := self._folder.path / name).is_file():
                 return match[0]
             size, digest = measure(path)
+            if not size:
+                return f"{match[0]} (it is empty)"
             if digest in self._in_task:
                 return match[0]
             if can_open and size > min(QUOTE_BYTES, self._left):
@@ -61,7 +64,7 @@ class Quotes:
 
     def output(self, source: str, value: Any, ref: Ref | None) -> str:
         if ref is None:
-            text = as_text(value)
+            text = _readable(value)
             if (size := len(text.encode())) <= min(QUOTE_BYTES, self._left):
                 self._left -= size
                 return as_data(source, text)
@@ -79,12 +82,27 @@ class Quotes:
         self._left -= room
         with path.open("rb") as file:
             if room == ref.size:
-                return as_data(source, file.read(room).decode(errors="replace"))
+                text = file.read(room).decode(errors="replace")
+                return as_data(source, _readable(_list_in(text) or text))
             # Both ends: a document opens with its point, and a log closes with it.
             head = file.read(room // 2)
             file.seek(ref.size - room // 2)
             ends = head + b"\n[...]\n" + file.read(room // 2)
         return f"{as_data(source, ends.decode(errors='replace'))}\nThat is an excerpt. {whole}"
+
+
+def _readable(value: Any) -> str:
+    """The answers of a map's agents are set out as text, since JSON would escape their lines."""
+    is_texts = isinstance(value, list) and all(isinstance(one, str) for one in value)
+    if not (is_texts and any("\n" in one for one in value)):
+        return as_text(value)
+    return "\n\n".join(f"[{n} of {len(value)}]\n{text}" for n, text in enumerate(value, 1))
+
+
+def _list_in(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text) if text.startswith('["') else None
+    return None
 
 
 def _require_intact(path: Path, ref: Ref, source: str) -> None:

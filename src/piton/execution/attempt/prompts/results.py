@@ -24,7 +24,9 @@ def earlier_nodes(order: Order, quotes: Quotes) -> list[str]:
     for earlier in order.upstream:
         facts = list(_facts(earlier, quotes, gate=gate))
         if facts or gate or earlier.status != "passed":
-            paragraphs += [f"### {earlier.node} ({earlier.status})", *facts]
+            is_old = earlier.status == "replaced"
+            status = "an earlier round, on which the next one built" if is_old else earlier.status
+            paragraphs += [f"### {earlier.node} ({status})", *facts]
     return paragraphs
 
 
@@ -50,21 +52,21 @@ def last_attempt(order: Order, quotes: Quotes) -> Iterator[str]:
     changes, name = last.result.changes or Changes(), "the last attempt"
     if last.by_another:
         yield (
-            "Another agent had this task before you, and did not finish it. Learn from what it "
-            "tried, but judge for yourself: its approach may be what is wrong."
+            "Another agent had this task before you, and its work was not accepted. Learn from "
+            "what it tried, but judge for yourself: its approach may be what is wrong."
         )
     if last.discarded:
         yield (
             "The last attempt's changes were discarded, so the files are as they were before it. "
             "Make again whatever was right in it."
         )
-    elif changes.files:
-        yield "The last attempt's changes are still in the files. Keep, mend or undo them."
     if changes.files:
-        yield f"It changed {listed(changes.files)}."
-    if changes.patch:
+        look = "" if last.discarded else " Read them as they are now, and go on from there."
+        yield f"The last attempt changed these files: {listed(changes.files)}.{look}"
+    if changes.patch and (last.discarded or last.by_another):
         yield quotes.file(f"the patch of {name}", changes.patch, PATCH_BYTES)
-    if last.by_another and _has_output(last.result):
+    # If it changed no file, its answer was its work.
+    if (last.by_another or not changes.files) and _has_output(last.result):
         yield quotes.output(f"the answer of {name}", last.result.output, last.result.ref)
 
 
@@ -82,7 +84,8 @@ def _facts(earlier: Upstream, quotes: Quotes, *, gate: bool) -> Iterator[str]:
         if result.exit_code is not None:
             yield f"The command exited with {result.exit_code}."
     shown = earlier.quoted or quotes.is_in_task(result.output, result.ref)
-    if _has_output(result) and not (shown or hide_account):
+    is_empty_map = earlier.kind == "agent" and result.output == [] and not result.changes
+    if _has_output(result) and not (shown or hide_account or is_empty_map):
         yield quotes.output(f"the output of {name}", result.output, result.ref)
     yield from _streams(earlier, result, quotes)
     if result.failure and hide_account:

@@ -1,5 +1,6 @@
 """The rules at the end of a prompt: what the node may change, and how it must answer."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -69,7 +70,8 @@ def work_rules(order: Order, *, turn: bool) -> Iterator[str]:
         )
     if node.kind != "gate":
         for check in node.check:
-            yield f"When you finish, Piton runs this check, which must pass: {as_text(check)}"
+            command = check if isinstance(check, str) else shlex.join(check)
+            yield f"When you finish, Piton runs this check, which must pass: {command}"
     if order.language != "en":
         language = LANGUAGES.get(order.language, f'the language "{order.language}"')
         yield f"Write text for people in {language}. Keep code, JSON keys and set words as given."
