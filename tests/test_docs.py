@@ -7,7 +7,7 @@ import sys
 
 import click
 import pytest
-from manual import PAGES, ROOT, examples, regions
+from manual import PAGES, ROOT, SKILL_FIELDS, examples, regions
 
 import piton
 from piton.cli import piton as command_line
@@ -35,7 +35,7 @@ def test_a_changed_line_or_exit_code_is_noticed_and_a_changed_id_is_not():
     assert examples.updated(shown, [*real[:2], "[fail] build"])[-1] == "[fail] build"
 
 
-@pages
+@pytest.mark.parametrize("page", [*PAGES, SKILL_FIELDS], ids=lambda page: page.name)
 def test_generated_tables_are_current(page):
     assert regions.refreshed(page.read_text()) == page.read_text(), "Run `make docs`."
 

@@ -12,6 +12,7 @@ from piton.control import library
 from piton.control.library import skills
 from piton.control.library_runs import panels
 from piton.errors import PitonError
+from piton.graph.kinds import KINDS
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -47,8 +48,12 @@ def test_the_commands_of_the_main_skill_work(project):
     project.piton("wait", code=4)
     project.piton("logs", "last", "scope")
     project.piton("retry", "last", code=4)
-    [graph] = blocks("yaml", *files)
-    assert formats.load_inline(graph).warnings == ()
+
+
+def test_the_skills_graphs_are_valid_and_show_every_kind_of_node():
+    loaded = [formats.load_inline(text) for text in blocks("yaml", *SKILLS[0].glob("references/*"))]
+    assert [one.warnings for one in loaded] == [()] * len(loaded)
+    assert {node.kind for one in loaded for node in one.graph.nodes} == set(KINDS)
 
 
 @pytest.mark.parametrize("skill", SKILLS[1:], ids=lambda path: path.name)

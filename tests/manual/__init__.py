@@ -4,3 +4,5 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# The skill's reference has the same generated tables as the manual.
+SKILL_FIELDS = ROOT / "skills/piton/references/fields.md"

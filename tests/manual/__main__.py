@@ -7,9 +7,9 @@ from pathlib import Path
 
 from support.project import Project
 
-from manual import PAGES, examples, regions
+from manual import PAGES, SKILL_FIELDS, examples, regions
 
-for page in map(Path, sys.argv[1:] or PAGES):
+for page in map(Path, sys.argv[1:] or [*PAGES, SKILL_FIELDS]):
     old = page.read_text()
     with tempfile.TemporaryDirectory() as scratch, closing(Project(Path(scratch))) as project:
         new = examples.refreshed(regions.refreshed(old), project)

@@ -41,6 +41,7 @@ def test_a_whole_debate_with_a_prefilled_file_a_bad_decision_a_rewind_and_a_chai
 
         now = await call("panel_start", panel="debate", subject="Split it?", rounds=2, folder="d")
         assert now["order"]["node"] == "ground" and "Split it?" in now["order"]["text"]
+        assert "call the tool panel_resume" in now["order"]["text"]
         project.write("d/activation-1.md", "Written ahead.")
         assert await resume(text="Facts.\n**Tensions:** outage, budget\n") == "activate-1"
         assert "prefilled" in await call.error("panel_resume", folder="d")
