@@ -4,6 +4,13 @@ import pytest
 from support.prompt_files import compare_prompts
 from support.scripted_agent import prompts, script
 
+from piton.execution.attempt.prompts import continuation
+from piton.execution.attempt.prompts.quotes import Quotes
+from piton.execution.order import Order
+from piton.folder import RunFolder
+from piton.graph.expressions import as_data
+from piton.graph.model import Node
+
 pytestmark = pytest.mark.usefixtures("in_process")
 
 ACCEPT = {"verdict": "accept", "reasons": ["Fine."]}
@@ -79,3 +86,21 @@ def test_the_agent_that_picks_and_a_loop_that_only_goes_on(project):
     again = prompts(project, "note")[1]
     assert "Ideas so far, 1" in again and "wrong" not in again
     compare_prompts(project, "best-of")
+
+
+def test_a_conversation_that_is_taken_up_again_gets_the_comments():
+    ids = {"run": "r", "token": "t", "launch": 1, "seal": "", "address": "a", "workspace": "/"}
+    said = continuation(Order(**ids, node=Node("a", "agent"), comments=("Use tabs.",)))
+    assert "1. Use tabs." in said and "<data-" not in said
+
+
+def test_a_named_file_is_quoted_for_a_model_that_cannot_open_it_and_never_for_a_node(tmp_path):
+    folder = RunFolder(tmp_path)
+    line = f"The plan: {folder.file('A step. ' * 3000, None)}"
+
+    def task(text, can_open):
+        return Quotes(folder).with_named_files(text, can_open=can_open)
+
+    assert task(line, can_open=True) == f"{line} (24,000 bytes: open it)"
+    assert task(line, can_open=False) == f"{line}\n{as_data('that file', 'A step. ' * 3000)}"
+    assert task(as_data("a node", line), can_open=False) == as_data("a node", line)

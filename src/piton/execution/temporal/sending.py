@@ -35,7 +35,9 @@ class Sender:
         snapshot = self._snapshot(order)
         packer, root = Packer(self.store), self._folder.path
         names = {*self._mentioned(order), *self._exchange(order), *messages.run_files(root)}
-        for earlier in (*order.upstream, *order.candidates, *filter(None, [order.last_attempt])):
+        if order.last_attempt:
+            names.update(messages.refs_of(order.last_attempt.result))
+        for earlier in (*order.upstream, *order.candidates):
             names.update(messages.refs_of(earlier.result) if earlier.result else ())
         try:
             files = {name: packer.file(root / name) for name in names if (root / name).is_file()}
