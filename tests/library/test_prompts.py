@@ -29,7 +29,10 @@ def test_a_stronger_agent_a_plan_that_is_sent_back_and_a_persons_comment(project
         version: 2
         nodes:
           plan: {agent: Plan a greeting.}
-          sound: {needs: [plan], gate: "Is this plan sound? ${{ nodes.plan.output }}", back: {to: plan}}
+          sound:
+            needs: [plan]
+            gate: "Is this plan sound? ${{ nodes.plan.output }}"
+            back: {to: plan}
           write:
             needs: [plan, sound]
             agent: Write the greeting by the plan.

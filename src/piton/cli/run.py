@@ -109,7 +109,8 @@ def _dry_run(
     if stub is None:
         planned = [*steps(plan, inputs, request.only)]
         if session.json:
-            session.emit(route._asdict() | {"billing": [one._asdict() for one in payers], "steps": planned})
+            billed = [one._asdict() for one in payers]
+            session.emit(route._asdict() | {"billing": billed, "steps": planned})
         else:
             say(*step_lines(planned))
             say("[done] Nothing ran. To walk its routes with given outputs, add --stub FILE.")
