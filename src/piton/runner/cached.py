@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from piton.execution.cache.files import DIGEST_CHARS, States, TooMuchToRead
 from piton.execution.order import Caching, Order
 from piton.folder import RunFolder
 from piton.graph.results import Evidence, Ref, Result, Usage, ref_to
-from piton.kernel.state import Instance, State
+from piton.kernel.state import State
 from piton.runner.upstream import direct_sources
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import printable
@@ -48,7 +48,9 @@ class CachedNodes:
         again = instance.attempt > 1 or any(
             old.launches for old in state.history_at.get(instance.address, ())
         )
-        needs = [_given_by(need) for need in direct_sources(state, instance)]
+        needs = {
+            f"{need.address} {need.status}": need.result for need in direct_sources(state, instance)
+        }
         digest = keys.order_digest(order, self._folder, needs)
         reuse = not (again or state.options.no_cache)
         return replace(order, cache=Caching(digest, reuse, self._configured_store()))
@@ -135,13 +137,6 @@ class CachedNodes:
 
         self._uploads = self._uploads or ThreadPoolExecutor(1)
         self._uploads.submit(upload)
-
-
-def _given_by(need: Instance) -> tuple[Any, ...]:
-    result = need.result or Result("passed")
-    handoffs = [one.sha256 for one in result.evidence if one.kind == "handoff"]
-    output = result.ref.sha256 if result.ref else result.output
-    return need.address, need.status, output, result.verdict, handoffs
 
 
 def _match(evidence: tuple[Evidence, ...], files: States) -> bool:

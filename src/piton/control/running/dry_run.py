@@ -90,8 +90,8 @@ class Stubs:
 
 
 def check_options(source: Source, inputs: dict[str, Any], options: Start) -> None:
-    """Refuse an `--only`, `--until` or `--allow` that the real run would refuse."""
-    if options.only or options.until or options.allow:
+    """Refuse an option, such as `--until`, that the real run would refuse."""
+    if options.any_given or options.only:
         state = _begun(source, inputs, options, now := time.time())
         for command in options.commands(state, _STUB):
             decide(state, command, now)

@@ -22,7 +22,12 @@ def read_env_file(path: str) -> dict[str, str]:
             message = "this line is not of the form NAME=VALUE. Check its name and its quotes."
             raise InvalidGraph([Problem(message, path, entry.original.line + blank_lines)])
     values = dotenv_values(stream=io.StringIO(text))
-    return {name: value for name, value in values.items() if value is not None}
+    # As Python decodes the environment, so that a node gets the file's bytes in any locale.
+    return {
+        os.fsdecode(name.encode()): os.fsdecode(value.encode(errors="surrogateescape"))
+        for name, value in values.items()
+        if value is not None
+    }
 
 
 def _text(path: Path) -> str:

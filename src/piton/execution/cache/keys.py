@@ -14,6 +14,7 @@ from piton.execution.cache.files import Files, States, digest_of_states
 from piton.execution.order import Order
 from piton.folder import RunFolder
 from piton.graph.model import NODE_FIELDS
+from piton.graph.results import Result
 from piton.graph.variables import SELECTORS, matching
 
 # Renumber this when an entry's meaning changes, so that no Piton misreads another's.
@@ -43,8 +44,8 @@ _OF_THE_SESSION = {
 _NOT_FOR_AGENTS = {*_OF_THE_SESSION, *environment.ALLOWED} - {*SELECTORS, "GRAPH_*"}
 
 
-def order_digest(order: Order, folder: RunFolder, needs: list[Any]) -> str:
-    """The part of the key that the runner knows. `needs` holds what its needs gave."""
+def order_digest(order: Order, folder: RunFolder, needs: Mapping[str, Result | None]) -> str:
+    """The part of the key that the runner knows. `needs` has the results of the node's needs."""
     bare = replace(
         order,
         node=replace(order.node, **_BLANK_NODE),
@@ -52,9 +53,17 @@ def order_digest(order: Order, folder: RunFolder, needs: list[Any]) -> str:
         agent=order.agent and replace(order.agent, jobs=None),
         **_BLANK_ORDER,
     )
-    text = msgspec.json.encode([_FORMAT, bare, needs])
-    # `nodes.ID.file` is a path in the run's folder, which there is named by its content.
-    return hashlib.sha256(text.replace(os.fsencode(f"{folder.path}/content/"), b"")).hexdigest()
+    given = {address: result and _given(result) for address, result in needs.items()}
+    text = msgspec.json.encode([_FORMAT, bare, given]).decode()
+    # `nodes.ID.file` is a path in this run's folder. The content's digest stands for it.
+    for ref in (result.ref for result in needs.values() if result and result.ref):
+        text = text.replace(f"{folder.path}/{ref.path}", ref.sha256)
+    return hashlib.sha256(text.replace(f"{folder.path}/content/", "").encode()).hexdigest()
+
+
+def _given(need: Result) -> tuple[Any, ...]:
+    handoffs = [one.sha256 for one in need.evidence if one.kind == "handoff"]
+    return need.outcome, need.ref.sha256 if need.ref else need.output, need.verdict, handoffs
 
 
 def key_of(order: Order, shell: Mapping[str, str], read: States, notes: States, tree: str) -> str:

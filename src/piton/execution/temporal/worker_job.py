@@ -163,6 +163,9 @@ class WorkerJob:
             cwd.mkdir(parents=True, exist_ok=True)  # Git holds no empty folders.
         if order.continues and (earlier := read_record(self.folder, order.launch, Progress)):
             write_record(self.folder, order.continues, earlier)
+        if order.cache:
+            store = self._store.url if self._store else None
+            order = replace(order, cache=replace(order.cache, store=store))
         order = replace(order, workspace=str(workspace), isolation="none", worktrees_folder="")
         return replace(order, strays={}, since=None, tests_since=None)
 
