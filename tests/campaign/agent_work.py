@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from campaign import kills
-from campaign.scene import COMPLETE, KILLED, RUN
+from campaign.scene import COMPLETE, FAILED, KILLED, RUN
 from piton.kernel import events as ev
 
 GIT = '#!/bin/sh\nprintf . >> {calls}\nexec {git} "$@"\n'
@@ -107,6 +107,12 @@ def _harm(scene, wanted, calls, *words):
         scene.counts.update(("faults", victim))
         if victim != "keeper" and runner.wait() == KILLED:
             runner = scene.start(*words)
+    if runner.wait() == FAILED and "backlog" in words and ".lock': File exists" in runner.said():
+        # `backlog` commits with the user's own git. Killed, that leaves a lock for them to delete.
+        for lock in (scene.project.path / ".git").glob("**/*.lock"):
+            lock.unlink()
+        scene.counts["git locks deleted"] += 1
+        runner = scene.start("retry", RUN)
     assert runner.wait() == COMPLETE, runner.said()
     assert scene.run().audit().exit_code == 0
     scene.counts += Counter({"runs judged": 1, "agents asked": len(_ledger(scene))})
