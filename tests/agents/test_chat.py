@@ -38,7 +38,7 @@ def test_a_follow_up_carries_the_conversation_and_both_calls_count(ask, model, p
     assert "Indent with tabs." in sent.text and sent.key == KEY and sent.body["temperature"] == 0
     assert sent.body["response_format"]["json_schema"]["schema"] == SCHEMA
     assert talk.transcript == 'drei é\n{"n": 3}\n'
-    assert talk.progress.usage.tokens == 240
+    assert (talk.progress.usage.tokens, talk.progress.usage.output_tokens) == (240, 40)
     assert talk.progress.usage.cost_usd == pytest.approx(0.0008)
 
 

@@ -73,7 +73,7 @@ def test_a_readers_subagent_cannot_write_and_its_tokens_count(ask, model, projec
     model.script(Call("Agent", task), Write(project.path / "a.txt", "hi"), Say("no"), Say("done"))
     talk = ask("claude", tools=("subagents",))
     assert talk.answer.text == "done" and not (project.path / "a.txt").exists()
-    assert talk.progress.usage.tokens == 4 * 120
+    assert (talk.progress.usage.tokens, talk.progress.usage.output_tokens) == (4 * 120, 4 * 20)
 
 
 def test_prose_where_a_schema_was_asked_is_no_structured_answer(ask, model):

@@ -10,6 +10,9 @@ from support.agent_programs import KEY, MODELS, PROGRAMS, program_path, use_agen
 from support.model_server import Fail, Give, Hold, Say, Shell, Write
 from support.project import need, until
 
+import piton
+from piton.kernel.events import Finished
+
 WRITER = "nodes: {work: {agent: Write the note., writes: [note.txt]}}"
 
 
@@ -43,6 +46,8 @@ def test_a_reader_answers_and_its_write_is_refused(project, model, program):
 
     node, first = work(project), model.requests[0]
     assert (node["output"], node["model"], node["tokens"]) == ("Très peu.", MODELS[program], 240)
+    events = [entry.event for entry in piton.Project(project.path).find("last").events()]
+    assert [e.result.usage.output_tokens for e in events if isinstance(e, Finished)] == [40]
     assert not (project.path / "note.txt").exists()
     assert "Qu'y a-t-il ici ?" in first.text and first.text.count("Indent with tabs.") == 1
     assert first.key == KEY

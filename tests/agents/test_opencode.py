@@ -28,7 +28,7 @@ def test_neither_the_repository_nor_a_subagent_lifts_the_rules(ask, model, proje
     assert talk.answer.text == "done"
     assert "/init" in model.requests[0].text
     assert not hooked.exists() and not (project.path / "a.txt").exists()
-    assert talk.progress.usage.tokens == 4 * 120
+    assert (talk.progress.usage.tokens, talk.progress.usage.output_tokens) == (4 * 120, 4 * 20)
     assert talk.progress.usage.cost_usd == pytest.approx(4 * 0.0004)
 
 

@@ -39,6 +39,14 @@ def agent_that_takes_comments(project):
     script(project, fix=[{"sh": FIX}, {"sh": documented}], draft=["Ad"], review=[refusal])
 
 
+def agent_that_reports_its_cost(project):
+    def step(model, dollars, **rest):
+        return rest | {"report": {"model": model, "cost_usd": dollars}}
+
+    fix = [step("small", 0.02), step("medium", 0.15, sh=FIX)]
+    script(project, fix=fix, review=[step("large", 0.30, say=ACCEPT)])
+
+
 def agent_that_fixes(project):
     script(project, fix=[{"sh": FIX, "say": "Fixed."}], review=[ACCEPT])
 

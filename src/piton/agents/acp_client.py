@@ -210,8 +210,10 @@ class _Conversation(Conversation):
             for task in prompts:
                 task.cancel()
         if reply.usage:
-            earlier = 0 if self.options.usage == "session" else self.spent.tokens
-            self.spent = Usage(earlier + reply.usage.total_tokens, self.spent.cost_usd)
+            earlier = Usage() if self.options.usage == "session" else self.spent
+            written = (earlier.output_tokens or 0) + reply.usage.output_tokens
+            tokens = earlier.tokens + reply.usage.total_tokens
+            self.spent = Usage(tokens, self.spent.cost_usd, written)
         self._check_progress()
         self.transcript.end_line()
         if reply.stop_reason != "end_turn":
@@ -250,6 +252,7 @@ class _Conversation(Conversation):
         usage = Usage(
             max(0, self.spent.tokens - self.before.tokens),
             None if cost is None else max(0.0, cost - (self.before.cost_usd or 0)),
+            max(0, (self.spent.output_tokens or 0) - (self.before.output_tokens or 0)) or None,
         )
         conversation = self.session
         if self.options.usage == "session":
@@ -275,7 +278,7 @@ class _Conversation(Conversation):
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         match update:
             case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)) if amount:
-                self.spent = Usage(self.spent.tokens, amount)
+                self.spent = msgspec.structs.replace(self.spent, cost_usd=amount)
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)) if self.live:
                 if update.message_id != self.message_id:
                     self.message_id = update.message_id

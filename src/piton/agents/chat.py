@@ -121,7 +121,8 @@ class _Conversation(Conversation):
             cost = (read * price.input + written * price.output) / 1e6
         before = self.usage.cost_usd
         total = cost + (before or 0) if isinstance(cost, int | float) else before
-        self.usage = Usage(self.usage.tokens + read + written, total)
+        all_written = (self.usage.output_tokens or 0) + written
+        self.usage = Usage(self.usage.tokens + read + written, total, all_written or None)
 
     def _body(self) -> dict[str, Any]:
         body: dict[str, Any] = {"messages": self.messages, "stream": True}

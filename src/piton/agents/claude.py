@@ -79,8 +79,9 @@ class Claude(BuiltIn):
     def _run(self, request: Request, caller: Caller) -> Answer:
         new_session = str(uuid.uuid4())
         if given := request.resume or request.fork:
-            session, tokens, cost = given.conversation.split()
-            meter, flags = _Meter(int(tokens), float(cost)), ["--resume", session]
+            session, tokens, cost, *written = given.conversation.split()
+            meter = _Meter(int(tokens), float(cost), *map(int, written))
+            flags = ["--resume", session]
             if not request.resume:
                 session = new_session
                 flags += ["--fork-session", "--session-id", session]
@@ -89,7 +90,7 @@ class Claude(BuiltIn):
             with suppress(_Gone):
                 return earlier.run(given.message, flags)
             earlier.transcript.note(RESTARTING)
-        new = _Conversation(request, caller, new_session, _Meter(0, 0))
+        new = _Conversation(request, caller, new_session, _Meter(0, 0, 0))
         return new.run(request.prompt, ["--session-id", new_session])
 
 
@@ -100,8 +101,10 @@ class _Meter:
     launches too, unless one of those was killed before it could save its count.
     """
 
-    def __init__(self, tokens: int, cost: float) -> None:
+    def __init__(self, tokens: int, cost: float, written: int | None = None) -> None:
         self._tokens_before = tokens
+        # The session's output tokens. They are unknown once a launch has ended without a result.
+        self._written_before = self._written = written
         self._cost_before = self._cost = cost
         self._priced = False
         self._counted = 0
@@ -115,6 +118,7 @@ class _Meter:
             return
         total = sum(model.get(kind) or 0 for model in models for kind in TOTALS)
         self._counted = max(total - self._tokens_before, self._counted + _tokens(result))
+        self._written = sum(model.get("outputTokens") or 0 for model in models)
         self._messages.clear()
         self._cost = result.get("total_cost_usd") or 0
         if self._cost < self._cost_before:
@@ -126,12 +130,15 @@ class _Meter:
     def usage(self) -> Usage:
         unpriced = sum(self._messages.values())
         cost = self._cost - self._cost_before if self._priced and not unpriced else None
-        return Usage(self._counted + unpriced, cost)
+        before, after = self._written_before, self._written
+        written = None if unpriced or before is None or not after else max(after - before, 0)
+        return Usage(self._counted + unpriced, cost, written)
 
     @property
     def totals(self) -> str:
         """The session's tokens and cost so far, which the next launch subtracts."""
-        return f"{self._tokens_before + self.usage.tokens} {self._cost}"
+        written = "" if self._messages or self._written is None else f" {self._written}"
+        return f"{self._tokens_before + self.usage.tokens} {self._cost}{written}"
 
 
 class _Gone(Exception):

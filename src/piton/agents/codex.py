@@ -69,8 +69,8 @@ class _Conversation(Conversation):
         self.child = child
         self.ids = count(1)
         self.thread: str | None = None
-        self.tokens = 0
-        self.totals: dict[str, int] = {}
+        self.spent = {"totalTokens": 0, "outputTokens": 0}
+        self.totals: dict[tuple[str, str], int] = {}
         self.running = False
         self.text = ""
         # The turn's prompt, until the first count of tokens shows how much of it was read.
@@ -259,9 +259,11 @@ class _Conversation(Conversation):
 
     def _count(self, thread: str, usage: Event) -> None:
         """Totals cover a thread's whole life, so what came before this launch is taken off."""
-        total = usage["total"]["totalTokens"]
-        self.tokens += total - self.totals.get(thread, total - usage["last"]["totalTokens"])
-        self.totals[thread], self.saved = total, True
+        for kind in self.spent:
+            total = usage["total"][kind]
+            self.spent[kind] += total - self.totals.get((thread, kind), total - usage["last"][kind])
+            self.totals[thread, kind] = total
+        self.saved = True
         self._report()
         if thread == self.thread:
             prompt, self.unread = self.unread, ""
@@ -269,7 +271,8 @@ class _Conversation(Conversation):
 
     def _report(self) -> None:
         conversation = self.thread if self.saved else None
-        self.caller.report(Progress(conversation, Usage(self.tokens), self.model, self.forked))
+        usage = Usage(self.spent["totalTokens"], None, self.spent["outputTokens"] or None)
+        self.caller.report(Progress(conversation, usage, self.model, self.forked))
 
     def _failure(self, error: Event) -> AgentError:
         status = None

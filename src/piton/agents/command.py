@@ -33,6 +33,7 @@ class Report(msgspec.Struct):
     """What the program may write to the file $PITON_AGENT_REPORT."""
 
     tokens: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    output_tokens: Annotated[int, msgspec.Meta(ge=0)] | None = None
     cost_usd: Annotated[float, msgspec.Meta(ge=0)] | None = None
     model: str | None = None
     retry_at: float | None = None
@@ -141,4 +142,6 @@ def _read(report_file: Path) -> Report:
 
 def _total(reports: list[Report]) -> Usage:
     costs = [report.cost_usd for report in reports if report.cost_usd is not None]
-    return Usage(sum(report.tokens or 0 for report in reports), sum(costs) if costs else None)
+    tokens = sum(report.tokens or 0 for report in reports)
+    written = sum(report.output_tokens or 0 for report in reports)
+    return Usage(tokens, sum(costs) if costs else None, written or None)

@@ -220,8 +220,10 @@ class Server:
         if not own or "tokens" not in own:
             return None
         sessions = [own, *(self._get(f"session/{session}/children") or ())]
-        tokens = sum(_sum(one.get("tokens", 0)) for one in sessions)
-        return Usage(tokens, sum(one.get("cost", 0) for one in sessions) or None)
+        counts = [one.get("tokens", {}) for one in sessions]
+        written = sum(one.get("output", 0) + one.get("reasoning", 0) for one in counts)
+        cost = sum(one.get("cost", 0) for one in sessions)
+        return Usage(sum(map(_sum, counts)), cost or None, written or None)
 
     def status(self, session: str) -> int | None:
         """The HTTP status with which the provider ended the last turn."""

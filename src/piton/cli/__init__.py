@@ -19,7 +19,7 @@ from piton.errors import InvalidGraph, PitonError, did_you_mean
 VERBS = {
     "Run": "run resume retry step",
     "Decide": "approve deny revise submit resolve send takeover amend rewind limit pause cancel",
-    "Read": "status runs logs next wait report diff journal audit",
+    "Read": "status runs logs next wait report diff journal audit stats",
     "Check and translate": "validate show convert import export schema",
     "Set up and author": (
         "demo init config doctor gc library trust auto brief skills panel completion"

@@ -96,6 +96,8 @@ def show_effect(session: Session, effect: Effect) -> int:
 def _dry_run(
     session: Session, source: graph_source.Source, request: Start, stub: Path | None
 ) -> int:
+    from piton.cli.stats import estimate_lines
+    from piton.control.estimate import estimate
     from piton.control.running.dry_run import check_options, walk
     from piton.control.views.steps import steps
 
@@ -108,11 +110,14 @@ def _dry_run(
     say_who_pays(payers, silent=session.json)
     if stub is None:
         planned = [*steps(plan, inputs, request.only)]
+        expected = estimate(project_handle(session.project), plan, inputs, request.only)
         if session.json:
             billed = [one._asdict() for one in payers]
-            session.emit(route._asdict() | {"billing": billed, "steps": planned})
+            session.emit(
+                route._asdict() | {"billing": billed, "steps": planned, "estimate": expected}
+            )
         else:
-            say(*step_lines(planned))
+            say(*step_lines(planned), *estimate_lines(expected))
             say("[done] Nothing ran. To walk its routes with given outputs, add --stub FILE.")
         return 0
     lines = EventLines()

@@ -103,6 +103,8 @@ class Usage(Frozen, frozen=True):
 
     tokens: int = 0
     cost_usd: float | None = None
+    # How many of `tokens` the model wrote, if the backend says.
+    output_tokens: int | None = None
 
 
 class Changes(Frozen, frozen=True):

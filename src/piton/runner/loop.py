@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
+from msgspec.structs import replace
+
 from piton.errors import NotFound, Refused
 from piton.execution.order import Executor, Order
 from piton.graph.results import Result
@@ -45,6 +47,7 @@ class Runner:
         compare: Compare,
         from_env_file: tuple[str, ...] = (),
         shell: Mapping[str, str] = os.environ,
+        traceparent: Callable[[int], str] | None = None,
     ) -> None:
         self._compare = compare
         # The revision of the graph at which this runner last compared the files unasked.
@@ -56,7 +59,7 @@ class Runner:
         self._open: dict[int, Executor] = {}
         self._stopped: dict[int, bool] = {}
         self._posted: deque[Command] = deque()
-        self._shell = shell
+        self._shell, self._traceparent = shell, traceparent
         self._cached: CachedNodes | None = None
         # Results from the cache, for which no executor was asked.
         self._hits: list[tuple[int, Result]] = []
@@ -142,6 +145,8 @@ class Runner:
             if result := cache.hit(order):
                 self._hits.append((order.launch, result))
                 return
+        if self._traceparent:
+            order = replace(order, env={"TRACEPARENT": self._traceparent(order.launch)} | order.env)
         executor.start(order)
 
     def _act(self, start_hashes: dict[int, str]) -> None:

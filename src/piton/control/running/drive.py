@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Ask", "Drive", "Progress", "Watch", "first_active", "start_spare_keeper"]
 
+_COLLECTOR = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+
 
 class Progress:
     """The run's state after a commit. It is valid only during the `watch` call that gets it."""
@@ -140,8 +142,15 @@ class Drive:
         shell = variables.runner_shell(state.options.env_file)
         executors = Executors(journal.folder, state, shell.variables)
         for_all = variables.for_every_node(state, shell)
+        traceparent = None
+        if any(map(shell.variables.get, _COLLECTOR)):
+            from piton.control.traces.sender import sending
+
+            traceparent = stack.enter_context(
+                sending(journal.folder, state.created, shell.variables)
+            )
         runner = self._runner = Runner(
-            journal, executors, observe, self._run.compare, for_all, shell.variables
+            journal, executors, observe, self._run.compare, for_all, shell.variables, traceparent
         )
         runner.interrupts = int(self.interrupted)
         if self._ask:
