@@ -55,6 +55,9 @@ def test_logs_are_folded_failures_annotated_and_no_node_issues_a_command(job):
     with (job.path / "exact").open("wb") as file:
         job.start("logs", "talk", "--raw", stdout=file).wait()
     assert (job.path / "exact").read_bytes() == NOISE.encode()
+    with (job.path / "progress").open("wb") as file:
+        job.start("run", "graph.yaml", "--fresh", stdout=file).wait()
+    assert len(commands((job.path / "progress").read_text())) == len(commands(done.text))
 
 
 def test_a_command_that_is_split_between_two_writes_is_disarmed_too(job):

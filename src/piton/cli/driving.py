@@ -44,6 +44,11 @@ def drive(
     quiet: bool = False,
 ) -> int:
     """Drive the run after a verb, or leave that to its live runner. Returns the exit code."""
+    if on_github_actions():
+        from piton.cli.workflow_commands import disarm_output
+
+        # A job may keep a run's progress in a file, and print that later.
+        disarm_output(files_too=True)
     for problem in outcome.warnings:
         warn(problem)
     silent = quiet or session.json

@@ -23,12 +23,16 @@ _IN_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
 _IN_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
 
-def disarm_output() -> None:
-    """From here on, only `issue` can print a workflow command."""
+def disarm_output(*, files_too: bool = False) -> None:
+    """From here on, only `issue` can print a workflow command.
+
+    GitHub does not read a file, so by default `piton logs --raw > FILE` stays exact.
+    """
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
-        # GitHub does not read a file, so `piton logs --raw > FILE` stays exact.
-        if stream and not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
+        if stream is None or isinstance(stream.buffer, _Guard):
+            continue
+        if files_too or not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
             guard = _Guard(stream.buffer)
             text = io.TextIOWrapper(guard, stream.encoding, stream.errors, line_buffering=True)  # type: ignore[type-var]
             setattr(sys, name, text)

@@ -110,15 +110,11 @@ def _item_count(node: Node, names: dict[str, Any]) -> int | None:
         return None
 
 
-def _workers(node: Node) -> list[Node]:
-    return [node.candidate(n + 1) for n in range(len(node.best_of))] or [node]
-
-
 def _least(node: Node) -> Counter[str]:
     if node.cache or not node.uses_model:
         return Counter()
     # With `pick: first`, one candidate may pass before the others have started.
-    workers = _workers(node)[: 1 if node.pick.how == "first" else None]
+    workers = node.candidates()[: 1 if node.pick.how == "first" else None]
     return Counter(_tier(worker, 0) for worker in workers)
 
 
@@ -127,7 +123,7 @@ def _most(node: Node, rounds: int, fresh_starts: int) -> Counter[str]:
     repair = node.repair
     repairs = repair.max * (rounds if repair.per_round else 1) if repair else 0
     tries = (rounds + repairs) * node.attempts
-    for worker in _workers(node):
+    for worker in node.candidates():
         # The last of a list of tiers repeats.
         listed = min(worker.listed_tries, tries)
         tiers = Counter(_tier(worker, n) for n in range(listed))

@@ -331,10 +331,13 @@ class Node(Frozen, frozen=True):
             self, best_of=(), use=one.use or self.use, tier=one.tier or self.tier, condition=None,
             for_each=None)
 
+    def candidates(self) -> "list[Node]":
+        """Each candidate of its `best_of`, or else the node itself."""
+        return [self.candidate(n + 1) for n in range(len(self.best_of))] or [self]
+
     def variants(self) -> "list[Node]":
         """The node with each `use` and `tier` that it may come to run with."""
-        nodes = [self.candidate(n + 1) for n in range(len(self.best_of))] or [self]
-        return [node.at_try(n) for node in nodes for n in range(node.listed_tries)]
+        return [node.at_try(n) for node in self.candidates() for n in range(node.listed_tries)]
 
     def agent_variants(self) -> "list[Node]":
         """Each variant that an agent serves, and the agent of `pick: {gate: QUESTION}`."""
