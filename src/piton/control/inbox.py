@@ -52,11 +52,19 @@ def request_outcome(run: RunReader, node: str, digest: str) -> RequestOutcome:
     # Read first, so that an answer which comes between the two reads is found below.
     if any(one.request and one.request.digest == digest for one in run.nodes("waiting")):
         return RequestOutcome(open=True)
-    events = (entry.event for entry in run.events(node=node))
-    for event in events:
-        if isinstance(event, ev.Waiting) and event.request.digest == digest:
-            # An answer is the node's very next event.
-            closing = next(events, None)
-            if isinstance(closing, ev.NodeEvent) and closing.take == event.take:
-                return RequestOutcome(open=False, answer=next(decisions_in(closing), None))
+    for entry in run.events(node=node):
+        if isinstance(entry.event, ev.Waiting) and entry.event.request.digest == digest:
+            later = (one.event for one in run.events(entry.seq))
+            return RequestOutcome(open=False, answer=_answer(node, later))
     return RequestOutcome(open=False)
+
+
+def _answer(node: str, later: Iterator[ev.Event]) -> Decision | None:
+    """An answer is the very next event that concerns the node."""
+    for event in later:
+        # An overruled gate is first replaced, and the decision is recorded on the new instance.
+        if isinstance(event, ev.Retired) and node in event.nodes and event.why != "overrule":
+            return next(decisions_in(event), None) if event.why == "revise" else None
+        if isinstance(event, ev.NodeEvent | ev.Signalled) and event.node == node:
+            return next(decisions_in(event), None)
+    return None

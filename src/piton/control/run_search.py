@@ -30,6 +30,8 @@ class Listed(Frozen, frozen=True, omit_defaults=False):
     counts: dict[ev.Status, int] = {}
     # The start of each input that is not at its default.
     inputs: dict[str, str] = {}
+    # The nodes that `--only` named.
+    only: tuple[str, ...] = ()
 
 
 def search(project: Project, words: str, since: float, until: float | None) -> Iterator[Listed]:
@@ -52,7 +54,7 @@ def _row(run: RunView | DamagedRun, folder: RunFolder) -> Listed:
     if isinstance(run, DamagedRun):
         return Listed(*basics)
     inputs = _inputs(folder.path, run.created_at, run.revision)
-    return Listed(*basics, run.reason, run.cancelling, run.counts, inputs)
+    return Listed(*basics, run.reason, run.cancelling, run.counts, inputs, run.only)
 
 
 @functools.lru_cache(maxsize=10_000)

@@ -156,6 +156,12 @@ def request_outcome(run: Run, *, node: Name, digest: Name) -> inbox.RequestOutco
     return inbox.request_outcome(run, node, digest)
 
 
+@READS.get(RUN + "/revisable")
+def revisable(run: Run, *, limit: Count | None = None) -> list[review.Revisable]:
+    """The failed gates and spent loops that `revise` or `approve` gets past, or a complete run."""
+    return review.revisable(run, limit)
+
+
 @READS.get(RUN + "/since-review")
 def since_review(run: Run) -> review.SinceReview | None:
     """What has changed in the files since a person last answered an approval or sent it back."""

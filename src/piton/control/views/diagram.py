@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Literal
 
 from piton.control.views.display import item_text
+from piton.control.views.refusals import revise_to
 from piton.control.views.run_reader import RunReader, handle_of
 from piton.control.views.timeline import waits_on
 from piton.graph.fingerprint import differences
@@ -43,6 +44,16 @@ class Box(Frozen, frozen=True):
     total_cost_usd: float = 0.0
     # For an item of a map: the start of its value, unless its id shows that.
     item: str = ""
+    # When its request expires, or when a `wait` ends or next tries its check.
+    due: float | None = None
+    # It is a `wait` that repeats a check.
+    polls: bool = False
+    # These five are as in `NodeView`.
+    tolerated: bool = False
+    winner: str | None = None
+    by_hand: str | None = None
+    cached: str | None = None
+    overruled_by: str | None = None
 
 
 class Picture(Frozen, frozen=True, omit_defaults=False):
@@ -57,6 +68,8 @@ class Picture(Frozen, frozen=True, omit_defaults=False):
     out_of_retries: list[str]
     # The working time up to this moment, that of running nodes included.
     seconds: float
+    # It is complete, and has an agent or turn to which `revise` can send the work back.
+    revisable: bool
 
 
 class Revision(Frozen, frozen=True, omit_defaults=False):
@@ -86,6 +99,7 @@ def picture(run: RunReader) -> Picture:
             [_box(one, costs[one.address]) for one in gone.values() if one.status != "pending"],
             [one.address for one in present if is_out_of_retries(state, one)],
             _working_seconds(run, state, time.time()) if live else summary.seconds,
+            summary.state == "COMPLETE" and bool(revise_to(state, None)),
         )
 
 
@@ -126,6 +140,13 @@ def _box(one: Instance, total_cost_usd: float) -> Box:
         one.cost_usd,
         total_cost_usd,
         item_text(one)[:ITEM_CHARS],
+        due=one.request.deadline if one.request else None,
+        polls=bool(node.wait and node.wait.every is not None),
+        tolerated=one.status == "failed" and not one.failing,
+        winner=one.winner,
+        by_hand=one.by_hand,
+        cached=one.result.cached if one.result else None,
+        overruled_by=one.overruled.by.name if one.overruled else None,
     )
 
 

@@ -6,14 +6,16 @@ import re
 from typing import BinaryIO
 
 from piton.control.views import logs
+from piton.control.views.candidates import Comparison, comparison
 from piton.control.views.display import item_text
 from piton.control.views.run_reader import RunReader, handle_of, with_whereabouts
 from piton.errors import NotFound
 from piton.execution.commands import command_text
 from piton.folder import size_of
 from piton.graph.model import Frozen
-from piton.kernel.state import Instance
+from piton.kernel.state import ENDED, Instance
 from piton.kernel.views import NodeView, node_view
+from piton.kernel.waits import takes_signal
 
 _KEPT = re.compile(r"(logs|content|attempts)/.+")
 # The bytes of a character whose first byte lies before a window.
@@ -54,6 +56,11 @@ class Detail(Frozen, frozen=True, omit_defaults=False):
     item: str = ""
     # It is a finished repair, or an amendment removed it. `node` is then its last instance.
     removed: bool = False
+    # For a `best_of` node, and for the gate or question that picks its winner.
+    comparison: Comparison | None = None
+    # It is a `wait: signal` that has not ended, and the value of a signal that came early.
+    takes_signal: bool = False
+    early_signal: str | None = None
 
 
 class Window(Frozen, frozen=True, omit_defaults=False):
@@ -81,6 +88,7 @@ def detail(run: RunReader, node: str) -> Detail:
         present = earlier.pop() if earlier and node not in state.nodes else state.find(node)
         owners = {number: one for one in (*earlier, present) for number in one.launches}
         started = run.logs(node, min(owners) - 1) if owners else []
+        is_due = not (present.retired or present.is_map or present.status in ENDED)
         return Detail(
             with_whereabouts(run, node_view(state, present)),
             command_text(present.node.body),
@@ -92,6 +100,9 @@ def detail(run: RunReader, node: str) -> Detail:
             [node_view(state, one) for one in earlier],
             item_text(present),
             present.retired,
+            comparison(run, state, present),
+            is_due and takes_signal(state, present.address),
+            state.signals.get(present.address) if is_due else None,
         )
 
 

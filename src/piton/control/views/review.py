@@ -1,10 +1,25 @@
-"""What has changed in a run's files since a person last reviewed them."""
+"""For a reviewer: finished work that can be sent back, and what is new since the last review."""
 
 from piton.control.store.file_changes import diff_between
-from piton.control.views.pending import shown_diff
+from piton.control.views.pending import diff_so_far, shown_diff
+from piton.control.views.refusals import Refusal, refusals, revise_to
 from piton.control.views.run_reader import RunReader, handle_of
 from piton.graph.model import Frozen
 from piton.kernel import events as ev
+from piton.kernel.state import State
+
+
+class Revisable(Refusal, frozen=True, omit_defaults=False):
+    """A gate that refused the work, a spent loop, or a complete run, whose `node` is empty."""
+
+    # Tells this failure of the node from a later one.
+    take: int
+    # Why it failed, and the gate's reasons or the end of the command's output.
+    text: str
+    details: str
+    # What people have told those agents so far, and the run's net diff.
+    comments: tuple[str, ...]
+    diff: str
 
 
 class SinceReview(Frozen, frozen=True, omit_defaults=False):
@@ -13,6 +28,18 @@ class SinceReview(Frozen, frozen=True, omit_defaults=False):
     by: str
     at: float
     diff: str
+
+
+def revisable(run: RunReader, limit: int | None = None) -> list[Revisable]:
+    """What a person can send back or overrule, although no request is open for it."""
+    handle = handle_of(run)
+    with handle.journal() as journal:
+        state = journal.state
+        is_complete = state.settled and state.settled.state == "COMPLETE"
+        found = [Refusal("", revise_to(state, None), False)] if is_complete else refusals(state)
+        found = [one for one in found if one.revise_to or one.may_overrule][:limit]
+        diff = diff_so_far(handle.folder, state) if found else ""
+        return [_describe(state, one, diff) for one in found]
 
 
 def since_review(run: RunReader) -> SinceReview | None:
@@ -40,6 +67,22 @@ def since_review(run: RunReader) -> SinceReview | None:
         diff = diff_between(handle.folder, journal.state, last[0], tree) if last else None
     return (
         SinceReview(last[1].name, last[2], shown_diff(diff)) if last and diff is not None else None
+    )
+
+
+def _describe(state: State, refusal: Refusal, diff: str) -> Revisable:
+    failed = state.nodes.get(refusal.node)
+    failure = failed.failure if failed else None
+    said = (text for maker in refusal.revise_to for text in state.comments_on(state.nodes[maker]))
+    return Revisable(
+        refusal.node,
+        refusal.revise_to,
+        refusal.may_overrule,
+        failed.take if failed else 0,
+        failure.message if failure else "",
+        failure.tail if failure else "",
+        tuple(dict.fromkeys(said)),
+        diff,
     )
 
 

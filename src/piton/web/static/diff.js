@@ -45,6 +45,18 @@ export function parseDiff(text) {
   return { files, notes };
 }
 
+export const placeName = ({ path, side, number }) =>
+  `${path}:${number}${side === "old" ? " (removed)" : ""}`;
+
+/** The number that a line has in a newer diff: that of the nearest line with its text, or null. */
+export function findLine(files, { path, side, number, text }) {
+  const alike = files
+    .flatMap((file) => (file.path === path ? file.lines : []))
+    .filter((line) => line.side === side && line.text === text);
+  const distance = (line) => Math.abs(line.number - number);
+  return alike.toSorted((a, b) => distance(a) - distance(b))[0]?.number ?? null;
+}
+
 /** From `a/PATH b/PATH`. A path may hold spaces, but the two halves are equally long. */
 const pathIn = (both) => unquote(both.slice(Math.ceil(both.length / 2))).slice(2);
 

@@ -68,6 +68,16 @@ export function needsRedraw(element, facts) {
   return lastDrawnFrom.get(element) !== key && Boolean(lastDrawnFrom.set(element, key));
 }
 
+/** A button that makes `element` fill the window, and brings it back. */
+export function enlargeButton(element, words = "Enlarge", onChange = () => {}) {
+  const onclick = () => {
+    put(button, element.classList.toggle("large") ? "Shrink" : words);
+    onChange();
+  };
+  const button = h("button.quiet.enlarge", { onclick }, words);
+  return button;
+}
+
 /** A row of tabs that the arrow keys move along. `names` maps each key to its label. */
 export function tabs(label, names, onSelect) {
   const keys = Object.keys(names);

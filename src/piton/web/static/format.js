@@ -57,8 +57,24 @@ export function dayBounds(day) {
 export function stateLabel(run) {
   if (run.cancelling) return run.state === "RUNNING" ? "Cancelling" : "Cancelling · no runner";
   const showsReason = run.reason && run.reason !== "node_failed" && run.state !== "NEEDS_APPROVAL";
-  const words = showsReason ? `${run.state} · ${run.reason}` : run.state;
+  const parts = [run.state, showsReason && run.reason, run.only?.length && "partial"];
+  const words = [...new Set(parts.filter(Boolean))].join(" · ");
   return words[0] + words.slice(1).toLowerCase().replaceAll("_", " ");
+}
+
+/** What a `wait` for a time or for a check is waiting for. `due` is when it next acts. */
+export function timerText(due, polls, at = now()) {
+  const when = day(due) === day(at) ? timeOfDay(due) : dateTime(due);
+  if (!polls) return due > at ? `until ${when}, in ${duration(due - at)}` : `until ${when}`;
+  return due > at ? `checks again in ${duration(due - at)}` : "due to check again";
+}
+
+/** How a node came to stand as it does, if that was not by its own work. */
+export function remark({ by_hand, overruled_by, cached, tolerated }) {
+  if (by_hand) return `taken over by ${by_hand}`;
+  if (overruled_by != null) return `overruled by ${overruled_by}`;
+  if (cached) return "from the cache";
+  return tolerated ? "tolerated" : "";
 }
 
 /** The time up to which running nodes are timed. It stands still while the run has no runner. */

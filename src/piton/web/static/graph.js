@@ -1,6 +1,6 @@
 // The graph of a run. It is laid out when its shape changes, and otherwise only recoloured.
 import { h, needsRedraw, put, set, svg } from "./dom.js";
-import { ENDED, count, elapsed, money } from "./format.js";
+import { ENDED, count, elapsed, money, remark, timerText } from "./format.js";
 
 const MARGIN = 24;
 const TOOLS = 32;
@@ -16,7 +16,6 @@ const WAITS = {
   conflict: "merge conflict",
   repair: "under repair",
   signal: "needs a signal",
-  time: "waiting",
 };
 
 export class GraphView {
@@ -208,9 +207,9 @@ export class GraphView {
   #note(node) {
     const items = this.#inside(node.id, true).filter((one) => one.role === "item");
     const ended = items.filter((item) => ENDED.has(item.status)).length;
-    const kind = KINDS[node.kind] ?? node.kind;
     const facts = [
-      node.waits_for ? WAITS[node.waits_for] : (node.verdict ?? (node.title ? "" : kind)),
+      standing(node),
+      node.winner && `${node.winner.slice(node.id.length)} won`,
       items.length && `${count(ended)} of ${count(items.length)}`,
       node.round > 1 && `round ${node.round}`,
       node.attempts > 1 && `attempt ${node.attempts}`,
@@ -319,6 +318,15 @@ export class GraphView {
       }
     });
   }
+}
+
+function standing(node) {
+  if (node.waits_for === "time") return timerText(node.due, node.polls);
+  if (node.waits_for) return WAITS[node.waits_for];
+  // An overruled gate's verdict reads "accept", which the gate never said.
+  const verdict = node.overruled_by == null && node.verdict;
+  const said = [verdict, remark(node)].filter(Boolean).join(" · ");
+  return said || (node.title ? "" : (KINDS[node.kind] ?? node.kind));
 }
 
 const pixels = (sizes) =>

@@ -1,12 +1,16 @@
 // A run's header: its state, what it has spent, and the buttons that apply to it.
-import { h, needsRedraw, put } from "./dom.js";
+import { codeList, h, needsRedraw, put } from "./dom.js";
 import { ENDED, count, duration, money, now, progress, spent, stateLabel } from "./format.js";
 import { ACTIONS } from "./run-actions.js";
 
 const ORDER = [...ENDED, "waiting", "running", "ready", "pending"];
 
 // Only an answer moves a run that is parked for one of these.
-const NEEDS_AN_ANSWER = new Set(["question", "verdict", "conflict", "budget"]);
+const NEEDS_AN_ANSWER = new Set(["question", "verdict", "signal", "conflict", "budget"]);
+
+// A candidate that lost is no failure of the run. If all of them fail, so does their node.
+const isRetryable = ({ status, role }) =>
+  ["failed", "cancelled"].includes(status) && role !== "candidate";
 
 export function progressBar(counts) {
   const present = ORDER.filter((status) => counts[status]);
@@ -26,8 +30,15 @@ export class Header {
   #state = h("span.badge", { role: "status" });
   element = h("header.head", this.#title, this.#verbs, this.#words, this.#figures);
 
+  #actions;
+
+  /** `onRevise` is called when the user wants to send a complete run's work back. */
+  constructor(onRevise) {
+    this.#actions = { ...ACTIONS, Revise: onRevise };
+  }
+
   /** `received` is when the picture was read. */
-  show({ run, live, paused, seconds, out_of_retries: capped }, received) {
+  show({ run, live, paused, seconds, nodes, revisable, out_of_retries: capped }, received) {
     const ended = run.state === "COMPLETE" || run.state === "FAILED";
     if (needsRedraw(this.#title, run.name))
       put(this.#title, h("h1", run.name), this.#state, h("code", run.run));
@@ -46,6 +57,8 @@ export class Header {
         run.goal && h("p.dim", run.goal),
         explained && h("p.detail", { "data-state": run.state }, detail),
         cap && h("p.dim", cap),
+        run.only.length > 0 &&
+          h("p.dim", "A partial run: only ", codeList(run.only), "and what that needs."),
       );
     }
     const working = live && run.state === "RUNNING" && run.counts.running;
@@ -58,7 +71,8 @@ export class Header {
       Step: steerable && paused,
       "Raise limits": run.reason === "budget",
       Resolve: Boolean(run.in_doubt),
-      Retry: !run.cancelling && Boolean(run.counts.failed || run.counts.cancelled),
+      Retry: !run.cancelling && nodes.some(isRetryable),
+      Revise: revisable,
       Cancel: steerable,
     };
     this.#run = run;
@@ -67,7 +81,7 @@ export class Header {
       put(
         this.#verbs,
         names.map((name) =>
-          h("button", { "data-verb": name, onclick: () => ACTIONS[name](this.#run) }, name),
+          h("button", { "data-verb": name, onclick: () => this.#actions[name](this.#run) }, name),
         ),
       );
     }

@@ -1,5 +1,6 @@
 // One node in full: its status, logs, output, prompt, evidence and diff.
 import { get, runPath, throttled } from "./api.js";
+import { Candidates } from "./candidates.js";
 import { confirmRerun, openDialog, sendVerb } from "./dialogs.js";
 import { codeList, definitions, empty, h, needsRedraw, put, set, tabs } from "./dom.js";
 import { FileView } from "./file-view.js";
@@ -9,12 +10,13 @@ import {
   bytes,
   clockOf,
   count,
+  dateTime,
   duration,
   elapsed,
   money,
   withoutCommands,
 } from "./format.js";
-import { go, linkToNode } from "./route.js";
+import { go, link, linkToNode } from "./route.js";
 import { retry } from "./run-actions.js";
 
 const TABS = {
@@ -39,6 +41,7 @@ export class NodePanel {
   // A message that was refused, so that it need not be typed again.
   #unsent = "";
   #streams = new Map();
+  #candidates;
   #head = h("header");
   #facts = h("div.facts");
   #actions = h("div.buttons");
@@ -47,6 +50,7 @@ export class NodePanel {
 
   constructor(run, id) {
     [this.#run, this.id] = [run, id];
+    this.#candidates = new Candidates(run);
     const parts = [this.#head, this.#facts, this.#actions, this.#tabs.element, this.#body];
     this.element = h("section.panel", { "aria-label": `Node ${id}`, tabindex: -1 }, parts);
     this.#drawHead({});
@@ -79,16 +83,17 @@ export class NodePanel {
   }
 
   #draw() {
-    const [node, { earlier, item, removed }] = [this.#node, this.#detail];
+    const [node, { earlier, item, removed, early_signal: signal }] = [this.#node, this.#detail];
     const counts = node === this.#detail.node && !removed;
     const rounds = [...earlier, this.#detail.node];
     // An instance that was replaced while it ran has no end.
     const at = counts ? clockOf(this.#summary) : null;
     this.#drawHead(node, rounds);
-    if (needsRedraw(this.#facts, [node, rounds.length, node.status === "running" && at]))
+    if (needsRedraw(this.#facts, [node, rounds.length, signal, node.status === "running" && at]))
       put(
         this.#facts,
         facts(node, rounds, at),
+        notes(node, signal).map((note) => h("p.note", note)),
         item && h("pre.item", { "aria-label": "Item" }, item),
         !counts &&
           h(
@@ -98,7 +103,7 @@ export class NodePanel {
               : "A later round has replaced this one.",
           ),
       );
-    if (needsRedraw(this.#actions, [node.status, counts]))
+    if (needsRedraw(this.#actions, [node.status, node.by_hand, counts]))
       put(this.#actions, counts && this.#verbs(node));
     this.#open(this.#tab);
   }
@@ -125,7 +130,7 @@ export class NodePanel {
     put(this.#head, h("h2", this.id), badge, picker, close, title && h("p.dim", title));
   }
 
-  #verbs({ id, status, kind }) {
+  #verbs({ id, status, kind, by_hand }) {
     const button = (words, onclick) => h("button", { onclick }, words);
     const steer = async () => {
       const said = await openDialog(
@@ -139,7 +144,22 @@ export class NodePanel {
       if (await sendVerb(this.#run, "send", { node: id, digest: "", ...said }, withoutCommands))
         this.#unsent = "";
     };
-    if (status === "running" && kind === "agent") return button("Send a message", steer);
+    const signal = async () => {
+      const value = h("input", {
+        name: "text",
+        placeholder: "Value (optional)",
+        "aria-label": "Value",
+      });
+      const words = h(
+        "p",
+        "The signal is kept until the run reaches this node, which then does not wait.",
+      );
+      const said = await openDialog(`Signal ${id} now?`, [words, value], "Send");
+      if (said) await sendVerb(this.#run, "send", { node: id, ...said }, withoutCommands);
+    };
+    if (this.#detail.takes_signal && status !== "waiting") return button("Signal it now", signal);
+    if (status === "running" && kind === "agent")
+      return !by_hand && !this.#detail.comparison && button("Send a message", steer);
     if (status === "failed" || status === "cancelled") {
       return button("Retry this node", () => retry(this.#run, id));
     }
@@ -156,6 +176,9 @@ export class NodePanel {
     this.#tabs.mark(tab);
     if (!this.#detail) return;
     const [node, { body }] = [this.#node, this.#detail];
+    // While a person is to pick, the question's card shows the candidates.
+    const comparison = node === this.#detail.node && !node.request && this.#detail.comparison;
+    if (comparison) this.#candidates.show(comparison);
     const launches = this.#detail.launches.filter((one) => node.launches?.includes(one.launch));
     const launch =
       launches.find((one) => one.launch === this.#launch) ??
@@ -164,8 +187,8 @@ export class NodePanel {
     const prompt = launch?.prompt ?? launches.findLast((one) => one.prompt)?.prompt;
     const [from, draw] = {
       log: [
-        [launches.length, launch?.launch, streams, this.#inside],
-        () => this.#log(launches, launch, streams),
+        [launches.length, launch?.launch, streams, this.#inside, Boolean(comparison)],
+        () => [comparison && this.#candidates.element, this.#log(launches, launch, streams)],
       ],
       output: [[node.output, node.status], () => this.#output(node)],
       prompt: [[body, prompt], () => this.#definition(body, prompt)],
@@ -187,10 +210,9 @@ export class NodePanel {
       new FileView(this.#run, launch[name].path, name, { tail: true }),
     ]);
     this.#streams = new Map(views);
+    const listed = this.#inside.filter(({ role }) => role !== "candidate");
     if (!launch)
-      return this.#inside.length
-        ? members(this.#inside)
-        : empty("This node has started no process.");
+      return this.#inside.length ? members(listed) : empty("This node has started no process.");
     const picker = h(
       "select",
       { "aria-label": "Attempt" },
@@ -205,7 +227,7 @@ export class NodePanel {
       views.length
         ? views.map(([, view]) => view.element)
         : empty("This node has printed nothing."),
-      this.#inside.length > 0 && members(this.#inside),
+      listed.length > 0 && members(listed),
     ];
   }
 
@@ -275,7 +297,7 @@ function option({ launch, attempt, task }, selected) {
 function roundName(node, rounds) {
   const same = rounds.filter((one) => one.round === node.round);
   const again = same.length > 1 ? `, run ${same.indexOf(node) + 1}` : "";
-  return `Round ${node.round ?? 1}${again}: ${node.verdict ?? node.status}`;
+  return `Round ${node.round ?? 1}${again}: ${verdictOf(node) ?? node.status}`;
 }
 
 /** Links to the nodes inside a map or inner graph. Failed, waiting and running ones come first. */
@@ -298,6 +320,35 @@ function members(inside) {
   );
 }
 
+const verdictOf = (node) => (node.overruled_by == null ? node.verdict : "overruled");
+
+/** Sentences on what a node waits for, or on how it came to stand as it does. */
+function notes({ request, deadline, by_hand, overruled_by, cached, tolerated, cause }, signal) {
+  const isTimer = request?.reason === "time";
+  return [
+    isTimer && !request.text && `It waits until ${dateTime(request.deadline)}.`,
+    isTimer &&
+      request.text && [
+        "It waits for its check to pass. The last try: ",
+        h("code", request.text),
+        deadline && `. It gives up at ${dateTime(deadline)}.`,
+      ],
+    signal != null && [
+      "Its signal came early, and is kept",
+      signal ? [": ", h("code", signal)] : ".",
+    ],
+    by_hand && `${by_hand} has taken it over, and is doing its work by hand.`,
+    overruled_by != null && `The gate did not accept the work. ${overruled_by} overruled it.`,
+    cached && [
+      "It did not run. Its result is from the cache, made by ",
+      h("a", { href: link({ run: cached }) }, cached),
+      ".",
+    ],
+    tolerated && "Its failure is tolerated, and does not fail the run.",
+    cause === "--only" && "This partial run leaves it out.",
+  ].filter(Boolean);
+}
+
 function facts(node, rounds, at) {
   const total = rounds.reduce((sum, one) => sum + (one.cost_usd ?? 0), 0);
   const all = {
@@ -307,14 +358,16 @@ function facts(node, rounds, at) {
     Round: node.round,
     Attempts: node.attempts,
     Exit: node.exit_code,
-    Verdict: node.verdict,
+    Verdict: verdictOf(node),
+    Winner: node.winner && nodeLink(node.winner),
+    Score: node.score?.toString(),
     Model: node.model,
     Tokens: node.tokens && count(node.tokens),
     Cost: node.cost_usd && money(node.cost_usd),
     "All rounds": rounds.length > 1 && total && money(total),
     Where: node.whereabouts ?? node.host,
     "Part of": node.parent && nodeLink(node.parent),
-    "Because of": node.cause && node.cause !== node.id && nodeLink(node.cause),
+    "Because of": node.cause && ![node.id, "--only"].includes(node.cause) && nodeLink(node.cause),
   };
   const known = Object.entries(all).filter(([, value]) => value);
   // A waiting node's card says what went wrong.

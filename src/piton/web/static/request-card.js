@@ -1,67 +1,24 @@
 // The card on which a person answers one approval, question or other request.
 import { get, runPath } from "./api.js";
-import { openDialog, sendVerb } from "./dialogs.js";
-import { codeList, h, needsRedraw, put } from "./dom.js";
-import { diff } from "./file-view.js";
-import { asText, dateTime, duration, now, withoutCommands } from "./format.js";
+import { Candidates } from "./candidates.js";
+import { notify, openDialog, sendVerb } from "./dialogs.js";
+import { h, needsRedraw, put } from "./dom.js";
+import { dateTime, duration, now, plural, withoutCommands } from "./format.js";
+import { commentsOn } from "./line-comments.js";
+import { content, findings } from "./request-content.js";
+import { kindOf } from "./request-kinds.js";
 import { ReviewDiff } from "./review.js";
 import { link } from "./route.js";
 import { ACTIONS } from "./run-actions.js";
 
-// An answer is [its button, its verb, more arguments, a warning to confirm first].
-const KINDS = {
-  approval: {
-    label: "Approval",
-    field: "reason",
-    hint: "Reason (optional)",
-    answers: [
-      ["Deny", "deny"],
-      ["Approve", "approve"],
-    ],
-  },
-  turn: { label: "Your turn", field: "text", hint: "Your answer", answers: [["Submit", "submit"]] },
-  question: { label: "Question", field: "text", hint: "Your answer", answers: [["Send", "send"]] },
-  verdict: {
-    label: "The gate is blocked",
-    field: "text",
-    hint: "What it should know",
-    answers: [["Send", "send"]],
-  },
-  signal: { label: "Signal", field: "text", hint: "Value (optional)", answers: [["Send", "send"]] },
-  reconcile: {
-    label: "Effect in doubt",
-    field: "reason",
-    hint: "How you know (optional)",
-    answers: [
-      ["Run it again", "resolve", { done: false }],
-      ["It happened", "resolve", { done: true }],
-    ],
-  },
-  conflict: {
-    label: "Merge conflict",
-    help: "Edit the files in conflict and press Done, or press Redo to run the node again on the present files.",
-    field: "reason",
-    hint: "Reason (optional)",
-    answers: [
-      ["Redo", "resolve", { done: false }],
-      [
-        "Done",
-        "resolve",
-        { done: true },
-        "The files in conflict stay as they are now, without the node's changes to them unless you made those yourself. The rest of its work is merged. This cannot be undone.",
-      ],
-    ],
-  },
-  // These two are states of a whole run. The inbox shows them, with a button of the run's header.
-  budget: { label: "Over budget", action: "Raise limits" },
-  in_doubt: { label: "Effect in doubt", action: "Resolve" },
-};
 const ANSWERED = {
   approve: "Approved",
   deny: "Denied",
   send: "Answered",
   submit: "Submitted",
   resolve: "Resolved",
+  revise: "Sent back",
+  overrule: "Overruled",
 };
 
 export class RequestCard {
@@ -75,18 +32,23 @@ export class RequestCard {
   #diff = null;
   #notice = h("p.notice-line", { role: "status" });
   #evidence = h("div.changes");
-  #review = new ReviewDiff("Changes so far");
+  #makers = h("p.makers.dim");
+  #comments;
+  #review;
 
   constructor(request, withRun, onAnswer) {
-    [this.request, this.#kind, this.#onAnswer] = [request, KINDS[request.reason], onAnswer];
-    const { run, node, digest, deadline } = request;
-    const { label, field, hint, answers, action } = this.#kind;
-    this.input = h(field === "text" ? "textarea" : "input", {
+    [this.request, this.#kind, this.#onAnswer] = [request, kindOf(request), onAnswer];
+    const { run, node, digest, deadline, choices, revise_to: makers = [] } = request;
+    const { label, help, hint, answers, action } = this.#kind;
+    this.#comments = makers.length ? commentsOn(run, node) : null;
+    this.#review = new ReviewDiff("Changes so far", this.#comments);
+    const isOneLine = answers.every(({ field }) => field === "reason");
+    this.input = h(isOneLine ? "input" : "textarea", {
       placeholder: hint,
       "aria-label": hint,
-      hidden: !field,
+      hidden: !hint,
     });
-    const buttons = answers?.map((answer) => this.#button(answer[0], () => this.#send(answer)));
+    const buttons = answers.map((answer) => this.#button(answer.words, () => this.#send(answer)));
     const act = () => ACTIONS[action](request.summary);
     const name = [withRun && run, node].filter(Boolean).join(" › ");
     this.element = h(
@@ -100,10 +62,16 @@ export class RequestCard {
         deadline && h("span.clock"),
       ),
       this.#notice,
-      h("div.content", action ? h("p.question", request.text) : this.#content()),
-      h("div.buttons", this.input, buttons ?? this.#button(action, act)),
+      h("div.content", content(request, help), this.#evidence, this.#review.element, this.#makers),
+      h(
+        choices?.length ? "div.buttons.choices" : "div.buttons",
+        this.input,
+        action ? this.#button(action, act) : buttons,
+      ),
       deadline && h("button.resume", { onclick: () => sendVerb(run, "resume") }, "Resume"),
     );
+    if (makers.length) this.#drawMakers(makers);
+    if (choices?.length && node.endsWith("/pick")) this.#drawCandidates();
   }
 
   /** The checks and the diff can change while other nodes run, though the request stays the same. */
@@ -113,7 +81,7 @@ export class RequestCard {
     this.#diff = diff;
     this.#review.show(diff);
     // Work that is held back for its edits to the tests may not be in the workspace yet.
-    if (this.request.reason !== "approval" || this.request.tests) return;
+    if (this.request.tests || !(diff || this.request.reason === "approval")) return;
     const since = await get(runPath(this.request.run, "/since-review")).catch(() => null);
     // A newer diff may have come meanwhile.
     if (diff === this.#diff) this.#review.show(diff, since);
@@ -123,8 +91,7 @@ export class RequestCard {
     const clock = this.element.querySelector(".clock");
     if (!clock) return;
     const left = this.request.deadline - now();
-    const denies = this.request.reason === "approval";
-    const [soon, past] = denies ? ["denied", "expired, which denies it"] : ["expires", "expired"];
+    const [soon, past] = this.#kind.deadline;
     put(clock, left > 0 ? `${soon} in ${duration(left)}` : past);
     this.element.classList.toggle("expired", left <= 0);
   }
@@ -141,8 +108,10 @@ export class RequestCard {
     const { run, node, digest } = this.request;
     this.element.classList.add("closed");
     this.element.ariaLabel = `Closed: ${node}`;
-    if (!digest || (await this.#sending)) return false;
-    const outcome = await get(runPath(run, "/request"), { node, digest }).catch(() => ({}));
+    if ((await this.#sending) || !(digest || this.input.value)) return false;
+    const outcome = digest
+      ? await get(runPath(run, "/request"), { node, digest }).catch(() => ({}))
+      : {};
     if (outcome.open) return false;
     this.withdrawn = !outcome.answer;
     this.input.hidden = !this.input.value && document.activeElement !== this.input;
@@ -163,97 +132,63 @@ export class RequestCard {
     return button;
   }
 
-  async #send([words, verb, extra, warning]) {
+  async #send({ words, verb, field, extra, needs, warning }) {
     const { run, node, digest } = this.request;
-    if (warning && !(await openDialog(`${words} with ${node}?`, h("p", warning), words, true)))
-      return;
+    const text = this.input.value;
+    const unsent = this.#comments?.count ?? 0;
+    if (needs && !text.trim() && !(verb === "revise" && unsent)) {
+      this.input.focus();
+      return notify(needs);
+    }
+    const warnings = [
+      warning,
+      unsent > 0 &&
+        verb !== "revise" &&
+        `Only Revise sends your ${plural(unsent, "comment")} on the diff.`,
+    ].filter(Boolean);
+    const confirm = () =>
+      openDialog(
+        `${node}: are you sure?`,
+        warnings.map((one) => h("p", one)),
+        words,
+        true,
+      );
+    if (warnings.length && !(await confirm())) return;
+    const body = { node: node || undefined, digest, ...extra };
     // A turn that is handed in with no text is read from its file.
-    const typed =
-      verb === "submit" && !this.input.value ? {} : { [this.#kind.field]: this.input.value };
-    this.#sending = sendVerb(run, verb, { node, ...typed, digest, ...extra }, withoutCommands);
-    await this.#sending;
+    if (field && (text || verb !== "submit")) body[field] = text;
+    if (verb === "revise") {
+      const to = [...this.#makers.querySelectorAll(":checked")].map((box) => box.name);
+      if (!to.length && this.request.revise_to.length > 1)
+        return notify("Choose who should revise.");
+      Object.assign(body, this.#comments.revision(text), { to });
+    }
+    this.#sending = sendVerb(run, verb, body, withoutCommands);
+    if (await this.#sending) this.#comments?.clear();
   }
 
-  #content() {
-    const { request } = this;
-    const upstream = Object.entries(request.upstream).filter(
-      ([, output]) => output != null && output !== "",
+  /** Says who gets a revise. Among several, the reviewer can leave some out. */
+  #drawMakers(makers) {
+    const choice = (name) =>
+      h("label", h("input", { type: "checkbox", name, checked: true }), h("code", name));
+    put(
+      this.#makers,
+      "Revise sends the work back to ",
+      makers.length > 1 ? makers.map(choice) : h("code", makers[0]),
     );
-    // Piton wrote these two itself, for the command line. The others are a user's or an agent's.
-    const isPitons = request.reason === "conflict" || request.reason === "reconcile";
-    return [
-      request.title && h("p", h("b", request.title)),
-      h(
-        request.reason === "turn" ? "pre" : "p.question",
-        isPitons ? withoutCommands(request.text) : request.text,
-      ),
-      this.#kind.help && h("p", this.#kind.help),
-      request.work && new ReviewDiff("The node's work").show(request.work).element,
-      request.file && h("p.dim", "Type the answer here, or write it to ", h("code", request.file)),
-      request.tests && h("div.action", h("b", "Changes to the tests"), diff(request.tests)),
-      paths("Changed outside this run since the last request", request.changed),
-      request.changed_diff && folded("The diff of those changes", () => diff(request.changed_diff)),
-      paths(
-        "Your uncommitted files in the run's worktree, which git add -A would commit",
-        request.uncommitted,
-      ),
-      request.actions.map(action),
-      upstream.length > 0 &&
-        folded("Outputs of the nodes before it", () =>
-          upstream.map(([id, output]) => [h("b", id), h("pre", asText(output))]),
-        ),
-      this.#evidence,
-      this.#review.element,
-    ];
+  }
+
+  /** A person's pick is the question NODE/pick, whose details hold the candidates. */
+  async #drawCandidates() {
+    const { run, node } = this.request;
+    const { comparison } = await get(runPath(run, "/detail"), { node }).catch(() => ({}));
+    if (comparison) this.#evidence.before(new Candidates(run).show(comparison).element);
   }
 }
 
 function answered({ verb, by, at, text, reason }) {
   const how = { "--done": "it is done", "--redo": "run it again" };
-  const said = [verb === "resolve" ? how[text] : text, reason].filter(Boolean).join("; ");
+  const what = { resolve: how[text], overrule: "" }[verb] ?? text;
+  const said = [what, reason].filter(Boolean).join("; ");
   return `${ANSWERED[verb] ?? "Answered"} by ${by}, ${dateTime(at)}${said ? `: ${said}` : "."}`;
-}
-
-function paths(title, names) {
-  return names.length > 0 && h("div.action", h("b.warning", title), h("pre", names.join("\n")));
-}
-
-function findings(evidence) {
-  const line = ({ node, kind, text, outcome, stale }) =>
-    h(
-      "p",
-      h(stale || outcome === "failed" ? "b.warning" : "b", outcome),
-      stale && h("span.warning", " (the files have changed since)"),
-      ` — ${node} (${kind}) `,
-      text && h("code", text.split("\n")[0].slice(0, 200)),
-    );
-  return (
-    evidence.length > 0 && h("div.action", h("b", "Checks and verdicts so far"), evidence.map(line))
-  );
-}
-
-function action({ node, access, text, targets = [], env = {}, inherited = {}, cwd }) {
-  const pairs = (values, note = "") =>
-    Object.entries(values).map(([name, value]) => `${name}=${value}${note}`);
-  const variables = [...pairs(env), ...pairs(inherited, ", from the shell that began the run")];
-  return h(
-    "div.action",
-    h(
-      "p",
-      h("span.access", { "data-access": access }, access),
-      " ",
-      h("b", node),
-      cwd && [" in ", h("code", cwd)],
-    ),
-    h("pre", text),
-    targets.length > 0 && h("p", "Targets: ", codeList(targets)),
-    variables.length > 0 && h("pre.dim", variables.join("\n")),
-  );
-}
-
-/** Its content is built when it is first opened. */
-function folded(summary, content) {
-  const details = h("details", h("summary", summary));
-  details.addEventListener("toggle", () => details.append(h("div", content())), { once: true });
-  return details;
 }

@@ -1,6 +1,6 @@
 // A diff for a reviewer: by file, with what has changed since the last review.
-import { parseDiff } from "./diff.js";
-import { h, needsRedraw, put } from "./dom.js";
+import { parseDiff, placeName } from "./diff.js";
+import { enlargeButton, h, needsRedraw, put } from "./dom.js";
 import { dateTime, plural } from "./format.js";
 
 // Files are shown unfolded until they add up to this many lines.
@@ -13,10 +13,13 @@ export class ReviewDiff {
   #all = null;
   #since = null;
   #onlySince = false;
-  #list = h("div.files");
+  #list = h("div.files", { onkeydown: moveAlongLines });
+  #enlarge = enlargeButton(this.element);
+  #comments;
 
-  constructor(title) {
-    this.#title = title;
+  /** With `comments`, a LineComments, the number of each line is a button that adds one. */
+  constructor(title, comments = null) {
+    [this.#title, this.#comments] = [title, comments];
   }
 
   /** `since` is the last review, as {by, at, diff}, or null if there was none. */
@@ -24,16 +27,17 @@ export class ReviewDiff {
     if (!needsRedraw(this.element, [diff, since])) return this;
     this.#all = parseDiff(diff);
     this.#since = since && { ...since, ...parseDiff(since.diff) };
+    if (since) this.#since.files = this.#since.files.map(withoutOldNumbers);
     this.#onlySince &&= Boolean(since);
-    const enlarge = h("button.quiet.enlarge", "Enlarge", {
-      onclick: () => put(enlarge, this.element.classList.toggle("large") ? "Shrink" : "Enlarge"),
-    });
+    const focused = document.activeElement;
+    this.#comments?.follow([...this.#all.files, ...(this.#since?.files ?? [])]);
     const size = h("span.dim", plural(this.#all.files.length, "file"));
-    const header = h("header", h("b", this.#title), size, enlarge);
-    put(this.element, header, since && this.#sinceSwitch(), this.#list);
-    this.element.classList.remove("large");
-    this.element.hidden = !diff && !since?.diff;
+    const header = h("header", h("b", this.#title), size, this.#enlarge);
+    const hint = this.#comments && diff && h("p.dim", "Press a line's number to comment on it.");
+    put(this.element, header, since && this.#sinceSwitch(), hint, this.#list);
+    this.element.hidden = !diff && !since?.diff && !this.#comments?.count;
     this.#drawFiles();
+    if (this.element.contains(focused)) focused.focus({ preventScroll: true });
     return this;
   }
 
@@ -55,19 +59,24 @@ export class ReviewDiff {
     let room = OPEN_LINES;
     const drawn = files.map((file) => {
       const isFresh = fresh.has(file.path);
-      const open = (isFresh || !this.#since) && file.lines.length <= room;
+      const fits = (isFresh || !this.#since) && file.lines.length <= room;
+      const open = fits || Boolean(this.#comments?.isIn(file.path));
       if (open) room -= file.lines.length;
-      return fileDetails(file, open, isFresh && !this.#onlySince);
+      return fileDetails(file, open, isFresh && !this.#onlySince, this.#comments);
     });
     put(
       this.#list,
       drawn,
       notes.map((note) => h("p.warning", note)),
     );
+    // A comment whose line is gone, or is not in this view, stays in sight below the files.
+    this.#list.append(
+      ...(this.#comments?.elements.filter((one) => !this.#list.contains(one)) ?? []),
+    );
   }
 }
 
-function fileDetails({ path, added, removed, lines }, open, isFresh) {
+function fileDetails({ path, added, removed, lines }, open, isFresh, comments) {
   const summary = h(
     "summary",
     h("code", path),
@@ -75,20 +84,44 @@ function fileDetails({ path, added, removed, lines }, open, isFresh) {
     h("span.counts", h("ins", `+${added}`), " ", h("del", `−${removed}`)),
   );
   const details = h("details", { open, "data-file": path }, summary);
-  const fill = () =>
+  const fill = () => {
     details.append(
       h(
         "div.lines",
-        lines.map((line) => row(path, line)),
+        lines.map((line) => row(path, line, comments)),
       ),
     );
+    details.querySelector("button.number")?.setAttribute("tabindex", 0);
+  };
   if (open) fill();
   else details.addEventListener("toggle", fill, { once: true });
   return details;
 }
 
-/** A line of code names its file, side and number, so that a comment can follow it as a sibling. */
-function row(path, { kind, text, side, number }) {
+/** A line of the diff, and after it the comment on that line. */
+function row(path, line, comments) {
+  const { kind, text, side, number } = line;
   const place = side && { "data-file": path, "data-side": side, "data-line": number };
-  return h(`div.line.${kind}`, place, h("span.number", number), h("span", SIGNS[kind], text));
+  const onclick = () => comments.write(path, line, element);
+  const label = side && comments && `Comment on ${placeName({ path, side, number })}`;
+  const gutter = label
+    ? h("button.number", { "aria-label": label, title: label, tabindex: -1, onclick }, number)
+    : h("span.number", number);
+  const element = h(`div.line.${kind}`, place, gutter, h("span", SIGNS[kind], text));
+  return [element, comments?.at(path, line)?.element];
+}
+
+/** Tab stops once in each file, and the arrow keys go from line to line. */
+function moveAlongLines(event) {
+  const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+  if (!step || !event.target.matches("button.number")) return;
+  event.preventDefault();
+  const numbers = [...event.currentTarget.querySelectorAll("button.number")];
+  numbers[numbers.indexOf(event.target) + step]?.focus();
+}
+
+/** In the diff since a review, a removed line's number is from a file that the agent cannot see. */
+function withoutOldNumbers(file) {
+  const lines = file.lines.map((line) => (line.side === "old" ? { ...line, side: null } : line));
+  return { ...file, lines };
 }

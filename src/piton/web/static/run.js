@@ -49,7 +49,12 @@ export class RunPage {
   #received = 0;
   #tab = "graph";
   #panel = null;
-  #header = new Header();
+  // Whether the card for revising a complete run is shown.
+  #revising = false;
+  #header = new Header(() => {
+    this.#revising = !this.#revising;
+    this.#refresh();
+  });
   #requests = new Requests();
   #graph = new GraphView(arrangeInWorker, (node) => go({ node }));
   #timeline = new TimelineView((node) => go({ node }));
@@ -120,7 +125,9 @@ export class RunPage {
     if (this.#closed.signal.aborted) return;
     try {
       const picture = await get(runPath(this.id, "/picture"));
-      const requests = await this.#pending(picture);
+      const requests = (
+        await Promise.all([this.#pending(picture), this.#revisable(picture)])
+      ).flat();
       // A name such as `last` could come to mean another run while this one is open.
       if (picture.run.run !== this.id)
         return location.replace(
@@ -143,6 +150,17 @@ export class RunPage {
     if (waiting.includes(node) && !found.some((one) => one.node === node))
       found.push(...(await get(path, { node, expired: true })));
     return found.map((request) => ({ ...request, run: this.id }));
+  }
+
+  /** The failed gates and spent loops, or the complete run, in the shape of requests. */
+  async #revisable({ nodes, revisable }) {
+    this.#revising &&= revisable;
+    const isRefusal = (node) => node.status === "failed" && (node.kind === "gate" || node.back);
+    if (!(revisable ? this.#revising : nodes.some(isRefusal))) return [];
+    const found = await get(runPath(this.id, "/revisable"), { limit: MAX_REQUESTS });
+    return found
+      .filter((one) => one.node || this.#revising)
+      .map((one) => ({ ...one, run: this.id, reason: one.node ? "refused" : "complete" }));
   }
 
   #show(picture, requests) {

@@ -1,0 +1,44 @@
+"""The candidates of a `best_of`, side by side."""
+
+from piton.control.views.run_reader import RunReader
+from piton.graph.model import Frozen
+from piton.kernel import events as ev
+from piton.kernel.candidates import number_of
+from piton.kernel.state import Instance, State
+from piton.kernel.views import NodeView, node_view
+
+
+class Candidate(Frozen, frozen=True, omit_defaults=False):
+    # What a person or a gate answers to pick it.
+    number: str
+    # The agent and tier that it asks for, such as "codex, high". Empty for the default agent.
+    agent: str
+    node: NodeView
+
+
+class Comparison(Frozen, frozen=True, omit_defaults=False):
+    candidates: list[Candidate]
+    # The winner's address, and a reason such as "its patch is the smallest".
+    winner: str | None
+    why: str
+
+
+def comparison(run: RunReader, state: State, instance: Instance) -> Comparison | None:
+    """For a `best_of` node, or the gate or question that picks for it, in the latest round."""
+    owner = state.nodes.get(instance.parent or "") if instance.role == "pick" else instance
+    if owner is None or instance.retired or not owner.has_candidates:
+        return None
+    candidates = [
+        Candidate(number_of(one), _agent(one), node_view(state, one))
+        for one in state.inside(owner.address)
+        if one.role == "candidate"
+    ]
+    events = (entry.event for entry in run.events(node=owner.address)) if owner.winner else ()
+    reasons = [event.why for event in events if isinstance(event, ev.Picked)]
+    why = reasons[-1] if reasons else ""
+    return Comparison(candidates, owner.winner, why) if candidates else None
+
+
+def _agent(candidate: Instance) -> str:
+    asked = filter(None, (candidate.node.use, candidate.node.tier))
+    return ", ".join(one if isinstance(one, str) else " then ".join(one) for one in asked)
