@@ -86,6 +86,22 @@ def test_the_summary_has_an_items_value_and_each_earlier_round(project, inspect)
         await user.row("output", "lines=1")
 
 
+def test_a_finished_repair_and_a_removed_node_open(project, inspect):
+    build = "build: {run: test -e built, repair: {run: echo mending; touch built}}"
+    project.graph(f"nodes: {{old: echo from-old, {build}, ok: {{needs: [build], approve: Go?}}}}")
+    project.run(code=3)
+    project.graph(f"nodes: {{{build}, ok: {{needs: [build], approve: Go?}}}}")
+    project.run("--amend", code=3)
+
+    @inspect
+    async def _(user):
+        await user.sees("─ ok ─")
+        await user.press("home", "down", "2")
+        await user.sees("─ build/repair ─", "mending")
+        await user.press("down", "1")
+        await user.sees("─ old ─", "This node is no longer part of the run.", "from-old")
+
+
 def test_markup_and_escapes_stay_text_and_wide_text_lines_up(project, inspect):
     project.graph(r"""
         name: "[b]번역[/]"
@@ -126,7 +142,7 @@ def test_a_run_of_1000_nodes_costs_only_the_rows_in_view(project, inspect, monke
     project.graph(f"nodes:\n  first: {hold('go')}\n{joins}")
     project.run("--detach")
     drawn, draw = set(), lines.node_line
-    monkeypatch.setattr(lines, "node_line", lambda n, *rest: drawn.add(n.id) or draw(n, *rest))
+    monkeypatch.setattr(lines, "node_line", lambda r, *rest: drawn.add(r.node.id) or draw(r, *rest))
 
     @inspect
     async def _(user):

@@ -143,3 +143,66 @@ def test_a_verb_that_has_no_key_is_typed(project, inspect):
         await user.sees('Did you mean "rewind"')
         await user.decide("colon", typed="rewind node=a restart=true")
         await user.until(lambda: project.lines("ran") == ["once", "once"])
+
+
+def test_revise_overrule_and_pick_a_candidate(project, inspect):
+    steps = {f"tune[{n}]": [{"sh": f"echo take-{n} > t.txt"}] for n in (1, 2)}
+    write = [{"say": "Done.", "report": {"cost_usd": 0.25}}]
+    script(project, steps, write=write, review=[{"verdict": "revise", "reasons": ["[b]Thin"]}])
+    project.graph("""
+        nodes:
+          write: {agent: Write it}
+          review: {needs: [write], gate: Good?, back: {to: write, max: 0}}
+          tune: {needs: [review], agent: Tune it, writes: [t.txt], best_of: 2, pick: person}
+          ok: {needs: [tune], approve: Ship?}
+    """)
+    project.git("init", "-q")
+    project.run(code=1)
+
+    @inspect
+    async def _(user):
+        await user.sees("Press v to send the work back. Press a to overrule the gate.")
+        await user.decide("v", "Revise review?", "[b]Thin", "What write should", typed="more")
+        await user.row("write", "passed", "$0.50")
+        await user.row("review", "failed", "round", "2;")
+        await user.decide("a", "Overrule review?", "it was sent back with", typed="fine")
+        await user.sees("overruled by", "BLOCKED (question)")
+        await user.decide("m", "+take-1", "+take-2", "choices: 1, 2", typed="2")
+        await user.sees("NEEDS_APPROVAL", "tune[2] won")
+        await user.press("home", "down", "down")
+        await user.sees("tune[2] won: a person chose it.")
+        await user.row("1", "passed", "scripted", "t.txt")
+        await user.press("6")
+        await user.sees("candidate 2 (won)", "+take-2")
+        await user.decide("v", "Revise ok?", "What tune should", typed="faster")
+        await user.until(lambda: len(prompts(project, "tune[1]")) == 2)
+
+    assert "more" in prompts(project, "write")[-1] and "faster" in prompts(project, "tune[1]")[-1]
+
+
+def test_ask_signal_and_wait(project, inspect):
+    project.graph("""
+        nodes:
+          size: {ask: How many?, schema: {type: integer}, default: 1, timeout: 1d}
+          signed: {needs: [size], wait: signal}
+          soak: {needs: [signed], wait: 2h}
+    """)
+    project.run(code=4)
+
+    @inspect
+    async def _(user):
+        await user.sees("How many?", "as JSON that meets", "it takes 1")
+        await user.press("down")
+        await user.sees("Press m to send its signal now")
+        await user.decide("m", "To signed", typed="ok")
+        await user.sees("Its signal came early, and is kept. ok")
+        await user.press("up")
+        await user.decide("m", "To size", typed="12x")
+        await user.sees('the answer to "size"')
+        # What was refused is still there to be corrected.
+        await user.decide("m", "12x", typed=["backspace"])
+        await user.row("◷", "soak", "until")
+        await user.row("●", "graph")
+
+    nodes = project.status()["nodes"]
+    assert (nodes["size"]["output"], nodes["signed"]["output"]) == (12, "ok")

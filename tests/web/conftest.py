@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from support.page import address
 from support.project import Project, need
 from support.served import Served
 
@@ -73,6 +74,6 @@ def tab(browser):
 @pytest.fixture
 def visit(served, tab):
     def open_run(run, place="", **settings):
-        return tab(f"{served.told['link']}&run={run.removeprefix('runs/')}{place}", **settings)
+        return tab(address(served, run, place), **settings)
 
     return open_run

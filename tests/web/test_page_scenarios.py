@@ -8,19 +8,11 @@ import psutil
 from playwright.sync_api import expect
 from support.agent_programs import use_agent
 from support.model_server import Hold, Say, Write, model  # noqa: F401
-from support.page import PHONE, button, node
+from support.page import PHONE, address, button, node, show
 from support.project import alive, hold, until
 from support.served import Served
 
 from piton.control.views.timeline import LATE_SECONDS
-
-
-def address(served, run, place=""):
-    return f"{served.told['link']}&run={run.removeprefix('runs/')}{place}"
-
-
-def show(scope, name):
-    scope.get_by_role("tab", name=name, exact=True).click()
 
 
 def test_a_real_agents_rounds_are_read_reviewed_and_sent_back(project, model, tab):  # noqa: F811

@@ -168,23 +168,19 @@ def request_lines(
 def question_lines(request: Pending) -> list[str]:
     """Any request but an approval or a turn."""
     text = "it waits for a signal" if request.reason == "signal" else request.text
-    lines = [f"{plain(request.node)} ({request.reason}, request {request.digest}): {text}"]
-    for number, patch in request.candidates.items():
-        lines += [f"  candidate {number}:", *(patch or "It changed nothing.").rstrip().split("\n")]
-    if request.choices:
-        lines.append(f"  choices: {plain(', '.join(request.choices))}")
-    if request.schema is not None:
-        lines.append(f"  as JSON that meets: {plain(as_text(request.schema))}")
-    if request.deadline:
-        then = "fails" if request.default is None else f"takes {first_line(request.default)}"
-        lines.append(f"  with no answer by {moment(request.deadline)}, it {then}")
-    return lines
+    first = f"{plain(request.node)} ({request.reason}, request {request.digest}): {text}"
+    return [first, *_section_lines(request, brief=False)]
 
 
 def approval_lines(request: Pending, *, brief: bool = False) -> list[str]:
+    first = f"{plain(request.node)} asks (request {request.digest}): {request.text}"
+    return [first, *_section_lines(request, brief=brief)]
+
+
+def _section_lines(request: Pending, *, brief: bool) -> list[str]:
     from piton.control.views.approval_text import sections
 
-    lines = [f"{plain(request.node)} asks (request {request.digest}): {request.text}"]
+    lines = []
     for title, text, kind in sections(request):
         body = text.rstrip().split("\n")
         if not text:

@@ -22,9 +22,9 @@ from piton.kernel.views import RunView
 from piton.tui import keys, lines
 from piton.tui.dialogs import Dialog
 from piton.tui.pane import DetailPane
-from piton.tui.snapshot import RUNS_LISTED, Selection, Snapshot, SnapshotReader, attention_rank
+from piton.tui.snapshot import RUNS_LISTED, Selection, Snapshot, SnapshotReader
 from piton.tui.tab_contents import TABS
-from piton.tui.verbs import Verbs
+from piton.tui.verbs import Unsent, Verbs
 from piton.tui.widgets import Rows
 
 # The screen is polled, since logs and clocks change without any event in the journal.
@@ -48,7 +48,7 @@ _COLOURS = ("#14171d", "#f47a7a", "#72cf8e", "#e9bd62", "#5b9cf5", "#c795e8", "#
 
 def _clock(snapshot: Snapshot) -> float:
     """The time, as finely as the screen shows it."""
-    ticking = snapshot.busy or any(node.deadline for _, node in snapshot.nodes)
+    ticking = snapshot.busy or any(row.node.deadline for row in snapshot.rows)
     return time.time() if ticking else time.time() // 60
 
 
@@ -70,6 +70,7 @@ class Inspector(App[None]):
         self.selection, self.snapshot = Selection(run), Snapshot([])
         self._reader, self._stale = SnapshotReader(project), asyncio.Event()
         self._deciding = False
+        self._unsent: Unsent = {}
         self._runs, self._detail = Rows("runs", self._run_picked), DetailPane()
         self._table = Rows("nodes", lambda node: self._select(node=node))
         self._heading, self._columns = Static(id="heading"), Static(id="columns")
@@ -146,23 +147,23 @@ class Inspector(App[None]):
         def line(index: int, width: int) -> Text:
             if isinstance(row := rows[index], str):
                 return Text(f" {lines.fit(plain(row), width - 1)}", "bold blue")
-            return lines.run_line(row, width)
+            return lines.run_line(row, row.run in snapshot.asking, width)
 
         ids = [None if isinstance(row, str) else row.run for row in rows]
         self._runs.show(ids, line, snapshot.run.id if snapshot.run else self.selection.run)
 
     def _show_nodes(self, snapshot: Snapshot) -> None:
-        rows = snapshot.nodes
-        names = max((cell_len(lines.node_name(node)) for _, node in rows), default=0)
+        rows = snapshot.rows
+        names = max((cell_len(lines.node_name(row.node)) for row in rows), default=0)
         names = max(names, len("NODE"))
 
         def line(index: int, width: int) -> Text:
-            wave, node = rows[index]
-            first = index == self._table.scroll_offset.y or rows[index - 1][0] != wave
-            return lines.node_line(node, str(wave + 1) * first, names, width)
+            row = rows[index]
+            first = index == self._table.scroll_offset.y or rows[index - 1].wave != row.wave
+            return lines.node_line(row, str(row.wave + 1) * first, names, width)
 
         cursor = snapshot.pane.node.id if snapshot.pane else None
-        self._table.show([node.id for _, node in rows], line, cursor)
+        self._table.show([row.node.id for row in rows], line, cursor)
         self._columns.update(lines.columns(names, self._table.viewport.width), layout=False)
 
     def _run_picked(self, run: str) -> None:
@@ -203,10 +204,10 @@ class Inspector(App[None]):
             self._pin(document=(pane.shown + by) % len(pane.documents))
 
     def action_next(self) -> None:
-        nodes = [node for _, node in self.snapshot.nodes]
-        at = next((i + 1 for i, node in enumerate(nodes) if node.id == self._table.cursor), 0)
-        if found := next(filter(attention_rank, nodes[at:] + nodes[:at]), None):
-            self._table.pick(found.id)
+        rows = self.snapshot.rows
+        at = next((i + 1 for i, row in enumerate(rows) if row.node.id == self._table.cursor), 0)
+        if found := next((row for row in rows[at:] + rows[:at] if row.attention), None):
+            self._table.pick(found.node.id)
 
     def action_enlarge(self) -> None:
         if self._runs.has_focus:
@@ -240,7 +241,7 @@ class Inspector(App[None]):
         if run and status and self._runs.cursor == run.id and not self._deciding:
             self._deciding = True
             node = status.nodes.get(self._table.cursor or "")
-            self._decide(Verbs(run, node, self.push_screen_wait), verb)
+            self._decide(Verbs(run, node, self.push_screen_wait, self._unsent), verb)
 
     @work
     async def _decide(self, verbs: Verbs, verb: str) -> None:

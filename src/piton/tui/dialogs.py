@@ -12,7 +12,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
 from piton.control.views.display import plain
-from piton.tui.tab_contents import Line
+from piton.tui.text import Line
 from piton.tui.widgets import Pager
 
 
@@ -33,12 +33,18 @@ class Dialog(ModalScreen[Answer | None]):
     ]
 
     def __init__(
-        self, title: str, lines: Iterable[Line], *buttons: str, field: str = "Reason (optional)"
+        self,
+        title: str,
+        lines: Iterable[Line],
+        *buttons: str,
+        field: str = "Reason (optional)",
+        text: str = "",
     ) -> None:
         super().__init__()
         self._heading, self._buttons = title, buttons
         self._lines = list(lines)
-        self._pager, self._field = Pager(self._lines), Input(placeholder=field, compact=True)
+        self._pager = Pager(self._lines)
+        self._field = Input(text, placeholder=field, compact=True, select_on_focus=False)
         self._field.display = bool(buttons)
 
     def compose(self) -> ComposeResult:

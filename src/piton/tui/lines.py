@@ -11,6 +11,7 @@ from piton.control.views import display
 from piton.control.views.display import duration, first_line, plain
 from piton.kernel.events import Status
 from piton.kernel.views import NodeView, RunView
+from piton.tui.node_rows import NodeRow
 
 # Each has a sign of its own, so that colour is never the only difference.
 NODE_STYLES: dict[Status, tuple[str, str]] = {
@@ -23,6 +24,8 @@ NODE_STYLES: dict[Status, tuple[str, str]] = {
     "ready": ("○", "dim"),
     "pending": ("·", "dim"),
 }
+# A `wait` for a time or a check needs no answer.
+TIMER_STYLE = ("◷", "cyan")
 RUN_STYLES = {
     "COMPLETE": ("✓", "green"),
     "FAILED": ("✗", "red"),
@@ -43,11 +46,12 @@ def fit(text: str, width: int) -> str:
     return set_cell_size(text, max(width, 0))
 
 
-def run_line(run: RunView | DamagedRun, width: int) -> Text:
-    sign, style = RUN_STYLES[run.state]
-    if run.state == "RUNNING" and isinstance(run, RunView) and run.counts.get("waiting"):
-        sign, style = RUN_STYLES["NEEDS_APPROVAL"]
+def run_line(run: RunView | DamagedRun, asks: bool, width: int) -> Text:
+    """`asks` says that it is running, and also has an open request."""
+    sign, style = RUN_STYLES["NEEDS_APPROVAL" if asks else run.state]
     done = _progress(run) if isinstance(run, RunView) else ""
+    if isinstance(run, RunView) and run.only:
+        done = "partial"
     facts = f" {done} {_age(run.created_at):>3}" if width > 24 else f" {done}"
     name = fit(plain(run.name or run.run), width - len(facts) - 3)
     return Text.assemble(" ", (sign, style), " ", name, (facts, "dim"))
@@ -82,14 +86,19 @@ def columns(name_width: int, width: int) -> Text:
     return _columns([(cell, "dim") for cell in (*cells, "")], name_width, width)
 
 
-def node_line(node: NodeView, wave: str, name_width: int, width: int) -> Text:
-    sign, style = NODE_STYLES[node.status]
-    now = time.time()
+def node_line(row: NodeRow, wave: str, name_width: int, width: int) -> Text:
+    node = row.node
+    is_timer = node.request and node.request.reason == "time"
+    sign, style = TIMER_STYLE if is_timer else NODE_STYLES[node.status]
+    # A node that was removed while it ran has no end.
+    now = (node.ended_at or node.started_at or 0) if row.removed else time.time()
     took = duration((node.ended_at or now) - node.started_at) if node.started_at else ""
     notes = display.remarks(node)
+    if row.removed:
+        style, notes = "dim", ["no longer part of the run"]
     if node.round > 1:
         notes.insert(0, f"round {node.round}")
-    left = (node.deadline or now) - now
+    left = 0 if row.removed else (node.deadline or now) - now
     unpriced = "?" if node.tokens else ""
     cells = [
         (wave, "dim"),
@@ -99,7 +108,7 @@ def node_line(node: NodeView, wave: str, name_width: int, width: int) -> Text:
         (node.status, style),
         (str(node.attempts or ""), "yellow" if node.attempts > 1 else "dim"),
         (took, ""),
-        (f"${node.cost_usd:.2f}" if node.cost_usd is not None else unpriced, ""),
+        (f"${row.cost_usd:.2f}" if row.cost_usd is not None else unpriced, ""),
         (f"{duration(left)} left  " if left > 0 else "", "yellow"),
     ]
     line = _columns(cells, name_width, width)

@@ -15,7 +15,8 @@ from textual.widgets import Static
 
 from piton.control.views.display import plain
 from piton.tui.snapshot import PAGE_BYTES, Pane, Selection
-from piton.tui.tab_contents import TABS, Line, diff_lines, log_lines, split
+from piton.tui.tab_contents import TABS
+from piton.tui.text import Line, diff_lines, log_lines, split
 from piton.tui.widgets import Pager
 
 DOCUMENTS_NAMED = 3

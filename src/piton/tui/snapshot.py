@@ -1,6 +1,7 @@
 """Reads what the inspector shows. This runs on a thread, so a slow disk delays no key press."""
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from piton.control.project import DamagedRun, Project
@@ -8,9 +9,11 @@ from piton.control.run import Run
 from piton.control.views.display import has_expired, is_open
 from piton.control.views.node_detail import Detail, Window, detail, window
 from piton.control.views.pending import Pending
+from piton.control.views.review import Revisable, revisable
 from piton.control.views.run_reader import Status
 from piton.errors import PitonError
 from piton.kernel.views import NodeView, RunView
+from piton.tui.node_rows import NodeRow, node_rows
 from piton.tui.tab_contents import Document, Tab, documents
 
 PAGE_BYTES = 32 << 10
@@ -48,10 +51,12 @@ class Snapshot(NamedTuple):
     runs: list[RunView | DamagedRun]
     run: Run | None = None
     status: Status | None = None
-    # In the order in which they are shown, each with its wave.
-    nodes: list[tuple[int, NodeView]] = []
+    # In the order in which they are shown.
+    rows: list[NodeRow] = []
     pane: Pane | None = None
     problem: str = ""
+    # The runs that are running, and also have an open request.
+    asking: frozenset[str] = frozenset()
 
     @property
     def busy(self) -> bool:
@@ -62,13 +67,15 @@ class SnapshotReader:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._runs: list[RunView | DamagedRun] = []
+        self._asking: frozenset[str] = frozenset()
         self._listed = (0, 0.0)
         self._run: Run | None = None
         self._status: Status | None = None
-        self._nodes: list[tuple[int, NodeView]] = []
+        self._all_rows: list[NodeRow] = []
+        self._rows: list[NodeRow] = []
         self._search = ""
         self._followed = ""
-        self._detail: tuple[NodeView, Detail, Pending | None] | None = None
+        self._detail: tuple[NodeView, Detail, Pending | Revisable | None] | None = None
         self._documents: tuple[Tab, list[Document], int] | None = None
 
     def read(self, selection: Selection) -> Snapshot:
@@ -78,9 +85,9 @@ class SnapshotReader:
             if run is None:
                 return Snapshot(self._runs)
             status = self._catch_up(run, selection.search)
-            node = self._pick(status, selection.node)
-            pane = self._pane(run, node, selection) if node else None
-            return Snapshot(self._runs, run, status, self._nodes, pane)
+            row = self._pick(selection.node)
+            pane = self._pane(run, row, selection) if row else None
+            return Snapshot(self._runs, run, status, self._rows, pane, asking=self._asking)
         except (PitonError, OSError) as error:
             return Snapshot(self._runs, self._run, problem=str(error))
 
@@ -88,6 +95,13 @@ class SnapshotReader:
         if limit != self._listed[0] or time.monotonic() > self._listed[1] or not self._runs:
             self._runs = self._project.runs(limit=limit)
             self._listed = (limit, time.monotonic() + LIST_SECONDS)
+            self._asking = frozenset(one.run for one in self._runs if self._asks(one))
+
+    def _asks(self, run: RunView | DamagedRun) -> bool:
+        if not (isinstance(run, RunView) and run.state == "RUNNING" and "waiting" in run.counts):
+            return False
+        # A node that waits for a time is waiting too, but not for a person.
+        return any(is_open(node.request) for node in self._project.find(run.run).nodes("waiting"))
 
     def _open(self, run: str | None) -> Run | None:
         if run is None and self._run is None and self._runs:
@@ -102,43 +116,43 @@ class SnapshotReader:
         summary, status = run.summary(), self._status
         if status is None or (summary.seq, summary.state) != (status.seq, status.state):
             status, self._detail = run.status(), None
+            self._all_rows = node_rows(status, run.history())
         if status is not self._status or search != self._search:
-            self._nodes = _by_wave(status, search)
+            self._rows = [row for row in self._all_rows if row.matches(search)]
         self._status, self._search = status, search
         # The sidebar must not lag behind the run that is open.
         self._runs = [status if one.run == status.run else one for one in self._runs]
         return status
 
-    def _pick(self, status: Status, wanted: str | None) -> NodeView | None:
-        shown = [node for _, node in self._nodes]
-        if chosen := next((node for node in shown if node.id == wanted), None):
+    def _pick(self, wanted: str | None) -> NodeRow | None:
+        if chosen := next((row for row in self._rows if row.node.id == wanted), None):
             return chosen
         # On a tie, stay on the node last followed, or else take the latest to have started.
-        node = max(
-            shown,
-            key=lambda n: (
-                attention_rank(n),
-                n.id == self._followed and not n.ended_at,
-                n.started_at or 0,
+        found = max(
+            self._rows,
+            key=lambda row: (
+                row.attention,
+                not row.removed,
+                row.node.id == self._followed and not row.node.ended_at,
+                row.node.started_at or 0,
             ),
             default=None,
         )
-        self._followed = node.id if node else ""
-        return node
+        self._followed = found.node.id if found else ""
+        return found
 
-    def _pane(self, run: Run, node: NodeView, selection: Selection) -> Pane:
+    def _pane(self, run: Run, row: NodeRow, selection: Selection) -> Pane:
+        node = row.node
         # A running node's files grow with no commit, and an approval expires with none.
         shown = self._detail[2] if self._detail else None
-        expires = shown is not None and shown.expired != has_expired(node.request)
+        expires = isinstance(shown, Pending) and shown.expired != has_expired(node.request)
         if (
             self._detail is None
             or self._detail[0] is not node
             or node.status == "running"
             or expires
         ):
-            waiting = run.pending(expired=True) if node.request else []
-            asked = [one for one in waiting if one.node == node.id]
-            self._detail = (node, detail(run, node.id), asked[0] if asked else None)
+            self._detail = (node, detail(run, node.id), _to_answer(run, node))
             self._documents = None
         tab = selection.tab or ("Log" if node.status == "running" and node.launches else "Summary")
         if self._documents is None or self._documents[0] != tab:
@@ -155,23 +169,10 @@ class SnapshotReader:
             return Pane(node, tab, [Document.notice(str(error))], 0, None)
 
 
-def attention_rank(node: NodeView) -> int:
-    if is_open(node.request):
-        return 3
-    if node.status == "running" and node.launches:
-        return 2
-    return int(node.status == "failed" and not node.tolerated)
-
-
-def _by_wave(status: Status, search: str) -> list[tuple[int, NodeView]]:
-    """An item or an inner node is listed under the node that holds it, in that node's wave."""
-    waves: dict[str | None, int] = {}
-    for node in status.nodes.values():
-        waves[node.id] = waves.get(node.parent, node.wave)
-    words = search.casefold().split()
-    found = (
-        (waves[node.id], node)
-        for node in status.nodes.values()
-        if all(word in f"{node.id} {node.title} {node.status}".casefold() for word in words)
-    )
-    return sorted(found, key=lambda row: row[0])
+def _to_answer(run: Run, node: NodeView) -> Pending | Revisable | None:
+    found: Sequence[Pending | Revisable] = ()
+    if node.request:
+        found = run.pending(expired=True)
+    elif node.status == "failed":
+        found = revisable(run)
+    return next((one for one in found if one.node == node.id), None)

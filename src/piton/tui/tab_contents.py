@@ -1,18 +1,17 @@
 """The detail pane's tabs. Each has one or more documents: a stored file, or lines made here."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
-from rich.ansi import AnsiDecoder
+from rich.cells import cell_len, set_cell_size
 from rich.filesize import decimal
 from rich.text import Text
 
-from piton.control.views.approval_text import sections
+from piton.control.views.candidates import Comparison
 from piton.control.views.display import (
-    diff_line_kind,
     duration,
+    first_line,
     moment,
     plain,
     remarks,
@@ -20,25 +19,13 @@ from piton.control.views.display import (
 )
 from piton.control.views.node_detail import Detail, Launch
 from piton.control.views.pending import Pending
+from piton.control.views.review import Revisable
 from piton.kernel.views import NodeView
+from piton.tui.request_text import how_to_answer, request_lines
+from piton.tui.text import Line, fact, split, styled
 
 Tab = Literal["Summary", "Log", "Prompt", "Output", "Evidence", "Diff"]
 TABS: tuple[Tab, ...] = get_args(Tab)
-# Most lines need no style, and a string costs far less.
-Line = str | Text
-
-_DIFF_STYLES = {"file": "blue", "meta": "dim", "hunk": "cyan", "added": "green", "removed": "red"}
-_COLOUR_CODE = re.compile(r"(\x1b\[[0-9;]{0,40}m)")
-_SECTION_STYLES = {"command": "yellow", "warning": "red"}
-_ANSWERS = {
-    "approval": "Press a to approve, or d to deny.",
-    "question": "Press m to answer.",
-    "verdict": "Press m to tell the gate what it needs to know.",
-    "reconcile": "Press o to say whether it happened.",
-    "conflict": "Press o once the conflict is resolved.",
-    "signal": "Press m to send the signal.",
-    "turn": "The caller hands it in, with `piton submit`.",
-}
 
 
 class Document(NamedTuple):
@@ -54,13 +41,15 @@ class Document(NamedTuple):
         return cls(lines=styled(text, "dim"))
 
 
-def documents(tab: Tab, detail: Detail, request: Pending | None) -> tuple[list[Document], int]:
+def documents(
+    tab: Tab, detail: Detail, subject: Pending | Revisable | None
+) -> tuple[list[Document], int]:
     """A tab's documents, oldest first, and the one to open."""
     node, rounds = detail.node, [*detail.earlier, detail.node]
     match tab:
         case "Summary":
             found = [
-                Document(_round(one, node), list(_summary(detail, one, request))) for one in rounds
+                Document(_round(one, node), list(_summary(detail, one, subject))) for one in rounds
             ]
         case "Log":
             return _logs(detail.launches)
@@ -76,6 +65,8 @@ def documents(tab: Tab, detail: Detail, request: Pending | None) -> tuple[list[D
                 found = [Document(lines=split(detail.body))]
         case "Output":
             found = [_output(one, node) for one in rounds if one.output not in (None, "")]
+        case "Diff" if detail.comparison:
+            return _patches(detail.comparison)
         case "Diff":
             patches = [(one, one.changes.patch) for one in rounds if one.changes]
             found = [
@@ -85,49 +76,22 @@ def documents(tab: Tab, detail: Detail, request: Pending | None) -> tuple[list[D
     return found, len(found) - 1
 
 
-def split(text: str) -> list[str]:
-    return plain(text, lines=True).removesuffix("\n").expandtabs(4).split("\n")
-
-
-def styled(text: str, style: str = "", indent: str = "") -> list[Text]:
-    return [Text(indent + line, style) for line in split(text)]
-
-
-def diff_lines(text: str) -> list[Line]:
-    styles = ((line, _DIFF_STYLES.get(diff_line_kind(line))) for line in split(text))
-    return [Text(line, style) if style else line for line, style in styles]
-
-
-def log_lines(text: str) -> list[Line]:
-    """Colour codes become colours. Any other control character is spelled out."""
-    if "\x1b[" not in text:
-        return list(split(text))
-    parts = enumerate(_COLOUR_CODE.split(text.removesuffix("\n").expandtabs(4)))
-    safe = "".join(part if index % 2 else plain(part, lines=True) for index, part in parts)
-    return list(map(AnsiDecoder().decode_line, safe.split("\n")))
-
-
-def request_lines(request: Pending) -> Iterator[Line]:
-    """The whole of a request: its question, actions, checks and diff."""
-    yield from styled(request.text, "bold") if request.reason != "turn" else split(request.text)
-    for title, text, kind in sections(request):
-        yield from _heading(f"{title}:") if text else styled(title, indent="  ")
-        if kind == "diff":
-            yield from diff_lines(text)
-        elif text:
-            yield from styled(text, _SECTION_STYLES.get(kind, ""), "  ")
-    if request.file:
-        yield from ("", _fact("write", request.file))
-
-
-def _summary(detail: Detail, node: NodeView, request: Pending | None) -> Iterator[Line]:
-    request = request if node is detail.node else None
+def _summary(detail: Detail, node: NodeView, subject: Pending | Revisable | None) -> Iterator[Line]:
+    subject = subject if node is detail.node else None
+    request = subject if isinstance(subject, Pending) else None
     total = sum(one.cost_usd or 0 for one in (*detail.earlier, detail.node))
-    if request and request.expired:
-        yield from (Text("Its approval has expired, which denies it. Press r to go on.", "red"), "")
-    elif request:
-        yield Text(f"{_ANSWERS[request.reason]} (request {request.digest})", "yellow")
-        yield from request_lines(request)
+    if subject:
+        yield how_to_answer(subject)
+    elif detail.removed:
+        yield Text("This node is no longer part of the run.", "dim")
+    elif detail.early_signal is not None:
+        yield from styled(f"Its signal came early, and is kept. {detail.early_signal}", "yellow")
+    elif detail.takes_signal:
+        yield Text("Press m to send its signal now. It is kept until the run gets here.", "dim")
+    if detail.comparison and node is detail.node:
+        yield from (*_side_by_side(detail.comparison), "")
+    if request:
+        yield from () if request.expired else request_lines(request)
         yield ""
     elif node.failure:
         yield from styled(f"{node.failure.kind}: {node.failure.message}", "bold red")
@@ -151,12 +115,53 @@ def _summary(detail: Detail, node: NodeView, request: Pending | None) -> Iterato
         "in all": detail.earlier and total and f"${total:.4f}, with every round",
         "changed": node.changes and ", ".join(node.changes.files),
     }
-    yield from (_fact(name, str(value)) for name, value in facts.items() if value)
+    yield from (fact(name, str(value)) for name, value in facts.items() if value)
     for label, text in ((node.kind, detail.body), ("output", _output_text(node.output))):
         if text and not request:
             first, *rest = split(text)
-            yield _fact(label, first)
-            yield from (_fact("", line) for line in rest)
+            yield fact(label, first)
+            yield from (fact("", line) for line in rest)
+
+
+def _side_by_side(comparison: Comparison) -> Iterator[Line]:
+    """A table with one row for each candidate."""
+    table = [("#", "status", "agent", "score", "patch", "cost", "")]
+    for one in comparison.candidates:
+        node, changes = one.node, one.node.changes
+        table.append(
+            (
+                one.number,
+                "won" if node.id == comparison.winner else node.status,
+                plain(one.agent),
+                "" if node.score is None else f"{node.score:g}",
+                decimal(changes.patch.size) if changes and changes.patch else "",
+                "" if node.cost_usd is None else f"${node.cost_usd:.2f}",
+                first_line(
+                    node.failure.message
+                    if node.failure
+                    else ", ".join(changes.files if changes else ()),
+                    60,
+                ),
+            )
+        )
+    if comparison.winner:
+        yield from styled(f"{comparison.winner} won: {comparison.why}.", "bold")
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        line = "  ".join(map(set_cell_size, row, widths)).rstrip()
+        yield Text(f"  {line}", {"status": "dim", "won": "green", "failed": "red"}.get(row[1], ""))
+
+
+def _patches(comparison: Comparison) -> tuple[list[Document], int]:
+    """Each candidate's patch, and the winner's as the one to open."""
+    found, first = [], 0
+    for one in comparison.candidates:
+        title, patch = f"candidate {one.number}", one.node.changes and one.node.changes.patch
+        if one.node.id == comparison.winner:
+            title, first = f"{title} (won)", len(found)
+        empty = Document(title, styled("It has changed no file.", "dim"))
+        found.append(Document(title, path=patch.path, diff=True) if patch else empty)
+    return found, first
 
 
 def _logs(launches: list[Launch]) -> tuple[list[Document], int]:
@@ -217,11 +222,3 @@ def _name(launch: Launch) -> str:
 
 def _round(node: NodeView, present: NodeView) -> str:
     return f"round {node.round}" if node is present else f"round {node.round} (replaced)"
-
-
-def _heading(text: str) -> tuple[Line, Line]:
-    return "", Text(plain(text), "bold")
-
-
-def _fact(name: str, value: str) -> Text:
-    return Text.assemble((f"  {name:<9}", "dim"), plain(value))

@@ -13,7 +13,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from piton.tui.tab_contents import Line
+from piton.tui.text import Line
 
 Edge = Literal["first", "earlier", "later", "last"]
 

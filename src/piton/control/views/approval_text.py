@@ -1,4 +1,4 @@
-"""What an approval shows, in order and in words, for the command line and the inspector."""
+"""What a request shows, in order and in words, for the command line and the inspector."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -47,8 +47,17 @@ def sections(request: Pending) -> Iterator[Section]:
             yield Section(
                 f"after {plain(name)}", stored_output_text(output) or as_text(output), "output"
             )
-    if request.deadline:
+    for number, patch in request.candidates.items():
+        yield Section(f"candidate {number}", patch or "It changed nothing.", "diff")
+    if request.choices:
+        yield Section(f"choices: {plain(', '.join(request.choices))}")
+    if request.schema is not None:
+        yield Section(f"as JSON that meets: {plain(as_text(request.schema))}")
+    if request.deadline and request.reason == "approval":
         yield Section(f"denied unless answered by {moment(request.deadline)}")
+    elif request.deadline:
+        then = "fails" if request.default is None else f"takes {first_line(request.default)}"
+        yield Section(f"with no answer by {moment(request.deadline)}, it {then}")
 
 
 def _facts(action: Action) -> Iterator[str]:

@@ -11,7 +11,7 @@ from piton.kernel.views import NodeView, node_view
 class Candidate(Frozen, frozen=True, omit_defaults=False):
     # What a person or a gate answers to pick it.
     number: str
-    # The agent and tier that it asks for, such as "codex, high". Empty for the default agent.
+    # Its agent and tier, such as "codex, high". Empty for a command.
     agent: str
     node: NodeView
 
@@ -29,7 +29,7 @@ def comparison(run: RunReader, state: State, instance: Instance) -> Comparison |
     if owner is None or instance.retired or not owner.has_candidates:
         return None
     candidates = [
-        Candidate(number_of(one), _agent(one), node_view(state, one))
+        Candidate(number_of(one), _agent(state, one), node_view(state, one))
         for one in state.inside(owner.address)
         if one.role == "candidate"
     ]
@@ -39,6 +39,7 @@ def comparison(run: RunReader, state: State, instance: Instance) -> Comparison |
     return Comparison(candidates, owner.winner, why) if candidates else None
 
 
-def _agent(candidate: Instance) -> str:
-    asked = filter(None, (candidate.node.use, candidate.node.tier))
-    return ", ".join(one if isinstance(one, str) else " then ".join(one) for one in asked)
+def _agent(state: State, candidate: Instance) -> str:
+    node = candidate.node.at_try(candidate.tries)
+    name = (candidate.fallback or state.config.agent_name(node)) if node.uses_model else None
+    return ", ".join(str(part) for part in (name, node.tier) if part)

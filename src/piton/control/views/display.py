@@ -122,6 +122,10 @@ def remarks(node: NodeView) -> list[str]:
         notes.append(f"on {node.host}")
     if node.cached:
         notes.append(f"cached from {plain(node.cached)}")
+    if node.by_hand:
+        notes.append(f"taken over by {plain(node.by_hand)}")
+    if node.winner:
+        notes.append(f"{plain(node.winner)} won")
     if node.tolerated:
         notes.append("tolerated")
     if node.request and has_expired(node.request):

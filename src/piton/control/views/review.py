@@ -73,14 +73,15 @@ def since_review(run: RunReader) -> SinceReview | None:
 def _describe(state: State, refusal: Refusal, diff: str) -> Revisable:
     failed = state.nodes.get(refusal.node)
     failure = failed.failure if failed else None
-    said = (text for maker in refusal.revise_to for text in state.comments_on(state.nodes[maker]))
+    text, _, reasons = failure.message.partition("\n") if failure else ("", "", "")
+    said = (one for maker in refusal.revise_to for one in state.comments_on(state.nodes[maker]))
     return Revisable(
         refusal.node,
         refusal.revise_to,
         refusal.may_overrule,
         failed.take if failed else 0,
-        failure.message if failure else "",
-        failure.tail if failure else "",
+        text,
+        reasons or (failure.tail if failure else ""),
         tuple(dict.fromkeys(said)),
         diff,
     )

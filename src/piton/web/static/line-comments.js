@@ -125,6 +125,7 @@ class Comment {
 
   focus() {
     this.#input.focus();
+    this.#input.scrollIntoView({ block: "nearest" });
   }
 
   moveTo(number) {

@@ -9,7 +9,7 @@ import { linkToNode } from "./route.js";
 const TABS = {
   evidence: [["evidence"], "No check, produced file or verification is on record yet."],
   changes: [
-    ["changes"],
+    ["candidates", "changes"],
     "No change or external action is on record. Files are tracked under git, in a graph with an agent, a node with writes, or a verify node.",
   ],
   cost: [["cost"]],

@@ -71,7 +71,7 @@ export class RequestCard {
       deadline && h("button.resume", { onclick: () => sendVerb(run, "resume") }, "Resume"),
     );
     if (makers.length) this.#drawMakers(makers);
-    if (choices?.length && node.endsWith("/pick")) this.#drawCandidates();
+    if (Object.keys(request.candidates ?? {}).length) this.#drawCandidates();
   }
 
   /** The checks and the diff can change while other nodes run, though the request stays the same. */

@@ -59,7 +59,7 @@ export class ReviewDiff {
     let room = OPEN_LINES;
     const drawn = files.map((file) => {
       const isFresh = fresh.has(file.path);
-      const fits = (isFresh || !this.#since) && file.lines.length <= room;
+      const fits = (isFresh || !fresh.size) && file.lines.length <= room;
       const open = fits || Boolean(this.#comments?.isIn(file.path));
       if (open) room -= file.lines.length;
       return fileDetails(file, open, isFresh && !this.#onlySince, this.#comments);

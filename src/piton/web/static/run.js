@@ -52,7 +52,7 @@ export class RunPage {
   // Whether the card for revising a complete run is shown.
   #revising = false;
   #header = new Header(() => {
-    this.#revising = !this.#revising;
+    this.#revising = true;
     this.#refresh();
   });
   #requests = new Requests();
