@@ -2,8 +2,10 @@
 
 import contextlib
 import fcntl
+import functools
 import json
 import os
+import re
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -43,6 +45,7 @@ _VARIABLES = {
 }
 # A file larger than this is one line in a patch, as a binary file is.
 _PATCH_FILE_LIMIT = "8m"
+_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # Lists the files that git tracks or does not ignore.
 LIST_FILES = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
 
@@ -281,7 +284,8 @@ class Repo(NamedTuple):
         """Every path that differs. A rename is a deletion and an addition."""
         if old == new:
             return {}
-        return changes_in(self.run("diff-tree", "-r", "-z", "--no-renames", old, new, "--"))
+        read = _remembered_diff if _HASH.fullmatch(old) and _HASH.fullmatch(new) else _raw_diff
+        return changes_in(read(self, old, new))
 
     def patch(self, *args: str, stdin: bytes = b"") -> bytes:
         """The patch between two trees, with paths from the top of the checkout."""
@@ -291,7 +295,7 @@ class Repo(NamedTuple):
     def set_refs(self, refs: Mapping[str, str]) -> None:
         """Point refs that Piton made at objects."""
         # `git gc` never looks in the overlay, so snapshots there need no ref to keep them.
-        if self.overlay and all(map(keeps_tree, refs)):
+        if all(keeps_tree(name) and (self.overlay or self._has(name, refs[name])) for name in refs):
             return
         self.require_writable("saving work in git")
         with self.lock("refs"):
@@ -302,6 +306,13 @@ class Repo(NamedTuple):
                     (self.common_dir / f"{name}.lock").unlink()
             lines = "".join(f"update {name} {target}\n" for name, target in refs.items())
             self.run("update-ref", "--stdin", stdin=lines.encode())
+
+    def _has(self, ref: str, target: str) -> bool:
+        """Whether a ref's own file says so. A writer mostly begins where the last one ended."""
+        try:
+            return (self.common_dir / ref).read_bytes() == f"{target}\n".encode()
+        except OSError:
+            return False
 
     def delete_refs(self, names: Iterable[str]) -> None:
         if not (names := list(names)):
@@ -319,6 +330,14 @@ class Repo(NamedTuple):
     def lock(self, what: str, *, shared: bool = False) -> contextlib.AbstractContextManager[None]:
         """Serialise one kind of change among all runs in this repository."""
         return locked((self.overlay or self.common_dir / "piton") / f"{what}.lock", shared=shared)
+
+
+def _raw_diff(repo: Repo, old: str, new: str) -> bytes:
+    return repo.run("diff-tree", "-r", "-z", "--no-renames", old, new, "--")
+
+
+# Several steps of an attempt compare the same two trees, and what a hash names never changes.
+_remembered_diff = functools.lru_cache(maxsize=4)(_raw_diff)
 
 
 def _object_files(objects: Path) -> list[Path]:

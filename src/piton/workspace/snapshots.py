@@ -22,6 +22,8 @@ GITLINK = "160000"
 STAGING = ".piton-staging"
 # Git gives up if a file vanishes while it reads it, as a concurrent writer's files may.
 _TRIES = 5
+# How `ls-files -v --stage` begins the line of a plain file or a symlink that has no mark.
+_UNMARKED = ("H 10", "H 12")
 
 
 class Index:
@@ -77,17 +79,24 @@ class Index:
         return self._snapshot(also)
 
     def _snapshot(self, also: list[str]) -> str:
+        asked = ["ls-files", "-z", "--modified", "--others", "--exclude-standard"]
+        lines = None
         if self._inherited:
-            also += self._clear_skip_marks()
+            # One listing serves both purposes, unless some entry has a mark.
+            listed = unpack(self.run(*asked, "-v", "--stage"))
+            listed = [line for line in listed if not line.startswith(_UNMARKED)]
+            if marked := [line for line in listed if line[0] not in "Cc?"]:
+                also += self._clear_skip_marks(marked)
+            else:
+                lines = [at if at[0] == "?" else "C " + at.partition("\t")[2] for at in listed]
             self._inherited = False
         if ignores_case(self.repo.top):
             renamed = respelled(self.repo.top, unpack(self.run("ls-files", "-z")))
             also += (*renamed, *renamed.values())
-        asked = ["ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard"]
         if self._made_at is None:
-            lines = unpack(self.run(*asked))
+            lines = unpack(self.run(*asked, "-t")) if lines is None else lines
         else:
-            lines = unpack(self.run(*asked, "--cached"))
+            lines = unpack(self.run(*asked, "-t", "--cached"))
             touched = self._touched_since(self._made_at, (at[2:] for at in lines if at[0] == "H"))
             self._apply("--force-remove", paths=touched)
             also += touched
@@ -116,12 +125,10 @@ class Index:
                     touched.append(path)
         return touched
 
-    def _clear_skip_marks(self) -> list[str]:
+    def _clear_skip_marks(self, marked: list[str]) -> list[str]:
         """Clear the marks that make git skip a file. Returns the paths that are in conflict."""
         gitlinks, assumed, skipped, unmerged = [], [], [], []
-        for line in unpack(self.run("ls-files", "-z", "-v", "--stage")):
-            if line.startswith(("H 10", "H 12")):  # A plain file or a symlink, with no mark.
-                continue
+        for line in marked:
             tag, path = line[0], line.partition("\t")[2]
             if line.startswith(GITLINK, 2):
                 gitlinks.append(path)

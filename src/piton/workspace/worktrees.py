@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from piton.workspace import dependencies
+from piton.workspace import dependencies, reuse
 from piton.workspace.clones import Clone
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
@@ -22,6 +22,8 @@ from piton.workspace.snapshots import private_index
 from piton.workspace.venvs import imports_checkout
 
 _TRASH = ".trash"
+# Begins the name of a used worktree in the trash whose files the next one may take.
+_SPARE = "spare-"
 # Linked into a worktree if the graph has no `isolation`, `workspace.link` or `workspace.setup`.
 USUAL_LINKS = (".venv", "venv", "node_modules")
 
@@ -102,14 +104,31 @@ class Worktree:
         # Exists only for a worktree that an earlier release made with `git worktree add`.
         self.registration = main.common_dir / "worktrees" / path.name
 
-    def create(self, head: str, tree: str, branch: str | None = None) -> None:
+    def create(
+        self, head: str, tree: str, branch: str | None = None, *, use_spare: bool = False
+    ) -> None:
         """Check out `tree`, with HEAD at the commit `head`. Whatever was here is removed."""
         self.remove()
         self.repo.workspace.mkdir(parents=True)
         self.repo.state_dir.mkdir()
         self.clone.create(head, branch)
-        self.repo.run("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)
+        if use_spare:
+            self._take_spare(tree)
+        settings = ("-c", "checkout.workers=0", "-c", f"index.version={reuse.INDEX_VERSION}")
+        self.repo.run(*settings, "read-tree", "--reset", "-u", tree)
         self.share_index()
+
+    def _take_spare(self, tree: str) -> None:
+        for spare in self.path.with_name(_TRASH).glob(f"{_SPARE}*"):
+            try:
+                taken = spare.rename(spare.with_name(spare.name.removeprefix(_SPARE)))
+            except OSError:
+                continue  # Another attempt was quicker.
+            try:
+                reuse.move_untouched(taken / "files", taken / "index", self.repo, tree)
+            finally:
+                _delete_in_background(taken)
+            return
 
     def share_index(self) -> None:
         """Give the nodes' repository a copy of Piton's index of the worktree."""
@@ -153,21 +172,21 @@ class Worktree:
             commit = self.main.commit(tree, info.base, "The work of an attempt that was killed")
             self.main.set_refs({info.work: commit})
 
-    def discard(self, launch: int) -> None:
-        """Remove it without waiting for its files to be deleted. `empty_trash` waits."""
+    def discard(self, launch: int, *, as_spare: bool = False) -> None:
+        """Remove it without waiting for its files to be deleted. `empty_trash` waits.
+
+        A spare is kept for the next worktree. No process may still have its files open.
+        """
         self.path.with_suffix(".json").unlink(missing_ok=True)
-        trash = self.path.with_name(_TRASH)
+        used = self.path.with_name(_TRASH) / str(launch)
         with contextlib.suppress(OSError):
-            trash.mkdir(exist_ok=True)
-            # The deleting process inherits this lock, and holds it for as long as it lives.
-            held = os.open(trash, os.O_RDONLY)
-            try:
-                fcntl.flock(held, fcntl.LOCK_SH)
-                null = subprocess.DEVNULL
-                argv = ("/bin/rm", "-rf", "--", self.path.rename(trash / str(launch)))
-                subprocess.Popen(argv, stdin=null, stdout=null, stderr=null, pass_fds=[held])
-            finally:
-                os.close(held)
+            used.mkdir(parents=True)
+            self.path.rename(used / "files")
+            if as_spare:
+                self.repo.index_file.rename(used / "index")
+                used.rename(used.with_name(f"{_SPARE}{launch}"))
+            else:
+                _delete_in_background(used)
         self.remove()
 
     def remove(self) -> None:
@@ -175,6 +194,27 @@ class Worktree:
         self.unregister()
         remove_folder(self.repo.state_dir)
         remove_folder(self.path)
+
+
+def _delete_in_background(used: Path) -> None:
+    """Start to delete a folder in the trash. The process belongs to no launch."""
+    with contextlib.suppress(OSError):
+        # The process inherits this lock, and holds it for as long as it lives.
+        held = os.open(used.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(held, fcntl.LOCK_SH)
+            null = subprocess.DEVNULL
+            subprocess.Popen(
+                ("/bin/rm", "-rf", "--", used),
+                env={},
+                stdin=null,
+                stdout=null,
+                stderr=null,
+                pass_fds=[held],
+                start_new_session=True,
+            )
+        finally:
+            os.close(held)
 
 
 def repo_for_worktrees(workspace: Path, isolation: str) -> Repo:

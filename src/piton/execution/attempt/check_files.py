@@ -40,7 +40,7 @@ class CheckFiles:
         self._watch = watch
         # Where the list is kept. A private worktree needs none.
         self._run_folder = None if watched.is_private else attempt.folder.path
-        self._start = watch.before or watch.index.snapshot()
+        self._start = watch.before or (watch.index.snapshot() if attempt.node.check else "")
         self._own: list[LeftFile] = []
 
     @contextmanager

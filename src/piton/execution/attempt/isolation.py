@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from piton.execution.attempt.launch_files import read_result
+from piton.execution.attempt.survivors import may_have_left_a_process
 from piton.execution.order import Order, promised_paths
 from piton.folder import RunFolder
 from piton.graph.results import Changes, Failure, Result
@@ -314,7 +315,7 @@ class NodeWorktree(_WatchedWorktree):
         else:
             start = base = repo.commit(self._seed, head, "The workspace as it stood")
         self.undo.callback(self._discard_unless_needed)
-        worktree.create(base, start)
+        worktree.create(base, start, use_spare=True)
         self._head = base
         self.watch = self.watcher(worktree.repo, self.links)
         self.watch.index.seed_fresh()
@@ -419,7 +420,8 @@ class NodeWorktree(_WatchedWorktree):
         # The next attempt, or `gc`, deals with what cannot be saved or removed now.
         if not self._holds_work:
             with contextlib.suppress(OSError, WorkspaceError):
-                self.worktree.discard(self.order.launch)
+                as_spare = bool(self._base) and not may_have_left_a_process()
+                self.worktree.discard(self.order.launch, as_spare=as_spare)
 
 
 def _failing(result: Result, message: str) -> Result:

@@ -1,0 +1,96 @@
+"""Fill a new worktree with the untouched files of a used one. That is cheaper than a checkout.
+
+Nothing of the earlier attempt comes along. Every folder is new, and so is `.git`. A file is moved
+only if its inode, size and ctime are still those that git recorded at the checkout: any write,
+`chmod` or hard link changes the ctime. Git then writes all the other files as usual.
+"""
+
+import hashlib
+import os
+import stat
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+from piton.workspace.git import Repo
+from piton.workspace.snapshots import Index
+
+# Git's index, in version 2: see `git help gitformat-index`. Git has no command that takes a file's
+# new times on trust, and reading each file again would cost nearly as much as writing it.
+INDEX_VERSION = 2
+_HEADER = struct.Struct("!4sII")
+# An entry begins with ctime and mtime (seconds, nanoseconds), device, inode, mode, uid, gid, size.
+_STAT = struct.Struct("!10I")
+_TIMES = struct.Struct("!4I")
+_FLAGS_BYTES = 2
+_LOW_32 = 0xFFFF_FFFF
+
+
+def move_untouched(used: Path, used_index: Path, new: Repo, tree: str) -> None:
+    """Move what `tree` needs from the folder `used` to the empty checkout `new`, and index it."""
+    data = used_index.read_bytes()
+    if not data.startswith(_HEADER.pack(b"DIRC", INDEX_VERSION, 0)[:8]):
+        return
+    differing = set(map(os.fsencode, Index(new, used_index).diff(tree)))
+    # Attributes decide the line endings and filters with which a file is checked out.
+    if any(path.endswith(b".gitattributes") for path in differing):
+        return
+    digest = hashlib.sha256() if len(tree) == 64 else hashlib.sha1()
+    mover = _Mover(os.fsencode(used), os.fsencode(new.top))
+    entries = [
+        moved
+        for path, entry in _entries(data, digest.digest_size)
+        if path not in differing and (moved := mover.move(path, entry))
+    ]
+    data = _HEADER.pack(b"DIRC", INDEX_VERSION, len(entries)) + b"".join(entries)
+    digest.update(data)
+    new.index_file.write_bytes(data + digest.digest())
+    # Git would read every file again that is as new as the index, unless the index has no time.
+    os.utime(new.index_file, (0, 0))
+
+
+def _entries(index: bytes, hash_bytes: int) -> Iterator[tuple[bytes, bytes]]:
+    """Each path, with its whole entry."""
+    start, before_path = _HEADER.size, _STAT.size + hash_bytes + _FLAGS_BYTES
+    for _ in range(_HEADER.unpack_from(index)[2]):
+        path_end = index.index(b"\0", start + before_path)
+        end = start + (path_end - start + 8) // 8 * 8
+        yield index[start + before_path : path_end], index[start:end]
+        start = end
+
+
+class _Mover:
+    def __init__(self, used: bytes, new: bytes) -> None:
+        self._used, self._new = used + b"/", new + b"/"
+        self._is_folder = {b"": not os.path.islink(used)}
+        self._made = {b""}
+
+    def move(self, path: bytes, entry: bytes) -> bytes | None:
+        """The file's entry at its new place. None if git must write the file."""
+        folder, source, target = path.rpartition(b"/")[0], self._used + path, self._new + path
+        seconds, nanoseconds, _, _, _, inode, mode, _, _, size = _STAT.unpack_from(entry)
+        try:
+            if not (stat.S_ISREG(mode) and self._is_real_folder(folder)):
+                return None
+            found = os.lstat(source)
+            now = (*divmod(found.st_ctime_ns, 10**9), found.st_ino & _LOW_32, found.st_size)
+            if now != (seconds, nanoseconds, inode, size):
+                return None
+            if folder not in self._made:
+                os.makedirs(self._new + folder, exist_ok=True)
+                self._made.add(folder)
+            # As new as after a checkout, since build tools compare times.
+            os.utime(source)
+            os.rename(source, target)
+        except OSError:
+            return None
+        found = os.lstat(target)
+        times = (*divmod(found.st_ctime_ns, 10**9), *divmod(found.st_mtime_ns, 10**9))
+        return _TIMES.pack(*times) + entry[_TIMES.size :]
+
+    def _is_real_folder(self, folder: bytes) -> bool:
+        """False behind a symlink, which could lead to files that are not ours to take."""
+        if folder not in self._is_folder:
+            above = self._is_real_folder(folder.rpartition(b"/")[0])
+            self._is_folder[folder] = above and not os.path.islink(self._used + folder)
+        return self._is_folder[folder]
