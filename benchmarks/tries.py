@@ -9,7 +9,6 @@ import argparse
 import itertools
 import json
 import math
-import subprocess
 import sys
 from pathlib import Path
 
@@ -47,9 +46,8 @@ def measured(folder: Path, sides: int, tries: int, fields: dict) -> tuple[int, f
     (folder / "graph.json").write_text(json.dumps(graph))
     (folder / "agent.sh").write_text(AGENT)
     (folder / ".gitignore").write_text("output.txt\nhome/\n")
-    (folder / ".piton").mkdir()
-    (folder / ".piton/config.toml").write_text(CONFIG.format(2, WEAK_USD, sides - 1, STRONG_USD))
-    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
+    config = CONFIG.format(sides // 2, WEAK_USD, sides - 1, STRONG_USD)
+    (folder / ".piton/config.toml").write_text(config)
     timed([PITON, "run", "graph.json"], folder)
 
     status = piton.Project(folder).find("last").status()
@@ -64,7 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sides", type=int, default=5, choices=range(3, 9), help="of the die")
     sides = parser.parse_args().sides
-    weak, strong = 2 / sides, (sides - 1) / sides
+    weak, strong = sides // 2 / sides, (sides - 1) / sides
     miss = 1 - weak
     # Its tries and fields, then its pass rate and cost by arithmetic.
     ways = {

@@ -219,3 +219,22 @@ def test_tests_are_guarded_on_a_worker_and_its_gate_sees_standard_error(shared):
     assert project.lines("src/a.txt") == ["newer"]
     assert not (project.path / "coverage.xml").exists()
     assert "Ran 3" in scripted_agent.prompts(project, "review")[1]
+
+
+def test_candidates_are_scored_on_workers_and_the_winner_reaches_the_runs_branch(shared):
+    shared.use_git()
+    shared.graph("""
+        isolation: run
+        nodes:
+          tune:
+            queue: QUEUE
+            run: echo $PITON_CANDIDATE >> src/a.txt
+            writes: [src/**]
+            best_of: 2
+            pick: {run: tail -n 1 src/a.txt}
+    """)
+
+    shared.project.run("--run-id", "r")
+
+    assert shared.node("tune[1]")["host"] and shared.node("tune[1]")["score"] == 1
+    assert shared.project.git("show", "piton/r:src/a.txt") == "old\n2"

@@ -125,6 +125,11 @@ class WorkFolder:
 
     def _open(self) -> None:
         if self._order.own_worktree and not self._tree:
+            # A run refuses this when it starts, but not in a graph that an agent has planned.
+            if self._order.purpose == "open":
+                raise WorkspaceError(
+                    "the agent `host` works in your folder, so it is no candidate."
+                )
             self._order = _with_usual_links(self._order)
         order, node = self._order, self._order.node
         retry_if_disk_full(lambda: self.scratch.mkdir(parents=True, exist_ok=True))
