@@ -70,6 +70,8 @@ def test_a_structured_answer_comes_after_a_reminder_in_the_same_conversation(pro
     assert "Three!" in model.requests[-1].text
 
 
+# OpenCode takes about ten seconds of CPU to start, and starts four times here.
+@pytest.mark.timeout(400)
 def test_three_rounds_of_revising_keep_every_comment_and_end_on_the_final_tree(project, model):
     project.graph("""
         nodes:
