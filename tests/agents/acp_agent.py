@@ -3,6 +3,7 @@
 ask KIND PATH    ask permission for a tool of that kind, and say what was chosen
 bare KIND PATH   the same with no `locations`: PATH is an argument of the tool, unless it is -
 wait             end the turn only once the file `go` exists
+servers          say which MCP servers it was given
 stop REASON      end the turn for that reason
 login, quota     fail as an agent does when its provider refuses
 
@@ -48,7 +49,8 @@ class Agent:
         self.locked = False
         return schema.AuthenticateResponse()
 
-    async def new_session(self, **_):
+    async def new_session(self, mcp_servers=(), **_):
+        self.servers = mcp_servers
         if self.locked:
             raise acp.RequestError.auth_required()
         return schema.NewSessionResponse(session_id="new")
@@ -74,6 +76,8 @@ class Agent:
                         session_id=session_id, tool_call=call, options=CHOICES
                     )
                     said.append(reply.outcome.option_id)
+                case ["servers"]:
+                    said += [one.model_dump_json() for one in self.servers]
                 case ["wait"]:
                     Path("waiting").touch()
                     while not Path("go").exists():

@@ -5,6 +5,7 @@ import json
 import pytest
 from support.project import hold
 
+from piton.agents import command
 from piton.agents.protocol import AgentError, Usage
 
 
@@ -15,6 +16,13 @@ def shell(text, **settings):
 def test_a_large_prompt_arrives_byte_for_byte(ask):
     prompt = "$(touch x) `y` ${{ z }} 'é\"\r\n" * 50_000 + "end"
     assert ask(shell("cat"), prompt).answer.text == prompt
+
+
+@pytest.mark.parametrize("sign", ["exec >&-", """echo '{"done": true}' > $PITON_AGENT_REPORT"""])
+def test_a_program_that_has_answered_and_lingers_is_ended(ask, monkeypatch, sign):
+    monkeypatch.setattr(command, "LINGER", 0.1)
+    talk = ask(shell(f"echo one; sleep 0.4; printf two; {sign}; exec sleep 600"))
+    assert talk.answer.text == "one\ntwo" and "did not exit" in talk.transcript
 
 
 def test_a_program_may_leave_its_prompt_unread(ask):

@@ -1,11 +1,18 @@
 """`piton takeover`: a person does an agent's work, and it is judged as the agent's would be."""
 
+import contextlib
 import os
+import pty
 import signal
 import subprocess
+import termios
 
 import pytest
+from support.agent_programs import use_agent
+from support.model_server import Hold, Say, Shell, model
 from support.project import until
+
+__all__ = ["model"]
 
 AGENT = """
     agent = "slow"
@@ -90,3 +97,40 @@ def test_ctrl_c_in_the_runner_closes_the_shell_and_keeps_the_work(project):
     assert verb.wait() and "was stopped" in verb.stdout.read() and runner.wait() == 130
     project.piton("takeover", "fix", "--shell")
     assert project.lines("a.txt") == ["agent", "one"]
+
+
+def test_codex_opens_in_the_terminal_with_the_conversation_that_was_stopped(project, model):
+    use_agent(project, model, "codex")
+    project.graph("nodes: {fix: {agent: Fix it., writes: [a.txt], check: grep person a.txt}}")
+    held = Hold(Say("Never heard."))
+    model.script(Shell("echo agent > a.txt"), held)
+    steps = [Shell("echo person >> a.txt"), Say("Appended.")]
+    # Codex also asks the model for a title, in a request that lacks the conversation.
+    model.always(lambda seen: steps.pop(0) if "echo agent" in seen.text else Say("A title"))
+    trusted = f'[projects."{project.path}"]\ntrust_level = "trusted"\n'
+    project.write(project.home / ".codex/config.toml", trusted)
+    runner = project.start("run", "graph.yaml")
+    until(lambda: held.reached)
+    keyboard, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (40, 120))
+    os.set_blocking(keyboard, False)
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    verb = project.start("takeover", "fix", env={"TERM": "xterm"}, **streams)
+    screen = bytearray()
+
+    def shows(text):
+        with contextlib.suppress(BlockingIOError):
+            screen.extend(chunk := os.read(keyboard, 1 << 16))
+            if b"\x1b[6n" in chunk:
+                os.write(keyboard, b"\x1b[1;1R")  # It has asked where the cursor is.
+        return text in screen
+
+    for awaited, pasted in ((b"interrupted", b"Append"), (b"Appended.", b"/quit")):
+        until(lambda awaited=awaited: shows(awaited))
+        os.write(keyboard, b"\x1b[200~" + pasted + b"\x1b[201~\r")
+    until(lambda: shows(b"[ok] fix"))
+
+    assert (verb.wait(), runner.wait()) == (0, 0)
+    assert project.lines("a.txt") == ["agent", "person"]
+    os.close(keyboard)
+    os.close(terminal)
