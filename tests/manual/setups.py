@@ -51,6 +51,10 @@ def agent_that_fixes(project):
     script(project, fix=[{"sh": FIX, "say": "Fixed."}], review=[ACCEPT])
 
 
+def agent_that_fixes_and_explains(project):
+    script(project, fix=[{"sh": FIX, "say": "Fixed."}], explain=["It subtracted b."])
+
+
 def three_candidates(project):
     edits = ("sed -i 's/a - b/sum([a, b])/' src/calc.py", FIX, FIX.replace("+", "*"))
     script(project, {f"fix[{number}]": [{"sh": edit}] for number, edit in enumerate(edits, 1)})

@@ -167,9 +167,10 @@ class _Conversation(Conversation):
         agent, cwd = self.request.agent, str(self.request.cwd)
         options = codex_setup.options(self.request)
         servers = self._call("config/read", cwd=cwd)["config"].get("mcp_servers") or {}
-        unwanted = servers.keys() - options.config.get("mcp_servers", {}).keys()
-        unwanted -= self.request.servers.keys()
-        config: dict[str, Any] = {"mcp_servers": {name: {"enabled": False} for name in unwanted}}
+        # This table replaces the one on the command line, so it names the wanted servers again.
+        given = options.config.get("mcp_servers", {}) | mcp_servers.for_codex(self.request)
+        off = {name: {"enabled": False} for name in servers}
+        config: dict[str, Any] = {"mcp_servers": off | given}
         if agent.hooks or options.hooks:
             wanted = {"sessionFlags", "project"} if agent.hooks else {"sessionFlags"}
             config["hooks.state"] = {
