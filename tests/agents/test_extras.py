@@ -67,7 +67,7 @@ def test_a_planner_has_servers_and_a_skill_and_a_later_node_forks_its_conversati
         nodes:
           plan: {agent: Plan the laundry., use: planner, tools: [notes, wiki, shell]}
           work: {needs: [plan], graph: {from: plan}, writes: [done.txt]}
-          note: {needs: [work], agent: Write it up., continues: plan, use: spent, writes: [note.txt]}
+          note: {needs: [work], agent: Sum up., continues: plan, use: spent, writes: [note.txt]}
     """)
     project.git("init", "-q")
     project.git("add", "-A")
@@ -92,7 +92,7 @@ def test_a_planner_has_servers_and_a_skill_and_a_later_node_forks_its_conversati
     assert "I have [top hush-notes-1234]" in planned.text
     assert "I was sent Bearer hush-wiki-5678" in planned.text
     assert "xx" in planned.text and "xhush" not in planned.text
-    assert "Fold the towels." in forked.text and "Write it up." in forked.text
+    assert "Fold the towels." in forked.text and "Sum up." in forked.text
     assert not [name for name in forked.tools if "notes" in name]
     assert (project.lines("done.txt"), project.lines("note.txt")) == (["a"], ["hi"])
     assert project.status()["nodes"]["note"]["tokens"] == 240
