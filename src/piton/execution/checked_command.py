@@ -38,22 +38,28 @@ def keeper_checks(order: Order) -> list[tuple[bytes, list[bytes]]]:
 
 
 def checked_result(
-    folder: RunFolder, order: Order, receipt: dict[str, Any], environ: Mapping[str, str]
+    folder: RunFolder,
+    order: Order,
+    receipt: dict[str, Any],
+    environ: Mapping[str, str],
+    secrets: list[str],
 ) -> Result:
+    """`secrets` are masked in the checks' text. The keeper has masked all that they printed."""
     files, started = folder.attempt(order.launch), receipt["checks"]
     logs = [files / f"check-{number}.log" for number in range(1, started + 1)]
     copies = [files / "stdout", files / "stderr", *logs]
-    sizes = dict(zip(copies, map(int, receipt["sizes"].split()), strict=False))
-    sizes[files / "output.json"] = receipt.get("kept", 0)
+    json = files / "output.json" if started else outputs.output_file(folder, order.launch)
+    sizes = [(json, receipt.get("kept", 0))]
+    sizes += zip(copies, map(int, receipt["sizes"].split()), strict=False)
     # Neither logs nor receipts are synced, so a power cut can keep one without the other.
-    if "unwritten" not in receipt and any(n and size_of(at) < n for at, n in sizes.items()):
+    if "unwritten" not in receipt and any(n and size_of(at) < n for at, n in sizes):
         message = "the command ended, but its output did not survive on the disk"
         return Result("lost", Failure("lost", message))
 
     # A check starts only once everything before it has passed, so the last alone can have failed.
     ended = receipt["end"] == "exit"
     codes = [0] * (started - 1) + ([receipt["code"]] if ended and started else [])
-    mask = Masker(environment.secret_values(order, environ)).text
+    mask = Masker(secrets).text
     evidence = tuple(
         Evidence("check", mask(command_text(check)), code, ref=_log_ref(folder, log))
         for check, code, log in zip(order.node.check, codes, logs, strict=False)
@@ -70,7 +76,6 @@ def checked_result(
     )
     failure = _failure(order, receipt, copies[-1:] if started else copies, environ)
     try:
-        json = files / "output.json" if started else outputs.output_file(folder, order.launch)
         output, ref = outputs.json_or_text(folder, json, copies[0])
         result = replace(result, output=output, ref=ref)
     except outputs.BadOutput as error:

@@ -245,7 +245,8 @@ class LocalExecutor:
         if "checks" not in receipt:
             result = result_of(self._folder, launch, receipt, plain=plain)
         elif order := order or read_record(self._folder, launch, Order):
-            result = checked_result(self._folder, order, receipt, self._environ)
+            secrets = self._shared(order, in_child=False).secrets
+            result = checked_result(self._folder, order, receipt, self._environ, secrets)
         else:
             result = Result("lost", Failure("lost", "its order did not survive on the disk"))
         if plain and order and (failure := result.failure) and failure.kind == "exit":

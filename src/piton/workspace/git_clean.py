@@ -6,6 +6,7 @@ that file, and Piton writes it again.
 """
 
 import contextlib
+import os
 from pathlib import Path
 
 _RULES = "# Written by Piton.\n/runs/\n/.gitignore\n"
@@ -27,8 +28,11 @@ def protect(root: Path) -> None:
 
 def hide_again(root: Path) -> None:
     """Put back the ignore file that a clean has deleted. Where it is there, this is one `stat`."""
+    # Every launch comes here, and `pathlib` would take a twentieth of a plain command's time.
+    if os.access(f"{os.path.dirname(root)}/.gitignore", os.F_OK):
+        return
     with contextlib.suppress(OSError):
-        if not (root.parent / ".gitignore").exists() and (root / ".git").exists():
+        if (root / ".git").exists():
             protect(root)
 
 

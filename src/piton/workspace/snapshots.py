@@ -120,9 +120,11 @@ class Index:
     def _touched_since(self, moment: int, paths: Iterable[str]) -> list[str]:
         top, touched = str(self.repo.top), []
         for path in paths:
-            with contextlib.suppress(OSError):  # Git sees for itself that a file is gone.
+            try:
                 if os.lstat(f"{top}/{path}").st_ctime_ns >= moment:
                     touched.append(path)
+            except OSError:
+                continue  # Git sees for itself that a file is gone.
         return touched
 
     def _clear_skip_marks(self, marked: list[str]) -> list[str]:

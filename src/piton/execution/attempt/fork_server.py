@@ -20,6 +20,7 @@ from piton.execution.attempt.launch_files import Progress
 from piton.execution.keeper.forks import NUMBER_BYTES, REQUEST_BYTES, REQUESTS_FD
 from piton.execution.order import Order
 from piton.graph.results import Result
+from piton.graph.variables import has_secret_name
 
 _COMMAND = ("piton.execution.attempt.steps", "threading")
 _GIT = (
@@ -38,8 +39,10 @@ _MOST_FDS = 64
 
 def serve() -> list[str]:
     """Returns only in a child, with the arguments of its attempt."""
+    # What every child would otherwise prepare for itself: decoders, and regular expressions.
     for record in (Order, Progress, Result):
-        msgspec.json.Decoder(record)  # The first decoder of a type reads all its annotations.
+        msgspec.json.Decoder(record)
+    has_secret_name("API_KEY")
     channel = _Server().fork_until_closed()
     # As `keeper/spawn.py` starts a process.
     os.setpgid(0, 0) if sys.platform == "linux" else os.setsid()

@@ -23,10 +23,6 @@ from .processes import LAUNCH
 from .signals import signal
 from .spawn import spawn
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .launch import Spawn
-
 # The size of a pid or an exit status on a channel.
 NUMBER_BYTES = 4
 # The server's descriptor for its socket to the keeper.
@@ -83,9 +79,12 @@ class ForkServer:
         self._pid = 0
         self._failures = 0
 
-    def fork(self, order: Spawn, env: dict[bytes, bytes], fds: list[int]) -> Forked | None:
+    def fork(
+        self, argv: list[bytes], cwd: bytes, env: dict[bytes, bytes], imports: str, fds: list[int]
+    ) -> Forked | None:
         """A child for an attempt, or None if the caller must start a new Python instead.
 
+        `argv` would start that Python. Without its last two words, it starts the server.
         `fds` are its standard output and error, and then any others that it is to hold open.
         """
         if self._failures >= _MOST_FAILURES:
@@ -93,16 +92,16 @@ class ForkServer:
         ours, theirs = _socket.socketpair()
         ours.settimeout(_PATIENCE)
         fds = [theirs.fileno(), *fds]
-        request = f"{order['fork']} {len(fds)}".encode().ljust(REQUEST_BYTES)
+        request = f"{imports} {len(fds)}".encode().ljust(REQUEST_BYTES)
         rights = b"".join([fd.to_bytes(4, sys.byteorder) for fd in fds])
         try:
-            self._requests = self._requests or self._start(order["argv"][:-2], env)
+            self._requests = self._requests or self._start(argv[:-2], env)
             self._requests.sendmsg([request], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
         except OSError:
             pass  # Nobody has the other end of the channel then, so no pid comes.
         finally:
             theirs.close()
-        child = Forked(ours, marshal.dumps((order["argv"][-2:], order["cwd"], env)))
+        child = Forked(ours, marshal.dumps((argv[-2:], cwd, env)))
         if child.pid:
             return child
         ours.close()

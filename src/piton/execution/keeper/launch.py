@@ -116,7 +116,10 @@ class Launch:
                 self.pipes[pipe] = Log(path, secrets, self._folder_fd)
             self._logs = list(self.pipes.values())
             passed = streams | self._lock_fds()
-            if server and (child := server.fork(order, env, list(passed.values()))):
+            child = None
+            if server and (imports := order.get("fork")):
+                child = server.fork(order["argv"], order["cwd"], env, imports, [*passed.values()])
+            if child:
                 self.forked, self.pid, self.tree.session = child, child.pid, child.session
             else:
                 self.pid, self.tree.session = spawn(order["argv"], env, passed)

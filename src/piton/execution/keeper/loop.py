@@ -209,8 +209,7 @@ class Keeper:
         )
         launch.locks = held
         # A sandbox on Linux has pids of its own, by which no later keeper could find a fork.
-        may_fork = order.get("fork") and not self._sandboxed
-        launch.start(order, env, queued.secrets, runner.fork_server if may_fork else None)
+        launch.start(order, env, queued.secrets, None if self._sandboxed else runner.fork_server)
         self._record_group(number, launch)
         if launch.forked:
             self._unreleased.append(launch.forked)
@@ -245,7 +244,8 @@ class Keeper:
         # Each sandbox on Linux numbers its processes afresh.
         if here and receipt.get("sandbox") in (None, processes.namespace()):
             tree.group, tree.session = receipt["pid"], receipt["session"]
-            tree.at, tree.since = receipt["at"], receipt.get("since", receipt["at"])
+            tree.at = receipt["at"]
+            tree.since = receipt.get("since") or tree.at
         # A sandbox on Linux hides the processes outside it. One on macOS refuses to signal them.
         hidden = sys.platform == "linux" and "sandbox" not in receipt
         if here and self._sandboxed and (hidden or not tree.can_be_signalled()):
