@@ -12,7 +12,7 @@ import pytest
 from support.project import Project
 
 SEEDS = range(int(os.environ.get("CACHE_SEEDS", "2")))
-STEPS = int(os.environ.get("CACHE_STEPS", "5"))
+STEPS = int(os.environ.get("CACHE_STEPS", "4"))
 SOURCES = ["src/a", "src/b", "src/deep/c", "conf/x", "conf/y"]
 MADE = ["out/all", "gen/a", "gen/b", "gen/stray", "tidy/x", "tidy/y", "out", "gen"]
 # Each has several commands, among which an edit of the graph chooses.

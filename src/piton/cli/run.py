@@ -26,6 +26,7 @@ from piton.control.project import project_handle, start_run
 from piton.control.running import billing, start
 from piton.control.running.drive import start_spare_keeper
 from piton.control.running.start import Start
+from piton.control.store.variables import runner_shell
 from piton.control.views.outline import outline
 from piton.graph.plan import Plan
 from piton.kernel.rerun import Effect
@@ -104,7 +105,8 @@ def _dry_run(
     inputs = graph_source.bind_inputs(source.graph, request.inputs or {})
     check_options(source, inputs, request)
     route = outline(plan := Plan(source.graph), request.only)
-    payers = billing.of_plan(plan, source.config, session.project.workspace, request.queue)
+    shell = runner_shell(request.env_file).variables
+    payers = billing.of_plan(plan, source.config, session.project.workspace, request.queue, shell)
     if not session.json:
         say(*opening(source.graph.name, "as a dry run", route))
     say_who_pays(payers, silent=session.json)
