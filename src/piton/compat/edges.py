@@ -1,7 +1,9 @@
 """Walks over a file's edges, for the rules that are checked before there is a graph."""
 
 import graphlib
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+
+from piton.graph import plan
 
 # A node's id -> the ids that it points at.
 Adjacency = Mapping[str, Iterable[str]]
@@ -14,15 +16,10 @@ def adjacency(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     return found
 
 
-def reach(starts: Iterable[str], along: Adjacency, short_of: Container[str] = ()) -> set[str]:
+def reach(starts: Iterable[str], along: Adjacency, short_of: Collection[str] = ()) -> set[str]:
     """The starts and everything that they lead to, without passing a node in `short_of`."""
-    found: set[str] = set()
-    stack = list(starts)
-    while stack:
-        if (name := stack.pop()) not in found and name not in short_of:
-            found.add(name)
-            stack.extend(along.get(name, ()))
-    return found
+    found = plan.reach(starts, lambda name: () if name in short_of else along.get(name, ()))
+    return found.difference(short_of)
 
 
 def cycle(along: Adjacency) -> list[str]:

@@ -1,6 +1,7 @@
 """What a parsed YAML or JSON file is made of: dict, list, str and Scalar."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from piton.graph.model import MAX_NESTING
@@ -23,13 +24,18 @@ class Unreadable(Exception):
         self.line = line
 
 
+def map_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of a tree, with `change` applied to all that is no dict or list."""
+    if isinstance(tree, dict):
+        return {key: map_leaves(value, change) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [map_leaves(value, change) for value in tree]
+    return change(tree)
+
+
 def plain(tree: Any) -> Any:
     """A tree with each Scalar replaced by its value."""
-    if isinstance(tree, dict):
-        return {key: plain(value) for key, value in tree.items()}
-    if isinstance(tree, list):
-        return [plain(value) for value in tree]
-    return tree.value if isinstance(tree, Scalar) else tree
+    return map_leaves(tree, lambda leaf: leaf.value if isinstance(leaf, Scalar) else leaf)
 
 
 def number(text: str) -> Scalar | str:

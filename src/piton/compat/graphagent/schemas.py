@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from piton.formats.tree import map_leaves
 from piton.graph.expressions import literal
 
 _ENFORCED = {
@@ -51,8 +52,4 @@ def _is_older_form(key: str, value: Any) -> bool:
 
 def _as_written(value: Any) -> Any:
     """Piton fills in the templates of a schema, and these are none."""
-    if isinstance(value, dict):
-        return {key: _as_written(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_as_written(each) for each in value]
-    return literal(value) if isinstance(value, str) else value
+    return map_leaves(value, lambda leaf: literal(leaf) if isinstance(leaf, str) else leaf)

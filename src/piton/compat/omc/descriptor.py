@@ -10,6 +10,7 @@ import msgspec
 from piton.compat import checks
 from piton.compat.checks import Fields, Rule, check_fields, check_version, raise_faults, subject_of
 from piton.formats.document import Document, Where
+from piton.formats.tree import map_leaves
 from piton.graph.validate.problems import Fault
 
 VERSION = 1
@@ -150,11 +151,7 @@ def digest(value: Any) -> str:
 
 def whole_numbers(value: Any) -> Any:
     """JavaScript has one kind of number, so `1.0` and `2e4` are integers."""
-    if isinstance(value, dict):
-        return {key: whole_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return map_leaves(value, lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)
 
 
 def _check_shape(data: dict[str, Any]) -> Iterator[Fault]:

@@ -35,12 +35,10 @@ def read(document: Document) -> Loaded:
 
 def to_graph(path: Path, steps: list[Step], edges: list[Edge], jobs: int = 1) -> Graph:
     """The graph of these steps alone: an edge from any other is left out."""
-    needs: dict[str, list[str]] = {step.name: [] for step in steps}
-    for edge in edges:
-        if edge.from_name in needs and edge.to_name in needs:
-            needs[edge.to_name].append(node_id(edge.from_name))
+    names = {step.name for step in steps}
+    needs = adjacency((e.to_name, node_id(e.from_name)) for e in edges if e.from_name in names)
     return Graph(
-        tuple(_node(step, needs[step.name]) for step in steps),
+        tuple(_node(step, needs.get(step.name, [])) for step in steps),
         name=node_id(path.stem) or "skillflow",
         jobs=jobs,
         order="file",
