@@ -62,10 +62,8 @@ def _inputs(path: Path, created_at: float, revision: int) -> dict[str, str]:
     """`created_at` and `revision` are there to be part of the cache's key."""
     try:
         with reading(RunFolder(path)) as reader:
-            found = reader.entries(kind=ev.Amended) if revision > 1 else reader.entries(limit=1)
+            event = reader.definition()
     except PitonError:
         return {}  # Opening the run shows what is wrong with it.
-    if not found or not isinstance(event := found[-1].event, ev.Created | ev.Amended):
-        return {}
     chosen = chosen_inputs(event.graph, event.inputs)
     return {name: as_text(value)[:INPUT_CHARS] for name, value in chosen.items()}

@@ -3,14 +3,14 @@
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 
 from piton.folder import RunFolder
 from piton.graph.model import Frozen
 from piton.journal import chain, database
-from piton.kernel.events import AnyEvent, Event, Status
+from piton.kernel.events import Amended, AnyEvent, Created, Event, Status
 from piton.kernel.views import NodeView, RunView
 
 T = TypeVar("T")
@@ -76,6 +76,17 @@ class Reader:
             Entry(seq, head.decode(errors="replace"), chain.decode(self._folder, seq, body))
             for seq, head, body in rows
         ]
+
+    def created(self) -> Created:
+        for first in self.entries(limit=1):
+            if isinstance(first.event, Created):
+                return first.event
+        raise database.damaged(self._folder, "it does not begin with the run's creation")
+
+    def definition(self) -> Created | Amended:
+        """The event that holds the run's present graph and inputs."""
+        amendments = self.entries(kind=Amended) if self.summary().revision > 1 else []
+        return cast(Amended, amendments[-1].event) if amendments else self.created()
 
     def verified(self, receipts: Mapping[int, str]) -> Iterator[tuple[int, bytes, str]]:
         return chain.verified(self._db, self._folder, receipts=receipts)

@@ -51,8 +51,7 @@ def related(subject: str, runs_root: Path, but: str = "") -> list[Memory]:
 
 
 def _about(reader: Reader) -> str:
-    created = reader.entries(limit=1)[0].event
-    assert isinstance(created, ev.Created)
+    created = reader.created()
     asked = created.inputs.get("subject") or created.inputs.get("task") or created.graph.goal
     return _shortened(f"{created.graph.name}: {as_text(asked)}".removesuffix(": "), CHARS // 2)
 

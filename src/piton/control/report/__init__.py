@@ -10,7 +10,7 @@ from piton.control.report.sections import sections
 from piton.control.views.run_reader import RunReader, handle_of
 from piton.journal.reader import reading
 
-__all__ = ["Report", "markdown", "report", "sections"]
+__all__ = ["Report", "markdown", "reading", "report", "sections"]
 
 
 def report(run: RunReader, language: str | None = None) -> Report:
@@ -18,6 +18,5 @@ def report(run: RunReader, language: str | None = None) -> Report:
     live = run.live
     with handle_of(run).journal() as journal:
         # A live run moves on, so its events are read only as far as they were replayed.
-        with reading(handle_of(run).folder) as reader:
-            events = [entry.event for entry in reader.entries(limit=journal.seq)]
+        events = [entry.event for entry in run.events(limit=journal.seq)]
         return build(journal, events, live=live or run.live, language=language)

@@ -142,12 +142,10 @@ class Catalog:
         """The entry of a run that was copied in, or whose line was lost."""
         folder = self.folder(run)
         with suppress(PitonError), reading(folder) as reader:
-            for first in reader.entries(limit=1):
-                if isinstance(first.event, Created):
-                    later = (one.event for one in reader.entries(kind=Amended))
-                    entry = entry_of(first.event, later, run, reader.summary().workspace)
-                    self.note(entry)
-                    return entry
+            later = (one.event for one in reader.entries(kind=Amended))
+            entry = entry_of(reader.created(), later, run, reader.summary().workspace)
+            self.note(entry)
+            return entry
         return IndexEntry(run, at=folder.path.stat().st_mtime)
 
     @contextmanager

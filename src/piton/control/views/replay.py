@@ -28,10 +28,7 @@ class Replay:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         with reading(folder) as reader:
-            first = reader.entries(limit=1)
-        if not first or not isinstance(created := first[0].event, ev.Created):
-            raise database.damaged(folder, "it holds no events")
-        self.state = begin(created, str(folder.path))
+            self.state = begin(reader.created(), str(folder.path))
         # The instances that the latest event replaced or removed.
         self.retired: list[Instance] = []
 

@@ -92,8 +92,7 @@ class _SlowNodes:
             return [], False
         if summary.revision != self._revision:
             with reading(self._run.folder) as reader:
-                latest = (reader.entries(kind=ev.Amended) or reader.entries(limit=1))[-1].event
-            assert isinstance(latest, ev.Amended | ev.Created)
+                latest = reader.definition()
             self._revision, self._intervals = summary.revision, dict(_intervals(latest.graph))
         if not self._intervals:
             return [], False
