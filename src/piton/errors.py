@@ -49,9 +49,8 @@ class FilesChanged(Refused):
 
     @classmethod
     def of(cls, run: str, node: str, paths: Sequence[str]) -> "FilesChanged":
-        more = f" and {len(paths) - 10:,} more" if len(paths) > 10 else ""
         return cls(
-            f'"{node}" was not approved: {", ".join(paths[:10])}{more} changed after it was asked, '
+            f'"{node}" was not approved: {first_few(paths)} changed after it was asked, '
             f"and not by this run. `piton resume {run}` proves the present files and asks again. "
             "If a file there is no part of the work, such as a log, have git ignore it."
         )
@@ -100,6 +99,13 @@ def missing_extra(extra: str) -> PitonError:
     # This interpreter's pip sees that Piton is installed already, so it fetches only the extra.
     install = shlex.join([sys.executable, "-m", "pip", "install", f"piton-graph[{extra}]"])
     return PitonError(f'this needs the "{extra}" extra. Run: {install}')
+
+
+def first_few(names: Iterable[str], most: int = 10) -> str:
+    """Names for a message, such as "a, b and 3 more"."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

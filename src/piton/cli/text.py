@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from piton.control.views.display import counted, duration, first_line, moment, plain
+from piton.errors import first_few
 
 __all__ = ["counted", "duration", "first_line", "listed", "moment", "plain", "say", "table", "warn"]
 
@@ -23,8 +24,7 @@ def on_github_actions() -> bool:
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(plain, names[:most])) + more
+    return plain(first_few(names, most))
 
 
 def table(rows: Iterable[Sequence[str]]) -> list[str]:

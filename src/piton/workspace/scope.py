@@ -94,9 +94,3 @@ def ignored_files(repo: Repo, globs: Iterable[str], hidden: Collection[str]) -> 
         if start in ignored
         for path in on_disk(repo.workspace, glob)
     ]
-
-
-def named(paths: Collection[str], most: int = 10) -> str:
-    """Paths for a message."""
-    more = f" and {len(paths) - most} more" if len(paths) > most else ""
-    return ", ".join(list(paths)[:most]) + more

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from piton.compat.edges import adjacency, cycle, reach
 from piton.compat.omc.descriptor import Descriptor, Edge, Step
-from piton.errors import did_you_mean
+from piton.errors import did_you_mean, first_few
 from piton.formats.document import Where
 from piton.graph.validate.problems import Fault
 
@@ -236,7 +236,5 @@ def _valid_exits(kinds: list[str]) -> bool:
     return kinds == ["fixed"] or ("conditional" in kinds and "fixed" not in kinds)
 
 
-def _listed(names: Iterable[str], most: int = 8) -> str:
-    quoted = [f'"{name}"' for name in names]
-    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + more
+def _listed(names: Iterable[str]) -> str:
+    return first_few((f'"{name}"' for name in names), 8)

@@ -14,6 +14,7 @@ from piton.control.report.translations import Words
 from piton.control.views.display import item_text, moment
 from piton.control.views.pending import read_diffs
 from piton.control.views.timeline import critical_seconds, trace
+from piton.errors import first_few
 from piton.execution.attempt.evidence import is_artifact
 from piton.execution.commands import command_text
 from piton.folder import RunFolder
@@ -24,7 +25,6 @@ from piton.kernel import events as ev
 from piton.kernel.state import Instance, State
 from piton.kernel.views import run_view
 from piton.workspace.git import printable
-from piton.workspace.scope import named
 
 # The bytes of one patch, and of all patches, that a report shows. The rest is named by its path.
 DIFF_BYTES = 32 << 10
@@ -162,7 +162,7 @@ def _facts(state: State, instance: Instance, folder: RunFolder) -> Iterator[mode
             kept=_kept(folder, each.ref),
         )
     if result.tests and result.tests.passed_old:
-        name = named(result.tests.files)
+        name = first_few(result.tests.files)
         yield model.Fact(node=address, kind="old_tests", name=name, exit_code=0)
     if check := result.tests and result.tests.failed_before:
         yield model.Fact(

@@ -20,7 +20,7 @@ from piton.control.graph_source import NATIVE, Source
 from piton.control.library.trust import trust_status
 from piton.control.project import Project
 from piton.control.running import billing
-from piton.errors import InvalidGraph, PitonError, missing_extra
+from piton.errors import InvalidGraph, PitonError, first_few, missing_extra
 from piton.execution.keeper.wire import wait_for
 from piton.execution.local import LocalExecutor
 from piton.execution.order import Order
@@ -137,9 +137,8 @@ def _trust(workspace: Path) -> Iterator[Finding]:
         yield Finding("trust", "problem", str(error))
         return
     if untrusted:
-        more = f" and {len(untrusted) - 1} more" if untrusted[1:] else ""
         advice = "To run graphs by name, read what is new, then run `piton trust`."
-        yield Finding("trust", "absent", f"{untrusted[0]}{more}: not trusted yet. {advice}")
+        yield Finding("trust", "absent", f"{first_few(untrusted, 1)}: not trusted yet. {advice}")
 
 
 def _disk(root: Path, nearest: Path) -> Finding:

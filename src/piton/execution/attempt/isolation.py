@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from piton.errors import first_few
 from piton.execution.attempt.launch_files import read_result
 from piton.execution.attempt.survivors import may_have_left_a_process
 from piton.execution.order import Order, promised_paths
@@ -19,7 +20,7 @@ from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
 from piton.workspace.refs import RunRefs, leftovers
 from piton.workspace.run_branch import RunBranch
-from piton.workspace.scope import Scope, ignored_files, named
+from piton.workspace.scope import Scope, ignored_files
 from piton.workspace.snapshots import inside, own_paths, private_index, tree_with
 
 
@@ -150,7 +151,7 @@ class _WatchedWorktree(WatchedFolder):
             with contextlib.suppress(OSError):
                 print(
                     f"[piton] While this node worked in a worktree, something changed "
-                    f"{named(paths)} in {self.repo.workspace}.",
+                    f"{first_few(paths)} in {self.repo.workspace}.",
                     file=sys.stderr,
                 )
         return paths
@@ -226,7 +227,7 @@ class RunWorktree(_WatchedWorktree):
         self.branch.put_back(before, lost)
         return _failing(
             result,
-            f"its git commands replaced {named([repo.shown(path) for path in lost])}, so it did "
+            f"its git commands replaced {first_few(map(repo.shown, lost))}, so it did "
             f"not work on the run's files. They were put back; `git show {ref}` has what it left. "
             "Edit files without switching branch, resetting or stashing.",
         )
@@ -241,7 +242,7 @@ class RunWorktree(_WatchedWorktree):
         self.branch.record(self.links)
         return _failing(
             result,
-            f"it changed {named([self.repo.shown(path) for path in paths])} in a submodule, which "
+            f"it changed {first_few(map(self.repo.shown, paths))} in a submodule, which "
             f"the run's branch cannot hold. That was undone; `git show {ref}` has it. "
             "Use `isolation: node` to change submodules.",
         )
@@ -378,7 +379,7 @@ class NodeWorktree(_WatchedWorktree):
             return result
         return _failing(
             result,
-            f"it changed {named(changes.outside)}, outside its `writes`. Nothing of this "
+            f"it changed {first_few(changes.outside)}, outside its `writes`. Nothing of this "
             f"attempt reached the workspace; `git show {ref}` has its work.",
         )
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from piton.errors import first_few
 from piton.execution.attempt.isolation import worktrees_of
 from piton.execution.order import Order
 from piton.folder import RunFolder
@@ -12,7 +13,6 @@ from piton.graph.results import Failure, Result, failed
 from piton.workspace import commit_messages, merging, refs, worktrees
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.run_branch import RunBranch
-from piton.workspace.scope import named
 
 
 def merge(order: Order, folder: RunFolder) -> Result:
@@ -80,7 +80,7 @@ def _advice(order: Order, work: str, paths: tuple[str, ...], folder: Path, begun
     where = folder if order.isolation == "run" else "the workspace"
     so_far = "only some of it may have been" if begun else "none of it was"
     return (
-        f"its work conflicts with {where} in {named(paths)}, so {so_far} merged.\n"
+        f"its work conflicts with {where} in {first_few(paths)}, so {so_far} merged.\n"
         f"`git show {work}` shows the work.\n"
         "Make those files as you want them and resolve it with --done, which merges the rest. "
         "With --redo, the node runs again on the present files."

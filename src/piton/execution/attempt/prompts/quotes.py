@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from piton.errors import first_few
 from piton.execution.attempt.context import Failed
 from piton.execution.attempt.evidence import measure
 from piton.execution.capture import was_cut
@@ -117,9 +118,7 @@ def _require_intact(path: Path, ref: Ref, source: str) -> None:
 
 def listed(names: Iterable[str]) -> str:
     """Names in quotes, since a file's name is text that someone else chose."""
-    names = list(names)
-    more = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
-    return ", ".join(map(as_json, names[:MAX_LISTED])) + more
+    return first_few(map(as_json, names), MAX_LISTED)
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
