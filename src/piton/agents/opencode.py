@@ -116,7 +116,8 @@ def _config(request: Request) -> dict[str, Any]:
     outside = (request.root, *request.readable, *request.writable)
     rules["external_directory"] = {"*": "deny"} | {f"{path}/*": "allow" for path in outside}
     rules |= {"read": "allow", "glob": "allow", "grep": "allow", "doom_loop": "deny"}
-    rules |= {f"{name}_*": "allow" for name in request.servers}
+    # First, since a later rule wins: a server named "external" must not open `external_directory`.
+    rules = {f"{name}_*": "allow" for name in request.servers} | rules
     if request.skills:
         rules["skill"] = "allow"
     config: dict[str, Any] = {

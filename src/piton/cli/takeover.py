@@ -6,7 +6,7 @@ import click
 
 from piton.cli.common import Session, authored, verb, words_argument
 from piton.cli.text import plain, say, warn
-from piton.control.running.takeover import Takeover, begin
+from piton.control.running.takeover import Takeover, record, wait_until_ready
 from piton.control.views.run_reader import handle_of
 from piton.errors import Refused
 
@@ -29,9 +29,10 @@ def takeover(
     if not (shell or sys.stdin.isatty()):
         raise click.UsageError("the agent's program needs a terminal. Use one, or add --shell.")
     run, (node,) = session.run_and(words, "NODE")
-    say(f"[takeover] waiting until {plain(node)} is ready for you")
-    taken = begin(handle_of(run), node, reason)
-    name = plain(taken.node)
+    address = record(handle_of(run), node, reason)
+    name = plain(address)
+    say(f"[takeover] waiting until {name} is ready for you")
+    taken = wait_until_ready(handle_of(run), address)
 
     def opening(program: str) -> None:
         say(

@@ -31,8 +31,8 @@ class History:
         self.actions: list[Action] = []
         self.decisions: list[Decision] = []
         self.recoveries: list[Recovery] = []
-        # The instances in whose work a person had a hand, with that person's name.
-        self.by_hand: dict[Instance, str] = {}
+        # Each node that was taken over, with the name of the person who did it.
+        self.by_hand: set[tuple[str, str]] = set()
         self.imports: list[ev.Imported] = []
         # The paths that changed outside the run -> the number of the last event that says so.
         self.outside: dict[str, int] = {}
@@ -87,7 +87,7 @@ class History:
             case ev.Started():
                 self._started[seq] = event
                 if event.by_hand:
-                    self.by_hand[instance] = event.by_hand
+                    self.by_hand.add((address, event.by_hand))
                 elif event.fallback and event.task == "work":
                     after = f"fallback = {event.fallback}"
                     self.recoveries.append(

@@ -63,9 +63,9 @@ def doubts(
     for kind, instances in about_nodes.items():
         if nodes := tuple(one.address for one in instances):
             yield Note(kind=kind, text=words(f"doubt.{kind}", nodes=listed(nodes)), nodes=nodes)
-    for one, person in history.by_hand.items():
-        text = words("doubt.by_hand", nodes=listed([one.address]), person=listed([person]))
-        yield Note(kind="by_hand", text=text, nodes=(one.address,))
+    for address, person in sorted(history.by_hand):
+        text = words("doubt.by_hand", nodes=listed([address]), person=listed([person]))
+        yield Note(kind="by_hand", text=text, nodes=(address,))
     # A replaced round counts too, since what it did to the tests is still in the files.
     edits = [
         (one, one.result.tests)

@@ -41,10 +41,10 @@ GRACE = 2.0
 MAX_RUNNERS = 3
 
 
-def begin(run: RunHandle, node: str, reason: str = "") -> "Takeover":
-    """Stop the node's agent, and wait until its folder is ready.
+def record(run: RunHandle, node: str, reason: str) -> str:
+    """Have the node's agent stopped, and return the node's address.
 
-    If the node is taken over already, as after a terminal was closed, this goes back to it.
+    If the node is taken over already, as after a terminal was closed, nothing is recorded.
     """
     with run.journal() as journal:
         state, by = journal.state, run.author(journal, reason, grants=True)
@@ -52,9 +52,12 @@ def begin(run: RunHandle, node: str, reason: str = "") -> "Takeover":
         instance = state.find(node)
         if not (by.person and instance.by_hand and instance.status == "running"):
             run.commit(journal, [cmd.TakeOver(instance.address, by=by)])
-    address = instance.address
+    return instance.address
+
+
+def wait_until_ready(run: RunHandle, address: str) -> "Takeover":
     for state in _states(run):
-        instance = state.nodes.get(address, instance)
+        instance = state.find(address)
         launch = instance.launches[-1] if instance.launches else 0
         files = TakeoverFiles(run.folder, launch)
         if files.place.exists() and not files.left.exists() and lock.is_held(files.attempt_lock):
@@ -62,6 +65,7 @@ def begin(run: RunHandle, node: str, reason: str = "") -> "Takeover":
         if state.settled or not (instance.by_hand and instance.status in ("ready", "running")):
             break
     why = f"failed: {instance.failure.message}" if instance.failure else f"is {instance.status}."
+    why = f"waits for an answer ({instance.request.reason})." if instance.request else why
     raise Refused(
         f'"{address}" cannot be opened yet: it {why} `piton next {run.id}` says what the run '
         "needs first. Then take the node over again."

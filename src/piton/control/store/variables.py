@@ -134,6 +134,8 @@ def _secrets_of(state: State, node: Node) -> Iterator[str]:
         for variant in one.variants() if isinstance(one, Node) and one.uses_model else ():
             agent = state.config.resolve(variant)
             names += [name for name in agent.secrets if name not in agent.env]
+            for server in state.config.servers_for(variant, agent).values():
+                names += server.secrets
         yield from (name for name in names if name not in one.env and name not in node.env)
 
 
