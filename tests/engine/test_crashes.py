@@ -158,7 +158,7 @@ def test_an_interrupt_signals_once_and_leaves_clean_up_for_later(project, number
     until(lambda: "signalled" in project.lines())
     project.touch("tidied")
     assert runner.wait() == 130
-    assert "Clean-up waits" in runner.stdout.readlines()[-1]
+    assert "clean-up wait for a resume" in runner.stdout.readlines()[-1]
     project.touch("go")
     project.run()
     assert project.lines() == ["start 1", "signalled", "start 1", "clean"]

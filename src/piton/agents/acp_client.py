@@ -234,7 +234,7 @@ class _Conversation(Conversation):
     def _check_progress(self) -> None:
         retry = None
         if self.server:
-            # In this order, so that what was spent before a refusal is counted with it.
+            # Read the spending last, so that it includes all that was spent before the error.
             retry = self.server.retry()
             self.spent = self.server.spent(self.session) or self.spent
         self._report()
@@ -351,7 +351,7 @@ def _paths_in(call: Event) -> list[str]:
 
 
 def _is_of_server(request: Request, call: Event) -> bool:
-    """The protocol does not say whose tool is called, but agents put the server in its title."""
+    """Whether an MCP server's tool is called. ACP does not say, but the title names the server."""
     title = str(call.get("title") or "").removeprefix("mcp__")
     named = any(re.match(rf"{re.escape(name)}[_/.:]", title) for name in request.servers)
     return named and call.get("kind") in (None, "other")

@@ -90,7 +90,7 @@ def next_step(session: Session, summary: RunView, pending: list[Pending]) -> str
     if summary.state == "COMPLETE":
         return f"Next: {command('report', run)}"
     if summary.state == "INTERRUPTED":
-        return f"Clean-up waits until you resume or cancel: {command('resume', run)}"
+        return f"Nodes and clean-up wait for a resume or a cancel. Next: {command('resume', run)}"
     if summary.in_doubt:
         redo = command("resolve", run, summary.in_doubt, "--redo", "--resume")
         return f"It runs only once. If it had no effect: {redo}, or if it did, --done"
@@ -119,7 +119,7 @@ def next_step(session: Session, summary: RunView, pending: list[Pending]) -> str
 
 
 def _past_refusal(session: Session, summary: RunView) -> str | None:
-    """After a gate's verdict or a spent loop, a retry would only judge the same work again."""
+    """After a verdict or a loop's last round, a retry would only judge the same work again."""
     if summary.reason not in ("rejected", "exhausted", "verdict"):
         return None
     from piton.control.views.refusals import refusals
@@ -138,7 +138,7 @@ def _past_refusal(session: Session, summary: RunView) -> str | None:
 
 
 def _retry_helps(summary: RunView) -> bool:
-    """It does not where the fault is in `outputs`, or a condition skipped the verify node."""
+    """False if the fault is in `outputs`, or if a condition skipped the verify node."""
     counts = summary.counts
     if counts.get("failed") or counts.get("cancelled") or summary.reason == "cancelled":
         return True

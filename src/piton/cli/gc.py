@@ -22,7 +22,7 @@ from piton.control.graph_source import amount
 def gc(
     session: Session, runs: tuple[str, ...], older_than: str | None, unmerged: bool, dry_run: bool
 ) -> int:
-    """Remove old runs that have ended, with their worktrees and refs, and old cached results.
+    """Remove old ended runs, their worktrees and refs, and cached results.
 
     A RUN that you name is removed whatever its age. Exits 1 if it cannot be removed.
     """

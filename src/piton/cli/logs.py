@@ -14,7 +14,7 @@ from piton.control.views.logs import Log
 from piton.control.views.run_reader import handle_of
 from piton.folder import size_of
 
-# A process writes to its log with no commit, so there is nothing to be woken by.
+# Logs grow without a journal commit, so no notification comes and --follow has to poll.
 FOLLOW_SECONDS = 0.1
 JSON_BYTES = 1 << 20
 

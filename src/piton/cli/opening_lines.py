@@ -42,7 +42,7 @@ def step_lines(steps: Sequence[StepView]) -> Iterator[str]:
 
 
 def say_who_pays(payers: list[Payer], *, silent: bool) -> None:
-    """A key that may be billed by surprise is warned of even when all else is silent."""
+    """`silent` does not hide the warning that an API key may be billed unexpectedly."""
     if not silent:
         say(*(f"[run] billing: {plain(one.agent)} uses {plain(one.name)}" for one in payers))
     for warning in dict.fromkeys(one.warning for one in payers if one.warning):

@@ -1,6 +1,6 @@
 """The commands for the verbs in `control/verbs/`, made from each verb's fields and docstring.
 
-A verb has a function here only if it parses its words or prints its result in a way of its own.
+A verb has a function here only if it needs its own argument parsing or output.
 """
 
 import functools
@@ -92,7 +92,7 @@ def step(session: Session, run: str | None, **flags: Any) -> int:
 )
 @decision
 def revise(session: Session, words: tuple[str, ...], lines: tuple[str, ...], **flags: Any) -> int:
-    """Send work back to its agents with a comment, in place of a yes or a no.
+    """Send work back to its agents with a comment.
 
     NODE is the approval, or the gate that refused the work. Leave it out if only one could be
     meant, or to open a complete run again. The checks and gates in between run again.
@@ -118,7 +118,7 @@ def revise(session: Session, words: tuple[str, ...], lines: tuple[str, ...], **f
 
 
 def _only_names(session: Session, words: tuple[str, ...]) -> bool:
-    """Whether the words name a run or a node. An agent must not be paid to act on such a name."""
+    """Whether the words name a run or a node. Such a name must not be taken for the comment."""
     if not words:
         return True
     try:
@@ -194,7 +194,7 @@ def cancel(session: Session, run: str | None, **flags: Any) -> int:
 
 
 def _apply(name: str, run: Run, flags: dict[str, Any], **given: Any) -> Outcome:
-    """Apply a verb, taking out of `flags` each one that has the name of one of its fields."""
+    """Apply a verb. The options that are its fields are removed from `flags`."""
     kind = verbs.named(name)
     verb = kind(**take(flags, flags.keys() & kind.__struct_fields__), **given)
     return verb.apply(handle_of(run))

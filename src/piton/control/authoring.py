@@ -25,7 +25,7 @@ class Validation(Frozen, frozen=True, omit_defaults=False):
     format: str
     nodes: int
     warnings: tuple[Problem, ...]
-    # Writers that could start together but will not. One that is paired with itself has items.
+    # Pairs that take turns because their `writes` overlap. (a, a) means the items of the map a.
     in_turn: tuple[tuple[str, str], ...]
     more_in_turn: bool
     # Set where the file names its run.

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Project:
     """Decisions made through it are recorded as coming from `by`, by way of `channel`.
 
-    With `person=False` they can grant no authority. `caller` labels the runs that it starts.
+    With `person=False` it cannot approve or allow. `caller` labels the runs that it starts.
     """
 
     def __init__(
@@ -92,9 +92,9 @@ class Project:
         return run
 
     def find(self, run: str | None = None, *, unended: bool = False) -> Run:
-        """A run by its id, by its graph's name or as `last`; unnamed, the only one that fits.
+        """The run with this id or graph name, or `last`. None works if only one could be meant.
 
-        With `unended`, an ended run does not fit while another has not ended.
+        With `unended`, runs that have not ended are preferred.
         """
         return Run(self._handle.find(run, unended=unended))
 

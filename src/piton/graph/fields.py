@@ -4,6 +4,7 @@ To add a field to the graph file, add it at the end of its class in `model.py`:
 
     lock: Annotated[str | None, Field("What it means", HOW, fits=WORK, form="name")] = None
 
+HOW is its section of the reference, and WORK is a group of kinds from `kinds.py`.
 The reader, writer, validator, JSON Schema, templates and fingerprint follow from that line, and
 `make docs` adds it to the reference.
 """
@@ -27,8 +28,8 @@ WHEN, HOW, ACCESS, EVIDENCE, FAILURE = SECTIONS = (
 # The section of the top-level keys that a written file has after its nodes.
 RESULT = "The result"
 
-# Forms that a type alone does not tell. A `name` is text that may not be blank. Each form is read
-# in `formats/native/keys.py`, checked in `validate/nodes.py` and filled in by `render.py`.
+# How a value is written, where its type does not say: a `duration` is a float written as `10m`, and
+# a `name` is text that is not blank. Used in `native/keys.py`, `validate/nodes.py`, `render.py`.
 FormName = Literal[
     "name", "names", "globs", "duration", "expression", "shell", "command", "commands",
     "variables", "schema", "items", "outputs", "justification", "value",
@@ -53,8 +54,8 @@ class Field(Struct, frozen=True):
     unordered: bool = False
     # Whether it may be given under `defaults`.
     in_defaults: bool = True
-    # Two typing errors that would silently lift a restriction, and so are refused: to leave the
-    # value blank, and to outdent the key, which would make it a node of its own.
+    # Refuse a typo that would silently lift a restriction: `writes:` with no value, or `writes`
+    # indented too little, so that it reads as a node of its own.
     never_blank: bool = False
     never_outdented: bool = False
     # For a top-level key: it has no effect in an inner graph.

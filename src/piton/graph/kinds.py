@@ -108,7 +108,7 @@ KINDS: dict[Kind, Traits] = {
     ),
 }
 
-# Groups of kinds, for saying which kinds a field fits.
+# Groups of kinds, for a field's `fits`. MAKERS are the kinds that do work, except `gate`.
 ALL = tuple(KINDS)
 WORK = tuple(kind for kind in ALL if KINDS[kind].does_work)
 MAKERS = tuple(kind for kind in WORK if not KINDS[kind].judges)

@@ -84,7 +84,7 @@ class Back(Frozen, frozen=True):
 
 
 class Wait(Frozen, frozen=True):
-    """With none of these it waits for a signal. With `every`, the node's body is the command."""
+    """With no field set, wait for a signal. With `every`, run the node's body until it passes."""
 
     seconds: float | None = None
     # A time, in seconds since the epoch.
@@ -340,7 +340,7 @@ class Node(Frozen, frozen=True):
         return [node.at_try(n) for node in self.candidates() for n in range(node.listed_tries)]
 
     def agent_variants(self) -> "list[Node]":
-        """Each variant that an agent serves, and the agent of `pick: {gate: QUESTION}`."""
+        """Each variant that needs an agent, and the agent of `pick: {gate: QUESTION}`."""
         judge = [Node(f"{self.id}/pick", "agent", tier="high")] if self.pick.how == "gate" else []
         return (self.variants() if self.needs_agent else []) + judge
 
@@ -375,7 +375,7 @@ class Node(Frozen, frozen=True):
 
     @property
     def needs_agent(self) -> bool:
-        """Whether a configured agent serves this node or its repair."""
+        """Whether this node or its repair needs an agent from the config."""
         return self.uses_model or (self.repair is not None and self.repair.kind == "agent")
 
     @property

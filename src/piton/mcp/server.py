@@ -34,7 +34,7 @@ its `piton` command, or ask the user to."""
 INSTRUCTIONS = """\
 Piton runs graphs of commands, coding agents and approvals, and keeps the order, the caps and the \
 evidence. Use it when the user asks for it.
-Pick a graph with library_list, or pass your own to run as `graph`. The least graph is \
+Pick a graph with library_list, or pass your own to run as `graph`. A minimal graph is \
 {"version": 2, "nodes": {"test": "make test", "ship": {"needs": ["test"], "run": "make ship"}}}; \
 schema has the rest.
 A run goes on in the background. Each tool that moves it waits a little, and its `next` says what \
@@ -48,7 +48,7 @@ Messages name command lines: `piton VERB --flag` is the tool VERB with the argum
 def server(
     runs_root: Path | None = None, *, may_approve: bool = False, core: bool = False
 ) -> Server[Any]:
-    """It works in the current folder. Each call has a thread, so none holds up another."""
+    """A server for the current folder. Each call gets a thread, so none blocks another."""
     threads = anyio.CapacityLimiter(math.inf)
     names = (*CORE, *(CORE_ANSWERS if may_approve else ())) if core else tuple(TOOLS)
 
@@ -92,7 +92,7 @@ def server(
 
 
 def serve(runs_root: Path | None, *, may_approve: bool, core: bool = False) -> None:
-    """Until the client closes its end. Meanwhile children find their input empty."""
+    """Serve until the client disconnects. Child processes get an empty stdin meanwhile."""
 
     async def main() -> None:
         made = server(runs_root, may_approve=may_approve, core=core)

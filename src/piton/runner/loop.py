@@ -1,4 +1,4 @@
-"""The runner. Each turn commits the results that came in and the starts that follow, then acts."""
+"""The runner. Its loop commits finished results and new starts to the journal, then acts."""
 
 import os
 import select
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Results = tuple[tuple[int, Result], ...]
 # Called after each commit with what others had appended, and with what this runner did.
 Observer = Callable[[list[Event], list[Event]], None]
-# Looks at a run's files. It gives None if they are not watched.
+# Finds which of a run's files have changed. It returns None if the run does not track files.
 Compare = Callable[[State], Comparison | None]
 
 
@@ -50,12 +50,12 @@ class Runner:
         traceparent: Callable[[int], str] | None = None,
     ) -> None:
         self._compare = compare
-        # The revision of the graph at which this runner last compared the files unasked.
+        # Files are compared once for each revision of the graph. This is the last such revision.
         self._compared = 0
         self.interrupts = 0
         self._journal, self._executors, self._observe = journal, executors, observe
         self._orders = Orders(journal.folder, from_env_file)
-        # The launches that are owed a result, and how hard each has been told to stop.
+        # The launches with no result yet. `_stopped` is True for those that were stopped by force.
         self._open: dict[int, Executor] = {}
         self._stopped: dict[int, bool] = {}
         self._posted: deque[Command] = deque()
@@ -76,14 +76,14 @@ class Runner:
         self._journal.notifier.wake()
 
     def run(self, stays: Callable[[], bool]) -> None:
-        """Until the run ends, is interrupted, or parks while `stays` is false."""
+        """Loop until the run ends or is interrupted, or until it parks and `stays()` is false."""
         state, notifier = self._journal.state, self._journal.notifier
         notified_fd = notifier.listen()
         try:
             self.turn((), time.time())
             while self._open or not (state.ended or self.interrupts):
-                # `stays` comes first: it puts the next question, and an answer is posted before
-                # it stops waiting for one.
+                # Call `stays` first: it prompts the user, and turns false only after the answer is
+                # in `_posted`. In the other order, that answer could be missed.
                 if not stays() and state.settled and not self._posted:
                     return
                 self.turn(self._wait(notified_fd), time.time())
@@ -117,7 +117,7 @@ class Runner:
             self._cached.files_may_have_changed()
         self._act(journal.start_hashes if events else {})
         if events:
-            # The keeper is often woken on this very core, and its spawn matters more than the rest.
+            # The keeper often wakes on this CPU core. Let it start its process before we go on.
             os.sched_yield()
             journal.notifier.notify_others()
         if events or journal.news:

@@ -1,4 +1,4 @@
-"""From a launch that the kernel has decided on, to the order that an executor gets."""
+"""Builds the `Order` that tells an executor how to run a launch that the kernel started."""
 
 from contextlib import suppress
 from typing import Any
@@ -193,7 +193,7 @@ def _planning(state: State, planner: Instance) -> Planning:
     holders = []
     for step in planner.frame.plan.planned_by[planner.node.id]:
         holder = step.node
-        # Only its bounds matter here. Its other templates may read nodes that have not run yet.
+        # Render only `writes`. The other templates may read nodes that have not run yet.
         with suppress(ExpressionError):
             bounds = render_node(Node(holder.id, writes=holder.writes), names(state, planner))
             holder = replace(holder, writes=bounds.writes)
@@ -217,7 +217,7 @@ def placed(state: State, instance: Instance) -> Node:
 
 
 def turn_file(folder: RunFolder, state: State, instance: Instance) -> str:
-    """Where the caller writes a turn's answer, from the workspace. Piton's own is new each time."""
+    """The file for a turn's answer: the node's `handoff`, or else a new file for each attempt."""
     if handoff := rendered(state, instance).handoff:
         return handoff
     from urllib.parse import quote
@@ -234,7 +234,7 @@ def secret_names(state: State) -> tuple[str, ...]:
 
 
 def key_names(state: State) -> tuple[str, ...]:
-    """Only a run that has agents pays for loading their backends."""
+    """The variables that hold agents' API keys. Backends are imported only if they are used."""
     config = state.config
     found = {agent.api_key_env for agent in config.agents.values() if agent.api_key_env}
     served = {

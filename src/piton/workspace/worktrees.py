@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from piton.workspace import dependencies, reuse
+from piton.workspace import dependencies, worktree_reuse
 from piton.workspace.clones import Clone
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import NoRepository, Repo
@@ -114,7 +114,8 @@ class Worktree:
         self.clone.create(head, branch)
         if use_spare:
             self._take_spare(tree)
-        settings = ("-c", "checkout.workers=0", "-c", f"index.version={reuse.INDEX_VERSION}")
+        version = f"index.version={worktree_reuse.INDEX_VERSION}"
+        settings = ("-c", "checkout.workers=0", "-c", version)
         self.repo.run(*settings, "read-tree", "--reset", "-u", tree)
         self.share_index()
 
@@ -125,7 +126,7 @@ class Worktree:
             except OSError:
                 continue  # Another attempt was quicker.
             try:
-                reuse.move_untouched(taken / "files", taken / "index", self.repo, tree)
+                worktree_reuse.move_untouched(taken / "files", taken / "index", self.repo, tree)
             finally:
                 _delete_in_background(taken)
             return

@@ -135,7 +135,7 @@ class Drive:
             if state.config.hooks:
                 from piton.control.store.hooks import Hooks
 
-                # Whoever appended the news has told the hooks of it.
+                # The process that appended `news` has already run the hooks for it.
                 hooks = hooks or stack.enter_context(Hooks(journal.folder))
                 hooks.tell(state, own)
 

@@ -22,7 +22,7 @@ _log = logging.getLogger("piton")
 def sending(
     folder: RunFolder, created: Created, env: Mapping[str, str]
 ) -> Iterator[Callable[[int], str] | None]:
-    """Send the run's spans meanwhile. It gives the function from a launch to its TRACEPARENT."""
+    """Send spans during the `with` block. Yields a function that gives a launch's TRACEPARENT."""
     log = folder.path / "trace.log"
     process = None
     if _can_send(env):

@@ -1,10 +1,10 @@
 """The verbs that change a run, one to a module.
 
-To add a verb, write `NAME.py` here with a `Verb` subclass called `Name`. The command, the HTTP
-route, the OpenAPI entry, the MCP tool, the Python method and the inspector's `:` prompt are all
-made from that class. On the command line, a field with no default is a word, as in
-`piton approve NODE`, and a field marked with `flag` is an option. Only a verb that needs more
-parsing than that has a function of its own in `cli/verbs.py`.
+To add a verb, write `NAME.py` here with a `Verb` subclass called `Name`; `pause.py` is a short
+one to copy. The command, HTTP route, OpenAPI entry, MCP tool, Python method and inspector prompt
+are made from that class. On the command line, a field with no default is a positional argument,
+as in `piton approve NODE`, and a field marked with `flag` is an option. Only a verb that needs
+more parsing than that has a function of its own in `cli/verbs.py`.
 """
 
 import os

@@ -7,7 +7,7 @@ from piton.kernel import commands as cmd
 
 
 class Approve(Verb, frozen=True):
-    """Say yes to an open approval, or overrule a gate's verdict, which takes a reason.
+    """Say yes to an open approval, or overrule a gate with a reason.
 
     Only a person may approve. An agent must show the request to the user and pass on their answer.
     """

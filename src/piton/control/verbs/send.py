@@ -17,13 +17,13 @@ from piton.kernel.state import State
 from piton.kernel.waits import takes_signal
 
 _DIGEST = (
-    "The digest of the request that was read. An older one is refused. "
-    "An empty one is for a running agent, and is refused if that has since asked a question."
+    "The digest of the request that you read. The answer is refused if a newer one is open. "
+    "Pass an empty digest to message a running agent: that is refused if it has since asked."
 )
 
 
 class Send(Verb, frozen=True):
-    """Answer a question, give a `wait` its signal, or send a message to a running agent.
+    """Answer a question, signal a `wait`, or message a running agent.
 
     Only a person may answer an `ask`. An agent must put it to the user.
     """

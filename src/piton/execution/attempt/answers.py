@@ -72,7 +72,7 @@ def problem_with(node: Node, text: str) -> str | None:
 
 
 def schema_for(node: Node) -> dict[str, Any] | None:
-    """The schema that a backend may hold the model to."""
+    """The JSON Schema for the model's answer, for backends that can enforce one."""
     if node.kind == "gate":
         return node.schema or VERDICT_SCHEMA
     if node.schema is None or not _lacks_text_field(node.schema):
@@ -85,7 +85,7 @@ def schema_for(node: Node) -> dict[str, Any] | None:
 def must_change_files(node: Node) -> bool:
     """Whether the node must either change a file or say "NO CHANGE:" in its answer.
 
-    Not a repair (the next node judges it), a risky action, or a schema with no field to say it in.
+    Exempt: a repair (the repaired node tests it), a risky node, and a schema with no text field.
     """
     writer = node.kind == "agent" and bool(node.writes) and not node.risky
     return writer and not node.id.endswith("/repair") and not _lacks_text_field(node.schema or {})
@@ -107,7 +107,7 @@ def _is_free_text(field: Any) -> bool:
 def parse_answer(node: Node, text: str, value: Any = UNSET) -> tuple[Any, str | None]:
     """The output and the verdict in the answer of an agent, a gate or a turn.
 
-    `value` is a structured answer that came apart from the text.
+    `value` is the structured answer, if the backend returned one beside the text.
     """
     text = _cleaned(text)
     if value is UNSET and not text:

@@ -65,7 +65,7 @@ class RerunOutcome(NamedTuple):
 
 
 def record(run: RunHandle, verb: cmd.Verb, reason: str, *, grants: bool = False) -> None:
-    """`grants` says that it gives an authority which only a person may give."""
+    """Commit a command to the run's journal. Set `grants` if only a person may send it."""
     with run.journal() as journal:
         by = run.author(journal, reason, grants=grants)
         verb = replace(checked(verb), by=by)
@@ -90,7 +90,7 @@ def _answer(run: RunHandle, journal: Journal, answer: cmd.Answer) -> None:
 
 
 def require_drivable(run: RunHandle) -> None:
-    """Refuse a run that has moved before a `--resume` verb records anything, not after."""
+    """Refuse a run whose folder has moved. Call this before a `--resume` verb records anything."""
     with run.journal() as journal:
         if not run.live:
             run.require_in_place(journal.state)
@@ -119,7 +119,7 @@ def resume(
             submissions.require_unedited(run.folder, state)
             taken, problems = submissions.written(run.folder, state, by)
             commands += taken
-        # A runner on its way to `--until` is at work. One that waits there can be sent on.
+        # A run that has paused at its `--until` node goes on if `--until` is changed or left out.
         arrived = state.settled is not None and state.settled.reason == "paused"
         unpauses = state.paused or (arrived and options.until != state.options.until)
         has_work = bool(commands or unpauses)

@@ -15,8 +15,8 @@ from pathlib import Path
 from piton.workspace.git import Repo
 from piton.workspace.snapshots import Index
 
-# Git's index, in version 2: see `git help gitformat-index`. Git has no command that takes a file's
-# new times on trust, and reading each file again would cost nearly as much as writing it.
+# Git's index, in version 2: see `git help gitformat-index`. We edit it directly, since git
+# updates a moved file's times only by reading the file, which costs nearly as much as a checkout.
 INDEX_VERSION = 2
 _HEADER = struct.Struct("!4sII")
 # An entry begins with ctime and mtime (seconds, nanoseconds), device, inode, mode, uid, gid, size.
@@ -45,7 +45,7 @@ def move_untouched(used: Path, used_index: Path, new: Repo, tree: str) -> None:
     data = _HEADER.pack(b"DIRC", INDEX_VERSION, len(entries)) + b"".join(entries)
     digest.update(data)
     new.index_file.write_bytes(data + digest.digest())
-    # Git would read every file again that is as new as the index, unless the index has no time.
+    # Git rereads each file that is no older than the index, unless the index's mtime is 0.
     os.utime(new.index_file, (0, 0))
 
 
