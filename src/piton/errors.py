@@ -112,5 +112,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence naming the nearest of `known`, with a leading space; empty if none is near."""
     import difflib
 
-    near = difflib.get_close_matches(word, list(known), n=1)
+    near = difflib.get_close_matches(word, list(known), n=3)
+    # Swapped letters are the commonest slip: "stauts" is "status", although "stats" is nearer.
+    near.sort(key=lambda one: sorted(one) != sorted(word))
     return f' Did you mean "{near[0]}"?' if near else ""

@@ -53,7 +53,9 @@ def test_past_runs_are_counted_by_node_agent_and_model_and_give_an_estimate(proj
     assert "3 runs, 3 complete" in text and "33% (1 of 3)" in text and "over $2.30" in text
     assert 'Did you mean "fix"?' in project.piton("stats", "fixx", code=2).stderr
 
-    project.graph(GRAPH + "  docs: {needs: [lint], for_each: nodes.lint.output, agent: Write}")
+    project.graph(
+        GRAPH + "  docs: {needs: [lint], for_each: 'nodes.lint.output | default([])', agent: Write}"
+    )
     said = project.run("--dry-run").stdout
     assert "0 or more default" in said and "Each makes at most: 1 default" in said
     assert "from 3 past runs: about " in said and "about $0.77" in said

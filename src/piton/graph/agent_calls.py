@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from piton.graph.expressions import ExpressionError
+from piton.graph.expressions import ExpressionError, reads, template_reads
 from piton.graph.model import Node
 from piton.graph.plan import Plan, Step
-from piton.graph.render import items_of
+from piton.graph.render import items_of, node_sites
 
 NO_TIER = "default"
 # How often the gate that picks among candidates may try.
@@ -104,8 +104,16 @@ def _certain(plan: Plan) -> set[Step]:
 
 
 def _item_count(node: Node, names: dict[str, Any]) -> int | None:
+    """None if a map's items depend on more than `names`."""
+    if node.for_each is None:
+        return 1
+    for site in node_sites(node):
+        if site.where[-1] == "for_each":
+            read = (template_reads if site.is_template else reads)(site.text)
+            if any(path[0] not in names for path in read):
+                return None
     try:
-        return 1 if node.for_each is None else len(items_of(node, names))
+        return len(items_of(node, names))
     except ExpressionError:
         return None
 
