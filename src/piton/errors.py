@@ -51,7 +51,7 @@ class FilesChanged(Refused):
     def of(cls, run: str, node: str, paths: Sequence[str]) -> "FilesChanged":
         return cls(
             f'"{node}" was not approved: {first_few(paths)} changed after it was asked, '
-            f"and not by this run. `piton resume {run}` proves the present files and asks again. "
+            f"and not by this run. `piton resume {run}` checks the files again and asks anew. "
             "If a file there is no part of the work, such as a log, have git ignore it."
         )
 

@@ -95,8 +95,8 @@ class RunFolder:
 def private_folder() -> Path:
     """The folder for the sockets, pipes and locks of all this user's runs.
 
-    Under $TMPDIR only where /tmp cannot be written, since processes may differ in $TMPDIR.
-    If neither can be written, nothing can be made in it.
+    It is under /tmp, since two processes may have different $TMPDIRs. $TMPDIR is the fallback.
+    If neither can be written, the /tmp path is returned all the same.
     """
     return next(filter(_make_private, channel_folders()), shared_channels())
 

@@ -62,7 +62,7 @@ class LocalExecutor:
         self._token = token
         self._environ = dict(os.environ if environ is None else environ)
         self._root = str(folder.path.absolute())
-        # Every launch's files are named alike, and `pathlib` is too slow to ask each time.
+        # Path templates, with {} for the launch number: `pathlib` is too slow for each launch.
         self._stdout, self._stderr, self._json, self._result = (
             str(path.relative_to(folder.path)).replace("0", "{}")
             for path in (
@@ -126,7 +126,7 @@ class LocalExecutor:
                     problem = Unavailable(_UNREACHABLE)
             except OSError as error:
                 problem = unwritable(self._folder, error.strerror)
-        # What has ended stays in the receipts, for the runner that resumes.
+        # Raising loses no result: the next runner reads them from the receipts.
         if problem:
             raise problem
         if not link.open:

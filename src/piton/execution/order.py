@@ -10,7 +10,7 @@ from piton.graph.model import Brief, Frozen, Isolation, Kind, Node, Workspace
 from piton.graph.results import Changes, Evidence, Purpose, Ref, Result
 from piton.graph.variables import Variables
 
-# How the last rule of a turn's work order begins. The rest of its line is a shell command.
+# In a turn's work order, this text comes just before the command that submits the work.
 HAND_IN = "Then hand it in: "
 
 
@@ -58,7 +58,7 @@ class Expected(Frozen, frozen=True):
 class Planning(Frozen, frozen=True):
     """What a node must know if its output is the inner graph of a `graph: {from: NODE}`."""
 
-    # Those `graph` nodes, rendered. A plan may do no more than they may.
+    # Those `graph` nodes, rendered. Their `writes` and `access` limit what the plan may do.
     holders: tuple[Node, ...]
     # The names that a plan may give as `use`.
     agents: tuple[str, ...]
@@ -67,7 +67,7 @@ class Planning(Frozen, frozen=True):
 class Caching(Frozen, frozen=True):
     """For a node with `cache: true`."""
 
-    # Of the order and its needs' outputs. Variables and files complete the key.
+    # A hash of the order and its needs' outputs. The cache key adds variables and files to it.
     digest: str
     # False if the work must be done anyway, as after `--no-cache` or a retry.
     reuse: bool
@@ -85,9 +85,9 @@ class Continued(Frozen, frozen=True):
 
 class Order(Frozen, frozen=True, kw_only=True):
     run: str
-    # Unique to this run among all runs anywhere, which its id is not.
+    # A random value that identifies the run. Its id alone may recur in another project.
     token: str
-    # The sequence number and hash of the event that ordered this launch.
+    # The sequence number (`launch`) and hash (`seal`) of the event that ordered this launch.
     launch: int
     seal: str
     purpose: Purpose = "work"
@@ -110,7 +110,7 @@ class Order(Frozen, frozen=True, kw_only=True):
     expects: tuple[Expected, ...] = ()
     # The names in the run's `--env-file` that every node inherits.
     from_env_file: tuple[str, ...] = ()
-    # What it must hold first, such as 'the lock "db"' -> how many may hold that at once.
+    # Locks to take first: a label, such as 'the lock "db"' -> how many holders it allows.
     locks: dict[str, int] = {}
     cache: Caching | None = None
     planning: Planning | None = None
@@ -127,7 +127,7 @@ class Order(Frozen, frozen=True, kw_only=True):
     # For a gate or `NODE/pick`: what the nodes whose work it judges were asked to do.
     tasks: tuple[MakerTask, ...] = ()
     last_attempt: LastAttempt | None = None
-    # In a loop that goes on with nothing wrong: the output of the node that began this round.
+    # If this round began although nothing failed: the output of the node that has the `back`.
     round_note: str = ""
     # Why the last attempt or round failed, or the failure that a repair is to mend.
     feedback: str = ""
@@ -163,7 +163,7 @@ class Order(Frozen, frozen=True, kw_only=True):
     strays: dict[str, str] = {}
     # The tree before an earlier attempt of this instance, so that the patch covers them all.
     since: str | None = None
-    # The same for the tests, which also covers earlier rounds and retries that did not pass.
+    # The tree with the old tests: from before any attempt, round or retry that did not pass.
     tests_since: str | None = None
     # For `fails_before` in a later round of a loop: the tree before the node's first round.
     code_since: str | None = None
@@ -176,12 +176,12 @@ class Order(Frozen, frozen=True, kw_only=True):
     worktrees_folder: str = ""
     branch: str = ""
     base: str = ""
-    # Whether a node has passed in the run's worktree, so that a new one would lack its work.
+    # Whether a node has passed in the run's worktree. If so, a fresh worktree would lack its work.
     has_work: bool = False
 
 
 def promised_paths(order: Order) -> list[str]:
-    """The node's `produces` and `handoff`, which may be meant from its `cwd`."""
+    """The node's `produces` and `handoff`, taken both from the workspace and from its `cwd`."""
     node, workspace = order.node, order.workspace
     names = [*node.produces, *filter(None, (node.handoff, order.file))]
     starts = dict.fromkeys((workspace, os.path.join(workspace, node.cwd or "")))

@@ -131,7 +131,7 @@ class Changes(Frozen, frozen=True):
     left_behind: tuple[str, ...] = ()
     # What changed in the user's repository while an agent worked there: "HEAD: main -> fix".
     git: tuple[str, ...] = ()
-    # Files from which its merge took the user's uncommitted lines, each as "COMMIT:PATH".
+    # Files in which its merge replaced the user's uncommitted lines, each as "COMMIT:PATH".
     overwritten: tuple[str, ...] = ()
 
 
@@ -182,9 +182,9 @@ class Result(Frozen, frozen=True):
     plan: Graph | None = None
     # The run that made this result, if it was taken from the cache.
     cached: str | None = None
-    # With `continues`: the conversation could not go on, so the agent was told it as text.
+    # With `continues`: the conversation could not be forked, so it was quoted in the prompt.
     retold: bool = False
-    # What the cache may keep of it, once its node has passed.
+    # The entry to add to the cache if the node passes.
     cache_entry: Ref | None = None
 
 
@@ -194,7 +194,7 @@ class Past(Frozen, frozen=True):
     node: str
     result: Result
     by: str = ""
-    # It counts even if the node's needs have not passed.
+    # Import this result even if the node's needs have not passed.
     regardless: bool = False
 
 

@@ -56,7 +56,7 @@ class Journal:
 
     @classmethod
     def open(cls, folder: RunFolder, receipts: Mapping[int, str]) -> Journal:
-        """Check and replay a journal. `receipts` must have been read before this call."""
+        """Check and replay a journal. Read `receipts` first, or they may name newer events."""
         journal = cls(folder)
         with database.snapshot(folder) as db:
             journal._replay(db, receipts)

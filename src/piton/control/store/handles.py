@@ -25,7 +25,7 @@ from piton.kernel.state import State
 from piton.kernel.views import RunView
 from piton.runner import lock
 
-# How far back an unnamed run is looked for.
+# A command that names no run looks among this many of the latest runs.
 RECENT = 50
 RUNS = Path(".piton/runs")
 
@@ -89,14 +89,14 @@ class RunHandle:
         self._call_hooks(journal, events)
 
     def verify(self) -> None:
-        """Check the chain without replaying it."""
+        """Check the journal's chain of hashes, without replaying its events."""
         ordered = receipts.launch_hashes(self.folder)
         with reading(self.folder) as reader:
             for _ in reader.verified(ordered):
                 pass
 
     def author(self, journal: Journal, reason: str, *, grants: bool = False) -> Author:
-        """Who decides. With `grants`, also check that this is no child process of a node."""
+        """Who to record for a decision. With `grants`, a node's child counts as no person."""
         state = journal.state
         token = state.created.token if grants and state.launches else None
         return self.identity.author(masked(state, reason), token, self.folder)
@@ -196,7 +196,7 @@ class ProjectHandle:
         return RunHandle((catalog or self.catalog).folder(run), self.workspace, self.identity)
 
     def nearest(self) -> Catalog:
-        """From a folder with no runs of its own, those of the project around it."""
+        """This folder's runs, or if it has none, those of the nearest parent folder with runs."""
         if self.root_given or self.runs_root.is_dir():
             return self.catalog
         roots = (parent / RUNS for parent in self.workspace.parents)

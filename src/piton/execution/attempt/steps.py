@@ -57,7 +57,7 @@ def perform(order: Order, folder: RunFolder, stop: StopSignal) -> Result:
                     guard_tests(attempt)
                 _cancel_merge_if_failed(attempt)
         _add_progress_digest(attempt)
-        # The node wrote these two directly, so they may hold unmasked secrets.
+        # The node wrote these two paths itself, so they may hold unmasked secrets.
         shutil.rmtree(attempt.workdir.scratch, ignore_errors=True)
         Masker(attempt.secrets).file(attempt.output_file)
 
@@ -76,7 +76,7 @@ def perform(order: Order, folder: RunFolder, stop: StopSignal) -> Result:
 
 def _add_progress_digest(attempt: Attempt) -> None:
     failure = attempt.result.failure
-    # More work cannot mend a failure to start, so there a changed patch is no progress.
+    # Skip `start` failures: a different patch would not bring the agent closer to fixing one.
     if attempt.node.kind == "agent" and failure and failure.kind != "start":
         with suppress(OSError):
             failure = replace(failure, progress=evidence.progress_digest(attempt))
@@ -142,7 +142,7 @@ def _work_and_check(attempt: Attempt, check_files: CheckFiles | None) -> None:
             if scored:
                 record_score(attempt)
 
-    # No model is paid to review work that a command can show to be broken.
+    # A gate's checks run first, so that no model is paid to review work that fails them.
     check_first = node.kind == "gate" and order.purpose != "accept"
     if check_first:
         check()
@@ -207,7 +207,7 @@ def _catching_failure(attempt: Attempt) -> Iterator[None]:
 
 
 def _fail(attempt: Attempt, failure: Failure) -> None:
-    # The signal that stops an attempt reaches its programs too, and their death is no failure.
+    # A stop signal also kills the attempt's programs. Report that as interrupted, not as failed.
     if attempt.stop.since is None:
         failure = replace(failure, before_work=not attempt.work_began)
         attempt.update_result(outcome="failed", failure=failure)
