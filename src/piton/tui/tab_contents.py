@@ -145,7 +145,9 @@ def _side_by_side(comparison: Comparison) -> Iterator[Line]:
             )
         )
     if comparison.winner:
-        yield from styled(f"{comparison.winner} won: {comparison.why}.", "bold")
+        yield from styled(
+            f"{comparison.winner} won: {comparison.why}. {comparison.gate_said}", "bold"
+        )
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     for row in table:
         line = "  ".join(map(set_cell_size, row, widths)).rstrip()

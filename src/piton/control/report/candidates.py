@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from piton.control.report import model
 from piton.control.report.history import History
 from piton.control.report.translations import Words
+from piton.control.views.candidates import gate_reasons
 from piton.folder import RunFolder
-from piton.graph.expressions import as_text
 from piton.graph.results import Changes
 from piton.kernel.state import Instance, State
 
@@ -35,9 +35,7 @@ def _why(owner: Instance, candidates: list[Instance], last: Instance, words: Wor
     how = owner.node.pick.how
     alone = how != "first" and sum(one.status == "passed" for one in candidates) == 1
     why = words("won.only" if alone else f"won.{how}")
-    output = last.result.output if last.role == "pick" and last.result else None
-    said = [v for key, v in output.items() if key != "route"] if isinstance(output, dict) else []
-    return " ".join([why, *map(as_text, said)])
+    return f"{why} {gate_reasons(last)}".strip()
 
 
 def _candidate(state: State, one: Instance, history: History, folder: RunFolder) -> model.Candidate:

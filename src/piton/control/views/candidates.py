@@ -1,6 +1,7 @@
 """The candidates of a `best_of`, side by side."""
 
 from piton.control.views.run_reader import RunReader
+from piton.graph.expressions import as_text
 from piton.graph.model import Frozen
 from piton.kernel import events as ev
 from piton.kernel.candidates import number_of
@@ -21,6 +22,8 @@ class Comparison(Frozen, frozen=True, omit_defaults=False):
     # The winner's address, and a reason such as "its patch is the smallest".
     winner: str | None
     why: str
+    # For `pick: {gate}`: the reasons that the gate gave.
+    gate_said: str
 
 
 def comparison(run: RunReader, state: State, instance: Instance) -> Comparison | None:
@@ -36,7 +39,15 @@ def comparison(run: RunReader, state: State, instance: Instance) -> Comparison |
     events = (entry.event for entry in run.events(node=owner.address)) if owner.winner else ()
     reasons = [event.why for event in events if isinstance(event, ev.Picked)]
     why = reasons[-1] if reasons else ""
-    return Comparison(candidates, owner.winner, why) if candidates else None
+    said = gate_reasons(state.nodes.get(f"{owner.address}/pick"))
+    return Comparison(candidates, owner.winner, why, said) if candidates else None
+
+
+def gate_reasons(pick: Instance | None) -> str:
+    """What the gate that picked a winner said, apart from the winner's number."""
+    output = pick.result.output if pick and pick.role == "pick" and pick.result else None
+    said = output.items() if isinstance(output, dict) else ()
+    return " ".join(as_text(value) for key, value in said if key != "route")
 
 
 def _agent(state: State, candidate: Instance) -> str:

@@ -86,6 +86,7 @@ def detail(run: RunReader, node: str) -> Detail:
         state = journal.state
         earlier = [one for one in state.history if one.address == node and one.status != "pending"]
         present = earlier.pop() if earlier and node not in state.nodes else state.find(node)
+        earlier = [one for one in earlier if one.launches or one.status != "skipped"]
         owners = {number: one for one in (*earlier, present) for number in one.launches}
         started = run.logs(node, min(owners) - 1) if owners else []
         is_due = not (present.retired or present.is_map or present.status in ENDED)

@@ -20,10 +20,15 @@ export class Candidates {
   show(comparison) {
     if (!needsRedraw(this.element, comparison)) return this;
     this.#comparison = comparison;
-    const { candidates, winner, why } = comparison;
+    const { candidates, winner, why, gate_said: said } = comparison;
     const won = candidates.find(({ node }) => node.id === winner);
-    const title = won ? `Candidate ${won.number} won: ${why}.` : "No candidate has been picked.";
-    put(this.element, h("header", h("b", title), this.#enlarge), this.#columns);
+    const title = won ? `Candidate ${won.number} won: ${why}.` : "Candidates";
+    put(
+      this.element,
+      h("header", h("b", title), this.#enlarge),
+      said && h("p", said),
+      this.#columns,
+    );
     this.#drawColumns();
     return this;
   }
@@ -37,7 +42,13 @@ export class Candidates {
 
   #column({ number, agent, node }) {
     const won = node.id === this.#comparison.winner;
-    const name = h("a", { href: link({ run: this.#run, node: node.id }) }, `Candidate ${number}`);
+    // The node's panel would open behind the enlarged view.
+    const onclick = () => this.element.matches(".large") && this.#enlarge.click();
+    const name = h(
+      "a",
+      { href: link({ run: this.#run, node: node.id }), onclick },
+      `Candidate ${number}`,
+    );
     const badge = h("span.badge", { "data-status": node.status }, won ? "won" : node.status);
     return h(
       won ? "div.candidate.won" : "div.candidate",

@@ -200,7 +200,10 @@ export class GraphView {
     if (node.role) return;
     button.parentElement.dataset.status = node.status;
     const name = node.parent ? node.id.slice(node.parent.length + 1) : node.id;
-    const mark = h("i.mark", { role: "img", "aria-label": node.status });
+    const mark = h(node.waits_for === "time" ? "i.mark.timer" : "i.mark", {
+      role: "img",
+      "aria-label": node.status,
+    });
     put(button, mark, h("b", name), h("span.side", side), h("span.note", note));
   }
 

@@ -212,7 +212,9 @@ export class NodePanel {
     this.#streams = new Map(views);
     const listed = this.#inside.filter(({ role }) => role !== "candidate");
     if (!launch)
-      return this.#inside.length ? members(listed) : empty("This node has started no process.");
+      return this.#inside.length || this.#detail.comparison
+        ? members(listed)
+        : empty("This node has started no process.");
     const picker = h(
       "select",
       { "aria-label": "Attempt" },

@@ -6,7 +6,7 @@ import { h, needsRedraw, put } from "./dom.js";
 import { dateTime, duration, now, plural, withoutCommands } from "./format.js";
 import { commentsOn } from "./line-comments.js";
 import { content, findings } from "./request-content.js";
-import { kindOf } from "./request-kinds.js";
+import { isPick, kindOf } from "./request-kinds.js";
 import { ReviewDiff } from "./review.js";
 import { link } from "./route.js";
 import { ACTIONS } from "./run-actions.js";
@@ -71,7 +71,7 @@ export class RequestCard {
       deadline && h("button.resume", { onclick: () => sendVerb(run, "resume") }, "Resume"),
     );
     if (makers.length) this.#drawMakers(makers);
-    if (Object.keys(request.candidates ?? {}).length) this.#drawCandidates();
+    if (isPick(request)) this.#drawCandidates();
   }
 
   /** The checks and the diff can change while other nodes run, though the request stays the same. */
@@ -154,6 +154,9 @@ export class RequestCard {
         true,
       );
     if (warnings.length && !(await confirm())) return;
+    // A failed gate has no digest for the server to check, and the dialog may have been open long.
+    if (!digest && this.element.matches(".closed"))
+      return notify("The run has moved on. Read it again.");
     const body = { node: node || undefined, digest, ...extra };
     // A turn that is handed in with no text is read from its file.
     if (field && (text || verb !== "submit")) body[field] = text;

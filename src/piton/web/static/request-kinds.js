@@ -78,6 +78,9 @@ const KINDS = {
   in_doubt: { label: "Effect in doubt", action: "Resolve", answers: [] },
 };
 
+/** Whether it asks a person to pick among the candidates of a `best_of`. */
+export const isPick = ({ candidates = {} }) => Object.keys(candidates).length > 0;
+
 /** The row of KINDS for a request, with the answers that this one allows. */
 export function kindOf(request) {
   const { reason, choices = [], schema, revise_to: makers = [], may_overrule } = request;
@@ -87,7 +90,11 @@ export function kindOf(request) {
   if (schema) kind.hint = "Your answer, as JSON";
   if (choices.length) {
     kind.hint = null;
-    kind.answers = choices.map((text) => ({ words: text, verb: "send", extra: { text } }));
+    kind.answers = choices.map((text) => ({
+      words: isPick(request) ? `Keep ${text}` : text,
+      verb: "send",
+      extra: { text },
+    }));
   }
   if (may_overrule) [kind.hint, kind.answers] = ["Why the gate is wrong", [OVERRULE]];
   if (makers.length) {
