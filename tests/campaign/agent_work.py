@@ -1,13 +1,12 @@
 """SIGKILL in a git repository, during a `best_of`, a planned graph or the `backlog` graph.
 
 Snapshots, merges and commits are all calls of git. So the victims are killed as a call begins, and
-the calls are drawn from the whole length of a run.
+the calls are drawn from the whole length of a run. Each run's last kill is aimed at a merge.
 """
 
 import json
 import shutil
 import time
-from collections import Counter
 from pathlib import Path
 
 from campaign import kills
@@ -16,7 +15,8 @@ from piton.kernel import events as ev
 
 GIT = '#!/bin/sh\nprintf . >> {calls}\nexec {git} "$@"\n'
 ITEMS = ("one", "two", "three")
-KILLS = 4
+KILLS = 3
+MERGE_CALLS = 20
 # A node that is lost a third time fails. The trials in `kills` cover that.
 MOST_LOSSES = 2
 
@@ -26,7 +26,7 @@ def best_of(scene, _, wanted):
     pick = scene.dice.choice(("smallest", "first", {"run": "echo $PITON_CANDIDATE"}))
     tune = {"agent": "Tune it.", "writes": ["src/**"], "best_of": 3, "pick": pick}
     _begin(scene, {"isolation": isolation, "nodes": {"tune": tune | {"check": "test ! -e src/1"}}})
-    _harm(scene, wanted, calls=190 if isolation == "run" else 120)
+    _harm(scene, wanted, calls=160 if isolation == "run" else 110)
 
     nodes, branch = scene.run().status().nodes, f"piton/{RUN}"
     (picked,) = _events(scene, ev.Picked)
@@ -44,7 +44,7 @@ def best_of(scene, _, wanted):
 def planned(scene, _, wanted):
     work = {"needs": ["plan"], "graph": {"from": "plan"}, "writes": ["src/**"]}
     _begin(scene, {"isolation": "node", "nodes": {"plan": {"agent": "Plan it."}, "work": work}})
-    _harm(scene, wanted, 110, "run", "graph.json", "--run-id", RUN, "--allow", "work")
+    _harm(scene, wanted, 80, "run", "graph.json", "--run-id", RUN, "--allow", "work")
 
     asked = [token for node, token in _ledger(scene) if node == "plan"]
     assert len(asked) <= 1 + scene.losses, f"the planner was asked {len(asked)} times"
@@ -58,7 +58,7 @@ def planned(scene, _, wanted):
 def backlog(scene, _, wanted):
     scene.project.write("BACKLOG.md", "".join(f"- [ ] Item-{item}\n" for item in ITEMS))
     _begin(scene, {"nodes": {}})
-    _harm(scene, wanted, 220, "run", "backlog", "-i", "test=true", "--run-id", RUN)
+    _harm(scene, wanted, 170, "run", "backlog", "-i", "test=true", "--run-id", RUN)
 
     project, items = scene.project, [f"Item-{item}" for item in ITEMS]
     assert project.lines("src/all") == items, f"the work done: {project.lines('src/all')}"
@@ -91,10 +91,10 @@ def _begin(scene, graph):
 def _harm(scene, wanted, calls, *words):
     """See a run to its end. `calls` is about how often it calls git if nothing disturbs it."""
     dice, runner = scene.dice, scene.start(*words)
-    for moment in sorted(dice.sample(range(calls), min(wanted, KILLS))):
-        while (scene.scratch / "calls").stat().st_size < moment and runner.poll() is None:
-            time.sleep(0.001)
-        keeper = scene.keeper() if scene.losses < MOST_LOSSES else None
+    for moment in [*sorted(dice.sample(range(calls), min(wanted, KILLS) - 1)), None]:
+        _await_call(scene, runner, moment)
+        # One loss is kept for the merge.
+        keeper = scene.keeper() if scene.losses < MOST_LOSSES - (moment is not None) else None
         victim = dice.choice(("runner", "keeper", "both", "machine")) if keeper else "runner"
         if runner.poll() is not None:
             break
@@ -115,7 +115,20 @@ def _harm(scene, wanted, calls, *words):
         runner = scene.start("retry", RUN)
     assert runner.wait() == COMPLETE, runner.said()
     assert scene.run().audit().exit_code == 0
-    scene.counts += Counter({"runs judged": 1, "agents asked": len(_ledger(scene))})
+    merges = [one for one in _events(scene, ev.Finished) if one.task == "merge"]
+    scene.counts["merges cut short"] += sum(one.result.outcome != "passed" for one in merges)
+    scene.counts["runs judged"] += 1
+
+
+def _await_call(scene, runner, number):
+    """Until git has been called `number` times. With None, until some call of the next merge."""
+    calls = scene.scratch / "calls"
+    if number is None:
+        while "is being merged" not in runner.said() and runner.poll() is None:
+            time.sleep(0.001)
+        number = calls.stat().st_size + scene.dice.randrange(MERGE_CALLS)
+    while calls.stat().st_size < number and runner.poll() is None:
+        time.sleep(0.001)
 
 
 def _events(scene, kind):
