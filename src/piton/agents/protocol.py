@@ -68,8 +68,8 @@ class Request(Struct, frozen=True, kw_only=True):
     budget_usd: float | None = None
     resume: Resume | None = None
     sandbox: Sandbox | None = None
-    # Another node's conversation, to go on with in a copy. A backend that cannot make a copy
-    # ignores this and sends `prompt`, which then tells of that conversation.
+    # Another node's conversation, to copy and continue. A backend that cannot copy one ignores
+    # this and sends `prompt`, which quotes that conversation.
     fork: Resume | None = None
     # Empty unless `Backend.extras` offers them. The servers' secrets are in `env`.
     servers: dict[str, McpServer] = {}

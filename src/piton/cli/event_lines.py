@@ -26,11 +26,11 @@ _WAITS = {
 
 class EventLines:
     def __init__(self) -> None:
-        # Nodes that have had a line since they were last ready, and the failure that it told of.
+        # Each node that has started -> the failure last printed for it, so as not to repeat it.
         self._last_failure: dict[str, str] = {}
         self._unchecked: set[str] = set()
         self._cached: dict[str, str] = {}
-        # Why the check of each `wait` last failed. A check may run for days, so only news is told.
+        # Why the check of each `wait` last failed. A check may run for days, so print only changes.
         self._polled: dict[tuple[str, int], str] = {}
 
     def of(self, events: list[ev.Event], progress: Progress) -> list[str]:

@@ -214,7 +214,7 @@ def _active_or_failed(run: Run, summary: RunView) -> list[NodeView]:
 
 
 def _open(run: Run) -> list[Pending]:
-    """Enough to name the next step. `Run.pending` knows more, but has to replay the journal."""
+    """The open requests in brief. `Run.pending` has more, but must replay the journal."""
     from piton.control.views.pending import Pending
 
     asked = ((node.id, node.request) for node in run.nodes("waiting"))

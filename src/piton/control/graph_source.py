@@ -33,7 +33,7 @@ class Typed(str):
 class Source(NamedTuple):
     loaded: Loaded
     config: Config
-    # What its runs are found by: the file from the workspace, or a library name. Empty for none.
+    # The key to its runs: its path from the workspace, or its library name. Empty if inline.
     name: str = ""
 
     @property
@@ -182,7 +182,7 @@ def amount(name: str, text: str) -> float:
 
 
 def require_agents(graph: Graph, config: Config, workspace: Path) -> None:
-    """Every node that needs an agent has one, so that none is found missing halfway through."""
+    """Raise if a node's agent is not configured, before the run and not halfway through it."""
     for node in graph.nodes:
         for one in node.agent_variants():
             tier = one.tier or ("high" if one.kind == "gate" or one.id == graph.verify else None)

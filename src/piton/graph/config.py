@@ -11,7 +11,7 @@ HookEvent = Literal["approval", "node_failed", "run_parked", "run_ended"]
 
 
 class Agent(Frozen, frozen=True):
-    """A named agent. One with no `backend` is a role, played by the tier's or the default agent."""
+    """A named agent. One with no `backend` is a role: the tier's or the default agent runs it."""
 
     backend: str | None = None
     command: tuple[str, ...] = ()
@@ -122,7 +122,7 @@ class Config(Frozen, frozen=True):
         )
 
     def with_fallbacks(self, agent: Agent) -> list[Agent]:
-        """An agent, and each that may come to stand in for it."""
+        """An agent, followed by its chain of fallbacks."""
         names: list[str] = []
         name = agent.fallback
         while name is not None and name in self.agents and name not in names:

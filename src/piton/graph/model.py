@@ -176,7 +176,7 @@ class Node(Frozen, frozen=True):
         "If this is false, the node is skipped. If it reads `item`, it is tested for each item",
         WHEN, key="if", form="expression", never_blank=True, never_outdented=True)] = None
     on: Annotated[dict[str, Texts], Field(
-        "The verdicts of a need on which it runs, such as `{review: [reject]}`",
+        "Run only if a need gave one of these verdicts, as in `{review: [reject]}`",
         WHEN, in_defaults=False)] = {}
     optional: Annotated[bool, Field(
         "Its failure counts as a pass. Not for a `graph` that holds a gate or an approval",
@@ -225,7 +225,7 @@ class Node(Frozen, frozen=True):
         "nodes, else `repeatable`",
         ACCESS, fits=MAKERS, fingerprint=False, never_blank=True, never_outdented=True)] = None
     key: Annotated[str | None, Field(
-        "The value of `$GRAPH_IDEMPOTENCY_KEY`",
+        "Passed as `$GRAPH_IDEMPOTENCY_KEY`, so that a service can recognise a repeated request",
         ACCESS, form="name", fits=MAKERS, template=True)] = None
     reconcile: Annotated[Command | None, Field(
         "With `effect: once`: a command that exits 0 if the effect happened, and 10 if not",
@@ -238,7 +238,7 @@ class Node(Frozen, frozen=True):
         "Commands that must exit 0 afterwards, such as `[make docs, [test, -s, out.md]]`",
         EVIDENCE, form="commands", fits=WORK, template=True, never_blank=True)] = ()
     fails_before: Annotated[bool, Field(
-        "Its checks must fail on the old code with its new tests", EVIDENCE, fits=MAKERS)] = False
+        "Its new tests must fail on the code as it was before", EVIDENCE, fits=MAKERS)] = False
     produces: Annotated[Texts, Field(
         "Files, folders or globs that must exist afterwards",
         EVIDENCE, form="names", fits=WORK, template=True)] = ()
@@ -268,7 +268,7 @@ class Node(Frozen, frozen=True):
         ACCESS, fits=("agent",))] = False
 
     use: Annotated[str | Texts | None, Field(
-        "A configured agent, also for an agent repair. A list gives one for each attempt or round",
+        "Which agent from the config runs it and its repair. A list has one per attempt or round",
         HOW, fits=AGENTS)] = None
     tier: Annotated[Tier | tuple[Tier, ...] | None, Field(
         "How capable a model it needs. A list gives one for each attempt or round",
@@ -277,12 +277,12 @@ class Node(Frozen, frozen=True):
         "The tools that the agent gets: `shell`, `web`, `subagents`, and MCP servers by name",
         HOW, fits=AGENTS)] = None
     notify: Annotated[bool, Field(
-        "When it ends, wake whoever waits on the run", HOW, fingerprint=False)] = False
+        "Make `piton wait` return when it ends", HOW, fingerprint=False)] = False
     queue: Annotated[str | None, Field(
         "Run it on a remote worker of this queue",
         HOW, form="name", fits=("run", "agent", "gate", "call"), fingerprint=False)] = None
     notify_every: Annotated[float | None, Field(
-        "While it runs, wake whoever waits on the run at this interval. It is not stopped",
+        "Make `piton wait` return at this interval while it runs. The node is not stopped",
         HOW, form="duration", fits=("run", "agent", "gate", "call"), fingerprint=False)] = None
 
     choices: Annotated[Texts, Field(
@@ -307,7 +307,7 @@ class Node(Frozen, frozen=True):
         "Reuse its result from an earlier run, if it and the files in `reads` are the same",
         HOW, fits=("run", "agent", "gate", "call"), fingerprint=False)] = False
     continues: Annotated[str | None, Field(
-        "An ancestor whose conversation it goes on with",
+        "An earlier node whose conversation this agent continues",
         HOW, form="name", fits=("agent", "gate"), in_defaults=False)] = None
     idle: Annotated[float | None, Field(
         "An attempt fails if it adds nothing to its log for this long",
@@ -436,7 +436,7 @@ class Graph(Frozen, frozen=True):
     criteria: Annotated[tuple[Criterion, ...], Field(
         "Claims that Piton checks after the last node", RESULT)] = ()
     tests: Annotated[Texts, Field(
-        "Globs of the test files. A node that edits one must still pass it as it was")] = ()
+        "Globs of the test files. A node that edits one must still pass the old version")] = ()
     limits: Annotated[Limits, Field("Budgets for the whole run", outer_only=True)] = Limits()
     isolation: Annotated[Isolation, Field(
         "Where nodes write: in your folder, in one git worktree, or in a worktree each",

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class WaitCycle(Exception):
-    """Loops whose outside dependents would wait for each other forever."""
+    """A deadlock: each of two or more loops holds a node that waits for another to end."""
 
     def __init__(self, path: list[str]) -> None:
         super().__init__(" -> ".join(path))
@@ -60,7 +60,7 @@ class Step:
         self.loops: list[Loop] = []
         self.inner = Plan(with_outer_variables(node.inner, node)) if node.inner else None
         self.criterion = False
-        # The longest path behind this step, and the longest ahead of it.
+        # The lengths of the longest path before this step (`wave`) and after it (`ahead`).
         self.wave = 0
         self.ahead = 0
 
@@ -223,7 +223,7 @@ def _with_graph_settings(node: Node, graph: Graph) -> Node:
 
 
 def with_outer_variables(inner: Graph, node: Node) -> Graph:
-    # `env` is left out: its templates belong to the outer graph, so it is handed down rendered.
+    # `env` is left out: its templates belong to the outer graph, so it is rendered first.
     return replace(
         inner,
         inherit_env=node.inherit_env + inner.inherit_env,

@@ -1,4 +1,4 @@
-"""Where a graph holds expressions, and a node's templates filled in for one instance."""
+"""Finds the expressions in a graph, and fills in a node's `${{ }}` templates."""
 
 import math
 from collections import Counter
@@ -66,7 +66,7 @@ def node_sites(node: Node) -> Iterator[Site]:
 
 
 def templates(node: Node) -> Iterator[tuple[str, str]]:
-    """Each text of a node that `render_node` fills in, after the name of its field."""
+    """(field name, text) for each template that `render_node` fills in."""
     if node.traits.body in ("prompt", "question") or not isinstance(node.body, str):
         yield from _found("body", node.body)
     for name, form in _TEMPLATES.items():
@@ -216,7 +216,7 @@ def _labels(items: list[Any]) -> list[str]:
         label if label and uses[label] == 1 else index
         for label, index in zip(own, indexes, strict=True)
     ]
-    # One item's index may be another's own name.
+    # An index can collide with another item's label, such as 1. Then use indexes for all.
     return labels if len(set(labels)) == len(labels) else indexes
 
 

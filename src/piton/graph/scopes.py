@@ -40,7 +40,7 @@ def contains(outer: tuple[str, ...], inner: tuple[str, ...]) -> bool:
 
 
 def prefixes(globs: tuple[str, ...]) -> set[Segments]:
-    """The fixed folders that a scope starts with. Scopes can only overlap along such a path."""
+    """Each glob's path before its first wildcard. Scopes can only overlap along such a path."""
     found = set()
     for pattern in _patterns(globs):
         wild = (index for index, segment in enumerate(pattern) if _WILD & set(segment))

@@ -45,7 +45,7 @@ ANSWERS: dict[WaitReason, tuple[tuple[str, ...], ...]] = {
 
 
 class Finding(Frozen, frozen=True, omit_defaults=False):
-    """A check, command or verdict that stands behind a request."""
+    """An earlier check, command or verdict, shown as evidence in a request."""
 
     node: str
     kind: Literal["check", "verify", "command", "verdict"]

@@ -104,7 +104,7 @@ class RunReader:
             raise Refused(f'the output of "{node}" cannot be used: {error}') from None
 
     def head(self) -> str:
-        """The hash of the last event. It stands for the whole journal."""
+        """The hash of the last event, which also covers every event before it."""
         with reading(self._handle.folder) as reader:
             return reader.head()
 

@@ -170,7 +170,7 @@ class Loader:
 
 
 class PlanLoader(Loader):
-    """A plan reads no file, or a planner could have a private one pasted into a prompt."""
+    """Loads a graph that an agent wrote. It may name no file, which could leak a private one."""
 
     default_version = LATEST
 
@@ -197,7 +197,7 @@ def _is_plainly_native(document: Document) -> bool:
 
 
 def _exit_code_if_unreadable(path: Path) -> int:
-    """Some systems exit 1 on a malformed file, which only its name or its start gives away."""
+    """Some other systems exit 1 on a malformed file. Recognise theirs by its name or its start."""
     start = b""
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
