@@ -50,7 +50,7 @@ nodes:
         ("run: b, writes: [../out]", "outside the workspace"),
         ("run: b, check: [pytest, -q]", "[[a, -b]]"),
         ("run: b, schema: {type: text}", "not a JSON Schema"),
-        ("run: b, schema: {$ref: other.json}", "stands by itself"),
+        ("run: b, schema: {$ref: other.json}", "refers to another file"),
         ("run: b, secrets: [KEY=hunter2]", "names alone"),
         ("run: b, secrets: [KEY], env: {KEY: hunter2}", "in the journal"),
         ("ask: Where?, default: eu", "Add `timeout`"),

@@ -36,7 +36,7 @@ class CachedNodes:
         self._uploads: ThreadPoolExecutor | None = None
 
     def with_cache(self, order: Order) -> Order:
-        """The order with its `cache`, unless a person or a conversation has a part in it."""
+        """The order with `cache` set, unless it has comments or messages or was taken over."""
         state = self._state
         launch = state.launches[order.launch]
         instance = launch.instance
@@ -101,7 +101,7 @@ class CachedNodes:
         return replace(entry.result, reads=self._manifest(read), usage=free)
 
     def _manifest(self, read: States) -> Ref:
-        """The record of what the node read. A link to the last run's saves a wait for the disk."""
+        """Store the digests of what the node read. Hard-linking an earlier copy saves an fsync."""
         data = msgspec.json.encode({printable(p): s[:DIGEST_CHARS] for p, s in read.items()})
         ref = ref_to(data, json=True)
         kept, own = f"{self._cache.hints}/{ref.sha256}", f"{self._folder.path}/{ref.path}"

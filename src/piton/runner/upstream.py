@@ -26,7 +26,7 @@ COMMAND_CHARS = 2000
 
 
 def upstream(folder: RunFolder, state: State, instance: Instance) -> tuple[Upstream, ...]:
-    """A maker hears from its needs. A gate also sees every change and check behind them."""
+    """The results for a prompt: the needs', and for a gate all earlier changes and checks too."""
     gate = instance.node.kind == "gate"
     quoted = {path[1] for path in _reads(instance) if path[2:3] == ("output",)}
     sources = list(direct_sources(state, instance))
@@ -102,10 +102,10 @@ def _with_command(entry: Upstream, folder: RunFolder, state: State, instance: In
 
 
 def expected(state: State, instance: Instance) -> tuple[Expected, ...]:
-    """The files that an instance's needs left as evidence, while they should be as they were."""
+    """The files that an instance's needs recorded as evidence, which must not have changed."""
     if not state.files or instance.cleanup or instance.role == "repair":
         return ()
-    # Once it has begun, a change to one of them may be its own.
+    # After its first launch, the instance may have changed these files itself.
     last = instance.failures[-1] if instance.failures else None
     if instance.launches[:-1] and not (last and last.kind == "evidence"):
         return ()
@@ -130,7 +130,7 @@ def expected(state: State, instance: Instance) -> tuple[Expected, ...]:
 
 
 def _makers(state: State, source: Instance, reader: Instance) -> tuple[Instance, ...]:
-    """After a large map, a later map's first item checks every item, and the rest their own."""
+    """Whose files to check. After a large map, only a later map's first item checks them all."""
     large = source.is_map and len(state.children.get(source.address, ())) > LARGE_MAP
     if large and reader.role == "item" and reader.position[-1]:
         namesake = state.nodes.get(
@@ -156,6 +156,6 @@ def _reads(instance: Instance) -> list[tuple[str, ...]]:
 
 
 def _has_facts(instance: Instance) -> bool:
-    """That a node which may change no file has changed none is not worth saying."""
+    """Whether it has evidence or changes to show. A read-only node's empty diff is neither."""
     result = instance.result
     return bool(result and (result.evidence or (result.changes and instance.scope != ())))

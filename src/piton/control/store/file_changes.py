@@ -21,7 +21,7 @@ from piton.workspace.snapshots import tree_with
 DIFF_BYTES = 200 << 10
 # The graph's file and the config are the plan, not the work, so a request does not cover them.
 _PLAN = (".piton/config.toml", ".piton/.gitignore")
-# Stands for every path where the earlier tree is gone, as after a move to another clone.
+# Reported as the changed path if git no longer has the earlier tree, as in another clone.
 _EVERYTHING = (".",)
 
 
@@ -112,7 +112,7 @@ class _Trees:
         return changed.difference(holder) | altered
 
     def by_products(self, paths: set[str]) -> set[str]:
-        """Those that were not there when the run began, and that no writer or person made."""
+        """Those of `paths` that are new and that no writer or person made, such as logs."""
         record = self._state.tree
         others = [one.changed for one in record.outside]
         if self._state.root.plan.graph.isolation == "node":

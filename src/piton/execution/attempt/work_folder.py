@@ -48,7 +48,7 @@ class WorkFolder:
         self.root = self._workspace
         # The one part of the run's folder that a sandboxed node can write.
         self.scratch = folder.attempt(order.launch) / ("trial/scratch" if tree else "scratch")
-        # What is known before the work, to be reported if the attempt is never seen to end.
+        # The snapshot from before the work. It is reported even if the attempt is lost.
         self.opened: Changes | None = None
         self._undo = contextlib.ExitStack()
         self.watched: WatchedFolder | None = None
@@ -84,7 +84,7 @@ class WorkFolder:
         return [repo.shown(path) for path in repo.diff(old, new)]
 
     def locate(self, name: str) -> Path:
-        """A path that the graph names. An absolute one into the workspace leads here too."""
+        """A path that the graph names. An absolute workspace path maps to this folder."""
         path = Path(name)
         inside = path.is_relative_to(self._workspace)
         return self.root / (path.relative_to(self._workspace) if inside else path)
@@ -206,7 +206,7 @@ class WorkFolder:
 
 
 def _with_usual_links(order: Order) -> Order:
-    """A graph that says nothing of worktrees still expects its `.venv` in a candidate's."""
+    """Link `.venv` and the like into a candidate's worktree, if the graph configures no links."""
     from piton.workspace.worktrees import repo_for_worktrees, usual_links
 
     if order.isolation != "none" or order.worktrees.link or order.worktrees.setup:

@@ -77,8 +77,8 @@ class Links:
             yield _fault(node, f"{runs} {quote(name)}. Add it to its `needs`.", "on", name)
         possible = self._nodes[name].verdicts
         if not possible:
-            rest = f"{runs} {quote(name)}, which is no gate and has no `routes`. Use `if` instead."
-            yield _fault(node, rest, "on", name)
+            rest = f"{runs} {quote(name)}, which is no gate and has no `routes` or `choices`."
+            yield _fault(node, f"{rest} Use `if` instead.", "on", name)
             return
         for verdict in verdicts or [""]:
             if verdict not in possible:
@@ -151,7 +151,7 @@ class Links:
             yield Fault(
                 f"these nodes would wait for one another forever: {path_of(error.path)}. "
                 "A node that needs part of a loop waits until that loop is over. "
-                "Make one loop's sender need the other's, or let one node send back for both.",
+                "Make one node that has `back` need the other, or give both loops to one node.",
                 ("nodes", sender, "back"),
             )
 
@@ -166,7 +166,7 @@ def _cannot_continue(node: Node, earlier: Node | None) -> str | None:
     if earlier.for_each is not None:
         return "which has a conversation for each item. Put both nodes in an inner graph."
     if node.kind == "gate" and earlier.kind != "gate":
-        return "but a gate must judge the work, and not its maker's account. Remove `continues`."
+        return "but a gate must judge the work, and not what its author said. Remove `continues`."
     return None
 
 

@@ -42,7 +42,7 @@ def node_faults(node: Node) -> Iterator[Fault]:
 
 
 def form_problems(owner: Any, names: Iterable[str] | None = None) -> Iterator[Reason]:
-    """The fields of a model object, or these `names`, that lack the form that they declare."""
+    """Check each field of a model object, or only `names`, against its `Field.form`."""
     fields = declared(owner.__class__)
     for name in fields if names is None else names:
         field, value = fields[name], getattr(owner, name)
@@ -229,7 +229,7 @@ def _combinations(node: Node) -> Iterator[Reason]:
     if node.plan_from and any(
         path[0] != "inputs" for path in node_reads(Node("", writes=node.writes))
     ):
-        yield "bounds a plan, so it may read only `inputs`.", ("writes",)
+        yield "limits a planned graph, so its ${{ }} may read only `inputs`.", ("writes",)
     if node.inner:
         yield from _argument_problems(node)
 
@@ -264,5 +264,5 @@ def _schema_problem(schema: dict[str, Any]) -> str | None:
         jsonschema_rs.validator_for(schema, offline=True)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         reason = str(error).partition("\n")[0][:200]
-        return f"is not a JSON Schema that stands by itself: {reason}."
+        return f"is not a JSON Schema, or refers to another file: {reason}."
     return None

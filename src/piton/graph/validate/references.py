@@ -82,9 +82,8 @@ class References:
             near = suggest(str(path[2]), _FIELDS) or f" It has: {', '.join(_FIELDS)}."
             return f"{reads}, but a node has no {quote(str(path[2]))}.{near}"
         if path[2:3] == ("verdict",) and not node.verdicts:
-            return (
-                f"{reads}, but only a gate or a node with `routes` has a verdict. Read its output."
-            )
+            which = "a gate or a node with `routes` or `choices`"
+            return f"{reads}, but only {which} has a verdict. Read its output."
         if path[2:3] == ("output",) and path[3:] and node.inner and node.for_each is None:
             outputs = node.inner.outputs
             if path[3] not in outputs:
