@@ -16,7 +16,8 @@ def test_every_kind_has_its_traits():
 
 
 def test_every_node_field_is_declared_in_a_section_of_the_reference():
-    assert set(Node.__struct_fields__) - set(NODE_FIELDS) == {"id", "kind", "body", "inner"}
+    set_by_the_kinds_key = {"kind", "body", "inner", "wait", "plan_from"}
+    assert set(Node.__struct_fields__) - set(NODE_FIELDS) == {"id", *set_by_the_kinds_key}
     assert {field.section for field in NODE_FIELDS.values()} == set(SECTIONS)
 
 
