@@ -1,11 +1,11 @@
 """What a prompt says of how the work came about: who asked for what, and what was tried."""
 
-from collections.abc import Container
+from collections.abc import Iterator
 from contextlib import suppress
 
-from piton.execution.order import LastAttempt, MakerTask, Upstream
+from piton.execution.order import LastAttempt, MakerTask
 from piton.graph.expressions import ExpressionError, as_text
-from piton.graph.plan import Step
+from piton.graph.plan import reach
 from piton.kernel.expression_values import rendered
 from piton.kernel.state import Instance, State
 
@@ -23,15 +23,12 @@ def users_request(state: State) -> str:
     return ""
 
 
-def makers_tasks(
-    state: State, instance: Instance, upstream: tuple[Upstream, ...]
-) -> tuple[MakerTask, ...]:
+def makers_tasks(state: State, instance: Instance) -> tuple[MakerTask, ...]:
     """For a gate or `NODE/pick`: what the nodes whose work it judges were asked to do."""
     if instance.role == "pick":
         makers = [next(state.around(instance))]
     elif instance.node.kind == "gate":
-        found = (state.nodes.get(one.node) for one in upstream if one.kind in ("agent", "turn"))
-        makers = [one for one in found if one and one.result and not one.is_map]
+        makers = [one for one in _before(state, instance) if _is_maker(one)]
         judged = set(_judged(state, instance, makers))
         makers = [one for one in makers if one in judged or state.comments_on(one)]
     else:
@@ -63,14 +60,25 @@ def _previous(state: State, instance: Instance) -> Instance | None:
     return earlier[-1] if earlier and sent_back and instance.role != "candidate" else None
 
 
+def _before(state: State, instance: Instance) -> Iterator[Instance]:
+    for step in sorted(reach(instance.step.needs, lambda s: s.needs), key=lambda s: s.index):
+        earlier = state.at(instance.frame, step)
+        yield from (earlier, *state.within(earlier))
+
+
+def _is_maker(one: Instance) -> bool:
+    has_own_task = one.role in ("node", "item") and not one.is_map
+    return has_own_task and one.node.kind in ("agent", "turn") and one.result is not None
+
+
 def _judged(state: State, gate: Instance, makers: list[Instance]) -> list[Instance]:
     """Those that the gate can send back, or else that changed files, or else that it needs."""
-
-    def among(steps: Container[Step]) -> list[Instance]:
-        return [one for one in makers if any(h.step in steps for h in (one, *state.around(one)))]
-
-    in_loops = among({step for loop in gate.step.loops for step in loop.body})
-    return in_loops or [*filter(_changed_files, makers)] or among(gate.step.needs)
+    looped, needs = {step for loop in gate.step.loops for step in loop.body}, set(gate.step.needs)
+    return (
+        [one for one in makers if any(at.step in looped for at in (one, *state.around(one)))]
+        or [one for one in makers if _changed_files(one)]
+        or [one for one in makers if one.step in needs]
+    )
 
 
 def _changed_files(maker: Instance) -> bool:

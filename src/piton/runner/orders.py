@@ -119,7 +119,6 @@ class Orders:
 
         graph, cap = instance.frame.plan.graph, state.limits.cost_usd
         turn = order.purpose in ("open", "accept")
-        earlier = upstream(self._folder, state, instance)
         return replace(
             order,
             agent=state.agent(instance),
@@ -131,8 +130,8 @@ class Orders:
             comments=state.comments_on(instance),
             by_hand=instance.by_hand,
             request=users_request(state),
-            upstream=earlier,
-            tasks=makers_tasks(state, instance, earlier),
+            upstream=upstream(self._folder, state, instance),
+            tasks=makers_tasks(state, instance),
             last_attempt=None if order.purpose == "accept" else last_attempt(state, instance),
             candidates=candidates(state, instance) if instance.role == "pick" else (),
             messages=instance.messages,

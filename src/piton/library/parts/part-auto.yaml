@@ -46,6 +46,8 @@ nodes:
         a step whose result the user already has (and mend what needed it), or to sharpen a prompt.
         Keep the checks, reviews and approvals. If the graph changes code, make its top-level `tests`
         a list of globs that covers this project's test files.
+
+      If an earlier answer is quoted below with `problems`, give it again with those mended.
     attempts: 2
     schema:
       type: object

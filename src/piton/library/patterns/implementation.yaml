@@ -31,7 +31,7 @@ nodes:
 
       Give the steps in order, each with its files. Map every criterion to the test that will prove it.
       Name the one design choice that matters most, and the option that you turned down.
-      Only files that match ${{ inputs.writes | join(', ') }} may change.
+      Only files that match one of the globs ${{ inputs.writes }} may change.
   implement:
     needs: [scope, inspect, plan]
     use: build

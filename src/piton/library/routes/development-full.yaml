@@ -34,7 +34,7 @@ nodes:
       `criteria`: observable behaviours, including bad input and what must keep working.
       `design`: the approach, and the exact interfaces between slices, since their builders cannot talk.
       `slices`: one to four pieces that can be built at the same time, each with its own tests. List every
-      file that a slice creates or edits, as a plain path that matches ${{ inputs.writes | join(', ') }}.
+      file that a slice creates or edits, as a plain path that matches one of the globs ${{ inputs.writes }}.
       No file belongs to two slices. Leave shared wiring out: one engineer joins the slices afterwards.
 
       A survey of the project: ${{ nodes.survey.output.file | trusted }}
