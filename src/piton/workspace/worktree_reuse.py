@@ -10,6 +10,7 @@ import os
 import stat
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from piton.workspace.git import Repo
@@ -29,19 +30,23 @@ _LOW_32 = 0xFFFF_FFFF
 def move_untouched(used: Path, used_index: Path, new: Repo, tree: str) -> None:
     """Move what `tree` needs from the folder `used` to the empty checkout `new`, and index it."""
     data = used_index.read_bytes()
-    if not data.startswith(_HEADER.pack(b"DIRC", INDEX_VERSION, 0)[:8]):
+    if _HEADER.unpack_from(data)[1] != INDEX_VERSION:
+        return
+    # The earlier attempt may have replaced its folder, or taken away the right to read it.
+    if used.is_symlink() or not os.access(f"{used}/", os.R_OK):
         return
     differing = set(map(os.fsencode, Index(new, used_index).diff(tree)))
     # Attributes decide the line endings and filters with which a file is checked out.
     if any(path.endswith(b".gitattributes") for path in differing):
         return
     digest = hashlib.sha256() if len(tree) == 64 else hashlib.sha1()
-    mover = _Mover(os.fsencode(used), os.fsencode(new.top))
-    entries = [
-        moved
-        for path, entry in _entries(data, digest.digest_size)
-        if path not in differing and (moved := mover.move(path, entry))
-    ]
+    with _opened(used) as used_fd, _opened(new.top) as new_fd:
+        mover = _Mover(used_fd, new_fd)
+        entries = [
+            moved
+            for path, entry in _entries(data, digest.digest_size)
+            if path not in differing and (moved := mover.move(path, entry))
+        ]
     data = _HEADER.pack(b"DIRC", INDEX_VERSION, len(entries)) + b"".join(entries)
     digest.update(data)
     new.index_file.write_bytes(data + digest.digest())
@@ -59,32 +64,41 @@ def _entries(index: bytes, hash_bytes: int) -> Iterator[tuple[bytes, bytes]]:
         start = end
 
 
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
 class _Mover:
-    def __init__(self, used: bytes, new: bytes) -> None:
-        self._used, self._new = used + b"/", new + b"/"
-        self._is_folder = {b"": not os.path.islink(used)}
+    """Moves files between two open folders. Paths relative to those are quicker to look up."""
+
+    def __init__(self, used: int, new: int) -> None:
+        self._used, self._new = used, new
+        self._is_folder = {b"": True}
         self._made = {b""}
 
     def move(self, path: bytes, entry: bytes) -> bytes | None:
         """The file's entry at its new place. None if git must write the file."""
-        folder, source, target = path.rpartition(b"/")[0], self._used + path, self._new + path
+        folder = path.rpartition(b"/")[0]
         seconds, nanoseconds, _, _, _, inode, mode, _, _, size = _STAT.unpack_from(entry)
         try:
             if not (stat.S_ISREG(mode) and self._is_real_folder(folder)):
                 return None
-            found = os.lstat(source)
+            found = os.lstat(path, dir_fd=self._used)
             now = (*divmod(found.st_ctime_ns, 10**9), found.st_ino & _LOW_32, found.st_size)
             if now != (seconds, nanoseconds, inode, size):
                 return None
-            if folder not in self._made:
-                os.makedirs(self._new + folder, exist_ok=True)
-                self._made.add(folder)
+            self._make(folder)
             # As new as after a checkout, since build tools compare times.
-            os.utime(source)
-            os.rename(source, target)
+            os.utime(path, dir_fd=self._used)
+            os.rename(path, path, src_dir_fd=self._used, dst_dir_fd=self._new)
         except OSError:
             return None
-        found = os.lstat(target)
+        found = os.lstat(path, dir_fd=self._new)
         times = (*divmod(found.st_ctime_ns, 10**9), *divmod(found.st_mtime_ns, 10**9))
         return _TIMES.pack(*times) + entry[_TIMES.size :]
 
@@ -92,5 +106,13 @@ class _Mover:
         """False behind a symlink, which could lead to files that are not ours to take."""
         if folder not in self._is_folder:
             above = self._is_real_folder(folder.rpartition(b"/")[0])
-            self._is_folder[folder] = above and not os.path.islink(self._used + folder)
+            mode = os.lstat(folder, dir_fd=self._used).st_mode
+            self._is_folder[folder] = above and stat.S_ISDIR(mode)
         return self._is_folder[folder]
+
+    def _make(self, folder: bytes) -> None:
+        if folder not in self._made:
+            self._make(folder.rpartition(b"/")[0])
+            with suppress(FileExistsError):
+                os.mkdir(folder, dir_fd=self._new)
+            self._made.add(folder)

@@ -104,25 +104,27 @@ class Worktree:
         # Exists only for a worktree that an earlier release made with `git worktree add`.
         self.registration = main.common_dir / "worktrees" / path.name
 
-    def create(
-        self, head: str, tree: str, branch: str | None = None, *, use_spare: bool = False
-    ) -> None:
-        """Check out `tree`, with HEAD at the commit `head`. Whatever was here is removed."""
+    def create(self, head: str, tree: str, branch: str | None = None, *, boot: str = "") -> None:
+        """Check out `tree`, with HEAD at the commit `head`. Whatever was here is removed.
+
+        With the id of this `boot`, it may take files from a spare worktree. A spare from before a
+        restart is never used: its files were not synced, so they may be damaged.
+        """
         self.remove()
         self.repo.workspace.mkdir(parents=True)
         self.repo.state_dir.mkdir()
         self.clone.create(head, branch)
-        if use_spare:
-            self._take_spare(tree)
+        if boot:
+            self._take_spare(tree, f"{_SPARE}{boot}-")
         version = f"index.version={worktree_reuse.INDEX_VERSION}"
         settings = ("-c", "checkout.workers=0", "-c", version)
         self.repo.run(*settings, "read-tree", "--reset", "-u", tree)
         self.share_index()
 
-    def _take_spare(self, tree: str) -> None:
-        for spare in self.path.with_name(_TRASH).glob(f"{_SPARE}*"):
+    def _take_spare(self, tree: str, prefix: str) -> None:
+        for spare in self.path.with_name(_TRASH).glob(f"{prefix}*"):
             try:
-                taken = spare.rename(spare.with_name(spare.name.removeprefix(_SPARE)))
+                taken = spare.rename(spare.with_name(spare.name.removeprefix(prefix)))
             except OSError:
                 continue  # Another attempt was quicker.
             try:
@@ -173,19 +175,20 @@ class Worktree:
             commit = self.main.commit(tree, info.base, "The work of an attempt that was killed")
             self.main.set_refs({info.work: commit})
 
-    def discard(self, launch: int, *, as_spare: bool = False) -> None:
+    def discard(self, launch: int, *, boot: str = "") -> None:
         """Remove it without waiting for its files to be deleted. `empty_trash` waits.
 
-        A spare is kept for the next worktree. No process may still have its files open.
+        With the id of this `boot`, it is kept as a spare for the next worktree. No process may
+        then still have its files open.
         """
         self.path.with_suffix(".json").unlink(missing_ok=True)
         used = self.path.with_name(_TRASH) / str(launch)
         with contextlib.suppress(OSError):
             used.mkdir(parents=True)
             self.path.rename(used / "files")
-            if as_spare:
+            if boot:
                 self.repo.index_file.rename(used / "index")
-                used.rename(used.with_name(f"{_SPARE}{launch}"))
+                used.rename(used.with_name(f"{_SPARE}{boot}-{launch}"))
             else:
                 _delete_in_background(used)
         self.remove()

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from piton.errors import first_few
 from piton.execution.attempt.launch_files import read_result
 from piton.execution.attempt.survivors import may_have_left_a_process
+from piton.execution.keeper.processes import boot
 from piton.execution.order import Order, promised_paths
 from piton.folder import RunFolder
 from piton.graph.results import Changes, Failure, Result
@@ -316,7 +317,7 @@ class NodeWorktree(_WatchedWorktree):
         else:
             start = base = repo.commit(self._seed, head, "The workspace as it stood")
         self.undo.callback(self._discard_unless_needed)
-        worktree.create(base, start, use_spare=True)
+        worktree.create(base, start, boot=boot())
         self._head = base
         self.watch = self.watcher(worktree.repo, self.links)
         self.watch.index.seed_fresh()
@@ -422,7 +423,7 @@ class NodeWorktree(_WatchedWorktree):
         if not self._holds_work:
             with contextlib.suppress(OSError, WorkspaceError):
                 as_spare = bool(self._base) and not may_have_left_a_process()
-                self.worktree.discard(self.order.launch, as_spare=as_spare)
+                self.worktree.discard(self.order.launch, boot=boot() if as_spare else "")
 
 
 def _failing(result: Result, message: str) -> Result:
