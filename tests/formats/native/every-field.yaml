@@ -98,6 +98,12 @@ nodes:
   region: {ask: Which region?, choices: [eu, us], default: eu, timeout: 1d}
   copies: {ask: How many copies?, schema: {type: integer}}
   soak: {wait: 2h}
+  tune:
+    agent: Tune it
+    writes: [src/**]
+    best_of: [{use: claude}, {tier: high}]
+    pick: {run: ./score}
+  shrink: {run: ./shrink, writes: [assets/**], best_of: 3, pick: first}
   embargo: {wait: 2030-01-31T09:00+09:00}
   green: {wait: {check: ./ci-is-green, every: 30s}, timeout: 1h}
   signed: {wait: signal}
