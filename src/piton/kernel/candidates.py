@@ -46,15 +46,18 @@ def number_of(candidate: Instance) -> str:
 
 def _choose(decision: Decision, owner: Instance, passed: list[Instance], last: Instance) -> None:
     how = owner.node.pick.how
+    # A candidate that guts the tests would often have the smallest patch or the best score.
+    sound = [one for one in passed if not _fails_old_tests(one)] or passed
+    among = " of those that pass the old tests" if len(sound) < len(passed) else ""
     if how == "first":
         _pick(decision, owner, min(passed, key=lambda one: one.finished), "it passed first")
     elif len(passed) == 1:
         _pick(decision, owner, passed[0], "it is the only one that passed")
     elif how == "smallest":
-        _pick(decision, owner, min(passed, key=_patch_size), "its patch is the smallest")
+        _pick(decision, owner, min(sound, key=_patch_size), f"its patch is the smallest{among}")
     elif how == "run":
-        best = min(passed, key=lambda one: (-_score(one), _patch_size(one)))
-        _pick(decision, owner, best, f"its score, {_score(best):g}, is the highest")
+        best = min(sound, key=lambda one: (-_score(one), _patch_size(one)))
+        _pick(decision, owner, best, f"its score, {_score(best):g}, is the highest{among}")
     elif last.role != "pick":
         numbers = tuple(map(number_of, passed))
         decision.emit(
@@ -81,6 +84,10 @@ def _pick(decision: Decision, owner: Instance, winner: Instance, why: str) -> No
     for one in others:
         if one.status in ("pending", "ready", "waiting"):
             decision.end(one, "cancelled")
+
+
+def _fails_old_tests(candidate: Instance) -> bool:
+    return bool(candidate.result and candidate.result.tests and candidate.result.tests.failure)
 
 
 def _patch_size(candidate: Instance) -> float:

@@ -23,6 +23,7 @@ from piton.kernel.state import Instance, State
 
 # The journal names no more changed paths than this in one event.
 PATHS_KEPT = 1000
+_BEST_OF = ("candidate", "pick")
 
 
 def depends_on_tree(state: State) -> bool:
@@ -92,8 +93,12 @@ def stale_proofs(state: State) -> list[Instance]:
 def is_stale(state: State, instance: Instance) -> bool:
     """Whether the files have changed since a check, proof or verdict was made."""
     # A writer's checks run after its own changes, and those are recorded when it ends.
-    parts = (instance, *state.within(instance))
+    # Candidates do not count: the winner's work is checked again if its merge changes it.
+    parts = [one for one in (instance, *state.within(instance)) if one.role not in _BEST_OF]
     made = [one.finished if one.wrote else one.began for one in parts if one.launches]
+    # A read-only winner has no merge, so its own launch is what saw the files.
+    if instance.winner and not instance.launches:
+        made.append(state.nodes[instance.winner].began)
     made += [at for one in parts if (at := state.effects.ran_at(one)) is not None]
     return min(made, default=instance.began) < state.tree.changed_at
 

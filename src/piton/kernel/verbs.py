@@ -159,10 +159,10 @@ def waiting_for(state: State, address: str, *reasons: ev.WaitReason) -> Instance
     instance = state.find(address)
     if instance.waits_for(*reasons):
         return instance
-    now = f"waiting ({instance.request.reason})" if instance.request else instance.status
-    others = [a for a, i in state.waiting.items() if i.waits_for(*reasons)]
-    hint = f"These are: {', '.join(others[:10])}." if others else "No node is."
-    raise Refused(f'"{address}" is not waiting for that ({reasons[0]}): it is {now}. {hint}')
+    now = f"waits for: {instance.request.reason}" if instance.request else f"is {instance.status}"
+    others = ", ".join([a for a, one in state.waiting.items() if one.waits_for(*reasons)][:10])
+    hint = f"Did you mean {others}?" if others else "`piton next` lists what is open."
+    raise Refused(f'"{address}" has no open {" or ".join(reasons)} request. It {now}. {hint}')
 
 
 def require_current(instance: Instance, digest: str) -> None:

@@ -5,7 +5,7 @@ import re
 import shlex
 from typing import Any
 
-from piton.execution.order import HAND_IN
+from piton.control.views.pending import HAND_IN
 
 _LAST_RULE = re.compile(rf"(?<=\n- {HAND_IN})piton submit .*(?=\n\Z)")
 # The commands that the library's panels suggest.

@@ -107,6 +107,9 @@ nodes:
   embargo: {wait: 2030-01-31T09:00+09:00}
   green: {wait: {check: ./ci-is-green, every: 30s}, timeout: 1h}
   signed: {wait: signal}
+  tune: {needs: [review], run: ./tune, writes: [tuned/**], best_of: 2, pick: {run: ./score}}
+  migrate: {run: ./migrate, lock: db}
+  planned: {needs: [announce], graph: {from: announce}}
   ask:
     needs: [announce]
     approve: Ship it?

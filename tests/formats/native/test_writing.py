@@ -95,7 +95,7 @@ outputs: {said: nodes.review.output}
         {"nodes": {"a": {"run": "x", "neds": []}}},
         {"nodes": {"a": {"run": "x", "agent": "y"}}},
         {"nodes": {"a": {"run": "x", "timeout": "soon"}}},
-        {"nodes": {"a": {"graph": {"nodes": {"b": {"join": "some"}}}}}},
+        {"nodes": {"a": {"graph": {"nodes": {"b": {"join": "most"}}}}}},
     ],
 )
 def test_the_schema_refuses_what_the_reader_does(data):

@@ -14,6 +14,7 @@ from piton.control.views import logs
 from piton.control.views.display import NOBODY_ANSWERS, has_expired
 from piton.control.views.refusals import revise_to
 from piton.errors import PitonError
+from piton.execution.order import HAND_IN as HAND_IN
 from piton.folder import RunFolder
 from piton.graph.expressions import as_text
 from piton.graph.model import Frozen, Kind
