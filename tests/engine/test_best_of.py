@@ -120,6 +120,26 @@ def test_a_person_picks_in_each_item_and_first_stops_the_rest(project):
     assert project.lines("src/a") == ["by 2"]
 
 
+def test_gutting_the_tests_does_not_win_and_an_approval_shows_the_winners_check(project):
+    repository(project)
+    project.write("test.sh", "grep -q right src/code\n")
+    project.graph("""
+        tests: [test.sh]
+        nodes:
+          tune:
+            run: "[ $PITON_CANDIDATE = 1 ] && : > test.sh || seq -f right%g 50 > src/code"
+            writes: [src/**, test.sh]
+            check: sh test.sh
+            best_of: 2
+          ship: {needs: [tune], approve: "Ship it?"}
+    """)
+
+    said = project.run(code=3).text
+
+    assert "tune[2] wins" in said and "passed — tune (check): sh test.sh" in said
+    assert "fail the old tests were left out" in project.piton("report", code=None).stdout
+
+
 def test_with_no_winner_nothing_is_merged_and_gc_keeps_the_work(project):
     repository(project)
     project.graph("""

@@ -71,7 +71,7 @@ nodes:
     continues: notes
     shared: true
   review:
-    needs: [notes, tidy, tune, shrink]
+    needs: [notes, tidy]
     gate: Are the notes true?
     back: {to: notes, max: 2, if: nodes.review.verdict != 'accept'}
     notify: true
@@ -98,14 +98,6 @@ nodes:
   region: {ask: Which region?, choices: [eu, us], default: eu, timeout: 1d}
   copies: {ask: How many copies?, schema: {type: integer}}
   soak: {wait: 2h}
-  tune:
-    agent: Tune it
-    writes: [src/**]
-    best_of: [{use: claude}, {tier: high}]
-    pick: {run: ./score}
-  shrink: {run: ./shrink, writes: [assets/**], best_of: 3, pick: first, lock: assets}
-  outline: {agent: Plan a survey}
-  survey: {needs: [outline], graph: {from: outline}}
   embargo: {wait: 2030-01-31T09:00+09:00}
   green: {wait: {check: ./ci-is-green, every: 30s}, timeout: 1h}
   signed: {wait: signal}

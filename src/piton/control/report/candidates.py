@@ -35,6 +35,10 @@ def _why(owner: Instance, candidates: list[Instance], last: Instance, words: Wor
     how = owner.node.pick.how
     alone = how != "first" and sum(one.status == "passed" for one in candidates) == 1
     why = words("won.only" if alone else f"won.{how}")
+    tested = [one.result for one in candidates if one.status == "passed" and one.result]
+    broke = [one for one in tested if one.tests and one.tests.failure]
+    if how in ("smallest", "run") and 0 < len(broke) < len(tested):
+        why += " " + words("won.old_tests")
     return f"{why} {gate_reasons(last)}".strip()
 
 

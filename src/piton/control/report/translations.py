@@ -60,6 +60,10 @@ _WORDS = {
         "통과한 후보 중 패치가 가장 작습니다.",
     ),
     "won.run": ("Its score is the highest.", "점수가 가장 높습니다."),
+    "won.old_tests": (
+        "Candidates that fail the old tests were left out.",
+        "변경 전 테스트에 실패한 후보는 제외했습니다.",
+    ),
     "won.gate": ("The gate chose it.", "게이트가 선택했습니다."),
     "won.person": ("A person chose it.", "사람이 선택했습니다."),
     # Statuses and outcomes.
