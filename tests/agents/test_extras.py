@@ -11,6 +11,7 @@ from support.model_server import Call, Read, Say, Shell
 
 import piton
 from piton.errors import PitonError
+from piton.kernel.events import Finished
 
 TOKENS = {"NOTES_TOKEN": "hush-notes-1234", "WIKI_TOKEN": "hush-wiki-5678"}
 NOTES = {
@@ -96,6 +97,9 @@ def test_a_planner_has_servers_and_a_skill_and_a_later_node_forks_its_conversati
     assert not [name for name in forked.tools if "notes" in name]
     assert (project.lines("done.txt"), project.lines("note.txt")) == (["a"], ["hi"])
     assert project.status()["nodes"]["note"]["tokens"] == 240
+    events = [entry.event for entry in piton.Project(project.path).find().events(node="note")]
+    usages = [one.result.usage for one in events if isinstance(one, Finished)]
+    assert sum(one.output_tokens or 0 for one in usages if one) == 40
     report = project.piton("report").stdout
     assert "out of quota" in report and "could not continue" not in report
     files = [path for path in (project.path / ".piton").rglob("*") if path.is_file()]

@@ -167,6 +167,7 @@ def test_tools_marked_read_only_change_nothing(project, talk):
             "report": (one, "BLOCKED"),
             "diff": ({"a": "one", "b": "two"}, '"inputs":{"w":["a","b"]}'),
             "journal": (one | {"node": "say"}, '"event":"started"'),
+            "stats": ({}, '"passed_first_time":'),
             "audit": (one, '"ok":true'),
             "validate": (graph, '"nodes":2'),
             "show": (one | {"format": "mermaid"}, "flowchart"),

@@ -8,11 +8,12 @@ import msgspec
 from msgspec import Meta
 
 from piton.control import authoring, exchange, graph_source
+from piton.control.estimate import Estimate, estimate
 from piton.control.graph_source import file_or_inline
 from piton.control.library import catalog, sync
 from piton.control.library_runs import briefs
 from piton.control.library_runs.auto import Draft, draft_graph
-from piton.control.project import Project
+from piton.control.project import Project, project_handle
 from piton.control.running import dry_run as dry_runs
 from piton.control.running.start import Start
 from piton.control.verbs import Count, File, Inline
@@ -48,6 +49,7 @@ class DryRunResult(msgspec.Struct):
     detail: str
     nodes: dict[str, Status]
     steps: list[StepView]
+    estimate: Estimate
 
 
 class Written(msgspec.Struct):
@@ -123,7 +125,9 @@ def dry_run(
     bound = graph_source.bind_inputs(source.graph, inputs or {})
     walked = dry_runs.walk(source, bound, stubs or {}, Start())
     nodes = {node.id: node.status for node in walked.nodes.values()}
-    return DryRunResult(walked.state, walked.detail, nodes, [*steps(Plan(source.graph), bound)])
+    plan = Plan(source.graph)
+    expected = estimate(project_handle(project), plan, bound, ())
+    return DryRunResult(walked.state, walked.detail, nodes, [*steps(plan, bound)], expected)
 
 
 @TOOLS.add(READS)

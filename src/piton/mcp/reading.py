@@ -7,7 +7,8 @@ from msgspec import Meta
 from msgspec.structs import asdict
 
 from piton.control import report as reports
-from piton.control.project import Project
+from piton.control import stats as past
+from piton.control.project import Project, project_handle
 from piton.control.store.audit import Audit
 from piton.control.verbs import Count, Outcome
 from piton.control.views import run_diff
@@ -231,6 +232,12 @@ def journal(
 def audit(project: Project, *, run: RunName = None, head: str | None = None) -> Audit:
     """Recheck a run's hash chain and its evidence. `head` is a hash that the chain must hold."""
     return project.find(run).audit(head)
+
+
+@TOOLS.add(READS)
+def stats(project: Project, *, graph: str | None = None, limit: Limit = 100) -> past.Stats:
+    """Over the last runs, by node, agent and model: first-time passes, time and cost."""
+    return past.stats(project_handle(project), graph, limit)
 
 
 def _row(node: NodeView) -> NodeRow:
