@@ -30,7 +30,7 @@ def files(folder):
 def test_every_verb_is_a_tool_but_those_that_need_a_terminal_or_serve():
     verbs = {verb for group in VERBS.values() for verb in group.split()}
     lacking = verbs - {name.partition("_")[0] for name in TOOLS}
-    assert lacking == {"demo", "completion", "ui", "serve", "mcp", "worker"}
+    assert lacking == {"demo", "completion", "ui", "serve", "mcp", "worker", "takeover"}
 
 
 def test_a_whole_debate_with_a_prefilled_file_a_bad_decision_a_rewind_and_a_chain(project, talk):
