@@ -18,7 +18,7 @@ from piton.control.views.pending import Pending
 from piton.control.views.run_diff import NodeDiff
 from piton.errors import NotFound
 from piton.graph.expressions import as_text
-from piton.kernel.events import Status
+from piton.kernel.events import RunState, Status
 from piton.kernel.views import NodeView, RunView
 from piton.mcp import size_limits
 from piton.mcp.run_status import WAIT, StatusReply, Wait, status_reply
@@ -30,7 +30,6 @@ TOOLS = Tools()
 ByteOffset = Annotated[
     int, Meta(ge=-(2**53), le=2**53, description="In bytes; from the end if it is negative.")
 ]
-State = Literal["COMPLETE", "FAILED", "NEEDS_APPROVAL", "BLOCKED", "RUNNING", "INTERRUPTED"]
 
 
 class RunRow(msgspec.Struct, omit_defaults=True):
@@ -100,7 +99,7 @@ def runs(
     caller: Annotated[
         str | None, Meta(description="Who started it: a client's name, or cli.")
     ] = None,
-    state: State | None = None,
+    state: RunState | None = None,
     offset: Count = 0,
     limit: Limit = 20,
 ) -> Runs:

@@ -22,9 +22,9 @@ class Restored(NamedTuple):
     deleted: list[str]
 
 
-def checkpoint(folder: Path, label: str, run_folder: Path | None = None) -> str:
+def checkpoint(folder: Path, label: str) -> str:
     """Save the files as they stand, and return the id by which `restore` brings them back."""
-    with open_index(folder, run_folder) as index:
+    with open_index(folder, None) as index:
         return _save(index.repo, index.snapshot(), label)
 
 

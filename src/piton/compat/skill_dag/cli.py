@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from piton.cli.common import Session, verb
 from piton.cli.text import plain, say, warn
@@ -271,8 +272,6 @@ def _print_result(session: Session, line: str, **facts: Any) -> None:
 
 
 def _dump(value: Any) -> None:
-    import msgspec
-
     print(json.dumps(msgspec.to_builtins(value), indent=2))
 
 

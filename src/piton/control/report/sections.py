@@ -5,7 +5,7 @@ Every string here may hold what a user, a command or a model wrote. Whoever draw
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple, TypeVar
 
@@ -64,8 +64,8 @@ def title(report: model.Report) -> str:
 
 def sections(report: model.Report) -> list[Section]:
     """In the order of reading. A section with nothing to say is left out."""
-    layout = _Layout(report)
-    parts = {
+    layout, doubts = _Layout(report), [_prose(note.text) for note in report.uncertainty]
+    parts: dict[str, Iterable[Block]] = {
         "state": layout.state(),
         "path": layout.path(),
         "candidates": layout.candidates(),
@@ -75,7 +75,7 @@ def sections(report: model.Report) -> list[Section]:
         "recoveries": layout.recoveries(),
         "decisions": layout.decisions(),
         "cost": layout.cost(),
-        "uncertainty": layout.items([_prose(note.text) for note in report.uncertainty]),
+        "uncertainty": [Items(doubts)] if doubts else [],
         "next": layout.next(),
         "journal": layout.journal(),
     }
@@ -287,10 +287,6 @@ class _Layout:
             titles = [self.words(heads[i]) for i in used]
             yield Table(titles, [[cells[i] for i in used] for cells in rows])
         yield from self.more(len(values))
-
-    def items(self, lines: list[Line]) -> Iterator[Block]:
-        if lines:
-            yield Items(lines)
 
     def more(self, count: int) -> Iterator[Block]:
         if count > ROWS:
