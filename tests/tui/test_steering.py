@@ -3,6 +3,9 @@
 from support.project import hold, until
 from support.scripted_agent import prompts, script
 
+from piton.control.inbox import request_outcome
+from piton.control.project import Project
+
 
 def events(project, kind):
     return [event for event in project.json("journal", "last") if event["event"] == kind]
@@ -178,6 +181,30 @@ def test_revise_overrule_and_pick_a_candidate(project, inspect):
         await user.until(lambda: len(prompts(project, "tune[1]")) == 2)
 
     assert "more" in prompts(project, "write")[-1] and "faster" in prompts(project, "tune[1]")[-1]
+
+
+def test_overrule_a_blocked_gate_and_revise_the_complete_run(project, inspect):
+    script(project, write=["Done."], review=[{"verdict": "blocked", "reasons": ["No spec"]}])
+    project.graph("nodes: {write: {agent: Write it}, review: {needs: [write], gate: Good?}}")
+    project.run(code=4)
+    run, digests = Project(project.path).find("last"), []
+
+    @inspect
+    async def _(user):
+        await user.sees("or a to overrule it")
+        digests.append(run.pending()[0].digest)
+        await user.decide("a", "Overrule review?", "No spec", typed="ok")
+        await user.sees("COMPLETE", "v revise")
+        await user.decide("v", "Revise the finished work?", typed="one")
+        await user.sees("BLOCKED (verdict)")
+        digests.append(run.pending()[0].digest)
+        await user.decide("v", "Revise review?", "it was sent back with", typed="two")
+        await user.until(lambda: len(prompts(project, "write")) == 3)
+
+    # This is what the page tells someone who still has those two requests on screen.
+    overruled, revised = (request_outcome(run, "review", digest).answer for digest in digests)
+    assert (overruled.verb, overruled.reason) == ("overrule", "ok")
+    assert (revised.verb, revised.text) == ("revise", "write: two")
 
 
 def test_ask_signal_and_wait(project, inspect):

@@ -156,7 +156,8 @@ def _side_by_side(comparison: Comparison) -> Iterator[Line]:
 
 def _patches(comparison: Comparison) -> tuple[list[Document], int]:
     """Each candidate's patch, and the winner's as the one to open."""
-    found, first = [], 0
+    found: list[Document] = []
+    first = 0
     for one in comparison.candidates:
         title, patch = f"candidate {one.number}", one.node.changes and one.node.changes.patch
         if one.node.id == comparison.winner:
