@@ -38,7 +38,10 @@ class Child:
     def start(self, kind, body="", environ=None, **fields):
         """Each field goes to the node if it has one of that name, else to the order."""
         self.launch += 1
-        own = {name: fields.pop(name) for name in list(fields) if name in Node.__struct_fields__}
+        # Both have a `continues`. The order's names a launch, and is the one that an attempt reads.
+        own = {
+            name: fields.pop(name) for name in {*fields} & {*Node.__struct_fields__} - {"continues"}
+        }
         node = Node("n", kind, body, **own)
         order = Order(
             run="r1",
