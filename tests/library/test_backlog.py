@@ -6,6 +6,8 @@ from support.project import hold, until
 from support.prompt_files import compare_prompts
 from support.scripted_agent import prompts, script
 
+from piton.library.backlog import next_item
+
 RUN = ("run", "backlog", "-i", "test=! grep -rq broken src", "--run-id", "r")
 
 
@@ -50,7 +52,7 @@ def test_a_kill_just_after_the_commit_does_no_item_twice(project):
         waits.replace("\ntouch", '\n[ "$1" = committed ] && grep -q heads/main || exit 0\ntouch'),
     )
     hook.chmod(0o755)
-    runner = project.start(*RUN)
+    runner = project.start(*RUN, "-i", "file=./BACKLOG.md")
     until((project.home / "committing").exists)
     for process in [psutil.Process(runner.pid), *psutil.Process(runner.pid).children(True)]:
         if process.name() not in ("git", "sleep", "reference-trans"):
@@ -61,6 +63,7 @@ def test_a_kill_just_after_the_commit_does_no_item_twice(project):
     project.piton("resume", "r")
     assert project.git("log", "--format=%s").splitlines() == ["Same", "Same", "Start"]
     assert project.lines("src/old") == ["old", "more", "more"]
+    assert project.git("status", "--short") == ""
 
 
 def test_it_stops_for_uncommitted_work_and_for_an_agent_that_cannot_run(project):
@@ -70,3 +73,14 @@ def test_it_stops_for_uncommitted_work_and_for_an_agent_that_cannot_run(project)
     (project.path / "src/mine").unlink()
     assert "stays open" in project.piton("retry", code=1).text
     assert project.lines("BACKLOG.md") == ["- [ ] First"]
+
+
+def test_items_under_a_plain_bullet_count_and_commented_ones_do_not(tmp_path):
+    file = tmp_path / "BACKLOG.md"
+    file.write_text(
+        "<!--\n- [ ] Not now\n-->\n- [x] Done\n  - [ ] Part of it\n"
+        "- Pages\n  ```\n  - [ ] An example\n  ```\n"
+        "  - [x] Home\n  - [ ] About\n    with a photo\n  - [ ] Contact\n"
+    )
+    item = next_item(str(file))
+    assert (item["text"], item["done"]) == ("About\n    with a photo", 2)

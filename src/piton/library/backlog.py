@@ -16,11 +16,14 @@ from piton.journal.reader import reading
 from piton.kernel.views import NodeView
 
 OPEN, DONE, SET_ASIDE = " ", "x", "!"
-# A code block is matched only so that the items in it are passed over.
+# Code blocks and comments are matched only so that the items in them are passed over.
+# An item's details are the lines after it that are indented further than it is.
 _ITEM = re.compile(
-    r"^(?P<fence>```+|~~~+)(?s:.*?)^(?P=fence)"
-    r"|^\ufeff? ?(?:[-*+]|\d+[.)]) +\[(?P<mark>[ xX!]?)\] +(?P<title>\S[^\r\n]*)"
-    r"(?P<details>(?:(?:\r?\n)+(?:  |\t)[ \t]*\S[^\r\n]*)*)",
+    r"^[ \t]*(?P<fence>```+|~~~+)(?s:.*?)^[ \t]*(?P=fence)"
+    r"|^[ \t]*<!--(?s:.*?)-->"
+    r"|^\ufeff?(?P<indent>[ \t]*)(?:[-*+]|\d+[.)])[ \t]+\[(?P<mark>[ xX!]?)\][ \t]+"
+    r"(?P<title>\S[^\r\n]*)"
+    r"(?P<details>(?:(?:\r?\n)+(?P=indent)(?:  |\t)[ \t]*\S[^\r\n]*)*)",
     re.MULTILINE,
 )
 # These failures are the item's. Any other, such as a refused login, would fail every item alike.
@@ -42,6 +45,7 @@ class _Backlog(NamedTuple):
 
 def start(file: str) -> None:
     """Refuse to begin if a commit could take in the user's own uncommitted work."""
+    file = _as_git_names_it(file)
     backlog = _read(file)
     if not backlog.items(OPEN, DONE, SET_ASIDE):
         raise PitonError(f"{file} has no items. Write each on a line of its own: - [ ] Add a test")
@@ -67,7 +71,7 @@ def next_item(file: str) -> dict[str, Any]:
 
 def record(file: str, item: dict[str, Any], node: str) -> None:
     """Mark an item as done or set aside, and commit that with its work. Safe to repeat."""
-    work, title = _sibling(node), item["title"]
+    file, work, title = _as_git_names_it(file), _sibling(node), item["title"]
     files = work.changes.files if work.changes and work.status == "passed" else ()
     problem = _problem(work, changed=bool(files))
     backlog = _read(file)
@@ -104,10 +108,15 @@ def _problem(work: NodeView, *, changed: bool) -> list[str]:
 
 def _mark(backlog: _Backlog, item: re.Match[str], problem: list[str]) -> None:
     text, newline = backlog.text, "\r\n" if "\r\n" in backlog.text else "\n"
-    notes = "".join(f"{newline}  {line}" for line in problem)
+    notes = "".join(f"{newline}{item['indent']}  {line}" for line in problem)
     before, after = text[: item.start("mark")], text[item.end("mark") : item.end()]
     marked = before + (SET_ASIDE if problem else DONE) + after + notes + text[item.end() :]
     write_atomic(backlog.path, marked.encode())
+
+
+def _as_git_names_it(file: str) -> str:
+    """`./BACKLOG.md`, an absolute path and a link all become the file's own relative path."""
+    return os.path.relpath(os.path.realpath(file))
 
 
 def _read(file: str) -> _Backlog:
