@@ -166,7 +166,8 @@ def record_rerun(
             return RerunOutcome(effect, has_work=False)
         answers = submissions.files_of(run.folder, state, plan.replaced())
         resuming = options.commands(state, by) if options and not (idle and state.ended) else []
-        if keep_pause and state.paused:
+        # A run that failed during a `step` has ended, and nobody sees it as paused.
+        if keep_pause and state.paused and not state.ended:
             resuming = [one for one in resuming if not isinstance(one, cmd.Resume)]
         if amended := plan.amended:
             # Index the new inputs first, or after a crash `piton run` would start a new run.
