@@ -12,6 +12,9 @@ from piton.kernel.flow import fail_on_expression, finish, proceed
 from piton.kernel.joins import check_join
 from piton.kernel.state import Instance, State
 
+# The cause of the skip of a node that `--only` leaves out.
+ONLY = "--only"
+
 
 def advance(decision: Decision) -> None:
     """Work through everything that can happen without a process."""
@@ -45,7 +48,7 @@ def _admit(decision: Decision, instance: Instance) -> None:
         decision.end(instance, "cancelled")
         return
     if _is_left_out(state, instance):
-        decision.end(instance, "skipped", cause="--only")
+        decision.end(instance, "skipped", cause=ONLY)
         return
     joined = check_join(state, instance)
     if joined is None:
@@ -74,7 +77,10 @@ def _is_left_out(state: State, instance: Instance) -> bool:
         return False
     if any(instance.step in state.root.plan.leading_to(name) for name in only):
         return False
-    return not (instance.cleanup and _has_work_to_undo(state, instance))
+    if not instance.cleanup:
+        return True
+    cleans = [instance.node.undoes] if instance.node.undoes else instance.node.needs
+    return all(state.nodes[name].cause == ONLY for name in cleans)
 
 
 def _has_work_to_undo(state: State, cleanup: Instance) -> bool:

@@ -62,6 +62,16 @@ def unverified(state: State, frame: Frame) -> str | None:
     for number in range(1, len(frame.plan.graph.criteria) + 1):
         if state.nodes[f"{frame.prefix}criteria[{number}]"].tainted:
             return f"criterion {number} was not checked, because a node before it failed"
+    for step in frame.plan.steps.values() if state.counts["failed"] else ():
+        one = state.at(frame, step)
+        cause = state.nodes.get(one.cause or "") if one.tainted else None
+        last = all(later.node.join == "always" for later in step.dependents)
+        tolerated = cause is not None and cause.handled and cause.node.kind != "gate"
+        if cause and tolerated and one.status == "skipped" and last:
+            return (
+                f'"{one.address}" did not run, because "{cause.address}" failed, and no '
+                f"`join: some` stands between them. To try again: piton rewind {cause.address}"
+            )
     name = frame.plan.graph.verify
     if name is None or state.nodes[frame.prefix + name].status == "passed":
         return None

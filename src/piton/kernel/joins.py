@@ -101,7 +101,9 @@ def _tolerated(state: State, instance: Instance) -> list[Instance]:
     steps = sorted(reach(instance.step.needs, tainted_needs), key=lambda step: step.index)
     behind = [state.at(instance.frame, step) for step in steps]
     failed = [one for one in behind if one.status in ("failed", "cancelled")]
-    if any(_is_binding(state, one) for one in failed):
+    # An approval or a gate that a failure skipped has said no more "yes" than one that failed.
+    unasked = any(one.tainted and one.node.traits.judges for one in behind)
+    if unasked or any(_is_binding(state, one) for one in failed):
         return []
     return [one for one in failed if not one.node.optional]
 

@@ -145,7 +145,11 @@ class RerunPlan:
             # If another has passed, only the choice among them is still to be made.
             owner = next(self.state.around(instance))
             passed = any(one.status == "passed" for one in self.state.inside(owner.address))
-            if owner.winner or not owner.failing or (passed and instance.status == "failed"):
+            if (
+                owner.winner
+                or not self._is_retried(owner)
+                or (passed and instance.status == "failed")
+            ):
                 return False
         if self.command.failed or self.command.retry:
             return True

@@ -101,3 +101,6 @@ class Retirement:
             instance = state.at(frame, step)
             if instance not in self._why:
                 self.add(instance, f'"{cleanup.address}" undid it', alone=True)
+                # A new plan starts afresh, and is approved afresh.
+                for holder in frame.plan.planned_by.get(step.node.id, ()):
+                    self.add(state.at(frame, holder), "it is planned again", alone=True)

@@ -66,7 +66,7 @@ def next_ready(state: State, now: float) -> Instance | None:
 def start(decision: Decision, instance: Instance) -> None:
     """Raises ExpressionError."""
     state, task = decision.state, instance.task
-    if task == "enter":
+    if task == "enter" and not request_for(state, instance, decision.now):
         (candidates.begin if instance.has_candidates else enter)(decision, instance)
         return
     in_doubt = (
@@ -79,7 +79,9 @@ def start(decision: Decision, instance: Instance) -> None:
         settle_doubt(decision, instance)
         return
     # What was approved may have changed, or become void, while the instance waited for a slot.
-    if task in ("work", "open") and (request := request_for(state, instance, decision.now)):
+    if task in ("work", "open", "enter") and (
+        request := request_for(state, instance, decision.now)
+    ):
         decision.wait(instance, request)
         return
     node = rendered(state, instance)

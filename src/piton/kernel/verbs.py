@@ -227,7 +227,9 @@ def _resolve(decision: Decision, verb: cmd.Resolve) -> None:
     instance = waiting_for(state, verb.node, "reconcile", "conflict")
     conflict = instance.waits_for("conflict")
     decision.resolve(instance, verb.done, verb.by)
-    if not verb.done:
+    if not verb.done and instance.has_candidates:
+        RerunPlan(state, cmd.Rerun(rewind=(verb.node,))).carry_out(decision)
+    elif not verb.done:
         proceed(decision, instance)
     elif conflict:
         # The paths in conflict are settled. The rest of its work has still to arrive.

@@ -83,6 +83,10 @@ def poll_failed(decision: Decision, instance: Instance, result: Result) -> None:
 def takes_signal(state: State, address: str) -> bool:
     """Whether an address is that of a `wait: signal`, even in a map or graph not yet opened."""
     instance = state.nodes.get(address)
+    holders = (address[:at] for at, mark in enumerate(address) if mark in "[/")
+    parent = next((one for one in reversed(list(holders)) if one in state.nodes), None)
+    if instance is None and parent in state.children:
+        return False  # Its map or graph is open and has no such member, so this is a typo.
     node = instance.node if instance else all_nodes(state.root.plan).get(path_of(address))
     return node is not None and node.wait == Wait()
 

@@ -141,6 +141,9 @@ def _retired(state: State, event: ev.Retired) -> None:
             instances.notify_dependents(state, old, +1)
     for new in made:
         instances.recount(state, new)
+        # If its needs run again too, it has to see how they end: one may be denied this time.
+        if new.forced and new.role == "node":
+            new.forced = all(state.at(new.frame, s).status in ENDED for s in new.step.needs)
 
     if event.sender is not None:
         state.counters[
@@ -309,8 +312,10 @@ def _handled(state: State, instance: Instance, event: ev.Handled) -> None:
 
 
 def _overruled(state: State, instance: Instance, event: ev.Overruled) -> None:
-    # The person has judged the files as they are now, so a `verify` gate is not stale.
-    instance.overruled, instance.began = event, state.seq
+    instance.overruled = event
+    # The person has judged the files as they are now. The gate's checks have not seen them.
+    checked_at = state.history_at[instance.address][-1].began
+    instance.began = checked_at if instance.node.check else state.seq
 
 
 def _taken_over(state: State, instance: Instance, event: ev.TakenOver) -> None:
