@@ -81,9 +81,13 @@ class Player:
     def end(self, node, outcome, **fields):
         self._end(node, Result(outcome, **fields), None)
 
-    def edit(self, path):
+    def save(self, path):
         """Someone outside the run changes a file."""
         self.files[path] = self.files.get(path, 0) + 1
+
+    def edit(self, path):
+        """The same, and then a verb has the files compared."""
+        self.save(path)
         self._decide(self._compare())
 
     def sleep(self, seconds):

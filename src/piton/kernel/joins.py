@@ -35,15 +35,15 @@ def check_join(state: State, instance: Instance) -> JoinResult | None:
         if outcome not in ("pass", "skip") and not _carries_handled_failure(state, sender):
             first.setdefault(outcome, sender)
 
-    if node.join == "some" and "fail" in first and _tolerated(state, instance):
-        del first["fail"]
-        first["pass"] = instance
-    if node.join == "always":
+    if node.join in ("always", "some"):
         for name, verdicts in node.on.items():
             need = state.nodes[instance.frame.prefix + name]
             if need.verdict not in verdicts:
                 blamed = first.get("fail")
                 return JoinResult(False, _root(blamed or need), blamed is not None)
+    if node.join == "some" and "fail" in first and _tolerated(state, instance):
+        del first["fail"]
+        first["pass"] = instance
     if "open" in first and ("fail" not in first or node.join == "always"):
         return None
     if "fail" in first:

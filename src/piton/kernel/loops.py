@@ -46,6 +46,8 @@ def send_back(decision: Decision, sender: Instance, index: int, loop: Loop) -> N
     labels = _named_items(state, sender)
     ids = _named_targets(loop.back, labels)
     targets = [state.nodes[sender.frame.prefix + name] for name in ids]
+    # Of several, one that was skipped is a branch that was not chosen, and has no work to mend.
+    targets = [target for target in targets if target.status != "skipped"] or targets
     steps = between([target.step for target in targets], [sender.step])
     body = [state.at(sender.frame, step) for step in sorted(steps, key=lambda step: step.index)]
     retirement = Retirement(state)

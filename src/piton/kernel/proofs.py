@@ -42,7 +42,7 @@ def take_comparison(decision: Decision, seen: Comparison) -> None:
     if seen.against != tree.known:
         return  # Another process has recorded a newer comparison meanwhile.
     tree.fresh = True
-    if tree.watched and seen.tree == tree.known and not (tree.dirty or seen.changed):
+    if tree.watched and seen.tree == tree.known and not (tree.dirty or tree.waited or seen.changed):
         return
     outside = () if tree.unscoped else seen.changed
     changed = outside or _spoils_proof(state, seen)
@@ -177,7 +177,7 @@ def _ask_again(decision: Decision) -> None:
         if one.node.kind == "approve" and one.status == "passed" and not one.is_map:
             later = list(_descendants(state, one))
             unused = any(other.status in ("ready", "waiting", "pending") for other in later)
-            if unused and not any(other.launches for other in later):
+            if unused and not any(other.launches and not other.node.wait for other in later):
                 retirement.add(one, "the files changed after it was approved")
     if void := retirement.close():
         nodes = tuple(one.address for one in void)

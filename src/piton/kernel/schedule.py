@@ -48,7 +48,7 @@ def _relies_on_files(state: State, instance: Instance) -> bool:
     """Whether the files must be compared just before an instance starts."""
     if instance.task not in ("work", "open"):
         return False
-    if needs_approval(state, instance):
+    if state.tree.waited or needs_approval(state, instance):
         return True
     # Beside another proof, a comparison would take that one's by-products for a change.
     return state.proves(instance) and not any(map(state.proves, state.claims.at_work()))

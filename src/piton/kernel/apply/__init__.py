@@ -347,6 +347,7 @@ def _ended(state: State, instance: Instance, event: ev.Ended) -> None:
         instance.begun = any(other.begun for other in near)
     if event.status == "passed":
         state.signals.pop(instance.address, None)
+        state.tree.waited |= instance.node.kind in ("ask", "wait")
     if instance.role == "candidate":
         state.agenda.extend(state.around(instance))
     elif event.status == "passed" and instance.result:

@@ -28,6 +28,8 @@ class Tree:
         self.dirty = False
         self.cleaned = False
         self.unscoped = False
+        # A `wait` or an `ask` has ended since, so people have had time to change the files.
+        self.waited = False
         # The tree before a proof that has ended since, to show what changed while it ran.
         self.before_proof = ""
         # The event after which the files last changed. A proof that began before it is stale.
@@ -65,7 +67,7 @@ class Tree:
     def note_comparison(self, event: Compared, seq: int, *, unscoped: bool) -> None:
         self.watched, self.base, self.known = True, self.base or event.tree, event.tree
         self.written, self.before_proof, self.diff = [], "", event.diff
-        self.dirty = self.cleaned = False
+        self.dirty = self.cleaned = self.waited = False
         self.unscoped = unscoped
         if event.changed:
             self.changed_at = seq
