@@ -249,3 +249,12 @@ def test_a_crowd_of_writers_is_not_listed_whole():
     crowd = Graph(tuple(Node(f"n{i}", "agent", "Go", access="write") for i in range(30)))
     pairs, cut_short = contention(crowd)
     assert (len(pairs), pairs[0], cut_short) == (100, ("n0", "n1"), True)
+
+
+def test_the_many_answers_of_a_map_cannot_choose_a_branch():
+    problem = problem_of("""
+nodes:
+  where: {ask: Where?, choices: [eu, us], for_each: [api, web]}
+  eu: {needs: [where], on: {where: [eu]}, run: deploy}
+""")
+    assert "an answer for each item" in problem.message

@@ -80,6 +80,9 @@ class Links:
             rest = f"{runs} {quote(name)}, which is no gate and has no `routes` or `choices`."
             yield _fault(node, f"{rest} Use `if` instead.", "on", name)
             return
+        if self._nodes[name].choices and self._nodes[name].for_each is not None:
+            rest = f"{runs} {quote(name)}, which has an answer for each item of its `for_each`."
+            yield _fault(node, f"{rest} Use `if` on its output, which lists them.", "on", name)
         for verdict in verdicts or [""]:
             if verdict not in possible:
                 advice = suggest(verdict, possible) or f" It gives: {', '.join(possible)}."
