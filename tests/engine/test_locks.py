@@ -89,3 +89,26 @@ def test_an_agents_jobs_are_shared_by_all_runs(project):
     assert len(project.lines()) == 2
     project.touch("go")
     assert [runner.wait() for runner in runners] == [0, 0, 0]
+
+
+def test_an_approved_node_does_not_meet_files_that_changed_while_it_waited(project):
+    lock = locked(project, f"touch held; {hold('go')}")
+    first = begin(project, "first")
+    until((project.path / "held").exists)
+    project.git("init", "-q")
+    project.write(".gitignore", ".piton/\ngo\ntrace.txt\n")
+    project.write("app", "good\n")
+    project.graph(f"""
+        verify: test
+        nodes:
+          test: {{run: grep -q good app}}
+          ship: {{needs: [test], run: cat app >> trace.txt, access: external, lock: {lock}}}
+    """)
+    second = project.start("run", "graph.yaml", "--run-id", "second", "--allow", "ship")
+    until(lambda: waits(project, "second"))
+    project.write("app", "bad\n")
+    project.touch("go")
+    assert (first.wait(), second.wait(), project.lines()) == (0, 1, [])
+    project.write("app", "good\n")
+    project.piton("retry", "second")
+    assert project.lines() == ["good"]

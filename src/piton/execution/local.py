@@ -205,6 +205,7 @@ class LocalExecutor:
             "checks": checks,
             "attempt": os.path.dirname(self._result.format(launch)),
             "locks": [(name, self._lock_path(name), slots) for name, slots in order.locks.items()],
+            "stale_after_wait": order.stale_after_wait,
             "holder": f"{order.address} of run {order.run}",
         }
         return Pending(plain, order, self._shared(order, in_child), spawn)

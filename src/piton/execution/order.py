@@ -112,6 +112,9 @@ class Order(Frozen, frozen=True, kw_only=True):
     from_env_file: tuple[str, ...] = ()
     # Locks to take first: a label, such as 'the lock "db"' -> how many holders it allows.
     locks: dict[str, int] = {}
+    # Its approval covers the files, which may change while it waits for a lock. So after a wait it
+    # ends as `unstarted`, and the kernel compares the files before it orders the work again.
+    stale_after_wait: bool = False
     cache: Caching | None = None
     planning: Planning | None = None
 

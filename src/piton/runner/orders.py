@@ -16,7 +16,7 @@ from piton.graph.inputs import variable
 from piton.graph.model import Node
 from piton.graph.plan import Plan
 from piton.graph.render import render_node
-from piton.kernel.approvals import all_nodes
+from piton.kernel.approvals import all_nodes, needs_approval
 from piton.kernel.candidates import number_of
 from piton.kernel.containers import below
 from piton.kernel.events import Task
@@ -85,6 +85,8 @@ class Orders:
             if instance.result and task in ("merge", "accept")
             else None,
         )
+        if order.locks and task == "work" and state.tree.watched and not node.queue:
+            order = replace(order, stale_after_wait=needs_approval(state, instance))
         if state.files and task in ("work", "open"):
             from piton.runner.upstream import expected
 

@@ -105,9 +105,9 @@ def expected(state: State, instance: Instance) -> tuple[Expected, ...]:
     """The files that an instance's needs recorded as evidence, which must not have changed."""
     if not state.files or instance.cleanup or instance.role == "repair":
         return ()
-    # After its first launch, the instance may have changed these files itself.
+    # Once a launch of its own has begun work, the instance may have changed these files itself.
     last = instance.failures[-1] if instance.failures else None
-    if instance.launches[:-1] and not (last and last.kind == "evidence"):
+    if instance.result and not (last and last.kind == "evidence"):
         return ()
     named = {path[1] for path in _reads(instance)} & instance.frame.plan.steps.keys()
     sources = [

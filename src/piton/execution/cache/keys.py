@@ -24,7 +24,7 @@ _NOT_IN_KEY = {
     *("attempt", "variables", "masked", "keys", "expects", "from_env_file", "locks", "cache"),
     *("upstream", "feedback", "reviews", "budget_usd", "strays", "since", "tests_since"),
     *("code_since", "judges", "worktrees_folder", "branch", "base", "has_work"),
-    *("last_attempt", "round_note"),
+    *("last_attempt", "round_note", "stale_after_wait"),
 }
 _BLANK_ORDER: dict[str, Any] = dict.fromkeys(
     ("run", "token", "launch", "seal", "workspace", *_NOT_IN_KEY)

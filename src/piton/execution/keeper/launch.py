@@ -46,6 +46,8 @@ if TYPE_CHECKING:
         # It starts only once it has these. `holder` names it to others who wait for them.
         locks: list[Lock]
         holder: str
+        # If it had to wait for them, it ends as `unstarted` once they are free.
+        stale_after_wait: bool
 
 
 NEVER = float("inf")

@@ -181,6 +181,11 @@ class Keeper:
         held = []
         try:
             held = locks.take(order.get("locks", []), order.get("holder", ""))
+            if queued.waits_for and order.get("stale_after_wait"):
+                locks.release(held)
+                runner.send("waiting", number, "")
+                self._report_end(number, {"end": "unstarted"})
+                return
             self._receipts.add_intent(number, order["seal"], sync=order["once"])
         except locks.Busy as busy:
             if queued.waits_for != str(busy):
