@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from support.keeper import Bench, keepers, kill_keeper, pid_in
 from support.project import alive, hold, until
 
+from piton.errors import Unavailable
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a child runs the checks")
 
 SERVER = f"({hold('asked')}; echo late; touch answered) &"
@@ -60,6 +62,21 @@ def test_the_keeper_and_a_child_give_the_same_results(bench, project):
 
 def test_output_that_is_not_json_fails_the_node(bench):
     assert bench.run("echo no > $PITON_OUTPUT", check=("true",)).failure.kind == "output"
+
+
+def test_a_full_disk_delays_the_checks_and_loses_no_output(bench, project):
+    bench.start(f"{hold('go')}; echo 7 > $PITON_OUTPUT", check=("touch checked",))
+    kept = bench.folder.attempt(1) / "output.json"
+    kept.symlink_to("/dev/full")
+    project.touch("go")
+    with pytest.raises(Unavailable, match="No space left"):
+        bench.result()
+    assert not (project.path / "checked").exists()
+    bench.executor.close()
+    kept.unlink()
+    until(lambda: bench.on_record('"end"'))
+    bench.restart()
+    assert bench.attach().output == 7
 
 
 def test_checks_run_with_no_runner_and_any_later_one_gets_the_result(bench, project):

@@ -10,7 +10,8 @@ import os
 
 from ..capture import Log
 from ..masking import Masker
-from .launch import Launch
+from ..receipts import DISK_FULL
+from .launch import RETRY, Launch
 from .processes import ProcessTree, clock
 from .spawn import spawn_in_group
 
@@ -51,8 +52,12 @@ class CheckedLaunch(Launch):
     def advance(self, now: float, table: dict[int, Process]) -> Receipt | None:
         if self._next_check_is_due and not (self.disk_error or self.is_ending(now)):
             self._end_copies()
-            if not self.disk_error:
-                self._start_check()
+            if not self._facts["checks"]:
+                self._keep_json()
+            if self.disk_error:
+                self.due = now + RETRY
+                return None
+            self._start_check()
         receipt = super().advance(now, table)
         if self._next_check_is_due and not (self.disk_error or self.is_ending(now)):
             self.due = 0
@@ -83,8 +88,6 @@ class CheckedLaunch(Launch):
 
     def _start_check(self) -> None:
         self._next_check_is_due = False
-        if not self._facts["checks"]:
-            self._keep_json()
         name, argv = self._order["checks"][self._facts["checks"]]
         self._facts["checks"] += 1
         errors = self._logs[1]
@@ -119,10 +122,17 @@ class CheckedLaunch(Launch):
                 return
             with open(self._json, "rb") as file:
                 data = file.read()
+        except OSError as error:
+            self._facts["unwritten"] = error.strerror or str(error)
+            return
+        try:
             with open(f"{self._order['attempt']}/output.json", "wb") as copy:
                 self._facts["kept"] = copy.write(data)
         except OSError as error:
-            self._facts["unwritten"] = error.strerror or str(error)
+            if error.errno in DISK_FULL:
+                self.disk_error = error.strerror or str(error)
+            else:
+                self._facts["unwritten"] = error.strerror or str(error)
 
     def _final_receipt(self) -> Receipt:
         for copy in self._copies:
