@@ -1,5 +1,6 @@
 """MCP servers, skills, `continues`, `fallback`, `idle` and plans, with the real programs."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -53,6 +54,7 @@ def test_a_planner_has_servers_and_a_skill_and_a_later_node_forks_its_conversati
     skill = project.write(
         "kit/tidy/SKILL.md", "---\nname: tidy\ndescription: How we tidy.\n---\nFold the towels."
     )
+    project.write("kit/tidy/more.md", "Pair the socks.")
     configure(
         project,
         agent="real",
@@ -78,8 +80,14 @@ def test_a_planner_has_servers_and_a_skill_and_a_later_node_forks_its_conversati
         "codex": Read(skill),
         "opencode": Call("skill", {"name": "tidy"}),
     }[program]
+
+    def read_its_other_file(seen):
+        folder = re.search(r"Base directory for this skill: (/\S+)", seen.text)
+        return Read(Path(folder[1] if folder else skill.parent, "more.md"))
+
     model.script(
-        *(look(program, "notes"), look(program, "wiki"), use_skill, Shell("echo x${NOTES_TOKEN}x")),
+        *(look(program, "notes"), look(program, "wiki"), use_skill, read_its_other_file),
+        Shell("echo x${NOTES_TOKEN}x"),
         Say("```yaml\nnodes: {a: {run: echo a > done.txt, writes: [done.txt]}}\n```"),
         *(Shell("echo hi > note.txt"), Say("Written.")),
     )
@@ -88,8 +96,9 @@ def test_a_planner_has_servers_and_a_skill_and_a_later_node_forks_its_conversati
     project.piton("trust")
     assert "with the fallback real" in project.run("--allow", "work").text
 
-    first, planned, forked = (model.requests[n] for n in (0, 4, 5))
+    first, planned, forked = (model.requests[n] for n in (0, 5, 6))
     assert "How we tidy." in first.text and "Fold the towels." in planned.text
+    assert "Pair the socks." in planned.text
     assert "I have [top hush-notes-1234]" in planned.text
     assert "I was sent Bearer hush-wiki-5678" in planned.text
     assert "xx" in planned.text and "xhush" not in planned.text

@@ -19,6 +19,8 @@ WRITE_TOOLS = ("Edit", "Write", "NotebookEdit")
 TOOLS = {"shell": ("Bash",), "web": ("WebFetch", "WebSearch"), "subagents": ("Agent",)}
 INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
 CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+# The plugin that holds an agent's skills, which Claude Code then calls "piton:NAME".
+PLUGIN = "piton"
 # Linux refuses a longer argument than 128 KiB.
 SCHEMA_CHARS = 100_000
 
@@ -37,6 +39,7 @@ def arguments(request: Request) -> list[str]:
     servers = [f"mcp__{name}" for name in request.servers]
     tools = [*READ_TOOLS, *(WRITE_TOOLS if request.writable or request.run_files else ()), *granted]
     readable = [f"Read(/{_escaped(path)}/**)" for path in (request.root, *request.readable)]
+    readable += [f"Read(/{_escaped(request.scratch / PLUGIN)}/**)"] if request.skills else []
     editable = [f"Edit(/{_escaped(path)}/**)" for path in request.run_files]
     own_settings = {
         "permissions": {"allow": [*granted, *servers, *readable, *editable]},
@@ -83,7 +86,7 @@ def _common_flags(request: Request) -> dict[str, object]:
         (scratch / "mcp.json").write_text(json.dumps(servers))
         flags["--mcp-config"] = scratch / "mcp.json"
     if request.skills:
-        flags["--plugin-dir"] = _plugin_of(request.skills, scratch / "piton")
+        flags["--plugin-dir"] = _plugin_of(request.skills, scratch / PLUGIN)
     return flags
 
 
