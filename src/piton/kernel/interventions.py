@@ -107,6 +107,14 @@ def overrule(decision: Decision, named: Instance, by: ev.Author) -> None:
     if not by.reason.strip():
         raise Refused("say why the gate is wrong, with --reason. The report will show it.")
     retirement, retired = _retire(state, gates)
+    for holder in (named, *state.around(named)):
+        for one in retired:
+            earlier = one.frame is holder.frame and one.step is not holder.step
+            if earlier and descends(holder.step, one.step):
+                raise Refused(
+                    f'clean-up has undone "{one.address}", which came before the gate. '
+                    "`piton retry` runs both again."
+                )
     nodes = tuple(one.address for one in retired)
     decision.emit(ev.Retired("overrule", nodes, retirement.partly(retired), by=by, at=decision.now))
     for old in gates:

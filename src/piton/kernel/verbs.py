@@ -168,7 +168,7 @@ def waiting_for(state: State, address: str, *reasons: ev.WaitReason) -> Instance
 def require_current(instance: Instance, digest: str) -> None:
     """Refuse an answer to any request but the one that is open."""
     request, name = instance.request, instance.address
-    if request is None and digest:
+    if request is None and digest and digest != instance.failure_digest:
         raise Refused(
             f'request {digest} of "{name}" is no longer open: that node is {instance.status}. '
             "`piton next` shows what is open."

@@ -146,15 +146,15 @@ class Verbs:
         """Show the subject, and apply the verb with what is typed as its `argument`."""
         node, key = subject.node, (self._run.id, verb, subject.node)
         # An answer names the request that was on screen, so it is refused if that has changed.
-        digest = subject.digest if isinstance(subject, Pending) else None
+        digest = subject.digest if isinstance(subject, Pending) else subject.failure_digest
         words = f"To {node}" if verb == "send" else f"{button} {node or 'the finished work'}?"
         text = self._unsent.get(key, "")
         dialog = Dialog(_title(words, digest), _lines(subject), button, field=hint, text=text)
         if not (answer := await self._ask(dialog)):
             return None
         self._unsent[key] = answer.text
-        # With no request there is no digest, and the dialog may have been open for hours.
-        if isinstance(subject, Revisable) and subject not in await self._reviews():
+        # A complete run has no digest, and the dialog may have been open for hours.
+        if digest is None and subject not in await self._reviews():
             raise Refused("the run has changed since this was shown. Read it again.")
         said = await self._do(verb, node=node or None, digest=digest, **{argument: answer.text})
         del self._unsent[key]

@@ -12,8 +12,8 @@ from piton.kernel.state import State
 class Revisable(Refusal, frozen=True, omit_defaults=False):
     """A gate that refused the work, a spent loop, or a complete run, whose `node` is empty."""
 
-    # Tells this failure of the node from a later one.
-    take: int
+    # Give this as the answer's digest, and the answer is refused if the node has run again.
+    failure_digest: str | None
     # Why it failed, and the gate's reasons or the end of the command's output.
     text: str
     details: str
@@ -79,7 +79,7 @@ def _describe(state: State, refusal: Refusal, diff: str) -> Revisable:
         refusal.node,
         refusal.revise_to,
         refusal.may_overrule,
-        failed.take if failed else 0,
+        failed.failure_digest if failed else None,
         text,
         reasons or (failure.tail if failure else ""),
         tuple(dict.fromkeys(said)),

@@ -84,7 +84,7 @@ def _on_run(state: State, event: ev.Event) -> None:
 
 
 def _compared(state: State, event: ev.Compared) -> None:
-    state.tree.note_comparison(event, state.seq, unscoped=any(state.claims.at_work()))
+    state.tree.note_comparison(event, state.seq, unscoped={o.began for o in state.claims.at_work()})
     if event.outside:
         state.grants.void_approvals()
         for instance in state.waiting.values():

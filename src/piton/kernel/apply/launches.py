@@ -26,7 +26,8 @@ def started(state: State, instance: Instance, event: ev.Started) -> None:
             instance.fallback, instance.continues = event.fallback, None
     unchecked = event.scope is None or event.task in ("confirm", "reconcile")
     # A `wait` may poll for hours, so a change in that time is taken to be someone else's.
-    state.tree.unscoped |= unchecked and not event.apart and event.task != "poll"
+    if unchecked and not event.apart and event.task != "poll":
+        state.tree.unscoped.add(state.seq)
     state.tree.cleaned |= instance.cleanup
     if event.task == "work" and instance.node.once:
         state.effects.note_work(instance, None, state.seq)
@@ -44,7 +45,7 @@ def finished(state: State, event: ev.Finished) -> None:
     state.budget.note_result(launch, event, others_running=bool(state.launches))
     changes, instance.finished = result.changes, state.seq
     if event.task != "poll":
-        _note_tree(state, launch, result)
+        _note_tree(state, event.launch, launch, result)
     # Work that was done apart has changed nothing until it is merged.
     if changes and event.task != "merge" and not (changes.unmerged and launch.event.apart):
         _note_changes(state, instance, launch.event.scope, changes, result.outcome == "passed")
@@ -71,21 +72,29 @@ def finished(state: State, event: ev.Finished) -> None:
         _worked(state, instance, launch, event)
 
 
-def _note_tree(state: State, launch: Launch, result: Result) -> None:
-    tree, started, changes = state.tree, launch.event, result.changes
+def _note_tree(state: State, number: int, launch: Launch, result: Result) -> None:
+    tree, started = state.tree, launch.event
     tree.dirty = True
     proof = state.proves(launch.instance)
     tree.reproved &= proof or state.is_reproof(launch.instance)
     if started.apart:
         return
-    if proof and result.tree:
-        tree.note_proof(
-            result.tree, unscoped=any(not state.proves(o) for o in state.claims.at_work())
-        )
-    elif started.task == "merge":
-        tree.unscoped |= result.outcome != "passed" and not (changes and changes.conflicts)
-    elif started.task != "open" and not (result.cached and changes is None):
-        tree.unscoped |= not (changes and changes.after)
+    if result.outcome == "unstarted":
+        tree.unscoped.discard(number)
+    elif proof and result.tree:
+        others = {one.began for one in state.claims.at_work() if not state.proves(one)}
+        tree.note_proof(result.tree, unscoped=others)
+    elif _may_have_written_unseen(started.task, result):
+        tree.unscoped.add(number)
+
+
+def _may_have_written_unseen(task: ev.Task, result: Result) -> bool:
+    changes = result.changes
+    if task == "merge":
+        return result.outcome != "passed" and not (changes and changes.conflicts)
+    if task == "open" or (result.cached and changes is None):
+        return False
+    return not (changes and changes.after)
 
 
 def _worked(state: State, instance: Instance, launch: Launch, event: ev.Finished) -> None:

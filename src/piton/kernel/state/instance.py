@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET
 
+from piton.graph.fingerprint import digest
 from piton.graph.model import Node
 from piton.graph.plan import Plan, Step
 from piton.graph.results import Failure, Ref, Result
@@ -151,6 +152,11 @@ class Instance(msgspec.Struct, eq=False):
         """When a `wait` that polls reaches its `timeout`."""
         timeout, began = self.node.timeout, self.started_at
         return None if timeout is None or began is None else began + timeout
+
+    @property
+    def failure_digest(self) -> str | None:
+        """A failed node has no request. This names its failure, for an answer such as `revise`."""
+        return digest([self.address, self.take])[:12] if self.status == "failed" else None
 
     @property
     def has_candidates(self) -> bool:

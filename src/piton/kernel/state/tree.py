@@ -23,11 +23,11 @@ class Tree:
         self.written: list[tuple[str, frozenset[str]]] = []
         # Every path that a checked writer has changed in this run.
         self.authored: set[str] = set()
-        # Since the latest comparison: a launch has ended; one was clean-up; one could have changed
-        # any file unseen, as a command without `writes` can.
+        # Since the latest comparison: a launch has ended; one was clean-up; and the launches that
+        # could have changed any file unseen, as a command without `writes` can.
         self.dirty = False
         self.cleaned = False
-        self.unscoped = False
+        self.unscoped: set[int] = set()
         # A `wait` or an `ask` has ended since, so people have had time to change the files.
         self.waited = False
         # The tree before a proof that has ended since, to show what changed while it ran.
@@ -58,13 +58,13 @@ class Tree:
         if unknown := (*changes.left_by_checks, *changes.combined, *changes.conflicts):
             self.written.append(("", frozenset(unknown)))
 
-    def note_proof(self, tree: str, *, unscoped: bool) -> None:
-        """A proof has ended on this tree. `unscoped` says that other nodes are still at work."""
+    def note_proof(self, tree: str, *, unscoped: set[int]) -> None:
+        """A proof has ended on this tree. `unscoped` are the other launches still at work."""
         if self.watched:
             self.before_proof = self.before_proof or self.known
         self.known, self.written, self.unscoped = tree, [], unscoped
 
-    def note_comparison(self, event: Compared, seq: int, *, unscoped: bool) -> None:
+    def note_comparison(self, event: Compared, seq: int, *, unscoped: set[int]) -> None:
         self.watched, self.base, self.known = True, self.base or event.tree, event.tree
         self.written, self.before_proof, self.diff = [], "", event.diff
         self.dirty = self.cleaned = self.waited = False

@@ -154,10 +154,11 @@ export class RequestCard {
         true,
       );
     if (warnings.length && !(await confirm())) return;
-    // A failed gate has no digest for the server to check, and the dialog may have been open long.
+    // A complete run has no digest for the server to check, and the dialog may have been open long.
     if (!digest && this.element.matches(".closed"))
       return notify("The run has moved on. Read it again.");
-    const body = { node: node || undefined, digest, ...extra };
+    const answered = digest ?? this.request.failure_digest ?? undefined;
+    const body = { node: node || undefined, digest: answered, ...extra };
     // A turn that is handed in with no text is read from its file.
     if (field && (text || verb !== "submit")) body[field] = text;
     if (verb === "revise") {

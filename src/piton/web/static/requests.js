@@ -25,7 +25,8 @@ export class Requests {
     const before = this.#open;
     this.#open = new Map();
     for (const one of requests) {
-      const key = JSON.stringify([one.run, one.node, one.reason, one.digest, one.take, one.text]);
+      const digest = one.digest ?? one.failure_digest;
+      const key = JSON.stringify([one.run, one.node, one.reason, digest, one.text]);
       const card = before.get(key) ?? new RequestCard(one, withRun, this.#onAnswer);
       if (!before.delete(key)) this.element.append(card.element);
       this.#open.set(key, card);
