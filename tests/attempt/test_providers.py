@@ -109,7 +109,7 @@ def test_a_blocked_agent_waits_for_an_answer_while_other_work_goes_on(project):
     project.graph("nodes: {ask: {agent: Serve}, other: echo ran}")
     assert "Which port?" in project.run(code=4).text
     assert project.statuses() == {"ask": "waiting", "other": "passed"}
-    assert "not waiting" in project.piton("send", "last", "other", "8080", code=2).text
+    assert "has no open" in project.piton("send", "last", "other", "8080", code=2).text
     project.piton("send", "last", "ask", "Use $(8080)", "--resume")
     assert "Which port?" in prompts(project, "ask")[1]
     assert "Use $(8080)" in prompts(project, "ask")[1]

@@ -259,7 +259,7 @@ def test_which_run_the_same_command_means(project):
     first = project.json("run", "graph.yaml", code=3)["run"]
     assert f"{first} resumed" in project.run("-i", "n=a", code=3).stdout
     assert project.json("run", "graph.yaml", "-i", "n=b", code=3)["run"] != first
-    assert "any of these" in project.piton("approve", "ask", code=2).stderr
+    assert "more than one run" in project.piton("approve", "ask", code=2).stderr
     project.piton("approve", first, "ask")
     assert project.json("run", "graph.yaml")["run"] == first
     assert project.json("run", "graph.yaml", "--run-id", first)["state"] == "COMPLETE"

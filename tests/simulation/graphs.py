@@ -8,7 +8,11 @@ from piton.formats import load_inline
 
 KINDS = ["run"] * 8 + ["agent"] * 2 + ["gate"] * 2 + ["approve", "join", "turn", "graph"]
 KINDS += ["agent", "ask", "wait", "planned"]
-WAITS = ["5s", "signal", {"check": "poll", "every": "3s"}]
+WAITS = [
+    {"wait": "5s"},
+    {"wait": "signal"},
+    {"wait": {"check": "poll", "every": "3s"}, "timeout": "10s"},
+]
 PICKS = ["smallest", "first", "person", {"run": "score"}, {"gate": "which?"}]
 # An action whose command differs in each attempt.
 BY_ATTEMPT = {
@@ -104,7 +108,7 @@ def _node(rng, earlier):
         kind = "graph" if planners else "join"
         node |= {"graph": {"from": planners[0]}, "writes": ["**"]} if planners else {}
     elif kind == "wait":
-        node |= {"wait": rng.choice(WAITS), "timeout": "20s"}
+        node |= rng.choice(WAITS)
     elif kind != "join":
         node[kind] = "inner.yaml" if kind == "graph" else f"work {rng.randrange(10**6)}"
     if needs and chance(0.25):

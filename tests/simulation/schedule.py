@@ -253,7 +253,11 @@ def explore(seed, path):
         for crash_at in range(1, whole.points + 1):
             schedule = Schedule(scenario, path, crash_at)
             ending = schedule.play()
-            if not (scenario.meddling or schedule.keeper_dies):
+            # With `pick: first`, the order in which results come in decides what is kept.
+            races = any(
+                node.get("pick") == "first" for node in scenario.revisions[0]["nodes"].values()
+            )
+            if not (scenario.meddling or schedule.keeper_dies or races):
                 assert ending == unbroken, f"a killed runner changed {unbroken} to {ending}"
     except Exception as error:
         error.add_note(f"seed {seed}, crash at {crash_at}: {scenario.revisions}")

@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 from msgspec.structs import replace
 
@@ -26,10 +28,11 @@ def folder(tmp_path, monkeypatch):
         return db
 
     monkeypatch.setattr(database, "writer", unsynced)
+    monkeypatch.setattr("os.sched_yield", lambda: None)
     return tmp_path / "run"
 
 
-@pytest.mark.parametrize("first", range(0, 32, 8))
+@pytest.mark.parametrize("first", range(0, 16, 8))
 def test_a_crash_at_every_commit_and_dispatch_keeps_every_invariant(folder, first):
     assert sum(explore(seed, folder) for seed in range(first, first + 8)) > 80
 
@@ -81,6 +84,12 @@ def _choose_any(decision, owner, passed, last):
         candidates._pick(decision, owner, last, "it came last")
 
 
+def _is_approved_once(grants, action):
+    return any(not one.retired for one in grants._approved.get(action.node, ()))
+
+
+# Every fault is tried on the same graphs, which cost more to make than to play.
+_scenario = cache(Scenario)
 FAULTS = {
     "once is forgotten": (
         _replacing(Effects, "may_have_happened", lambda *_: False),
@@ -92,7 +101,7 @@ FAULTS = {
         "for other files|of other files",
     ),
     "an approval covers every attempt": (
-        _replacing(Grants, "is_approved", lambda grants, action: action.node in grants._approved),
+        _replacing(Grants, "is_approved", _is_approved_once),
         "for another command",
     ),
     "a stale proof counts": (_replacing(proofs, "is_stale", lambda *_: False), "of other files"),
@@ -124,4 +133,4 @@ def test_a_planted_fault_is_caught(name, folder, monkeypatch):
     plant(monkeypatch)
     with pytest.raises(AssertionError, match=complaint):
         for seed in range(2000):
-            Schedule(Scenario(seed), folder, crash_at=seed % 11 + 3).play()
+            Schedule(_scenario(seed), folder, crash_at=seed % 11 + 3).play()

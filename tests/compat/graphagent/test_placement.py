@@ -49,7 +49,10 @@ def test_a_plan_with_one_package_is_done_by_the_writer_itself(specs, project):
     script(project, split=[{"summary": "s", "packages": [package("a", "a")]}], build=[CHANGE])
     project.run()
     assert project.statuses() == dict.fromkeys(["split", "build--packages", "build"], "passed")
-    assert "[]" in prompts(project, "build")[0]
+    (prompt,) = prompts(project, "build")
+    assert (
+        "If it has none, the plan was not split" in prompt and "### build--packages" not in prompt
+    )
 
 
 @pytest.mark.parametrize(

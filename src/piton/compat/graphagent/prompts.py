@@ -44,7 +44,7 @@ FAN_OUT = {
     "package": "Do only this work package of the plan, and change only the paths in its write_set:",
     "writer": "If {packages} has results, other agents have done the plan's work packages. Then "
     "change nothing: compare their reports with what has really changed, say that you are blocked "
-    "if the two differ, and otherwise answer for their work as a whole. If it is an empty list, "
+    "if the two differ, and otherwise answer for their work as a whole. If it has none, "
     "the plan was not split, so do all of the work yourself.",
 }
 
