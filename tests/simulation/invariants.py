@@ -56,11 +56,14 @@ class Watch:
         self.shown, self.answered = {}, {}
         # The files have changed since the verify node last saw them.
         self.unproven = False
+        # The verify node has started on the files as they are, so a person may resolve it as done.
+        self.proving = False
 
     def edited(self, watched):
         """Someone outside the run has changed the files, which voids every request so far."""
         if watched:
             self.shown, self.answered, self.unproven = {}, {}, True
+            self.proving = False
 
     @property
     def nodes(self):
@@ -102,6 +105,8 @@ class Watch:
                 self._retired(event)
             elif isinstance(event, ev.Started) and event.task in ("work", "open"):
                 self._may_start(event)
+            elif isinstance(event, ev.Resolved) and event.done and self.proving:
+                self.unproven &= top(event.node) != self.data.get("verify")
             elif isinstance(event, ev.Resumed):
                 self.until = event.until
             elif isinstance(event, ev.Picked):
@@ -134,6 +139,7 @@ class Watch:
             return
         assert address not in self.standing, f"{address} had passed, and ran again unasked"
         self.under_way.add(address)
+        self.proving |= top(address) == self.data.get("verify")
         if node.risky and top(address) not in self.allowed:
             action = self.answered.get(address)
             assert action, f"{address} started on a request for other files"
@@ -155,7 +161,8 @@ class Watch:
     def ending(self, order, result):
         done = result.outcome == "passed" and result.verdict in (None, "accept")
         if order.node.writes and not is_candidate(order):
-            self.unproven |= order.purpose == "work" or (order.purpose == "merge" and done)
+            if order.purpose == "work" or (order.purpose == "merge" and done):
+                self.unproven, self.proving = True, False
         elif done and top(order.address) == self.data.get("verify"):
             self.unproven = False
         if done and order.address in self.under_way and not order.address.endswith(_BESIDE):
