@@ -1,9 +1,11 @@
 """The messages of the commits on a run's branch. They are written for whoever reviews it."""
 
 import os
+import re
 import textwrap
 from collections.abc import Iterable
 
+from piton.graph.expressions import FENCED
 from piton.graph.model import Node
 
 _WIDTH = 72
@@ -12,8 +14,7 @@ _WIDTH = 72
 def for_writer(run: str, address: str, node: Node, files: Iterable[str]) -> str:
     """The subject is the node's title, else the start of its prompt, else what it changed."""
     prompt = node.body if node.kind == "agent" and isinstance(node.body, str) else ""
-    first_line = (node.title or prompt).strip().partition("\n")[0]
-    subject = first_line if node.title else first_line.partition(". ")[0].rstrip(".:")
+    subject = node.title.strip().partition("\n")[0] if node.title else _first_sentence(prompt, run)
     subject = textwrap.shorten(subject, _WIDTH, placeholder="...").removeprefix("...")
     return f"{subject or _update(files)}\n\nPiton-Run: {run}\nPiton-Node: {address}\n"
 
@@ -33,6 +34,15 @@ def for_leftovers(run: str, files: Iterable[str]) -> str:
         "nodes that did not pass.\n\n"
         f"Piton-Run: {run}\n"
     )
+
+
+def _first_sentence(prompt: str, run: str) -> str:
+    """Without another node's output, or the path of one. Empty if it cannot do without that."""
+    marked = re.sub(rf"{FENCED}|\S*/{re.escape(run)}/\S*", "\0", prompt)
+    sentence = marked.strip().partition("\n")[0].partition(". ")[0]
+    before, has_output, _ = sentence.partition("\0")
+    # "Fix this: OUTPUT" gives "Fix this". "Move OUTPUT to src" gives nothing.
+    return "" if has_output and not before.rstrip().endswith(":") else before.rstrip(".: ")
 
 
 def _update(files: Iterable[str]) -> str:
