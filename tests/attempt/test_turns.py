@@ -108,3 +108,19 @@ def test_the_same_answer_can_be_handed_in_once_its_check_is_mended(project):
     project.piton("rewind", "last", "note", env=env)
     [archived] = project.path.glob(".piton/runs/*/archive/*/note.md")
     assert (archived.read_text(), note.exists()) == ("It is ***", False)
+
+
+def test_an_answer_saved_among_the_users_files_is_refused_and_uses_no_attempt(project, repository):
+    project.graph("""
+        nodes:
+          name: {agent: Name it}
+          notes: {needs: [name], turn: Describe it, writes: [docs/**]}
+    """)
+    project.run("--agent", "host", code=4)
+    answer = project.write("answer.md", "pantry")
+    said = project.piton("submit", "name", "--file", "answer.md", "--resume", code=2).text
+    answer.rename(re.search(r"Move it to (\S+)", said)[1])
+    project.piton("submit", "name", "--resume", code=4)
+    project.write("docs/notes.md", "It keeps food")
+    project.piton("submit", "notes", "--file", "docs/notes.md", "--resume")
+    assert project.status()["nodes"]["name"]["output"] == "pantry"

@@ -168,6 +168,15 @@ def repo_of(folder: Path) -> Repo:
         raise Refused(f"files can be saved and compared only with git, and {why}.") from None
 
 
+def is_new_since(workspace: Path, snapshot: str, file: Path) -> bool:
+    """Whether the next snapshot would gain this file. False for one that git does not see."""
+    repo, real = repo_of(workspace), file.parent.resolve() / file.name
+    if not real.is_relative_to(repo.top) or real.is_relative_to(repo.git_dir):
+        return False
+    path = str(real.relative_to(repo.top))
+    return bool(repo.files(path)) and not repo.resolve(f"{snapshot}:{path}")
+
+
 def tree_named(repo: Repo, name: str) -> str:
     if re.fullmatch(r"[0-9a-f]{7,64}", name) and (tree := repo.resolve(f"{name}^{{tree}}")):
         return tree

@@ -1,5 +1,6 @@
 """Reading and checking the answer to a turn, and archiving answers that are replaced."""
 
+import os
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from piton.folder import RunFolder, digest_of
 from piton.formats.document import read_text
 from piton.formats.tree import Unreadable
 from piton.graph.results import Evidence
+from piton.graph.scopes import covers
 from piton.kernel.commands import Submit
 from piton.kernel.events import Author
 from piton.kernel.expression_values import rendered
@@ -48,6 +50,8 @@ def submission(
         if in_place and not (again and own.is_file()):
             _require_written(turn, own)
         text = _text_of(file or own)
+        if file and not in_place:
+            _require_in_scope(state, turn, file, own)
     if not text.strip():
         raise NotWritten(f'the answer to "{turn.address}" is empty. Write it, then submit again.')
     text = masked(state, text)
@@ -132,6 +136,23 @@ def _require_written(turn: Instance, file: Path) -> None:
         raise NotWritten(
             f'{file} is as it was before "{turn.address}" was handed out, so it cannot be the '
             "answer. Read the work order (`piton next`), then write the file anew."
+        )
+
+
+def _require_in_scope(state: State, turn: Instance, file: Path, own: Path) -> None:
+    """An answer saved among the user's files would fail the turn, as a change out of scope."""
+    from piton.workspace.files import is_new_since
+
+    node, workspace = rendered(state, turn), Path(state.workspace)
+    before = turn.result and turn.result.changes and turn.result.changes.before
+    promised = (os.path.normpath(Path(at, p)) for p in node.produces for at in ("", node.cwd or ""))
+    path = os.path.relpath(file.resolve(), workspace)
+    if node.scope is None or not before or covers((*node.scope, *promised), path):
+        return
+    if is_new_since(workspace, before, file):
+        raise Refused(
+            f'{path} is a new file that "{turn.address}" may not write. Move it to {own} and '
+            "submit without --file; the turn stays open."
         )
 
 
