@@ -69,7 +69,8 @@ def test_a_kill_just_after_the_commit_does_no_item_twice(project):
 def test_it_stops_for_uncommitted_work_and_for_an_agent_that_cannot_run(project):
     begin(project, "- [ ] First\n", [{"exit": 1}])
     project.write("src/mine", "mine\n")
-    assert "src/mine" in project.piton(*RUN, code=1).text
+    said = project.piton(*RUN, code=1).text
+    assert "commit or stash src/mine first" in said.splitlines()[-1] and "Traceback" not in said
     (project.path / "src/mine").unlink()
     assert "stays open" in project.piton("retry", code=1).text
     assert project.lines("BACKLOG.md") == ["- [ ] First"]

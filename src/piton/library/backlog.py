@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from piton.errors import PitonError
+from piton.errors import PitonError, first_few
 from piton.folder import RunFolder, write_atomic
 from piton.graph.expressions import as_text
 from piton.journal.reader import reading
@@ -52,7 +52,8 @@ def start(file: str) -> None:
     _git("var", "GIT_COMMITTER_IDENT")
     others = (".", f":(exclude,literal){file}", ":(exclude).piton")
     if changed := _git("status", "--short", "--", *others):
-        raise PitonError(f"commit or stash these first, since each item is committed:\n{changed}")
+        names = first_few(line.split(maxsplit=1)[1] for line in changed.splitlines())
+        raise PitonError(f"commit or stash {names} first, since each item is committed.")
 
 
 def next_item(file: str) -> dict[str, Any]:

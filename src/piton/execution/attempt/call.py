@@ -66,6 +66,20 @@ def encode_path(value: object) -> str:
     raise TypeError(f"it holds a value of type {type(value).__name__}")
 
 
+def report(target: str, error: BaseException) -> str:
+    """Print what the function raised, and return one line for the node's failure."""
+    first_line = str(error).partition("\n")[0][:500]
+    # A function of the built-in library raises these on purpose, with a message for the user.
+    if target.startswith("piton.") and type(error).__module__ == "piton.errors":
+        print(error, file=sys.stderr)
+        return first_line
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename == __file__:
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames)
+    return f"{target} raised {type(error).__name__}: {first_line}".rstrip(": ")
+
+
 def main(request: Path, failure_file: Path) -> int:
     target, arguments, folders = msgspec.json.decode(request.read_bytes())
     output = Path(os.environ["PITON_OUTPUT"])
@@ -77,12 +91,7 @@ def main(request: Path, failure_file: Path) -> int:
     except CallFailed as error:
         kind, message = error.args
     except BaseException as error:
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_code.co_filename == __file__:
-            frames = frames.tb_next
-        traceback.print_exception(type(error), error, frames)
-        first_line = str(error).partition("\n")[0][:500]
-        kind, message = "exit", f"{target} raised {type(error).__name__}: {first_line}".rstrip(": ")
+        kind, message = "exit", report(target, error)
     failure_file.write_text(f"{kind} {message}", "utf-8", "replace")
     return 1
 
