@@ -146,3 +146,11 @@ def test_no_message_shows_the_password_in_a_stores_url(tmp_path):
     with pytest.raises(PitonError) as raised:
         Store("mistyped://me:hunter2@host/path?signature=hunter2").get("0" * 64, tmp_path / "x")
     assert "mistyped://host/path" in str(raised.value) and "hunter2" not in str(raised.value)
+
+
+def test_a_graph_with_a_queue_is_refused_before_it_starts_if_the_extra_is_missing(project):
+    project.graph("nodes: {here: touch ran, there: {needs: [here], run: hostname, queue: pool}}")
+    (project.home / "sitecustomize.py").write_text("import sys; sys.modules['temporalio'] = None")
+    said = project.run(env={"PYTHONPATH": str(project.home)}, code=2).text
+    assert "[temporal]" in said
+    assert not (project.path / "ran").exists() and not project.json("runs")

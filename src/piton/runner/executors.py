@@ -37,6 +37,15 @@ class Executors:
             self._made.popitem()[1].close()
 
 
+def require_installed(name: str) -> None:
+    """Raise if the executor for queues cannot be used, without connecting to anything."""
+    named(name)
+    if name == "temporal":
+        from piton.execution.temporal import require_extra
+
+        require_extra()
+
+
 def named(name: str) -> ExecutorFactory:
     from importlib.metadata import entry_points
 

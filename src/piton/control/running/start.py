@@ -21,10 +21,12 @@ from piton.graph.fingerprint import differences, digest
 from piton.journal.store import Journal
 from piton.kernel import commands as cmd
 from piton.kernel.apply import begin
+from piton.kernel.approvals import all_nodes
 from piton.kernel.decide import decide
 from piton.kernel.events import Created, Event
 from piton.kernel.rerun import Effect
 from piton.kernel.state import State
+from piton.runner.executors import require_installed
 
 DIFFERENCES_SHOWN = 20
 
@@ -150,6 +152,8 @@ def _create(
         for command in options.commands(state, by):
             events += decide(state, command, created.at)
     refuse_secrets(state, inputs)
+    if not history and (options.queue or any(n.queue for n in all_nodes(state.root.plan).values())):
+        require_installed(source.config.executor)
     catalog.make(folder, entry_of(created))
     if history:
         events += decide(state, cmd.Recall(history.past, history.source, history.notes), created.at)
