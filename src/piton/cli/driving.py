@@ -17,7 +17,13 @@ from piton.control.run import Run
 from piton.control.running import billing
 from piton.control.running.drive import Drive, Watch
 from piton.control.verbs import Outcome
-from piton.control.views.run_reader import handle_of, has_ended, outline_of, runner_warnings
+from piton.control.views.run_reader import (
+    awaits_clean_up,
+    handle_of,
+    has_ended,
+    outline_of,
+    runner_warnings,
+)
 from piton.errors import RunBusy
 
 if TYPE_CHECKING:
@@ -95,7 +101,7 @@ def close(session: Session, run: Run, *, quiet: bool = False, interrupted: bool 
         session.emit(run.status_json())
     elif not (quiet and summary.state == "COMPLETE"):
         lines = closing(session, run, summary)
-        if interrupted and summary.parked:
+        if interrupted and summary.parked and awaits_clean_up(run):
             lines[-1] += ". Clean-up waits until you resume or cancel."
         say(*lines)
     else:

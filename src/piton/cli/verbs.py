@@ -249,5 +249,7 @@ def _drive_or_report(
             step = "It is running, and will act on this."
         else:
             step = f"Next: {session.command('resume', run.id)}"
-        say(*effect_lines(effect) if effect else (), f"{plain(said)} in run {run.id}. {step}")
+        # "Paused run X", but "Approved deploy in run X".
+        where = f"in run {run.id}" if " " in said else f"run {run.id}"
+        say(*effect_lines(effect) if effect else (), f"{plain(said)} {where}. {step}")
     return 0

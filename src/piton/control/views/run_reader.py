@@ -205,6 +205,12 @@ def outline_of(run: RunReader) -> Outline:
     return outline(state.root.plan, state.created.only)
 
 
+def awaits_clean_up(run: RunReader) -> bool:
+    """Whether a node with `join: always` has yet to run."""
+    nodes = handle_of(run).state().nodes.values()
+    return any(one.node.join == "always" and one.status in ("pending", "ready") for one in nodes)
+
+
 def branch_of(run: RunReader) -> str | None:
     """Where the work of a run with `isolation: run` is."""
     state = handle_of(run).state()
