@@ -12,6 +12,7 @@ from piton.graph.model import Frozen, Graph, Node
 from piton.graph.plan import Plan
 from piton.graph.render import items_of
 from piton.kernel import events as ev
+from piton.kernel.advance import ONLY
 from piton.kernel.amendments import (
     amended_limits,
     gained_authority,
@@ -198,6 +199,7 @@ class RerunPlan:
             raise Refused(f"this amendment {gain}, which only a person may do.")
         edited = {k for k, v in state.root.inputs.items() if digest(inputs.get(k, v)) != digest(v)}
         self._compare(state.root, new, edited)
+        self._add_newly_needed(new)
         before, after = all_nodes(old), all_nodes(new)
         guarded = tuple(
             p for p, n in after.items() if p in before and before[p].risky and not n.risky
@@ -205,6 +207,14 @@ class RerunPlan:
         doubted = renamed_effects(state, before, after)
         variables = None if command.variables == state.variables else command.variables
         return ev.Amended(graph, config, limits, inputs, guarded, command.by, doubted, variables)
+
+    def _add_newly_needed(self, new: Plan) -> None:
+        """An edit may make a target of `--only` need a node that was left out."""
+        for target in self.state.created.only:
+            for step in new.leading_to(target):
+                instance = self.state.nodes.get(step.node.id)
+                if instance and instance.cause == ONLY:
+                    self.retirement.add(instance, f'"{target}" now needs it')
 
     def _compare(self, frame: Frame, new: Plan, inputs: set[str]) -> None:
         state, old = self.state, frame.plan

@@ -109,7 +109,7 @@ def _ended(state: State, now: float) -> ev.Settled:
         raise AssertionError("instances are left over, but nothing holds them up")
     if only := state.created.only:
         if not stale_proofs(state):
-            return ev.Settled("COMPLETE", "partial", f"only {', '.join(only)} ran", at=now)
+            return _ended_partial(state, only, now)
     elif problem := unverified(state, state.root):
         return ev.Settled("FAILED", "unproven", problem, at=now)
     if stale_proofs(state):
@@ -119,6 +119,20 @@ def _ended(state: State, now: float) -> ev.Settled:
     except ExpressionError as error:
         return ev.Settled("FAILED", "node_failed", f"outputs: {error}", at=now)
     return ev.Settled("COMPLETE", outputs=outputs, at=now)
+
+
+def _ended_partial(state: State, only: tuple[str, ...], now: float) -> ev.Settled:
+    """A target may have been skipped, as by its `if`. A proof among the targets must have run."""
+    plan = state.root.plan
+    verify = plan.steps.get(plan.graph.verify or "")
+    wanted = any(verify in plan.leading_to(name) for name in only)
+    if wanted and (problem := unverified(state, state.root)):
+        return ev.Settled("FAILED", "unproven", problem, at=now)
+    if skipped := [name for name in only if state.nodes[name].status == "skipped"]:
+        detail = f"of the nodes that --only names, these were skipped: {', '.join(skipped)}"
+    else:
+        detail = f"only {', '.join(only)} ran"
+    return ev.Settled("COMPLETE", "partial", detail, at=now)
 
 
 def _why_unproven(state: State) -> str:
