@@ -120,6 +120,37 @@ def test_what_must_not_be_reused(project):
     assert "Add `reads`" in project.run(code=None).text
 
 
+def test_every_variable_of_an_env_file_is_in_the_key(project):
+    project.write("in.txt", "one")
+    project.graph("nodes: {a: {run: echo $USERNAME >> ~/trace, reads: [in.txt], cache: true}}")
+    for name in ("alice", "bob", "bob"):
+        project.write("a.env", f"USERNAME={name}")
+        project.run("--env-file", "a.env")
+    assert (project.home / "trace").read_text().split() == ["alice", "bob"]
+
+
+def test_what_a_prompt_shows_of_a_patch_or_a_failure_is_in_the_key(project):
+    project.git("init", "-q")
+    scripted_agent.script(project, review=["accept"], why=["The disk"])
+    project.graph("""
+        nodes:
+          fix: {run: echo new > app.txt, writes: [app.txt]}
+          review: {needs: [fix], gate: Is it safe?, reads: [app.txt], cache: true}
+          test: {needs: [review], run: cat ~/error >&2; exit 1, optional: true}
+          why: {needs: [test], agent: Explain, reads: [app.txt], cache: true}
+    """)
+
+    def hits(before, error):
+        project.write("app.txt", before)
+        (project.home / "error").write_text(error)
+        nodes = project.json("run", "graph.yaml")["nodes"]
+        return [name for name in ("review", "why") if "cached" in nodes[name]]
+
+    assert hits("old", "disk") == []
+    assert hits("old", "network") == ["review"]
+    assert hits("check_password", "disk") == ["why"]
+
+
 def test_a_digest_is_remembered_only_once_the_file_has_settled(tmp_path, monkeypatch):
     def state(allowance):
         seen = files.Files(tmp_path, tmp_path / "runs", tmp_path / "memo")

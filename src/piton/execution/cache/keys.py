@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from piton.execution import environment
 from piton.execution.cache.files import Files, States, digest_of_states
-from piton.execution.order import Order
+from piton.execution.order import Order, Upstream
 from piton.folder import RunFolder
 from piton.graph.model import NODE_FIELDS
-from piton.graph.results import Result
+from piton.graph.results import Changes, Result
 from piton.graph.variables import SELECTORS, matching
 
 # Renumber this when an entry's meaning changes, so that no Piton misreads another's.
@@ -36,8 +36,9 @@ _OF_THE_RUN = (
 )
 # These differ between users and terminals, so a team would never share a result.
 _OF_THE_SESSION = {
-    *("HOME", "USER", "USERNAME", "LOGNAME", "SHELL", "TMPDIR", "TEMP", "TMP", "XDG_*", "TERM*"),
-    *("COLORTERM", "SSH_AUTH_SOCK", "PWD", "OLDPWD", "SHLVL", "_", *_OF_THE_RUN),
+    *("HOME", "USER", "USERNAME", "LOGNAME", "SHELL", "TMPDIR", "TEMP", "TMP", "XDG_*"),
+    *("TERM", "TERM_*", "TERMINFO", "TERMINFO_DIRS", "COLORTERM"),
+    *("SSH_AUTH_SOCK", "PWD", "OLDPWD", "SHLVL", "_", *_OF_THE_RUN),
     *(name for name in environment.ALLOWED if name.upper().endswith("_PROXY")),
 }
 # PATH and the locale shape what a command makes, but hardly what a model answers.
@@ -54,7 +55,8 @@ def order_digest(order: Order, folder: RunFolder, needs: Mapping[str, Result | N
         **_BLANK_ORDER,
     )
     given = {address: result and _given(result) for address, result in needs.items()}
-    text = msgspec.json.encode([_FORMAT, bare, given]).decode()
+    judged = list(map(_judged, order.upstream)) if order.node.kind == "gate" else []
+    text = msgspec.json.encode([_FORMAT, bare, given, judged]).decode()
     # `nodes.ID.file` is a path in this run's folder. The content's digest stands for it.
     for ref in (result.ref for result in needs.values() if result and result.ref):
         text = text.replace(f"{folder.path}/{ref.path}", ref.sha256)
@@ -63,7 +65,21 @@ def order_digest(order: Order, folder: RunFolder, needs: Mapping[str, Result | N
 
 def _given(need: Result) -> tuple[Any, ...]:
     handoffs = [one.sha256 for one in need.evidence if one.kind == "handoff"]
-    return need.outcome, need.ref.sha256 if need.ref else need.output, need.verdict, handoffs
+    output = need.ref.sha256 if need.ref else need.output
+    failure = need.failure and (need.exit_code, need.failure.message, need.failure.tail)
+    return need.outcome, output, need.verdict, handoffs, failure
+
+
+def _judged(earlier: Upstream) -> tuple[Any, ...]:
+    """What a gate is shown of a node before it. Two different patches can lead to the same tree."""
+    about = (earlier.node, earlier.status, earlier.command)
+    if not (result := earlier.result):
+        return about
+    changes, tests = result.changes or Changes(), result.tests
+    patch = (changes.files, changes.patch and changes.patch.sha256)
+    edits = tests and (tests.weakened, tests.config, tests.passed_old, bool(tests.failure))
+    checks = [(one.name, one.exit_code) for one in result.evidence if one.kind == "check"]
+    return *about, _given(result), patch, edits, checks
 
 
 def key_of(order: Order, shell: Mapping[str, str], read: States, notes: States, tree: str) -> str:
@@ -84,7 +100,7 @@ def notes_of(folder: RunFolder) -> States:
 def _variables(order: Order, shell: Mapping[str, str]) -> list[str]:
     given = environment.inherited(order, shell)
     left_out = matching(given, {*_NOT_FOR_AGENTS, *order.keys} if order.agent else _OF_THE_SESSION)
-    named = (*order.node.inherit_env, *order.node.secrets)
+    named = (*order.node.inherit_env, *order.node.secrets, *order.from_env_file)
     home = shell.get("HOME") or order.workspace
     return [
         f"{name}={value.replace(f'{order.workspace}/', './').replace(f'{home}/', '~/')}"
