@@ -90,6 +90,10 @@ class Player:
         self.save(path)
         self._decide(self._compare())
 
+    def env_file(self, digest):
+        """A runner starts, and its env file holds these variables."""
+        self._decide(cmd.UseEnvFile(digest))
+
     def sleep(self, seconds):
         self.now += float(seconds)
 

@@ -28,6 +28,12 @@ class Comparison(Frozen, frozen=True):
     patch: Ref | None = None
 
 
+class UseEnvFile(Frozen, frozen=True):
+    """The digest of what a runner has read from `--env-file`, before it starts anything."""
+
+    digest: str
+
+
 class Tick(Frozen, frozen=True):
     """The runner's turn: take these results in, and start what can start."""
 
@@ -153,4 +159,4 @@ class Rerun(Verb, frozen=True):
     variables: Variables | None = None
 
 
-Command = Tick | Comparison | Recall | Salvage | Verb
+Command = Tick | Comparison | UseEnvFile | Recall | Salvage | Verb

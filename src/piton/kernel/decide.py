@@ -25,6 +25,10 @@ def decide(state: State, command: cmd.Command, now: float) -> list[ev.Event]:
     if isinstance(command, cmd.Comparison):
         if not state.ended:
             proofs.take_comparison(decision, command)
+    elif isinstance(command, cmd.UseEnvFile):
+        if not state.ended and command.digest != state.env_digest:
+            decision.emit(ev.EnvFileChanged(command.digest, at=now))
+            proofs.ask_again(decision)
     elif isinstance(command, cmd.Recall):
         _import_history(decision, command)
     elif isinstance(command, cmd.Salvage):
@@ -62,8 +66,7 @@ def _tick(decision: Decision, tick: cmd.Tick) -> None:
     proofs.open_requests(decision)
     if tick.start:
         schedule.fill(decision)
-    if state.tree.watched and state.tree.dirty and _awaits_approval(state):
-        # So that the open request shows the diff as it is now.
+    if state.tree.watched and state.tree.dirty and _needs_fresh_comparison(state):
         proofs.is_compared(state)
     if state.launches or state.tree.wanted:
         return
@@ -82,7 +85,12 @@ def _tick(decision: Decision, tick: cmd.Tick) -> None:
         decision.emit(settled)
 
 
-def _awaits_approval(state: State) -> bool:
+def _needs_fresh_comparison(state: State) -> bool:
+    # The commands that could change any file have ended, and only polls or work in worktrees go
+    # on. Without a comparison now, someone's edit during those would count as the commands' own.
+    if state.tree.unscoped and state.launches and not any(state.claims.at_work()):
+        return True
+    # An open request must show the diff as it is now.
     return any(one.waits_for("approval") for one in state.waiting.values())
 
 

@@ -98,6 +98,8 @@ class Created(Event, frozen=True):
     variables: Variables | None = None
     # From `--only`: the run is of these nodes and what they need, and is partial.
     only: tuple[str, ...] = ()
+    # A salted digest of the variables in `--env-file`. Empty if there are none.
+    env_digest: str = ""
 
 
 class Allowed(Event, frozen=True):
@@ -190,6 +192,12 @@ class Retired(Event, frozen=True):
     comment: str = ""
     # In place of `feedback`, for a loop that only goes on with nothing wrong: its sender's output.
     round_note: str = ""
+
+
+class EnvFileChanged(Event, frozen=True):
+    """A runner has read other variables from `--env-file`. Unused approvals are void."""
+
+    digest: str
 
 
 class Signalled(Event, frozen=True):
@@ -394,6 +402,7 @@ AnyEvent = (
     | Sent
     | Handled
     | Signalled
+    | EnvFileChanged
     | Shortlisted
     | Picked
     | Overruled

@@ -44,7 +44,7 @@ def take_comparison(decision: Decision, seen: Comparison) -> None:
     tree.fresh = True
     if tree.watched and seen.tree == tree.known and not (tree.dirty or tree.waited or seen.changed):
         return
-    outside = () if tree.unscoped else seen.changed
+    outside = tuple(dict.fromkeys((*(() if tree.unscoped else seen.changed), *tree.disowned())))
     changed = outside or _spoils_proof(state, seen)
     decision.emit(
         ev.Compared(
@@ -59,7 +59,7 @@ def take_comparison(decision: Decision, seen: Comparison) -> None:
         )
     )
     if outside:
-        _ask_again(decision)
+        ask_again(decision)
 
 
 def open_requests(decision: Decision) -> None:
@@ -164,7 +164,7 @@ def _descendants(state: State, instance: Instance) -> Iterator[Instance]:
                 yield from (later, *state.within(later))
 
 
-def _ask_again(decision: Decision) -> None:
+def ask_again(decision: Decision) -> None:
     """Withdraw each open approval, and void each `approve` node that nothing has acted on."""
     state = decision.state
     for one in list(state.waiting.values()):

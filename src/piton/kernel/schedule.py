@@ -36,6 +36,8 @@ def fill(decision: Decision) -> None:
                 return
             if needs_approval(state, instance) and prove_again(decision, criteria=False):
                 continue
+        if _follows_spoiled_proof(state, instance) and prove_again(decision, criteria=False):
+            continue
         try:
             start(decision, instance)
         except ExpressionError as error:
@@ -52,6 +54,18 @@ def _relies_on_files(state: State, instance: Instance) -> bool:
         return True
     # Beside another proof, a comparison would take that one's by-products for a change.
     return state.proves(instance) and not any(map(state.proves, state.claims.at_work()))
+
+
+def _follows_spoiled_proof(state: State, instance: Instance) -> bool:
+    """Whether it comes after `verify`, and someone else has changed the files since that began."""
+    plan, changed_at = state.root.plan, state.tree.changed_outside_at
+    if not (changed_at and plan.graph.verify) or instance.task not in ("work", "open"):
+        return False
+    verify = state.nodes[plan.graph.verify]
+    if verify.began > changed_at or state.proves(instance):
+        return False
+    *_, outermost = (instance, *state.around(instance))
+    return verify.step in plan.leading_to(outermost.node.id)
 
 
 def next_ready(state: State, now: float) -> Instance | None:

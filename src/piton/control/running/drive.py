@@ -15,6 +15,7 @@ from piton.control.store.handles import RunHandle
 from piton.errors import RunBusy
 from piton.execution.connect import start_spare_keeper
 from piton.journal.store import Journal
+from piton.kernel.commands import UseEnvFile
 from piton.kernel.events import Event
 from piton.kernel.state import State
 from piton.kernel.views import NodeView, RunView, node_view, run_view
@@ -153,6 +154,8 @@ class Drive:
             journal, executors, observe, self._run.compare, for_all, shell.variables, traceparent
         )
         runner.interrupts = int(self.interrupted)
+        if (digest := variables.env_digest(shell, state.created.token)) != state.env_digest:
+            runner.post(UseEnvFile(digest))
         if self._ask:
             from piton.control.running.prompting import Asker
 

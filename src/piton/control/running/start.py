@@ -123,9 +123,10 @@ def _create(
     by = project.identity.author()
     shell = variables.runner_shell(options.env_path(str(project.workspace), by))
     folder = catalog.place(run_id)
+    token = os.urandom(16).hex()
     created = Created(
         run_id,
-        os.urandom(16).hex(),
+        token,
         graph,
         source.config,
         str(project.workspace),
@@ -140,6 +141,7 @@ def _create(
         at=time.time(),
         variables=variables.at_start(graph, loaded.format, shell),
         only=partial_runs.targets(graph, options.only),
+        env_digest=variables.env_digest(shell, token),
     )
     if graph.has_worktrees:
         from piton.control.store.isolation import with_worktrees

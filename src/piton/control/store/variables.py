@@ -1,5 +1,6 @@
 """Which variables a run takes from the shell that begins it, and what a later shell lacks."""
 
+import hashlib
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -39,6 +40,14 @@ class Shell(NamedTuple):
 def runner_shell(env_file: str | None) -> Shell:
     from_file = read_env_file(env_file) if env_file else {}
     return Shell(os.environ | from_file if from_file else os.environ, from_file)
+
+
+def env_digest(shell: Shell, token: str) -> str:
+    """Of the env file's variables, secrets too. So it is salted, and slow to test a guess at."""
+    if not shell.from_file:
+        return ""
+    text = ascii(sorted(shell.from_file.items())).encode()
+    return hashlib.pbkdf2_hmac("sha256", text, token.encode(), 50_000, 8).hex()
 
 
 def for_every_node(state: State, shell: Shell) -> tuple[str, ...]:
@@ -96,9 +105,12 @@ def for_runner(state: State, channel: str, own: Mapping[str, str]) -> dict[str, 
 def warnings(state: State) -> Iterator[str]:
     """What is known now, and would otherwise surprise someone when a late node starts."""
     file = state.options.env_file
-    shell, from_file = runner_shell(file)
-    if file and from_file and os.stat(file).st_mtime > state.created.at:
-        yield f"{file} was edited after the run began. Variables that are not stored change too."
+    shell, from_file = runner = runner_shell(file)
+    if env_digest(runner, state.created.token) != state.env_digest:
+        yield (
+            f"{file} holds other variables than the run last had. Those that the run has not "
+            "stored change too, so any approval that has not been used is asked for again."
+        )
     if variables := state.variables:
         used = variables.over(shell)
         names = sorted(name for name in {*used, *shell} if used.get(name) != shell.get(name))

@@ -75,6 +75,9 @@ def _on_run(state: State, event: ev.Event) -> None:
             state.providers.note_throttle(event.provider, event.until)
         case ev.Signalled():
             state.signals[event.node] = event.text
+        case ev.EnvFileChanged():
+            state.env_digest = event.digest
+            state.grants.void_approvals()
         case ev.Imported():
             _imported(state, event)
         case ev.Retired():
@@ -84,7 +87,8 @@ def _on_run(state: State, event: ev.Event) -> None:
 
 
 def _compared(state: State, event: ev.Compared) -> None:
-    state.tree.note_comparison(event, state.seq, unscoped={o.began for o in state.claims.at_work()})
+    at_work = {one.began for one in state.claims.at_work()}
+    state.tree.note_comparison(event, state.seq, unscoped=at_work, still_open=state.launches.keys())
     if event.outside:
         state.grants.void_approvals()
         for instance in state.waiting.values():

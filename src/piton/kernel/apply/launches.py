@@ -77,11 +77,10 @@ def _note_tree(state: State, number: int, launch: Launch, result: Result) -> Non
     tree.dirty = True
     proof = state.proves(launch.instance)
     tree.reproved &= proof or state.is_reproof(launch.instance)
-    if started.apart:
+    tree.note_launch_ended(number, started=result.outcome != "unstarted")
+    if started.apart or result.outcome == "unstarted":
         return
-    if result.outcome == "unstarted":
-        tree.unscoped.discard(number)
-    elif proof and result.tree:
+    if proof and result.tree:
         others = {one.began for one in state.claims.at_work() if not state.proves(one)}
         tree.note_proof(result.tree, unscoped=others)
     elif _may_have_written_unseen(started.task, result):

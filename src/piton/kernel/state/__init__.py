@@ -37,6 +37,7 @@ class State:
         self.root = Frame(Plan(created.graph), created.inputs)
         self.config = created.config
         self.variables = created.variables
+        self.env_digest = created.env_digest
         self.brief = created.graph.brief
         self.workspace = created.workspace
         self.machine = created.machine

@@ -4,6 +4,8 @@ The kernel cannot look at files. When a decision depends on them, it sets `Tree.
 then compares the files with this record and hands the result in as a `Comparison`.
 """
 
+from collections.abc import Set
+
 from piton.graph.results import Changes, Ref
 from piton.kernel.events import Compared
 from piton.kernel.state.instance import Instance
@@ -28,12 +30,17 @@ class Tree:
         self.dirty = False
         self.cleaned = False
         self.unscoped: set[int] = set()
+        # Changes that were taken for the work of launches that are still open, with those launches.
+        # A launch may turn out never to have started, as when it was waiting for a lock.
+        self.presumed: list[tuple[set[int], tuple[str, ...]]] = []
         # A `wait` or an `ask` has ended since, so people have had time to change the files.
         self.waited = False
         # The tree before a proof that has ended since, to show what changed while it ran.
         self.before_proof = ""
         # The event after which the files last changed. A proof that began before it is stale.
         self.changed_at = 0
+        # The same, for a change by someone else.
+        self.changed_outside_at = 0
         # The tree when a person last sent work back with `revise`.
         self.before_revise = ""
         # What others have changed since a person last approved anything.
@@ -64,7 +71,24 @@ class Tree:
             self.before_proof = self.before_proof or self.known
         self.known, self.written, self.unscoped = tree, [], unscoped
 
-    def note_comparison(self, event: Compared, seq: int, *, unscoped: set[int]) -> None:
+    def note_launch_ended(self, number: int, *, started: bool) -> None:
+        if started:
+            self.presumed = [pair for pair in self.presumed if number not in pair[0]]
+            return
+        self.unscoped.discard(number)
+        for launches, _ in self.presumed:
+            launches.discard(number)
+
+    def disowned(self) -> list[str]:
+        """The changed paths that were taken for the work of launches which never started."""
+        return [path for launches, paths in self.presumed if not launches for path in paths]
+
+    def note_comparison(
+        self, event: Compared, seq: int, *, unscoped: set[int], still_open: Set[int]
+    ) -> None:
+        self.presumed = [pair for pair in self.presumed if pair[0]]
+        if event.changed and self.unscoped and self.unscoped <= still_open:
+            self.presumed.append((set(self.unscoped), event.changed))
         self.watched, self.base, self.known = True, self.base or event.tree, event.tree
         self.written, self.before_proof, self.diff = [], "", event.diff
         self.dirty = self.cleaned = self.waited = False
@@ -73,3 +97,4 @@ class Tree:
             self.changed_at = seq
         if event.outside:
             self.outside.append(event)
+            self.changed_outside_at = seq
