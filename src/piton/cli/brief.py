@@ -1,5 +1,6 @@
 """`piton brief`."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -95,7 +96,7 @@ def brief(
         say(*_lines(agreement))
     if run and resume and ready:
         return drive(session, run, Outcome("Gave the brief"))
-    session.show(agreement.as_data(), _next(session, run, ready, answerable))
+    session.show(agreement.as_data(), _next(session, run, ready, answerable, out))
     return 0 if ready else BLOCKED
 
 
@@ -132,7 +133,9 @@ def _lines(agreement: agreements.Agreement) -> list[str]:
     return [*lines, f"Brief: {agreement.verdict.replace('_', ' ')} ({agreement.fingerprint})"]
 
 
-def _next(session: Session, run: Run | None, ready: bool, answerable: bool) -> str:
+def _next(
+    session: Session, run: Run | None, ready: bool, answerable: bool, out: Path | None
+) -> str:
     if not ready:
         how = (
             "add --answer TEXT for each question" if answerable else "edit it (--out, then --file)"
@@ -140,4 +143,6 @@ def _next(session: Session, run: Run | None, ready: bool, answerable: bool) -> s
         return f"Next: {how}, or go ahead with --waive REASON --risk RISK."
     if run:
         return f"Next: {session.command('resume', run.id)}"
+    if out:
+        return f"Next: give it to a run with `piton brief RUN --file {shlex.quote(str(out))}`."
     return "Next: keep it with --out FILE, and give it to a run with `piton brief RUN --file FILE`."

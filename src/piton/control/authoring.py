@@ -106,7 +106,7 @@ def _left_behind(loaded: formats.Loaded, workspace: Path) -> list[str]:
     notes = []
     if loaded.history and loaded.run_id:
         notes.append(
-            f'the new file starts afresh: to go on with the run "{loaded.run_id}", run this one.'
+            f'the new file starts afresh. To continue the run "{loaded.run_id}", run the old file.'
         )
     config = graph_source.config_for(workspace, None) if loaded.adapt else None
     if loaded.adapt and config and loaded.adapt(config, workspace, lambda _: True).config != config:
