@@ -44,7 +44,7 @@ def take_comparison(decision: Decision, seen: Comparison) -> None:
     tree.fresh = True
     if tree.watched and seen.tree == tree.known and not (tree.dirty or tree.waited or seen.changed):
         return
-    outside = tuple(dict.fromkeys((*(() if tree.unscoped else seen.changed), *tree.disowned())))
+    outside = tuple(dict.fromkeys((*_not_by_the_run(state, seen.changed), *tree.disowned())))
     changed = outside or _spoils_proof(state, seen)
     decision.emit(
         ev.Compared(
@@ -60,6 +60,14 @@ def take_comparison(decision: Decision, seen: Comparison) -> None:
     )
     if outside:
         ask_again(decision)
+
+
+def _not_by_the_run(state: State, paths: tuple[str, ...]) -> list[str]:
+    """Those of the changed paths that no command, and no writer still at work, can have changed."""
+    if state.tree.unscoped:
+        return []
+    scopes = [state.claims.held[one].paths or () for one in state.claims.at_work()]
+    return [path for path in paths if not any(covers(scope, path) for scope in scopes)]
 
 
 def open_requests(decision: Decision) -> None:

@@ -87,8 +87,9 @@ class Tree:
         self, event: Compared, seq: int, *, unscoped: set[int], still_open: Set[int]
     ) -> None:
         self.presumed = [pair for pair in self.presumed if pair[0]]
-        if event.changed and self.unscoped and self.unscoped <= still_open:
-            self.presumed.append((set(self.unscoped), event.changed))
+        authors = self.unscoped or unscoped
+        if event.changed and not event.outside and authors and authors <= still_open:
+            self.presumed.append((set(authors), event.changed))
         self.watched, self.base, self.known = True, self.base or event.tree, event.tree
         self.written, self.before_proof, self.diff = [], "", event.diff
         self.dirty = self.cleaned = self.waited = False
