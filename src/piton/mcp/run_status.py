@@ -35,6 +35,7 @@ _TO_POINT_OUT = {
     "tests": "Show `tests` first: the node changed tests, and its code fails the old ones.",
     "changed": "Tell them that the files in `changed` were edited outside this run.",
     "uncommitted": "Tell them that their own files in `uncommitted` could get committed.",
+    "not_on_branch": "Tell them that a push leaves out the changes in `not_on_branch`.",
 }
 
 

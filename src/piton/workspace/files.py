@@ -77,6 +77,13 @@ def users_uncommitted(workspace: Path, run: str, token: str) -> list[str]:
     return list(map(repo.shown, submodules.left_out(repo.diff(f"{start}^", start))))
 
 
+def not_on_branch(workspace: Path, run: RunWorktrees, tree: str) -> list[str]:
+    """The run's changes in a tree of its worktree that no commit on its branch has yet."""
+    repo = repo_of(workspace)
+    branch = RunBranch(repo, run)
+    return list(map(repo.shown, branch.uncommitted(branch.tip(), tree)))
+
+
 def commit_rest(
     workspace: Path,
     run: RunWorktrees,

@@ -34,6 +34,8 @@ class RunRefs:
         self.start = f"{self.prefix}/start"
         # That worktree's files after the last launch. A lost one is rebuilt from this tree.
         self.latest = f"{self.prefix}/latest"
+        # The commit of the run's branch that this worktree has. The user may move the branch on.
+        self.tip = f"{self.prefix}/tip"
 
     def trees(self, *trees: str) -> dict[str, str]:
         """Refs that keep snapshots from `git gc`."""

@@ -1,7 +1,7 @@
 """`isolation: run`: the one worktree that a run's nodes share, and the branch that gets its work.
 
-The branch is in the user's repository, and only Piton moves it. Nodes see a copy of it in the
-worktree's own repository.
+The branch is in the user's repository. If the user commits to it, the worktree gets those changes.
+Nodes see a copy of the branch in the worktree's own repository.
 """
 
 import contextlib
@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from piton.workspace import refs, submodules
 from piton.workspace.errors import WorkspaceError
 from piton.workspace.git import Entry, Repo, git, locked
-from piton.workspace.merging import MergeBlocked
-from piton.workspace.snapshots import private_index, tree_with
+from piton.workspace.merging import Conflict, MergeBlocked, merge
+from piton.workspace.snapshots import GITLINK, private_index, tree_with
 from piton.workspace.worktrees import RunWorktrees, Worktree, WorktreeInfo, copy_whole, read_info
 from piton.workspace.writing import Entries, FileChanged, stamps, write
 
@@ -42,6 +42,7 @@ class RunBranch:
         with contextlib.ExitStack() as stack:
             with self._lock():
                 info = self._recover(links) or self._create(links, seed, setup)
+                self._follow_user(links)
                 users = stack.enter_context(self.worktree.path.with_suffix(".users").open("a"))
                 try:
                     fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -62,12 +63,14 @@ class RunBranch:
         """Whether the run has a worktree. One that was lost is rebuilt."""
         # The lock is held for as long as `workspace.setup` runs, so it is taken only if need be.
         if info := read_info(self.worktree.path):
-            if info.workspace == str(self.main.workspace):
+            if info.workspace == str(self.main.workspace) and not self._moved_by_user():
                 return True
         elif not (self._run.has_work or self.main.resolve(self.refs.latest)):
             return False
         with self._lock():
-            return self._recover(links) is not None
+            if found := self._recover(links) is not None:
+                self._follow_user(links)
+            return found
 
     def record(self, links: Iterable[str]) -> str:
         """Snapshot the worktree, and keep that tree as the one to rebuild it from."""
@@ -157,7 +160,37 @@ class RunBranch:
         if folder := checked_out_in(self.main, self.name, self.worktree):
             why = f"the branch {self.name} is checked out in {folder}; switch to another there"
             raise MergeBlocked(why, begun=False)
-        self.main.set_refs({self.ref: commit})
+        self.main.set_refs({self.ref: commit, self.refs.tip: commit})
+
+    def _moved_by_user(self) -> tuple[str, str] | None:
+        """The branch's commit before and after, if someone other than Piton has moved it."""
+        found = self.main.refs(self.refs.tip, self.ref)
+        old, new = found.get(self.refs.tip), found.get(self.ref)
+        return (old, new) if old and new and old != new else None
+
+    def _follow_user(self, links: Sequence[str]) -> None:
+        """Merge the user's commits into the worktree, or they would be pushed unchecked."""
+        if not (moved := self._moved_by_user()):
+            return
+        main, (old, new) = self.main, moved
+        entries = {
+            path: change.new
+            for path, change in main.diff(old, new).items()
+            if not any(side and side.mode == GITLINK for side in change)
+        }
+        work = self.refs.work(f"user-{old[:12]}-{new[:12]}", 0)
+        main.set_refs({work: main.commit(tree_with(main, old, entries), old, "The user's commits")})
+        try:
+            merge(self.worktree.repo, work)
+        except (Conflict, MergeBlocked) as error:
+            why = f"they conflict in {', '.join(error.paths)}" if type(error) is Conflict else error
+            raise WorkspaceError(
+                f"your commits on {self.name} cannot be brought into the run's worktree, "
+                f"{self.worktree.path}: {why}. Make those files there as the branch has them, or "
+                f"put the branch back with `git branch -f {self.name} {old[:12]}`. Then resume."
+            ) from None
+        main.set_refs({self.refs.latest: self.worktree.snapshot(links), self.refs.tip: new})
+        main.delete_refs([work, refs.merging(work), refs.merged(work)])
 
     def _lock(self) -> contextlib.AbstractContextManager[None]:
         self._run.make_folder()
@@ -176,7 +209,7 @@ class RunBranch:
         head = head or main.commit(main.empty_tree(), None, "Start with no files", as_user=True)
         tree = f"{head}^{{tree}}" if run.base else seed()
         start = main.commit(tree, head, "The files that the run was given")
-        main.set_refs({self.ref: head, self.refs.start: start})
+        main.set_refs({self.ref: head, self.refs.tip: head, self.refs.start: start})
         self._check_out(head, start, links)
         setup()
         tree = worktree.snapshot(links)

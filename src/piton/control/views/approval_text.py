@@ -26,6 +26,9 @@ def sections(request: Pending) -> Iterator[Section]:
         yield Section(title, _paths(request.changed), "warning")
     if request.changed_diff:
         yield Section("the diff of those changes", request.changed_diff, "diff")
+    if request.not_on_branch:
+        title = "changed but not committed to the run's branch, so a plain push leaves them out"
+        yield Section(title, _paths(request.not_on_branch), "warning")
     if request.uncommitted:
         title = "your uncommitted files in the run's worktree, which `git add -A` would commit"
         yield Section(title, _paths(request.uncommitted), "warning")

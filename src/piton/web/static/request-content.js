@@ -25,6 +25,10 @@ export function content(request, help) {
     paths("Changed outside this run since the last request", changed),
     request.changed_diff && folded("The diff of those changes", () => diff(request.changed_diff)),
     paths(
+      "Changed but not committed to the run's branch, so a plain push leaves them out",
+      request.not_on_branch ?? [],
+    ),
+    paths(
       "Your uncommitted files in the run's worktree, which git add -A would commit",
       uncommitted,
     ),
