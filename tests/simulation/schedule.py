@@ -181,7 +181,7 @@ class Schedule:
         elif how == "edit":
             # Beside a running command, nobody could tell whose edit it is.
             if state.settled and state.settled.state == "NEEDS_APPROVAL" and not state.claims.held:
-                self.world.edits += 1
+                self.world.edit()
                 watch.edited(state.tree.watched)
         elif how == "^C":
             self.runner.interrupts += 1

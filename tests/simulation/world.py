@@ -32,16 +32,26 @@ class World:
         self._stopping = set()
         self._quotas = set()
         self._timeouts = set()
-        # The workspace is one file, and its git tree is the number of edits that it has had.
-        self.edits = 0
+        # Each git tree so far, as path -> the number of its edits. Its name is its place here.
+        self._trees = [Counter()]
+
+    @property
+    def tree(self):
+        return str(len(self._trees) - 1)
+
+    def edit(self, path=FILE):
+        self._trees.append(self._trees[-1] + Counter([path]))
 
     def compare(self, state):
         if not (state.tree.watched or depends_on_tree(state)):
             return None
-        record, now = state.tree, f"tree {self.edits}"
-        written = [tree for tree, paths in record.written if FILE in paths]
-        expected = (written[-1] if written else record.known) or now
-        return Comparison(now, record.known, () if expected == now else (FILE,))
+        record, files = state.tree, self._trees[-1]
+        expected = dict(self._trees[int(record.known or self.tree)])
+        for tree, paths in record.written:
+            held = self._trees[int(tree)] if tree.isdigit() else files
+            expected |= {path: held[path] for path in paths}
+        changed = tuple(path for path in files if expected.get(path) != files[path])
+        return Comparison(self.tree, record.known, changed)
 
     def serving(self, queue):
         return self
@@ -84,17 +94,18 @@ class World:
 
     def _end(self, launch, result, took_effect):
         order = self.running.pop(launch)
-        before = f"tree {self.edits}"
+        before, own = self.tree, "".join(order.node.writes[:1]).replace("**", "file")
         if is_candidate(order) and order.node.writes:
             patch = Ref("patch", len(repr(result)) % 7, "")
-            changes = Changes(before, "apart", (FILE,), patch, unmerged=order.address)
+            changes = Changes(before, "apart", (own,), patch, unmerged=order.address)
             result = replace(result, changes=changes, score=patch.size)
         elif order.purpose == "merge":
             # A merge is atomic: one that is cut short has changed nothing.
-            self.edits += result.outcome == "passed"
+            if result.outcome == "passed":
+                self.edit(*order.changes.files)
         elif order.node.writes and order.purpose == "work":
-            self.edits += 1
-            changes = Changes(before, f"tree {self.edits}", (FILE,))
+            self.edit(own)
+            changes = Changes(before, self.tree, (own,))
             result = replace(result, changes=changes)
         elif order.node.scope is not None:
             result = replace(result, changes=Changes(before, before))

@@ -112,8 +112,8 @@ class Player:
     def submit(self, node):
         self._decide(cmd.Submit(node, Ref("content/answer", 1, "0"), by=ANN))
 
-    def retry(self):
-        self._decide(cmd.Rerun(failed=True, by=ANN))
+    def retry(self, *nodes):
+        self._decide(cmd.Rerun(failed=not nodes, retry=nodes, by=ANN))
 
     def rewind(self, node, reason="", **fields):
         self._decide(cmd.Rerun(rewind=(node,), by=replace(ANN, reason=reason), **fields))
@@ -134,6 +134,7 @@ class Player:
 
     def amend(self, data, person=True):
         self._decide(cmd.Rerun(required=True, graph=_graph(data), by=replace(ANN, person=person)))
+        self._decide(cmd.Tick(seen=self._compare()))
 
     def limit(self, **limits):
         self._decide(cmd.Limit(limits, by=ANN))

@@ -1,5 +1,9 @@
 """A proof and an approval hold only for the files that they saw."""
 
+import re
+
+from support.project import alive, hold, until
+
 RELEASE = """
     version: 2
     verify: test
@@ -58,3 +62,82 @@ def test_files_that_change_during_every_proof_are_never_taken_for_proven(repo):
     repo.graph("verify: test\nnodes: {test: echo test >> trace.log; echo more >> src/b.txt}")
     assert "unproven" in repo.run(code=1).text
     assert repo.lines("trace.log") == ["test", "test"]
+
+
+PUSH = """
+    isolation: run
+    workspace: {branch: work}
+    verify: test
+    nodes:
+      fix: {run: echo fixed > src/b.txt, writes: [src/**]}
+      format: {needs: [fix], run: echo tidy > docs/guide.md}
+      test: {needs: [format], run: cat src/a.txt >> ~/tested}
+      push: {needs: [test], run: git show HEAD:src/a.txt > ~/pushed, access: external}
+"""
+
+
+def commit_to_the_runs_branch(repo, name, text):
+    repo.git("checkout", "-q", "work")
+    repo.write(name, text)
+    repo.git("commit", "-qam", "Mine")
+    repo.git("checkout", "-q", "main")
+
+
+def test_the_users_commit_on_the_runs_branch_is_verified_and_shown_before_a_push(repo):
+    repo.graph(PUSH)
+    repo.run(code=3)
+    assert repo.json("next")["pending"][0]["not_on_branch"] == ["docs/guide.md"]
+    commit_to_the_runs_branch(repo, "src/a.txt", "mine\n")
+    assert "+mine" in repo.piton("approve", "push", "--resume", code=3).text
+    assert (repo.home / "tested").read_text().endswith("mine\n")
+    repo.piton("approve", "push", "--resume")
+    assert (repo.home / "pushed").read_text() == "mine\n"
+    assert repo.git("show", "work:src/a.txt") == "mine"
+
+
+def test_a_commit_that_conflicts_with_the_runs_worktree_stops_the_run(repo):
+    repo.graph(PUSH)
+    repo.run(code=3)
+    commit_to_the_runs_branch(repo, "docs/guide.md", "mine\n")
+    said = repo.piton("approve", "push", "--resume", code=1).text
+    assert "conflict in docs/guide.md" in said and not (repo.home / "pushed").exists()
+    repo.git(*re.search("`git (branch -f .*?)`", said)[1].split())
+    repo.piton("approve", "push", "--resume")
+
+
+def test_what_changes_after_a_dead_runners_last_command_is_not_that_commands_work(repo):
+    repo.graph(f"""
+        verify: test
+        nodes:
+          test: "true"
+          ok: {{needs: [test], approve: "Ship?", covers: [ship]}}
+          build: {{needs: [ok], run: "echo $PPID > ~/keeper; {hold("~/go")}; echo > built"}}
+          ship: {{needs: [build], run: touch ~/shipped, access: external}}
+    """)
+    repo.run(code=3)
+    runner, note = repo.start("approve", "ok", "--resume"), repo.home / "keeper"
+    keeper = int(until(lambda: note.exists() and note.read_text()))
+    runner.kill()
+    (repo.home / "go").touch()
+    until(lambda: not alive(keeper))
+    [receipts] = repo.path.glob(".piton/runs/*/receipts.jsonl")
+    until(lambda: repo.write("src/b.txt", "mine").stat().st_ctime_ns > receipts.stat().st_mtime_ns)
+    assert "changed outside this run: src/b.txt\n" in repo.piton("resume", code=3).text
+    assert not (repo.home / "shipped").exists()
+
+
+def test_a_file_that_a_turn_made_is_no_by_product_of_the_proof(repo):
+    repo.graph(f"""
+        verify: test
+        nodes:
+          work: {{turn: Write new.txt}}
+          test: {{needs: [work], run: "grep -q good new.txt && touch ~/began && {hold("~/go")}"}}
+    """)
+    repo.run(code=4)
+    repo.write("new.txt", "good")
+    repo.piton("submit", "work", "--file", "-", stdin="Done")
+    runner = repo.start("resume")
+    until((repo.home / "began").exists)
+    repo.write("new.txt", "broken")
+    (repo.home / "go").touch()
+    assert runner.wait() == 1 and repo.statuses()["test"] == "failed"

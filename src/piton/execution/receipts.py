@@ -23,6 +23,7 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from typing import Any
 
     from piton.folder import RunFolder
@@ -42,6 +43,16 @@ def launch_hashes(folder: RunFolder) -> dict[int, str]:
         return _intents(folder.receipts.read_bytes())
     except FileNotFoundError:
         return {}
+
+
+def all_ended_at(folder: RunFolder, launches: Iterable[int]) -> int | None:
+    """When the last receipt was written, in nanoseconds. None if one of these has not ended."""
+    try:
+        data, written = folder.receipts.read_bytes(), folder.receipts.stat().st_mtime_ns
+    except FileNotFoundError:
+        return None
+    started = [n for n in launches if b'{"launch":%d,' % n in data]
+    return written if all(b'{"launch":%d,"end":' % n in data for n in started) else None
 
 
 class Receipts:

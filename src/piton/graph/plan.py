@@ -102,6 +102,18 @@ class Plan:
                 found.setdefault(step.node.plan_from, []).append(step)
         return found
 
+    @cached_property
+    def verifiers(self) -> dict[str, set[Step]]:
+        """The id of the `verify` node -> the steps after it.
+
+        A join does no work, so for a `verify` that is one, these are its needs that can run again.
+        """
+        found = [self.steps[self.graph.verify]] if self.graph.verify else []
+        if found and found[0].node.kind == "join":
+            needs = reach(found, lambda step: step.needs if step.node.kind == "join" else ())
+            found = [step for step in self.steps.values() if step in needs and _only_checks(step)]
+        return {step.node.id: reach(followers(step), followers) for step in found}
+
     def leading_to(self, name: str) -> set[Step]:
         """A step and all that must end before it starts. Empty if there is no such step."""
         if name not in self._leading_to:
@@ -206,6 +218,15 @@ def _cycle(stuck: Iterable[Step]) -> list[str]:
     except CycleError as error:
         return list(error.args[1])
     raise AssertionError("steps that cannot be ordered hold a cycle")
+
+
+def _only_checks(step: Step) -> bool:
+    node = step.node
+    inside = step.inner.steps.values() if step.inner else ()
+    if node.scope or node.shared or node.once or node.optional or node.plan_from:
+        return False
+    works = node.traits.runs_code or node.uses_model or step.inner is not None
+    return works and all(one.node.kind == "join" or _only_checks(one) for one in inside)
 
 
 def _with_graph_settings(node: Node, graph: Graph) -> Node:

@@ -26,6 +26,8 @@ class Comparison(Frozen, frozen=True):
     # The net diff since the run began, and the diff of `changed`.
     diff: Ref | None = None
     patch: Ref | None = None
+    # Those of `changed` that changed after all launches had ended, while the run had no runner.
+    late: tuple[str, ...] = ()
 
 
 class UseEnvFile(Frozen, frozen=True):

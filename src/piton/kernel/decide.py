@@ -74,7 +74,7 @@ def _tick(decision: Decision, tick: cmd.Tick) -> None:
     # Once the run has parked, every change to the files is someone else's.
     if (at_end or state.tree.dirty) and not proofs.is_compared(state):
         return
-    if at_end and proofs.prove_again(decision, criteria=True) and tick.start:
+    if at_end and proofs.prove_again(decision, proofs.stale_proofs(state)) and tick.start:
         proofs.open_requests(decision)
         schedule.fill(decision)
     settled = settled_state(state, decision.now)

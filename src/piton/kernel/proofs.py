@@ -6,7 +6,7 @@ was not one of the run's own nodes, open requests are also asked again, approval
 been used are void, and the writers whose scope was touched have their checks run again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -44,7 +44,8 @@ def take_comparison(decision: Decision, seen: Comparison) -> None:
     tree.fresh = True
     if tree.watched and seen.tree == tree.known and not (tree.dirty or tree.waited or seen.changed):
         return
-    outside = tuple(dict.fromkeys((*_not_by_the_run(state, seen.changed), *tree.disowned())))
+    others = (*_not_by_the_run(state, seen.changed), *seen.late, *tree.disowned())
+    outside = tuple(dict.fromkeys(others))
     changed = outside or _spoils_proof(state, seen)
     decision.emit(
         ev.Compared(
@@ -76,7 +77,7 @@ def open_requests(decision: Decision) -> None:
     while asking := [one for one in state.tree.asking if not state.waits_for_proof(one)]:
         if not is_compared(state):
             return
-        if not prove_again(decision, criteria=False):
+        if not prove_again(decision, stale_before(state, asking)):
             for instance in asking:
                 if instance in state.tree.asking and not state.waits_for_proof(instance):
                     proceed(decision, instance, compared=True)
@@ -93,9 +94,37 @@ def is_compared(state: State) -> bool:
 def stale_proofs(state: State) -> list[Instance]:
     """The verify node and the criteria that passed before the files last changed."""
     plan = state.root.plan
-    names = [plan.graph.verify, *(f"criteria[{n + 1}]" for n in range(len(plan.graph.criteria)))]
-    proofs = (state.nodes[name] for name in names if name)
+    names = [*plan.verifiers, *(f"criteria[{n + 1}]" for n in range(len(plan.graph.criteria)))]
+    proofs = (state.nodes[name] for name in names)
     return [one for one in proofs if one.status == "passed" and is_stale(state, one)]
+
+
+def stale_before(state: State, instances: Iterable[Instance]) -> list[Instance]:
+    """The run's `verify` node if it is stale, and those of inner graphs that these come after."""
+    inner = (one for each in instances for one in state.proofs_before(each) if one.parent)
+    stale = [
+        one
+        for one in dict.fromkeys(inner)
+        if one.status == "passed" and is_stale(state, last_check_of(state, one))
+    ]
+    return [one for one in stale_proofs(state) if not one.step.criterion] + stale
+
+
+def spoiled_before(state: State, instance: Instance) -> list[Instance]:
+    """The `verify` nodes before an instance whose files someone else has changed since."""
+    changed_at = state.tree.changed_outside_at
+    return [
+        one
+        for one in (state.proofs_before(instance) if changed_at else ())
+        if one.status == "passed" and last_check_of(state, one).began < changed_at
+        if is_stale(state, one)
+    ]
+
+
+def last_check_of(state: State, instance: Instance) -> Instance:
+    """The `NODE/check` that has passed since the node did, or else the node itself."""
+    again = state.nodes.get(f"{instance.address}/check")
+    return again if again and again.role == "recheck" and again.status == "passed" else instance
 
 
 def is_stale(state: State, instance: Instance) -> bool:
@@ -111,10 +140,9 @@ def is_stale(state: State, instance: Instance) -> bool:
     return min(made, default=instance.began) < state.tree.changed_at
 
 
-def prove_again(decision: Decision, *, criteria: bool) -> bool:
+def prove_again(decision: Decision, stale: list[Instance]) -> bool:
     """Have stale proofs run again. True if that, or the lack of it, now holds other work up."""
     state = decision.state
-    stale = [one for one in stale_proofs(state) if criteria or not one.step.criterion]
     if not stale or state.halt or state.tree.reproving:
         return False
     if state.tree.reproved:
@@ -182,11 +210,19 @@ def ask_again(decision: Decision) -> None:
             decision.ready(one, "ask")
     retirement = Retirement(state)
     for one in state.nodes.values() if not state.halt else ():
-        if one.node.kind == "approve" and one.status == "passed" and not one.is_map:
-            later = list(_descendants(state, one))
-            unused = any(other.status in ("ready", "waiting", "pending") for other in later)
-            if unused and not any(other.launches and not other.node.wait for other in later):
-                retirement.add(one, "the files changed after it was approved")
+        approved = one.node.kind == "approve" and one.status == "passed" and not one.is_map
+        if approved and _is_unused(list(_descendants(state, one))):
+            retirement.add(one, "the files changed after it was approved")
     if void := retirement.close():
         nodes = tuple(one.address for one in void)
         decision.emit(ev.Retired("files", nodes, retirement.partly(void), at=decision.now))
+
+
+def _is_unused(later: list[Instance]) -> bool:
+    """Whether none of the nodes after an approval has done work, and the run still rests on it."""
+    # A launch with no result that is no longer running never started.
+    launched = (one for one in later if one.launches and not one.node.wait)
+    if any(one.result or one.status == "running" for one in launched):
+        return False
+    statuses = {one.status for one in later}
+    return bool(statuses & {"ready", "waiting", "pending"}) or statuses <= {"passed", "skipped"}

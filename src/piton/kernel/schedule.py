@@ -12,8 +12,14 @@ from piton.kernel.containers import enter
 from piton.kernel.decision import Decision
 from piton.kernel.expression_values import rendered
 from piton.kernel.flow import fail_on_expression, finish, settle_doubt
-from piton.kernel.proofs import is_compared, open_requests, prove_again
-from piton.kernel.state import Instance, State
+from piton.kernel.proofs import (
+    is_compared,
+    open_requests,
+    prove_again,
+    spoiled_before,
+    stale_before,
+)
+from piton.kernel.state import ENDED, Instance, State
 from piton.kernel.state.claims import HANDED, LOCK, RISKY
 from piton.kernel.state.ready_queue import Lane
 
@@ -31,13 +37,11 @@ def fill(decision: Decision) -> None:
         instance = None if full and not state.polling else next_ready(state, decision.now)
         if instance is None or (full and instance.task != "poll"):
             return
-        if state.tree.watched and _relies_on_files(state, instance):
-            if not is_compared(state):
+        if state.tree.watched and instance.task in ("work", "open"):
+            if _relies_on_files(state, instance) and not is_compared(state):
                 return
-            if needs_approval(state, instance) and prove_again(decision, criteria=False):
+            if prove_again(decision, _proofs_to_repeat(state, instance)):
                 continue
-        if _follows_spoiled_proof(state, instance) and prove_again(decision, criteria=False):
-            continue
         try:
             start(decision, instance)
         except ExpressionError as error:
@@ -48,24 +52,31 @@ def fill(decision: Decision) -> None:
 
 def _relies_on_files(state: State, instance: Instance) -> bool:
     """Whether the files must be compared just before an instance starts."""
-    if instance.task not in ("work", "open"):
-        return False
-    if state.tree.waited or needs_approval(state, instance):
+    tree = state.tree
+    if tree.waited or needs_approval(state, instance) or _begins_clean_up(state, instance):
         return True
-    # Beside another proof, a comparison would take that one's by-products for a change.
-    return state.proves(instance) and not any(map(state.proves, state.claims.at_work()))
+    if state.proves(instance):
+        # Beside another proof, a comparison would take that one's by-products for a change.
+        return not any(map(state.proves, state.claims.at_work()))
+    # Once a command without `writes` has started, an earlier edit would pass for its work.
+    return instance.node.scope is None and not tree.unscoped
 
 
-def _follows_spoiled_proof(state: State, instance: Instance) -> bool:
-    """Whether it comes after `verify`, and someone else has changed the files since that began."""
-    plan, changed_at = state.root.plan, state.tree.changed_outside_at
-    if not (changed_at and plan.graph.verify) or instance.task not in ("work", "open"):
-        return False
-    verify = state.nodes[plan.graph.verify]
-    if verify.began > changed_at or state.proves(instance):
-        return False
-    *_, outermost = (instance, *state.around(instance))
-    return verify.step in plan.leading_to(outermost.node.id)
+def _begins_clean_up(state: State, instance: Instance) -> bool:
+    """Clean-up may remove what `verify` needs, so that is the last chance to repeat it."""
+    return instance.cleanup and not state.tree.cleaned and any(state.proofs_before(instance))
+
+
+def _proofs_to_repeat(state: State, instance: Instance) -> list[Instance]:
+    if needs_approval(state, instance) or _begins_clean_up(state, instance):
+        return stale_before(state, [instance])
+    return spoiled_before(state, instance)
+
+
+def _repeated_proofs(state: State, instance: Instance) -> list[Instance]:
+    """The `verify` nodes before an instance that were run again, and have not passed."""
+    before = state.proofs_before(instance)
+    return [one for one in before if one.repeats_proof and one.status != "passed"]
 
 
 def next_ready(state: State, now: float) -> Instance | None:
@@ -80,6 +91,9 @@ def next_ready(state: State, now: float) -> Instance | None:
 def start(decision: Decision, instance: Instance) -> None:
     """Raises ExpressionError."""
     state, task = decision.state, instance.task
+    if task not in _FOLLOW_UPS and not instance.cleanup and _repeated_proofs(state, instance):
+        decision.end(instance, "cancelled")
+        return
     if task == "enter" and not request_for(state, instance, decision.now):
         (candidates.begin if instance.has_candidates else enter)(decision, instance)
         return
@@ -142,6 +156,8 @@ def is_closed(state: State, lane: Lane, now: float) -> bool:
             return state.budget.is_spent(what) and state.halt is None
         case "proof":
             return bool(state.tree.reproving)
+        case "verify":
+            return what in state.nodes and state.nodes[what].status not in ENDED
         case "quota":
             return state.providers.is_throttled(what, now)
         case "pool":
@@ -177,6 +193,7 @@ def _lanes(state: State, instance: Instance, now: float) -> list[Lane]:
         lanes.append(("until", (state.options.until, state.revision)))
     if state.waits_for_proof(instance):
         lanes.append(("proof", None))
+    lanes += [("verify", one.address) for one in _repeated_proofs(state, instance)]
     if instance.not_before:
         lanes.append(("backoff", instance.not_before))
     if instance.task in ("work", "open") and state.limits != _NO_LIMITS and not instance.by_hand:

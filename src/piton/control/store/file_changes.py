@@ -1,11 +1,13 @@
 """Compare a run's files with what the kernel knows of them."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 
 from piton.control.store.identity import secret_values
 from piton.control.store.workspace_files import working_folder
 from piton.errors import PitonError
+from piton.execution import receipts
 from piton.execution.masking import Masker
 from piton.folder import RunFolder
 from piton.graph.results import Ref
@@ -25,7 +27,7 @@ _PLAN = (".piton/config.toml", ".piton/.gitignore")
 _EVERYTHING = (".",)
 
 
-def compare(folder: RunFolder, state: State) -> Comparison | None:
+def compare(folder: RunFolder, state: State, *, has_keeper: bool) -> Comparison | None:
     """None outside git."""
     record, root = state.tree, working_folder(folder, state)
     try:
@@ -61,7 +63,22 @@ def compare(folder: RunFolder, state: State) -> Comparison | None:
         tuple(sorted(during - by_products)),
         diff=stored(trees.patch(trees.base)),
         patch=stored(trees.patch(record.known, changed)) if changed else None,
+        late=() if has_keeper else _changed_late(folder, state, root, changed),
     )
+
+
+def _changed_late(folder: RunFolder, state: State, root: Path, paths: set[str]) -> tuple[str, ...]:
+    """The paths that changed after the last launch ended, if the runner died before seeing that."""
+    # A turn has no process, so its caller may be at work at any time.
+    if not paths or any(one.began not in state.launches for one in state.claims.at_work()):
+        return ()
+    ended = receipts.all_ended_at(folder, state.launches) if state.tree.unscoped else None
+
+    def changed_at(path: Path) -> int:
+        """For a deleted file, that of its nearest folder."""
+        return next(at for at in (path, *path.parents) if os.path.lexists(at)).lstat().st_ctime_ns
+
+    return tuple(sorted(path for path in paths if ended and changed_at(root / path) > ended))
 
 
 def present_diff(folder: RunFolder, state: State) -> bytes:

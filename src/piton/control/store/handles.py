@@ -113,7 +113,7 @@ class RunHandle:
             return None
         from piton.control.store.file_changes import compare
 
-        return compare(self.folder, state)
+        return compare(self.folder, state, has_keeper=self.has_keeper)
 
     def require_in_place(self, state: State) -> None:
         """A run is driven only in its own workspace, and on the machine where it began."""

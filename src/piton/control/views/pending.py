@@ -10,6 +10,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from piton.control.store.file_changes import DIFF_BYTES, diff_between, present_diff
+from piton.control.store.isolation import worktrees_of
 from piton.control.views import logs
 from piton.control.views.display import NOBODY_ANSWERS, has_expired
 from piton.control.views.refusals import revise_to
@@ -23,12 +24,12 @@ from piton.graph.results import Ref, TestEdits
 from piton.kernel.apply import describe as describe_failure
 from piton.kernel.events import Action, WaitReason
 from piton.kernel.expression_values import plan_of, rendered
-from piton.kernel.proofs import is_stale
+from piton.kernel.proofs import is_stale, last_check_of
 from piton.kernel.state import Instance, State
 from piton.kernel.views import node_view
 from piton.runner.orders import turn_file
 from piton.runner.upstream import candidates
-from piton.workspace.files import users_uncommitted
+from piton.workspace.files import not_on_branch, users_uncommitted
 from piton.workspace.git import NoRepository
 
 EVIDENCE_SHOWN = 30
@@ -101,6 +102,8 @@ class Pending(Frozen, frozen=True, omit_defaults=False):
     revised_diff: str = ""
     # For `pick: person`: each choice's patch.
     candidates: dict[str, str] = {}
+    # Files in `diff` that are not committed to the run's branch, so that a push leaves them out.
+    not_on_branch: tuple[str, ...] = ()
 
 
 def pending(folder: RunFolder, state: State) -> list[Pending]:
@@ -154,6 +157,7 @@ def describe(folder: RunFolder, state: State, instance: Instance, diff: str) -> 
         changed_diff=read_diffs(folder, [one.patch for one in state.tree.outside]),
         tests=_tests(folder, result.tests) if result and result.tests else "",
         uncommitted=uncommitted_files(state),
+        not_on_branch=_not_on_branch(folder, state) if request.actions else (),
         plan=_plan(state, instance),
     )
 
@@ -195,6 +199,16 @@ def uncommitted_files(state: State) -> tuple[str, ...]:
         return ()  # The workspace has moved or is gone, so nothing can be approved here.
 
 
+def _not_on_branch(folder: RunFolder, state: State) -> tuple[str, ...]:
+    if state.root.plan.graph.isolation != "run" or not state.tree.known:
+        return ()
+    try:
+        run = worktrees_of(folder, state)
+        return tuple(not_on_branch(Path(state.workspace), run, state.tree.known))
+    except PitonError:
+        return ()  # The branch or the workspace is gone, and the node will say so.
+
+
 def diff_so_far(folder: RunFolder, state: State) -> str:
     """The net change to the files since the run began."""
     if state.tree.watched or not state.tree.changed_at:
@@ -222,8 +236,7 @@ def _evidence(state: State, asking: Instance) -> Iterator[Finding]:
     earlier = [one for one in earlier if one.launches or one.overruled]
     earlier = [one for one in earlier if one.result and one.role not in ("repair", "candidate")]
     for one in sorted(earlier, key=lambda one: (not one.overruled, -one.finished))[:EVIDENCE_SHOWN]:
-        again = state.nodes.get(f"{one.address}/check")
-        latest = again if again and again.status == "passed" else one
+        latest = last_check_of(state, one)
         assert one.result and latest.result
         stale, node = is_stale(state, latest), one.node
         if one.overruled:

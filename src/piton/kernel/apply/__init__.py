@@ -6,7 +6,7 @@ from heapq import heappush
 from typing import Any
 
 from piton.graph.fingerprint import digest
-from piton.graph.plan import Plan, with_outer_variables
+from piton.graph.plan import Plan, followers, with_outer_variables
 from piton.graph.results import Failure
 from piton.kernel import events as ev
 from piton.kernel.apply import instances, launches
@@ -49,6 +49,8 @@ def _on_run(state: State, event: ev.Event) -> None:
     match event:
         case ev.Settled():
             state.settled = event
+            # The run has parked after the repeated proof, so a later change is a new one.
+            state.tree.reproved &= bool(state.tree.reproving)
         case ev.Resumed():
             state.options = event
             state.steps_left = None
@@ -87,6 +89,9 @@ def _on_run(state: State, event: ev.Event) -> None:
 
 
 def _compared(state: State, event: ev.Compared) -> None:
+    if not (state.tree.watched or event.before) and state.revision > 1:
+        # An amendment has had the files watched, and nobody knows what they were until now.
+        state.tree.changed_at = state.seq
     at_work = {one.began for one in state.claims.at_work()}
     state.tree.note_comparison(event, state.seq, unscoped=at_work, still_open=state.launches.keys())
     if event.outside:
@@ -145,6 +150,9 @@ def _retired(state: State, event: ev.Retired) -> None:
             instances.notify_dependents(state, old, +1)
     for new in made:
         instances.recount(state, new)
+        if new.role == "node" and new.node.id in new.frame.plan.verifiers:
+            later = (state.at(new.frame, step) for step in followers(new.step))
+            new.repeats_proof = any(one.status != "pending" for one in later)
         # If its needs run again too, it has to see how they end: one may be denied this time.
         if new.forced and new.role == "node":
             new.forced = all(state.at(new.frame, s).status in ENDED for s in new.step.needs)
@@ -288,6 +296,8 @@ def _answered(state: State, instance: Instance, event: ev.Answered) -> None:
     assert instance.request
     if event.approved:
         state.tree.outside = []
+        if instance.node.kind == "approve":
+            instance.began = state.seq  # As a proof, it vouches for the files as they are now.
         instance.tests_approved |= instance.request.about_tests
         state.grants.note_approval(instance, instance.request)
 

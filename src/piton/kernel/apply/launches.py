@@ -28,6 +28,8 @@ def started(state: State, instance: Instance, event: ev.Started) -> None:
     # A `wait` may poll for hours, so a change in that time is taken to be someone else's.
     if unchecked and not event.apart and event.task != "poll":
         state.tree.unscoped.add(state.seq)
+        if instance.node.traits.is_agent_work:
+            state.tree.by_agents.add(state.seq)
     state.tree.cleaned |= instance.cleanup
     if event.task == "work" and instance.node.once:
         state.effects.note_work(instance, None, state.seq)

@@ -154,7 +154,7 @@ class State:
         return agent.backend == "host" if agent else instance.node.kind == "turn"
 
     def is_proof(self, instance: Instance) -> bool:
-        verifies = instance.node.id == instance.frame.plan.graph.verify
+        verifies = instance.node.id in instance.frame.plan.verifiers
         return verifies or instance.step.criterion or instance.role == "recheck"
 
     def proves(self, instance: Instance) -> bool:
@@ -162,6 +162,13 @@ class State:
         if instance.role in ("repair", "pick"):
             return False
         return self.is_proof(instance) or any(map(self.is_proof, self.around(instance)))
+
+    def proofs_before(self, instance: Instance) -> Iterator[Instance]:
+        """The `verify` nodes that it comes after, in its own graph and in those around that."""
+        for holder in (instance, *self.around(instance)):
+            for name, later in holder.frame.plan.verifiers.items() if holder.role == "node" else ():
+                if holder.step in later:
+                    yield self.nodes[holder.frame.prefix + name]
 
     def is_reproof(self, instance: Instance) -> bool:
         """Whether it is a proof or check that is running again, or a part of one."""

@@ -63,6 +63,8 @@ class Instance(msgspec.Struct, eq=False):
     retired: bool = False
     # A loop sent the work back to it, so it runs whatever its `if` and `join` say.
     forced: bool = False
+    # It is a `verify` node that runs again, although nodes after it have already been let through.
+    repeats_proof: bool = False
     # It has `join: always`, or is inside a node that has.
     cleanup: bool = False
     # It or an ancestor has started, so there may be something to clean up.

@@ -23,8 +23,10 @@ class Tree:
         # What checked nodes have written since then, in order: a tree that holds the paths as the
         # node left them, and the paths. The tree is empty where their content is not known.
         self.written: list[tuple[str, frozenset[str]]] = []
-        # Every path that a checked writer has changed in this run.
+        # Every path that a checked writer has changed in this run, or one of `by_agents` may have.
         self.authored: set[str] = set()
+        # The launches of agents and turns whose changes are not checked.
+        self.by_agents: set[int] = set()
         # Since the latest comparison: a launch has ended; one was clean-up; and the launches that
         # could have changed any file unseen, as a command without `writes` can.
         self.dirty = False
@@ -87,9 +89,11 @@ class Tree:
         self, event: Compared, seq: int, *, unscoped: set[int], still_open: Set[int]
     ) -> None:
         self.presumed = [pair for pair in self.presumed if pair[0]]
-        authors = self.unscoped or unscoped
+        authors = self.unscoped | unscoped
         if event.changed and not event.outside and authors and authors <= still_open:
-            self.presumed.append((set(authors), event.changed))
+            self.presumed.append((authors, event.changed))
+        if self.unscoped & self.by_agents:
+            self.authored.update(event.changed)
         self.watched, self.base, self.known = True, self.base or event.tree, event.tree
         self.written, self.before_proof, self.diff = [], "", event.diff
         self.dirty = self.cleaned = self.waited = False
