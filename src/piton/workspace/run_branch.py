@@ -34,6 +34,10 @@ class RunBranch:
     def tip(self) -> str:
         return self.main.require(self.ref)
 
+    def worktree_tip(self) -> str:
+        """The branch's commit without any of the user's that the worktree has yet to get."""
+        return self.main.resolve(self.refs.tip) or self.tip()
+
     @contextlib.contextmanager
     def use(
         self, links: Sequence[str], seed: Callable[[], str], setup: Callable[[], None]
@@ -104,7 +108,8 @@ class RunBranch:
                 return
             tip, made = self.tip(), clone.repo.resolve(self.ref)
             # History from before the run is the user's, so a commit that rewrites it is dropped.
-            if made and made != tip and self._extends_base(made):
+            # So is one beside a new commit of the user's. Its changes stay in the worktree.
+            if made and made != tip and not self._moved_by_user() and self._extends_base(made):
                 clone.copy_to_user(made, tip)
                 self._move(made)
                 self._refresh_index(made)

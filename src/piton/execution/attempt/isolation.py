@@ -250,7 +250,7 @@ class RunWorktree(_WatchedWorktree):
 
     def _for_branch(self, result: Result, after: str) -> str | None:
         """Keep the node's work for its merge, apart from what others had left in its scope."""
-        repo, scope, head = self.repo, self.scope(self.repo, result), self.branch.tip()
+        repo, scope, head = self.repo, self.scope(self.repo, result), self.branch.worktree_tip()
         found = self.refs.found(self.order.address)
         lacking = self.branch.uncommitted(head, after)
         entries = {path: entry for path, entry in lacking.items() if scope.holds(path)}
