@@ -67,10 +67,12 @@ class Player:
         self._decide(cmd.Resume(**options))
         self._decide(cmd.Tick(seen=self._compare()))
 
-    def pass_(self, node, plan=None, *, wrote=None, cost=None, **fields):
+    def pass_(self, node, plan=None, *, wrote=None, cost=None, then_save=None, **fields):
         fields["plan"] = plan and _graph(plan)
         usage = cost and Usage(1, cost)
         self._end(node, Result("passed", exit_code=0, usage=usage, **fields), wrote)
+        if then_save:
+            self.save(then_save)
 
     def fail(self, node, kind="exit", message="it failed", *, code=1, wrote=None):
         self._end(node, Result("failed", Failure(kind, message), code), wrote)

@@ -71,7 +71,7 @@ PUSH = """
     nodes:
       fix: {run: echo fixed > src/b.txt, writes: [src/**]}
       format: {needs: [fix], run: echo tidy > docs/guide.md}
-      test: {needs: [format], run: cat src/a.txt >> ~/tested}
+      test: {needs: [format], run: "cat src/a.txt >> ~/tested"}
       push: {needs: [test], run: git show HEAD:src/a.txt > ~/pushed, access: external}
 """
 
@@ -141,3 +141,36 @@ def test_a_file_that_a_turn_made_is_no_by_product_of_the_proof(repo):
     repo.write("new.txt", "broken")
     (repo.home / "go").touch()
     assert runner.wait() == 1 and repo.statuses()["test"] == "failed"
+
+
+def test_the_users_commit_during_a_command_stays_on_the_runs_branch(repo):
+    repo.graph(PUSH.replace("cat src", f"touch ~/began; {hold('~/go')}; cat src"))
+    runner = repo.start("run", "graph.yaml")
+    until((repo.home / "began").exists)
+    commit_to_the_runs_branch(repo, "src/a.txt", "mine\n")
+    (repo.home / "go").touch()
+    assert runner.wait() == 3 and (repo.home / "tested").read_text().endswith("mine\n")
+    assert repo.git("log", "-1", "--format=%s", "work") == "Mine"
+
+
+SERVICE = """
+    verify: test
+    nodes:
+      up: |
+        echo > server.out
+        until test -e ~/stop; do echo; sleep .002; done >> server.out 2>&1 &
+      test: {needs: [up], run: echo test >> trace.log; test ! -e bad.py}
+      down: {needs: [test], run: touch ~/stop, join: always}
+"""
+
+
+def test_a_servers_log_does_not_spoil_the_proof(repo):
+    repo.graph(SERVICE)
+    assert "changed outside" not in repo.run().text
+    assert repo.lines("trace.log") == ["test"]
+
+
+def test_a_new_file_from_a_command_after_clean_up_does(repo):
+    repo.graph(SERVICE + "      generate: {needs: [down], run: touch bad.py}")
+    repo.run(code=1)
+    assert repo.statuses()["test"] == "failed"

@@ -110,8 +110,8 @@ class Plan:
         """
         found = [self.steps[self.graph.verify]] if self.graph.verify else []
         if found and found[0].node.kind == "join":
-            needs = reach(found, lambda step: step.needs if step.node.kind == "join" else ())
-            found = [step for step in self.steps.values() if step in needs and _only_checks(step)]
+            needs = reach(found, lambda step: step.needs if _passes_through(step) else ())
+            found = [step for step in self.steps.values() if step in needs and _is_check(step)]
         return {step.node.id: reach(followers(step), followers) for step in found}
 
     def leading_to(self, name: str) -> set[Step]:
@@ -220,13 +220,22 @@ def _cycle(stuck: Iterable[Step]) -> list[str]:
     raise AssertionError("steps that cannot be ordered hold a cycle")
 
 
-def _only_checks(step: Step) -> bool:
+def _passes_through(step: Step) -> bool:
+    return step.node.kind == "join" or step.node.join == "always"
+
+
+def _is_check(step: Step) -> bool:
+    """Whether a step does work that must pass, and that can be repeated."""
+    node = step.node
+    works = node.traits.runs_code or node.uses_model or step.inner is not None
+    return works and not (node.optional or _passes_through(step)) and _can_repeat(step)
+
+
+def _can_repeat(step: Step) -> bool:
     node = step.node
     inside = step.inner.steps.values() if step.inner else ()
-    if node.scope or node.shared or node.once or node.optional or node.plan_from:
-        return False
-    works = node.traits.runs_code or node.uses_model or step.inner is not None
-    return works and all(one.node.kind == "join" or _only_checks(one) for one in inside)
+    changes = node.scope or node.shared or node.once or node.plan_from
+    return not changes and all(map(_can_repeat, inside))
 
 
 def _with_graph_settings(node: Node, graph: Graph) -> Node:

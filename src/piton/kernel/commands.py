@@ -28,6 +28,8 @@ class Comparison(Frozen, frozen=True):
     patch: Ref | None = None
     # Those of `changed` that changed after all launches had ended, while the run had no runner.
     late: tuple[str, ...] = ()
+    # Those of `by_products` that the known tree already had.
+    rewritten: tuple[str, ...] = ()
 
 
 class UseEnvFile(Frozen, frozen=True):

@@ -83,7 +83,7 @@ class Decision:
         if status == "failed" and final and state.halt is None:
             if _fails_fast(state, node):
                 self.halt("failed", ev.Author())
-            elif reproof:
+            elif reproof and node.parent is None:
                 # Its dependents may have passed already, so they cannot stop what follows them.
                 self.halt("unproven", ev.Author(), stop=False)
 

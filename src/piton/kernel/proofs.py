@@ -19,7 +19,7 @@ from piton.kernel.commands import Comparison
 from piton.kernel.decision import Decision
 from piton.kernel.flow import proceed
 from piton.kernel.retire import Retirement
-from piton.kernel.state import Instance, State
+from piton.kernel.state import ENDED, Instance, State
 
 # The journal names no more changed paths than this in one event.
 PATHS_KEPT = 1000
@@ -44,23 +44,39 @@ def take_comparison(decision: Decision, seen: Comparison) -> None:
     tree.fresh = True
     if tree.watched and seen.tree == tree.known and not (tree.dirty or tree.waited or seen.changed):
         return
-    others = (*_not_by_the_run(state, seen.changed), *seen.late, *tree.disowned())
-    outside = tuple(dict.fromkeys(others))
-    changed = outside or _spoils_proof(state, seen)
+    logs = _written_by_services(state, seen)
+    others = [path for path in _not_by_the_run(state, seen.changed) if path not in logs]
+    outside = tuple(dict.fromkeys((*others, *seen.late, *tree.disowned())))
+    changed = outside or _spoils_proof(state, seen, logs)
+    rechecks = tuple(one.address for one in _to_recheck(state, outside))
+    keeps_changing = bool(rechecks) and tree.rechecked
     decision.emit(
         ev.Compared(
             seen.tree,
             tree.known,
             changed[:PATHS_KEPT],
             outside=bool(outside),
-            rechecks=tuple(one.address for one in _to_recheck(state, outside)),
+            rechecks=() if keeps_changing else rechecks,
             diff=seen.diff,
             patch=seen.patch if outside else None,
             at=decision.now,
         )
     )
-    if outside:
+    if keeps_changing:
+        decision.halt("unproven", ev.Author(), stop=False)
+    elif outside:
         ask_again(decision)
+
+
+def _written_by_services(state: State, seen: Comparison) -> set[str]:
+    """By-products that change again while a clean-up is still to come, as a server's log does.
+
+    Once a person has been asked, no change is excused: they must see what they approve.
+    """
+    if not seen.rewritten or state.tree.unscoped or state.tree.asked:
+        return set()
+    to_come = any(one.cleanup and one.status not in ENDED for one in state.nodes.values())
+    return set(seen.rewritten) if to_come else set()
 
 
 def _not_by_the_run(state: State, paths: tuple[str, ...]) -> list[str]:
@@ -102,12 +118,21 @@ def stale_proofs(state: State) -> list[Instance]:
 def stale_before(state: State, instances: Iterable[Instance]) -> list[Instance]:
     """The run's `verify` node if it is stale, and those of inner graphs that these come after."""
     inner = (one for each in instances for one in state.proofs_before(each) if one.parent)
-    stale = [
-        one
-        for one in dict.fromkeys(inner)
-        if one.status == "passed" and is_stale(state, last_check_of(state, one))
-    ]
+    stale = [one for one in dict.fromkeys(inner) if _is_stale_in_its_graph(state, one)]
     return [one for one in stale_proofs(state) if not one.step.criterion] + stale
+
+
+def _is_stale_in_its_graph(state: State, proof: Instance) -> bool:
+    """The work of other items and graphs does not count, nor any once its clean-up has run."""
+    if proof.status != "passed" or not is_stale(state, last := last_check_of(state, proof)):
+        return False
+    if last.began < state.tree.changed_outside_at:
+        return True
+    since = [one for one in state.within(state.nodes[str(proof.parent)]) if one.began > last.began]
+    worked = [one for one in since if one.launches and not state.proves(one)]
+    if any(one.cleanup for one in worked):
+        return False
+    return any(one.wrote or one.scope is None for one in worked)
 
 
 def spoiled_before(state: State, instance: Instance) -> list[Instance]:
@@ -153,15 +178,18 @@ def prove_again(decision: Decision, stale: list[Instance]) -> bool:
     return True
 
 
-def _spoils_proof(state: State, seen: Comparison) -> tuple[str, ...]:
+def _spoils_proof(state: State, seen: Comparison, logs: set[str]) -> tuple[str, ...]:
     """Those changes by the run's own commands that make a proof stale.
 
     A by-product, such as a log or a pid file, does not if a second proof could do harm: after
-    clean-up has removed what the proof needs, or where the proof may run only once.
+    clean-up has removed what the proof needs, or where the proof is a person's or may run only
+    once. Nor do the `logs` of a service just after a proof, or no proof could ever count.
     """
     name = state.root.plan.graph.verify
-    once = name is not None and state.nodes[name].node.once
+    node = state.nodes[name].node if name else None
+    once = node is not None and (node.once or node.kind == "approve")
     ignored = set(seen.by_products) if once or state.tree.cleaned else set()
+    ignored |= logs if state.tree.before_proof else set()
     paths = (
         *(path for path in seen.changed if path not in ignored),
         *(() if once else seen.during),

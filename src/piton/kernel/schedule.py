@@ -55,6 +55,8 @@ def _relies_on_files(state: State, instance: Instance) -> bool:
     tree = state.tree
     if tree.waited or needs_approval(state, instance) or _begins_clean_up(state, instance):
         return True
+    if tree.cleaned and not instance.cleanup:
+        return True  # What clean-up leaves is excused, and what this node makes is not.
     if state.proves(instance):
         # Beside another proof, a comparison would take that one's by-products for a change.
         return not any(map(state.proves, state.claims.at_work()))
@@ -63,20 +65,19 @@ def _relies_on_files(state: State, instance: Instance) -> bool:
 
 
 def _begins_clean_up(state: State, instance: Instance) -> bool:
-    """Clean-up may remove what `verify` needs, so that is the last chance to repeat it."""
-    return instance.cleanup and not state.tree.cleaned and any(state.proofs_before(instance))
+    """Clean-up may remove what `verify` needs, so that is the last chance to repeat it.
+
+    Beside a node that is still changing files, a repeat would be stale at once.
+    """
+    if not instance.cleanup or state.tree.cleaned or any(state.claims.at_work()):
+        return False
+    return any(state.proofs_before(instance))
 
 
 def _proofs_to_repeat(state: State, instance: Instance) -> list[Instance]:
     if needs_approval(state, instance) or _begins_clean_up(state, instance):
         return stale_before(state, [instance])
     return spoiled_before(state, instance)
-
-
-def _repeated_proofs(state: State, instance: Instance) -> list[Instance]:
-    """The `verify` nodes before an instance that were run again, and have not passed."""
-    before = state.proofs_before(instance)
-    return [one for one in before if one.repeats_proof and one.status != "passed"]
 
 
 def next_ready(state: State, now: float) -> Instance | None:
@@ -91,7 +92,7 @@ def next_ready(state: State, now: float) -> Instance | None:
 def start(decision: Decision, instance: Instance) -> None:
     """Raises ExpressionError."""
     state, task = decision.state, instance.task
-    if task not in _FOLLOW_UPS and not instance.cleanup and _repeated_proofs(state, instance):
+    if task not in _FOLLOW_UPS and not instance.cleanup and state.repeated_proofs(instance):
         decision.end(instance, "cancelled")
         return
     if task == "enter" and not request_for(state, instance, decision.now):
@@ -193,7 +194,7 @@ def _lanes(state: State, instance: Instance, now: float) -> list[Lane]:
         lanes.append(("until", (state.options.until, state.revision)))
     if state.waits_for_proof(instance):
         lanes.append(("proof", None))
-    lanes += [("verify", one.address) for one in _repeated_proofs(state, instance)]
+    lanes += [("verify", one.address) for one in state.repeated_proofs(instance)]
     if instance.not_before:
         lanes.append(("backoff", instance.not_before))
     if instance.task in ("work", "open") and state.limits != _NO_LIMITS and not instance.by_hand:

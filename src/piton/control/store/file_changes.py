@@ -64,6 +64,7 @@ def compare(folder: RunFolder, state: State, *, has_keeper: bool) -> Comparison 
         diff=stored(trees.patch(trees.base)),
         patch=stored(trees.patch(record.known, changed)) if changed else None,
         late=() if has_keeper else _changed_late(folder, state, root, changed),
+        rewritten=tuple(sorted(trees.held_in(record.known, changed & by_products))),
     )
 
 
@@ -136,10 +137,12 @@ class _Trees:
             # What changed in the checkout while a writer was in its worktree may be the user's.
             results = (one.result for one in self._state.nodes.values() if one.result)
             others += [result.changes.unattributed for result in results if result.changes]
-        if not (paths := paths.difference(record.authored, *others)):
-            return paths
-        listed = self._repo.run("ls-tree", "-r", "-z", "--name-only", self.base)
-        return paths.difference(map(self._repo.shown, unpack(listed)))
+        paths = paths.difference(record.authored, *others)
+        return paths - self.held_in(self.base, paths)
+
+    def held_in(self, tree: str, paths: set[str]) -> set[str]:
+        listed = self._repo.run("ls-tree", "-r", "-z", "--name-only", tree) if paths else b""
+        return paths.intersection(map(self._repo.shown, unpack(listed)))
 
     def patch(self, old: str, paths: Collection[str] | None = None) -> bytes:
         """The start of the masked diff from `old` to now, of these paths or of all."""

@@ -49,13 +49,13 @@ def _on_run(state: State, event: ev.Event) -> None:
     match event:
         case ev.Settled():
             state.settled = event
-            # The run has parked after the repeated proof, so a later change is a new one.
-            state.tree.reproved &= bool(state.tree.reproving)
+            if not state.tree.reproving:
+                state.tree.note_progress()
         case ev.Resumed():
             state.options = event
             state.steps_left = None
             state.providers.locked_out.clear()
-            state.tree.reproved = False
+            state.tree.note_progress()
         case ev.Compared():
             _compared(state, event)
         case ev.Paused():
@@ -94,6 +94,7 @@ def _compared(state: State, event: ev.Compared) -> None:
         state.tree.changed_at = state.seq
     at_work = {one.began for one in state.claims.at_work()}
     state.tree.note_comparison(event, state.seq, unscoped=at_work, still_open=state.launches.keys())
+    state.tree.cleaned = any(one.cleanup for one in state.claims.at_work())
     if event.outside:
         state.grants.void_approvals()
         for instance in state.waiting.values():
@@ -164,6 +165,8 @@ def _retired(state: State, event: ev.Retired) -> None:
     elif event.why not in ("proof", "files"):
         state.halt = None
         state.providers.locked_out.clear()
+    if event.why != "proof":
+        state.tree.note_progress()
     state.tree.reproved = event.why == "proof"
     if event.why in ("proof", "repair"):
         state.tree.reproving.update(state.nodes[address] for address in reproving)
@@ -277,7 +280,9 @@ def _waiting(state: State, instance: Instance, event: ev.Waiting) -> None:
     state.waiting[instance.address] = instance
     if instance.node.kind in ("ask", "wait"):
         instance.started_at = instance.started_at or event.at
-    state.tree.reproved &= state.is_reproof(instance)
+    state.tree.asked |= request.reason == "approval"
+    if not state.is_reproof(instance):
+        state.tree.note_progress()
     # The files of a turn, and of work that is not yet merged, stay closed to other writers.
     if request.reason != "turn" and not request.about_tests:
         state.claims.release(instance)

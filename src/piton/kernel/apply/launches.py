@@ -78,7 +78,8 @@ def _note_tree(state: State, number: int, launch: Launch, result: Result) -> Non
     tree, started = state.tree, launch.event
     tree.dirty = True
     proof = state.proves(launch.instance)
-    tree.reproved &= proof or state.is_reproof(launch.instance)
+    if not (proof or state.is_reproof(launch.instance)):
+        tree.note_progress()
     tree.note_launch_ended(number, started=result.outcome != "unstarted")
     if started.apart or result.outcome == "unstarted":
         return

@@ -170,6 +170,11 @@ class State:
                 if holder.step in later:
                     yield self.nodes[holder.frame.prefix + name]
 
+    def repeated_proofs(self, instance: Instance) -> list[Instance]:
+        """Those of `proofs_before` that were run again, and have not passed."""
+        before = self.proofs_before(instance)
+        return [one for one in before if one.repeats_proof and one.status != "passed"]
+
     def is_reproof(self, instance: Instance) -> bool:
         """Whether it is a proof or check that is running again, or a part of one."""
         return not self.tree.reproving.isdisjoint((instance, *self.around(instance)))
@@ -178,7 +183,11 @@ class State:
         return bool(self.tree.reproving) and not self.is_reproof(instance)
 
     def is_halted(self, instance: Instance) -> bool:
-        """Whether it may start nothing more: the run has halted, or another candidate has won."""
+        """Whether it may start nothing more.
+
+        The run has halted, a repeated proof before it has failed, or another candidate has won.
+        """
         if instance.role == "candidate" and any(one.winner for one in self.around(instance)):
             return True
-        return self.halt is not None and not instance.cleanup
+        unproven = any(one.status in ENDED for one in self.repeated_proofs(instance))
+        return (self.halt is not None or unproven) and not instance.cleanup

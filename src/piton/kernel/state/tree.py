@@ -51,6 +51,10 @@ class Tree:
         self.reproving: set[Instance] = set()
         # The proofs have run again, and nothing else has happened since.
         self.reproved = False
+        # The same, for the checks that run again after someone else's change.
+        self.rechecked = False
+        # An approval has been asked for, at any time in the run.
+        self.asked = False
         # Instances whose request opens once the files have been compared and proven.
         self.asking: dict[Instance, None] = {}
         # These two last for one decision, and are not replayed.
@@ -72,6 +76,10 @@ class Tree:
         if self.watched:
             self.before_proof = self.before_proof or self.known
         self.known, self.written, self.unscoped = tree, [], unscoped
+
+    def note_progress(self) -> None:
+        """The run has gone on, so proofs and checks may be repeated once more."""
+        self.reproved = self.rechecked = False
 
     def note_launch_ended(self, number: int, *, started: bool) -> None:
         if started:
@@ -96,8 +104,9 @@ class Tree:
             self.authored.update(event.changed)
         self.watched, self.base, self.known = True, self.base or event.tree, event.tree
         self.written, self.before_proof, self.diff = [], "", event.diff
-        self.dirty = self.cleaned = self.waited = False
+        self.dirty = self.waited = False
         self.unscoped = unscoped
+        self.rechecked |= bool(event.rechecks)
         if event.changed:
             self.changed_at = seq
         if event.outside:
