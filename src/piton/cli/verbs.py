@@ -250,6 +250,6 @@ def _drive_or_report(
         else:
             step = f"Next: {session.command('resume', run.id)}"
         # "Paused run X", but "Approved deploy in run X".
-        where = f"in run {run.id}" if " " in said else f"run {run.id}"
+        where = f"run {run.id}" if said in ("Paused", "Cancelled") else f"in run {run.id}"
         say(*effect_lines(effect) if effect else (), f"{plain(said)} {where}. {step}")
     return 0
