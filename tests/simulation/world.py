@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from piton.graph.results import Changes, Failure, Ref, Result, Usage, failed
 from piton.kernel.commands import Comparison
-from piton.kernel.proofs import depends_on_tree
+from piton.kernel.comparisons import depends_on_tree
 from simulation.graphs import plan
 from simulation.invariants import is_candidate
 

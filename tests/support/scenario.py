@@ -17,8 +17,8 @@ from piton.graph.results import Changes, Failure, Ref, Result, Usage
 from piton.kernel import commands as cmd
 from piton.kernel import events as ev
 from piton.kernel.apply import apply, begin
+from piton.kernel.comparisons import depends_on_tree
 from piton.kernel.decide import decide
-from piton.kernel.proofs import depends_on_tree
 from piton.kernel.views import node_view
 
 AGENTS = {

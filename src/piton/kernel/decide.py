@@ -2,8 +2,8 @@
 
 from piton.graph.results import Failure, Past, Result
 from piton.kernel import commands as cmd
+from piton.kernel import comparisons, proofs, schedule, verbs
 from piton.kernel import events as ev
-from piton.kernel import proofs, schedule, verbs
 from piton.kernel.advance import advance
 from piton.kernel.decision import Decision
 from piton.kernel.outcomes import is_repeat, take_result
@@ -24,11 +24,11 @@ def decide(state: State, command: cmd.Command, now: float) -> list[ev.Event]:
         return decision.events
     if isinstance(command, cmd.Comparison):
         if not state.ended:
-            proofs.take_comparison(decision, command)
+            comparisons.take_comparison(decision, command)
     elif isinstance(command, cmd.UseEnvFile):
         if not state.ended and command.digest != state.env_digest:
             decision.emit(ev.EnvFileChanged(command.digest, at=now))
-            proofs.ask_again(decision)
+            comparisons.ask_again(decision)
     elif isinstance(command, cmd.Recall):
         _import_history(decision, command)
     elif isinstance(command, cmd.Salvage):
@@ -59,7 +59,7 @@ def _tick(decision: Decision, tick: cmd.Tick) -> None:
     for launch, result in tick.results:
         take_result(decision, launch, result)
     if tick.seen:
-        proofs.take_comparison(decision, tick.seen)
+        comparisons.take_comparison(decision, tick.seen)
     advance(decision)
     while verbs.pass_deadlines(decision):
         advance(decision)

@@ -19,8 +19,8 @@ from piton.graph.model import Frozen
 from piton.journal.reader import Reader, reading
 from piton.journal.store import Journal
 from piton.kernel.commands import Command, Comparison
+from piton.kernel.comparisons import depends_on_tree
 from piton.kernel.events import Author, Event
-from piton.kernel.proofs import depends_on_tree
 from piton.kernel.state import State
 from piton.kernel.views import RunView
 from piton.runner import lock
