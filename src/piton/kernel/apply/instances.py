@@ -243,6 +243,9 @@ def archive(state: State, instance: Instance) -> None:
         assert launch is not None
         state.launches_to_stop.add(launch)
     else:
+        if instance in state.claims.held:
+            # An open turn is withdrawn. Nobody can tell its caller's edits from later ones.
+            state.tree.unscoped.discard(instance.began)
         state.claims.release(instance)
 
 
