@@ -91,12 +91,13 @@ def _spoils_proof(state: State, seen: Comparison, logs: set[str]) -> tuple[str, 
     """
     name = state.root.plan.graph.verify
     node = state.nodes[name].node if name else None
-    once = node is not None and (node.once or node.kind == "approve")
-    ignored = set(seen.by_products) if once or state.tree.cleaned else set()
-    ignored |= logs if state.tree.before_proof else set()
+    hard_to_repeat = node is not None and (node.once or node.kind == "approve")
+    ignored = set(seen.by_products) if hard_to_repeat or state.tree.cleaned else set()
+    if state.tree.before_proof:
+        ignored |= logs
     paths = (
         *(path for path in seen.changed if path not in ignored),
-        *(() if once else seen.during),
+        *(() if hard_to_repeat else seen.during),
     )
     return tuple(dict.fromkeys(paths))
 

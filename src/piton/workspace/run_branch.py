@@ -72,9 +72,10 @@ class RunBranch:
         elif not (self._run.has_work or self.main.resolve(self.refs.latest)):
             return False
         with self._lock():
-            if found := self._recover(links) is not None:
-                self._follow_user(links)
-            return found
+            if self._recover(links) is None:
+                return False
+            self._follow_user(links)
+            return True
 
     def record(self, links: Iterable[str]) -> str:
         """Snapshot the worktree, and keep that tree as the one to rebuild it from."""

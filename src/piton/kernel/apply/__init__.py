@@ -92,9 +92,8 @@ def _compared(state: State, event: ev.Compared) -> None:
     if not (state.tree.watched or event.before) and state.revision > 1:
         # An amendment has had the files watched, and nobody knows what they were until now.
         state.tree.changed_at = state.seq
-    at_work = {one.began for one in state.claims.at_work()}
-    state.tree.note_comparison(event, state.seq, unscoped=at_work, still_open=state.launches.keys())
-    state.tree.cleaned = any(one.cleanup for one in state.claims.at_work())
+    at_work = list(state.claims.at_work())
+    state.tree.note_comparison(event, state.seq, at_work, still_open=state.launches.keys())
     if event.outside:
         state.grants.void_approvals()
         for instance in state.waiting.values():
@@ -165,9 +164,10 @@ def _retired(state: State, event: ev.Retired) -> None:
     elif event.why not in ("proof", "files"):
         state.halt = None
         state.providers.locked_out.clear()
-    if event.why != "proof":
+    if event.why == "proof":
+        state.tree.reproved = True
+    else:
         state.tree.note_progress()
-    state.tree.reproved = event.why == "proof"
     if event.why in ("proof", "repair"):
         state.tree.reproving.update(state.nodes[address] for address in reproving)
     else:

@@ -94,8 +94,9 @@ class Tree:
         return [path for launches, paths in self.presumed if not launches for path in paths]
 
     def note_comparison(
-        self, event: Compared, seq: int, *, unscoped: set[int], still_open: Set[int]
+        self, event: Compared, seq: int, at_work: list[Instance], *, still_open: Set[int]
     ) -> None:
+        unscoped = {one.began for one in at_work}
         self.presumed = [pair for pair in self.presumed if pair[0]]
         authors = self.unscoped | unscoped
         if event.changed and not event.outside and authors and authors <= still_open:
@@ -105,6 +106,7 @@ class Tree:
         self.watched, self.base, self.known = True, self.base or event.tree, event.tree
         self.written, self.before_proof, self.diff = [], "", event.diff
         self.dirty = self.waited = False
+        self.cleaned = any(one.cleanup for one in at_work)
         self.unscoped = unscoped
         self.rechecked |= bool(event.rechecks)
         if event.changed:
